@@ -1,0 +1,105 @@
+#include "base/buf.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { SMALLEST_CAPACITY = 64 };
+
+char *buf_reserve(struct buf *buf, size_t size)
+{
+    if (!buf->storage) {
+        buf->capacity = size > SMALLEST_CAPACITY ? size : SMALLEST_CAPACITY;
+        buf->data = buf->storage = xmalloc(buf->capacity);
+    }
+    size_t consumed = (size_t)(buf->data - buf->storage);
+    if (buf->capacity - consumed - buf->length >= size)
+        return buf->data + buf->length;
+
+    if (consumed)
+        memmove(buf->storage, buf->data, buf->length);
+    /* Sliding alone would be quadratic for a nearly full buffer that is drained in sips. */
+    size_t needed = buf->length + size;
+    if (needed > buf->capacity || consumed < buf->length) {
+        buf->capacity = needed > 2 * buf->capacity ? needed : 2 * buf->capacity;
+        buf->storage = xreallocarray(buf->storage, buf->capacity, 1);
+    }
+    buf->data = buf->storage;
+    return buf->data + buf->length;
+}
+
+void buf_commit(struct buf *buf, size_t size)
+{
+    buf->length += size;
+}
+
+void buf_append(struct buf *buf, const void *bytes, size_t size)
+{
+    if (!size)
+        return;
+    memcpy(buf_reserve(buf, size), bytes, size);
+    buf->length += size;
+}
+
+void buf_puts(struct buf *buf, const char *text)
+{
+    buf_append(buf, text, strlen(text));
+}
+
+void buf_putc(struct buf *buf, char byte)
+{
+    *buf_reserve(buf, 1) = byte;
+    buf->length++;
+}
+
+void buf_printf(struct buf *buf, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    buf_vprintf(buf, format, args);
+    va_end(args);
+}
+
+void buf_vprintf(struct buf *buf, const char *format, va_list args)
+{
+    va_list measured;
+    va_copy(measured, args);
+    int length = vsnprintf(NULL, 0, format, measured);
+    va_end(measured);
+    if (length <= 0)
+        return;
+    size_t size = (size_t)length + 1;
+    vsnprintf(buf_reserve(buf, size), size, format, args);
+    buf->length += (size_t)length;
+}
+
+const char *buf_text(struct buf *buf)
+{
+    *buf_reserve(buf, 1) = '\0';
+    return buf->data;
+}
+
+char *buf_take(struct buf *buf)
+{
+    const char *contents = buf_text(buf);
+    char *text = memcpy(xmalloc(buf->length + 1), contents, buf->length + 1);
+    buf_free(buf);
+    return text;
+}
+
+void buf_consume(struct buf *buf, size_t size)
+{
+    buf->length -= size;
+    buf->data = buf->length ? buf->data + size : buf->storage;
+}
+
+void buf_clear(struct buf *buf)
+{
+    buf_consume(buf, buf->length);
+}
+
+void buf_free(struct buf *buf)
+{
+    free(buf->storage);
+    *buf = (struct buf){0};
+}

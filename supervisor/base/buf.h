@@ -1,0 +1,36 @@
+/* Bytes appended at the back and consumed from the front. A zeroed one is empty. */
+#ifndef BASE_BUF_H
+#define BASE_BUF_H
+
+#include <stdarg.h>
+#include <stddef.h>
+
+#include "base/alloc.h"
+
+struct buf {
+    char *data; /* the first byte not yet consumed */
+    size_t length;
+    char *storage;
+    size_t capacity;
+};
+
+/* Room for `size` more bytes; buf_commit() then counts those that were written. */
+NEVER_NULL char *buf_reserve(struct buf *buf, size_t size);
+void buf_commit(struct buf *buf, size_t size);
+
+void buf_append(struct buf *buf, const void *bytes, size_t size);
+void buf_puts(struct buf *buf, const char *text);
+void buf_putc(struct buf *buf, char byte);
+void buf_printf(struct buf *buf, const char *format, ...) PRINTF_LIKE(2, 3);
+void buf_vprintf(struct buf *buf, const char *format, va_list args) PRINTF_LIKE(2, 0);
+
+/* The contents as a string, valid until the next change. */
+NEVER_NULL const char *buf_text(struct buf *buf);
+/* The contents as a string that the caller frees. Leaves the buffer zeroed. */
+NEVER_NULL char *buf_take(struct buf *buf);
+
+void buf_consume(struct buf *buf, size_t size);
+void buf_clear(struct buf *buf);
+void buf_free(struct buf *buf);
+
+#endif

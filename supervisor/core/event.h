@@ -1,0 +1,130 @@
+/* What the core hears and what it answers. A launch is one run of one worker, with a number. */
+#ifndef CORE_EVENT_H
+#define CORE_EVENT_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/vec.h"
+#include "spec/spec.h"
+
+struct node;
+struct end;
+
+/* A signal if `signal` is not 0, else an exit code. */
+struct exit_status {
+    int code, signal;
+};
+
+/* Why Coppice declared a launch crashed. */
+enum failure {
+    FAILURE_SPAWN,
+    FAILURE_READY_TIMEOUT,
+    FAILURE_HEALTH,
+    FAILURE_WATCHDOG,
+    FAILURE_LINK_PIPE,
+    FAILURE_PROTOCOL,
+    FAILURE_HUNG,
+};
+
+enum command_verb {
+    COMMAND_START,
+    COMMAND_STOP,
+    COMMAND_RESTART,
+    COMMAND_ROLL,
+    COMMAND_SCALE,
+    COMMAND_RELOAD,
+};
+
+struct command {
+    enum command_verb verb;
+    uint64_t id;              /* comes back in one EFFECT_OUTCOME; 0 asks for none */
+    const char *const *names; /* exact; the root's is "" */
+    size_t name_count;
+    uint64_t size;     /* COMMAND_SCALE */
+    struct spec *spec; /* COMMAND_RELOAD; the tree takes its own reference */
+};
+
+/* An event about a launch that is gone, or past the stage it belongs to, is ignored. */
+enum event_kind {
+    EVENT_BOOT,
+    EVENT_TICK,     /* tree_deadline() has come */
+    EVENT_SHUTDOWN, /* stop everything in order, then EFFECT_EXIT */
+    EVENT_ABORT,    /* the same, with SIGKILL for all at once */
+    EVENT_COMMAND,
+
+    EVENT_SPAWNED,    /* launch, pid: exec succeeded */
+    EVENT_READY,      /* launch: by notify, log or probe; the core sees to the other kinds */
+    EVENT_FAILED,     /* launch, failure, text. FAILURE_SPAWN is the launch's last event. */
+    EVENT_OVERGROWN,  /* launch, text: restart it in order, as no crash */
+    EVENT_DRAINED,    /* launch: answers EFFECT_DRAIN */
+    EVENT_EXITED,     /* launch, status: the main process ended */
+    EVENT_GONE,       /* launch: so has all that it left. Its last event. */
+    EVENT_LINK,       /* launch, name: link it to that worker for as long as it lives */
+    EVENT_UNLINK,     /* launch, name */
+    EVENT_TRAP_EXITS, /* launch: from now on it survives its links, and is told of them */
+
+    EVENT_DEMAND, /* name: an idle worker or pool is needed */
+    EVENT_IDLE,   /* name: an on-demand worker or pool is needed no longer */
+};
+
+struct event {
+    enum event_kind kind;
+    uint64_t launch;
+    int pid;
+    struct exit_status status;
+    enum failure failure;
+    const char *name, *text; /* copied where they are kept */
+    struct command command;
+};
+
+enum effect_kind {
+    /* Orders. Each has `node` and `launch`. */
+    EFFECT_SPAWN,     /* run node->section; answer EVENT_SPAWNED or FAILURE_SPAWN */
+    EFFECT_DRAIN,     /* only with a protocol: let it finish its messages; answer EVENT_DRAINED */
+    EFFECT_TERMINATE, /* `signal` to the main process, or for a shell to its process group */
+    EFFECT_SWEEP,     /* after every EVENT_EXITED: `signal` to all it left; answer EVENT_GONE */
+    EFFECT_KILL,      /* SIGKILL to all of it, and to whatever of it turns up later */
+    EFFECT_ABANDON,   /* it survived SIGKILL: report it; the core has forgotten it */
+    EFFECT_TELL_EXIT, /* `text` is "NAME REASON", for a launch that traps exits */
+
+    /* News. */
+    EFFECT_ADDED,   /* node; a parent comes before its members */
+    EFFECT_UPDATED, /* node: a reload gave it another section */
+    EFFECT_REMOVED, /* node, with no launch left; it is freed at the next step */
+    EFFECT_STATE,   /* node: node->state changed, from `old_state` */
+    EFFECT_SERVING, /* node, launch: it is ready, and is the node's current launch */
+    EFFECT_ENDED,   /* node, end: a launch's main process ended, or a group gave up */
+    EFFECT_OUTCOME, /* command, ok, text; on failure also the node and launch at fault, if any */
+    EFFECT_EXIT,    /* exit_code, text: nothing runs any more */
+};
+
+enum state {
+    STATE_WAITING,
+    STATE_STARTING,
+    STATE_RUNNING,
+    STATE_STOPPING,
+    STATE_BACKOFF,
+    STATE_STOPPED,
+    STATE_DONE,
+    STATE_FAILED,
+    STATE_IDLE,
+};
+
+/* What an effect points to lasts until the next step. */
+struct effect {
+    enum effect_kind kind;
+    struct node *node;
+    uint64_t launch;
+    int signal;
+    enum state old_state;
+    const struct end *end;
+    uint64_t command;
+    bool ok;
+    int exit_code;
+    const char *text;
+};
+
+typedef VEC(struct effect) effect_list;
+
+#endif

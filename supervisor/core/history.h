@@ -1,0 +1,62 @@
+/* What happened to a node and why, as records and as sentences. */
+#ifndef CORE_HISTORY_H
+#define CORE_HISTORY_H
+
+#include "core/tree.h"
+
+enum { ENDS_KEPT = 5 };
+
+enum cause_kind {
+    CAUSE_EXIT,     /* subject ended by itself */
+    CAUSE_FAILURE,  /* Coppice declared subject crashed */
+    CAUSE_LINK,     /* subject went down with a worker linked to it */
+    CAUSE_STRATEGY, /* the group `subject` restarted its members */
+    CAUSE_GAVE_UP,  /* the group `subject` passed its restart limit */
+    CAUSE_REQUIRES, /* subject lost something that it requires */
+    CAUSE_CRITICAL, /* the tree stopped because subject is critical */
+    CAUSE_OPERATOR,
+    CAUSE_SHUTDOWN,
+    CAUSE_RELOAD,
+    CAUSE_SCALE,
+    CAUSE_MEMORY,
+    CAUSE_IDLE,
+};
+
+/* One step of an incident. Following `because` leads to what began it. */
+struct cause {
+    enum cause_kind kind;
+    unsigned references;
+    const char *subject; /* a node's name */
+    const char *text;    /* a whole clause, such as "itchy was killed by SIGKILL" */
+    uint64_t launch;     /* the subject's, where it ended by itself or failed; else 0 */
+    uint64_t incident;   /* the same along the whole chain */
+    uint64_t at;
+    struct cause *because;
+};
+
+struct end {
+    uint64_t launch; /* 0 for a group */
+    int pid;         /* 0 if it never ran */
+    uint64_t started_at, ended_at;
+    bool has_status; /* false for a group, a failed spawn and an abandoned process */
+    struct exit_status status;
+    bool abnormal;
+    struct cause *cause;
+};
+
+/* The node's `age`th last end, from 0; null past the oldest that is kept. */
+const struct end *node_end(const struct node *node, size_t age);
+
+const char *state_name(enum state state);
+const char *cause_kind_name(enum cause_kind kind);
+
+/* "exit 1", "killed by SIGKILL", "could not start" or "gave up". */
+void explain_end(const struct end *end, struct buf *out);
+/* The NOTE column: "requires mailer", "exit 1, retry in 4s", or nothing. */
+void explain_state(const struct node *node, uint64_t now, struct buf *out);
+/* A sentence on what happens to it next. */
+void explain_next(const struct node *node, uint64_t now, struct buf *out);
+/* What a waiting node waits for, or null. Following it leads to what is really wrong. */
+const struct node *node_blocker(const struct node *node);
+
+#endif

@@ -1,0 +1,40 @@
+/* The values of one process, with its own variables, COPPICE_INSTANCE among them, expanded. */
+#ifndef SPEC_PLAN_H
+#define SPEC_PLAN_H
+
+#include "spec/spec.h"
+
+struct probe {
+    enum probe_kind kind;
+    struct address address; /* PROBE_CONNECT and PROBE_HTTP */
+    const char *http_path;
+    char **argv;      /* PROBE_EXEC; null-terminated */
+    const char *text; /* for messages */
+};
+
+enum log_target_kind { LOG_TO_STDOUT, LOG_TO_PATH, LOG_TO_NOTHING };
+
+struct log_target {
+    enum log_target_kind kind;
+    const char *path; /* absolute */
+};
+
+struct plan {
+    char **argv; /* null-terminated; for `shell`, /bin/sh -c TEXT */
+    char **envp; /* the whole environment, null-terminated */
+    const char *directory;
+    struct log_target log, stderr_log; /* equal unless `stderr_log` is set */
+    struct probe ready_probe, health_probe;
+};
+
+/*
+ * The environment is, each overriding the last: what the spec was loaded under, `defaults`
+ * (NAME=VALUE, null-terminated, or null), what the file sets, then COPPICE_NAME and
+ * COPPICE_INSTANCE. `instance` counts from 1 in a pool and is 0 otherwise. Makes no system call.
+ * Returns null, with the reason in `error`, if a value is bad once expanded.
+ */
+struct plan *plan_make(const struct section *section, unsigned instance, char *const *defaults,
+                       struct buf *error);
+void plan_free(struct plan *plan);
+
+#endif

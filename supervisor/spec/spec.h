@@ -1,0 +1,146 @@
+/* A validated config. It never changes once loaded; a reload builds another beside it. */
+#ifndef SPEC_SPEC_H
+#define SPEC_SPEC_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/buf.h"
+
+/* For a duration, size or count that has no bound. */
+#define UNLIMITED UINT64_MAX
+
+enum section_kind { SECTION_GROUP, SECTION_WORKER, SECTION_POOL, SECTION_ROUTER };
+enum restart { RESTART_PERMANENT, RESTART_TRANSIENT, RESTART_TEMPORARY };
+enum strategy { ONE_FOR_ONE, ONE_FOR_ALL, REST_FOR_ONE, ESCALATE };
+enum start_order { START_SEQUENTIAL, START_PARALLEL };
+enum critical { CRITICAL_NEVER, CRITICAL_ALWAYS, CRITICAL_ON_FAILURE };
+enum readiness { READY_SPAWN, READY_NOTIFY, READY_EXIT, READY_DELAY, READY_LOG, READY_PROBE };
+enum probe_kind { PROBE_NONE, PROBE_CONNECT, PROBE_HTTP, PROBE_EXEC };
+enum address_kind { ADDRESS_NONE, ADDRESS_TCP, ADDRESS_UNIX };
+enum log_format { LOG_DEFAULT, LOG_PREFIXED, LOG_RAW, LOG_TIMESTAMPED, LOG_JSON };
+enum log_overflow { OVERFLOW_WAIT, OVERFLOW_DROP };
+enum protocol { PROTOCOL_NONE, PROTOCOL_LINES, PROTOCOL_TAGGED, PROTOCOL_LIBRARY };
+enum routing {
+    ROUTING_NONE,
+    ROUTING_ROUND_ROBIN,
+    ROUTING_SMALLEST_MAILBOX,
+    ROUTING_BALANCING,
+    ROUTING_RANDOM,
+    ROUTING_CONSISTENT_HASH,
+    ROUTING_BROADCAST,
+    ROUTING_SCATTER_GATHER,
+    ROUTING_TAIL_CHOPPING,
+};
+
+struct origin {
+    const char *file;
+    unsigned line;
+};
+
+struct section_list {
+    const struct section **items;
+    size_t count;
+};
+
+struct address {
+    enum address_kind kind;
+    const char *host; /* 127.0.0.1 unless given */
+    uint16_t port;
+    const char *path; /* absolute */
+    const char *text; /* for messages, such as tcp:127.0.0.1:80 */
+};
+
+struct address_list {
+    const struct address *items;
+    size_t count;
+};
+
+struct backoff {
+    uint64_t first_ms, longest_ms; /* both 0: never pause */
+};
+
+/* Of a group or a pool. */
+struct group_rules {
+    enum strategy strategy;
+    enum start_order start;
+    uint64_t max_restarts; /* or UNLIMITED */
+    uint64_t period_ms;
+};
+
+/* Of a worker, or each routee of a pool. What may differ between routees is in spec/plan.h. */
+struct worker_rules {
+    bool is_shell;
+    uint8_t success_codes[256 / 8]; /* see section_is_success() */
+    enum critical critical;
+    bool trap_exit;
+    enum readiness ready;
+    uint64_t ready_delay_ms;
+    const char *ready_pattern; /* POSIX extended */
+    uint64_t ready_timeout_ms; /* or UNLIMITED */
+    int stop_signal;
+    uint64_t stop_timeout_ms;
+    const char *user; /* null: Coppice's own */
+    int umask;        /* -1: inherited */
+
+    enum log_format log_format;
+    enum log_overflow log_overflow;
+    uint64_t log_max_size; /* or UNLIMITED */
+    uint64_t log_keep;
+};
+
+struct section {
+    enum section_kind kind;
+    const char *name; /* the root's is empty */
+    size_t index;     /* in spec->sections */
+    struct origin origin;
+    struct spec *spec;
+
+    const struct section *parent; /* null for the root and for routers */
+    struct section_list members;  /* in order */
+    struct section_list after, required;
+    struct section_list links; /* as declared; the other side need not name this one */
+
+    bool autostart;
+    enum restart restart;   /* a pool's is that of each routee */
+    struct backoff backoff; /* inheritance resolved */
+    struct group_rules group;
+    struct worker_rules worker;
+
+    uint64_t min_size, max_size; /* a pool's */
+    enum protocol protocol;      /* PROTOCOL_NONE unless it takes messages */
+    enum routing routing;
+    struct address_list listen;
+    bool on_demand;
+    uint64_t every_ms; /* 0: not periodic */
+};
+
+struct spec {
+    const char *path;             /* the file's real path */
+    const char *name;             /* what `status` calls the tree */
+    const char *socket;           /* absolute, or null */
+    struct section_list sections; /* in file order; the root group is first */
+};
+
+const struct section *spec_find(const struct spec *spec, const char *name);
+
+/* A loaded spec has one reference. Whoever keeps a section holds one on its spec. */
+struct spec *spec_retain(struct spec *spec);
+void spec_release(struct spec *spec);
+
+static inline bool section_is_success(const struct section *section, int code)
+{
+    return section->worker.success_codes[code / 8] & (1U << (code % 8));
+}
+
+enum section_change { SECTION_SAME, SECTION_APPLY, SECTION_RESTART };
+
+/*
+ * The strongest change between two versions of a section, inherited values and env files included.
+ * Appends the keys that differ to `keys`, comma-separated, unless that is null.
+ */
+enum section_change section_compare(const struct section *old, const struct section *new,
+                                    struct buf *keys);
+
+#endif
