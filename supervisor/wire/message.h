@@ -1,0 +1,120 @@
+/*
+ * Message frames, as docs/messages.md describes them. They travel on a library worker's channel,
+ * and on a control connection whose first frame is one of them. Every type has the same payload:
+ *
+ *     id (8) | code (1) | name size (2) | key size (2) | name | key | body
+ *
+ * Numbers are little-endian. Fields that a type does not use are 0 or empty.
+ */
+#ifndef WIRE_MESSAGE_H
+#define WIRE_MESSAGE_H
+
+#include <stdbool.h>
+#include <string.h>
+
+#include "wire/frame.h"
+
+#define CHANNEL_VARIABLE "COPPICE_CHANNEL_FD"
+
+enum {
+    MESSAGE_HEADER_SIZE = 13,
+    MESSAGE_MAX_NAME = 1024,
+    MESSAGE_MAX_KEY = 65535,
+    MESSAGE_MAX_BODY = 16 * 1024 * 1024,
+    MESSAGE_MAX_PAYLOAD =
+        MESSAGE_HEADER_SIZE + MESSAGE_MAX_NAME + MESSAGE_MAX_KEY + MESSAGE_MAX_BODY,
+    /*
+     * Coppice never stops reading a channel, so a worker's replies cannot get stuck behind its own
+     * calls. In return a worker keeps its unanswered requests, and the sum of their bodies, within
+     * these; one past them fails with FAULT_BUSY. On a control connection Coppice stops reading
+     * instead. Either way the other side must keep reading while it has something to write.
+     */
+    CHANNEL_MAX_REQUESTS = 4096,
+    CHANNEL_MAX_REQUEST_BYTES = 2 * MESSAGE_MAX_BODY,
+};
+
+enum message_type {
+    /* Requests. The sender picks the id; each gets one last answer, or MESSAGE_FAILURE. */
+    MESSAGE_CALL = FRAME_FIRST_MESSAGE_TYPE, /* id, name, key, body -> REPLY */
+    MESSAGE_CAST,                            /* id, name, key, body -> DONE, once in a mailbox */
+    MESSAGE_BROADCAST,                       /* id, name, body -> a PART per routee, then DONE */
+    MESSAGE_ROOM,                            /* id, name -> REPLY, for message_room_parse() */
+    MESSAGE_SETTLE, /* id -> DONE, once no stray output can follow the replies so far */
+    MESSAGE_LINK,   /* id, name -> DONE; on a channel only */
+    MESSAGE_UNLINK, /* id, name -> DONE; on a channel only */
+
+    /* Answers. A worker answers MESSAGE_DELIVERY with REPLY or FAILURE too, in any order. */
+    MESSAGE_REPLY,   /* id, body */
+    MESSAGE_FAILURE, /* id, code: an enum fault, body: a sentence */
+    MESSAGE_DONE,    /* id */
+    MESSAGE_PART,    /* id, name: the routee, code: a fault or 0, body: its reply or the sentence */
+    MESSAGE_NOTICE,  /* id, body: advice on a request that is still open */
+    MESSAGE_DOUBT,   /* body: why replies that this sender already has may be the wrong ones */
+
+    /* From Coppice, on a channel only. */
+    MESSAGE_DELIVERY, /* id, code: delivery flags, key, body. Answer each, casts too. */
+    MESSAGE_FORGET,   /* keys have changed hands: drop cached state before the next delivery */
+    MESSAGE_EXIT,     /* name, body: the reason that a linked worker ended */
+
+    /* From a worker, on its channel only. They get no answer. */
+    MESSAGE_READY,
+    MESSAGE_TRAP_EXITS,
+};
+
+/* Other routees may hold this delivery's key, as in a broadcast: leave the key's state alone. */
+enum { DELIVERY_SHARED_KEY = 1 };
+
+/* The numbers are part of the format. */
+enum fault {
+    FAULT_NONE,
+    FAULT_UNKNOWN_NAME,
+    FAULT_NO_PROTOCOL, /* the name takes no messages */
+    FAULT_STOPPED,     /* it is stopped, or stopped first; the message did not run */
+    FAULT_CRASHED,     /* the routee died holding it, on every attempt */
+    FAULT_TIMEOUT,     /* the routee held it past `timeout` */
+    FAULT_PROTOCOL,    /* the routee broke its protocol, as with stray output */
+    FAULT_REFUSED,     /* the routee answered with a failure; all of a worker's arrive as this */
+    FAULT_INVALID,     /* it cannot be sent as it is: too large, or a newline for a line protocol */
+    FAULT_BUSY,        /* past a channel's limits */
+};
+
+/* Borrowed bytes; `data` may be null if `size` is 0. */
+struct bytes {
+    const char *data;
+    size_t size;
+};
+
+struct wire_message {
+    enum message_type type;
+    uint64_t id;
+    uint8_t code;
+    struct bytes name, key, body;
+};
+
+/* False if the frame is no message, or its sizes are impossible or past the limits. */
+bool message_parse(const struct frame *frame, struct wire_message *message);
+/* Appends a whole frame. The name, key and body must be within their limits. */
+void message_append(struct buf *out, const struct wire_message *message);
+
+/* "unknown_name", "stopped" and so on; "unknown" for a number that is no fault. */
+const char *fault_name(unsigned fault);
+
+static inline struct bytes bytes_of(const char *text)
+{
+    return (struct bytes){text, strlen(text)};
+}
+
+/* What consistent_hash goes by: the key, or if that is empty the body up to its first tab. */
+struct bytes message_key(const struct wire_message *message);
+
+/* How much more a name can take. `slots - held - queued` more messages would start at once. */
+struct message_room {
+    uint64_t slots;     /* the windows of the routees that are up, together */
+    uint64_t max_slots; /* the same at a pool's largest size */
+    uint64_t held, queued;
+};
+
+void message_room_append(struct buf *body, const struct message_room *room);
+bool message_room_parse(struct bytes body, struct message_room *room);
+
+#endif
