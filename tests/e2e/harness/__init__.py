@@ -1,0 +1,38 @@
+"""Runs real trees for the end-to-end tests.
+
+    def test_a_crash_is_followed_by_a_restart(tree):
+        tree.up('''
+            [worker:a]
+            command = dummy
+            ready = notify
+        ''')
+        tree.tell("a", "exit=1")
+        tree.wait_event("start a", times=2)
+        assert tree.status()["a"]["restarts"] == 1
+
+tests/fixtures/dummy.c lists what `dummy` can be told to do. $COPPICE_BUILD names the build
+directory, by default build/.
+"""
+
+import os
+
+import pytest
+
+from .processes import alive, descendants, kill
+from .tree import BUILD, ROOT, Tree
+from .waiting import DEADLINE, free_port, wait_for
+
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+
+__all__ = [
+    "BUILD",
+    "DEADLINE",
+    "ROOT",
+    "Tree",
+    "alive",
+    "descendants",
+    "free_port",
+    "kill",
+    "needs_root",
+    "wait_for",
+]
