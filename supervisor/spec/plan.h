@@ -20,18 +20,25 @@ struct log_target {
 };
 
 struct plan {
-    char **argv; /* null-terminated; for `shell`, /bin/sh -c TEXT */
-    char **envp; /* the whole environment, null-terminated */
+    char **argv;     /* null-terminated; for `shell`, /bin/sh -c TEXT */
+    char **envp;     /* the whole environment, null-terminated */
+    char **file_env; /* the part of it that the file sets */
     const char *directory;
     struct log_target log, stderr_log; /* equal unless `stderr_log` is set */
     struct probe ready_probe, health_probe;
 };
 
 /*
- * The environment is, each overriding the last: what the spec was loaded under, `defaults`
- * (NAME=VALUE, null-terminated, or null), what the file sets, then COPPICE_NAME and
- * COPPICE_INSTANCE. `instance` counts from 1 in a pool and is 0 otherwise. Makes no system call.
- * Returns null, with the reason in `error`, if a value is bad once expanded.
+ * The environment is, each overriding the last:
+ * - what the spec was loaded under, less what a supervisor above meant for Coppice itself
+ *   (NOTIFY_SOCKET, LISTEN_*, WATCHDOG_* and the COPPICE_* that workers are given);
+ * - `defaults` (NAME=VALUE, null-terminated, or null), such as COPPICE_SOCKET and a user's HOME;
+ * - what the file sets;
+ * - COPPICE_NAME, a routee's COPPICE_INSTANCE, and for a library worker COPPICE_THREADING,
+ *   COPPICE_IDLE and COPPICE_STATE.
+ * `instance` counts from 1 in a pool and is 0 otherwise. Makes no system call.
+ * Returns null, with the reason in `error`, if a value is bad once expanded; loading has ruled that
+ * out for every instance within `size`.
  */
 struct plan *plan_make(const struct section *section, unsigned instance, char *const *defaults,
                        struct buf *error);

@@ -10,6 +10,18 @@
 
 /* For a duration, size or count that has no bound. */
 #define UNLIMITED UINT64_MAX
+/* For a limit or priority that the file leaves as Coppice's own. */
+#define LIMIT_INHERITED (UINT64_MAX - 1)
+#define NICE_INHERITED INT32_MIN
+
+enum {
+    MAX_WORKERS = 100000, /* in a tree, with every pool at its largest */
+    MAX_POOL_SIZE = 20000,
+    MAX_GROUP_DEPTH = 64,
+    MAX_NAME_BYTES = 128, /* of a section; a routee's adds its number */
+    MAX_LISTEN = 64,      /* sockets of one worker */
+    MAX_CPUS = 1024,
+};
 
 enum section_kind { SECTION_GROUP, SECTION_WORKER, SECTION_POOL, SECTION_ROUTER };
 enum restart { RESTART_PERMANENT, RESTART_TRANSIENT, RESTART_TEMPORARY };
@@ -33,6 +45,8 @@ enum routing {
     ROUTING_SCATTER_GATHER,
     ROUTING_TAIL_CHOPPING,
 };
+enum threading { THREADING_SHARED, THREADING_SHARED_NETWORK, THREADING_DEDICATED };
+enum idling { IDLING_BLOCK, IDLING_BACKOFF, IDLING_YIELD, IDLING_SPIN };
 
 struct origin {
     const char *file;
@@ -46,7 +60,7 @@ struct section_list {
 
 struct address {
     enum address_kind kind;
-    const char *host; /* 127.0.0.1 unless given */
+    const char *host; /* 127.0.0.1 unless given; an IPv6 address has no brackets */
     uint16_t port;
     const char *path; /* absolute */
     const char *text; /* for messages, such as tcp:127.0.0.1:80 */
@@ -90,6 +104,52 @@ struct worker_rules {
     uint64_t log_keep;
 };
 
+/* Of a pool whose size is MIN..MAX. */
+struct resizer_rules {
+    uint64_t interval_ms;     /* resize_interval */
+    uint64_t grow_backlog;    /* waiting messages that make a working routee count as pressed */
+    uint64_t grow_percent;    /* grow_rate */
+    uint64_t shrink_below;    /* percent of routees that are busy */
+    uint64_t shrink_percent;  /* shrink_rate */
+    uint64_t shrink_after_ms; /* how long it must stay that quiet */
+};
+
+/* Of whatever takes messages: a pool, a router, or a worker that sets `protocol`. */
+struct message_rules {
+    uint64_t window;
+    uint64_t mailbox, mailbox_bytes;
+    uint64_t timeout_ms; /* or UNLIMITED */
+    uint64_t retries;
+    const char *dead_letters;  /* absolute, or null */
+    struct address serve;      /* ADDRESS_NONE unless set */
+    uint64_t tail_interval_ms; /* tail_chopping asks one more routee this often */
+    uint64_t idle_timeout_ms;  /* or UNLIMITED */
+    bool remote;
+    struct resizer_rules resizer;
+    enum threading threading;
+    enum idling idle;
+    const char *state; /* absolute, or null */
+};
+
+/* The probe itself is in spec/plan.h. */
+struct health_rules {
+    bool has_probe;
+    uint64_t interval_ms, timeout_ms, failures;
+    uint64_t watchdog_ms; /* or UNLIMITED */
+    uint64_t max_memory;  /* or UNLIMITED */
+};
+
+struct cpu_list {
+    const uint16_t *items; /* ascending, each below MAX_CPUS */
+    size_t count;          /* 0: inherited */
+};
+
+struct process_limits {
+    uint64_t nofile, core; /* or UNLIMITED, or LIMIT_INHERITED */
+    int nice;              /* or NICE_INHERITED */
+    struct cpu_list cpus;
+};
+
 struct section {
     enum section_kind kind;
     const char *name; /* the root's is empty */
@@ -113,14 +173,37 @@ struct section {
     enum routing routing;
     struct address_list listen;
     bool on_demand;
-    uint64_t every_ms; /* 0: not periodic */
+    uint64_t every_ms;           /* 0: not periodic */
+    struct section_list routees; /* a router's: workers, with globs resolved */
+
+    /* Never null. Sections with equal values share them. */
+    const struct message_rules *messages;
+    const struct health_rules *health;
+    const struct process_limits *limits;
+    const struct templates *templates; /* private to spec/ */
+};
+
+/* A file that went into a spec. */
+struct source_file {
+    const char *path;
+    uint64_t hash; /* hash_bytes() of its contents */
+};
+
+struct source_list {
+    const struct source_file *items;
+    size_t count;
 };
 
 struct spec {
-    const char *path;             /* the file's real path */
-    const char *name;             /* what `status` calls the tree */
-    const char *socket;           /* absolute, or null */
+    const char *path;       /* the file's real path */
+    const char *given_path; /* absolute, with symbolic links kept: what a reload should read */
+    const char *directory;  /* the file's */
+    const char *name;       /* what `status` calls the tree */
+    const char *socket;     /* absolute, or null */
     struct section_list sections; /* in file order; the root group is first */
+    char *const *on_event;        /* null-terminated words, or null; runs in `directory` */
+    struct source_list files;     /* the file, its includes and env files */
+    struct source_list patterns;  /* each `include`, with a hash of the names that it matched */
 };
 
 const struct section *spec_find(const struct spec *spec, const char *name);

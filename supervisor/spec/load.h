@@ -1,0 +1,29 @@
+/* From a file to a spec. */
+#ifndef SPEC_LOAD_H
+#define SPEC_LOAD_H
+
+#include "spec/diagnostics.h"
+#include "spec/spec.h"
+
+#define DEFAULT_CONFIG_PATH "coppice.ini"
+
+/*
+ * Reads the file, its includes and its env files. `environment` is like `environ`, may be null, and
+ * is copied. Returns null if there is any error. There may be warnings either way.
+ */
+struct spec *spec_load(const char *path, char *const *environment, struct diagnostics *diagnostics);
+
+/*
+ * As if `text` were in the file at `path`, which need not exist. Does not look for programs,
+ * directories or users, so it is quick enough for tests that load thousands.
+ */
+struct spec *spec_load_text(const char *path, const char *text, char *const *environment,
+                            struct diagnostics *diagnostics);
+
+/*
+ * The first file or `include` pattern of the spec that would read differently now, or null.
+ * Reads the files, but parses nothing.
+ */
+const char *spec_changed_file(const struct spec *spec);
+
+#endif
