@@ -106,12 +106,9 @@ struct worker_rules {
 
 /* Of a pool whose size is MIN..MAX. */
 struct resizer_rules {
-    uint64_t interval_ms;     /* resize_interval */
-    uint64_t grow_backlog;    /* waiting messages that make a working routee count as pressed */
-    uint64_t grow_percent;    /* grow_rate */
-    uint64_t shrink_below;    /* percent of routees that are busy */
-    uint64_t shrink_percent;  /* shrink_rate */
-    uint64_t shrink_after_ms; /* how long it must stay that quiet */
+    uint64_t grow_at, shrink_below; /* percent of routees that are busy */
+    uint64_t grow_by, shrink_by;    /* percent of the size */
+    uint64_t grow_after_ms, shrink_after_ms;
 };
 
 /* Of whatever takes messages: a pool, a router, or a worker that sets `protocol`. */
@@ -122,7 +119,7 @@ struct message_rules {
     uint64_t retries;
     const char *dead_letters;  /* absolute, or null */
     struct address serve;      /* ADDRESS_NONE unless set */
-    uint64_t tail_interval_ms; /* tail_chopping asks one more routee this often */
+    uint64_t chop_interval_ms; /* tail_chopping asks one more routee this often */
     uint64_t idle_timeout_ms;  /* or UNLIMITED */
     bool remote;
     struct resizer_rules resizer;
@@ -174,7 +171,7 @@ struct section {
     struct address_list listen;
     bool on_demand;
     uint64_t every_ms;           /* 0: not periodic */
-    struct section_list routees; /* a router's: workers, with globs resolved */
+    struct section_list routees; /* a router's: workers and pools, with globs resolved */
 
     /* Never null. Sections with equal values share them. */
     const struct message_rules *messages;
