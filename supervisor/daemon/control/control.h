@@ -1,0 +1,60 @@
+/* The control socket with its built-in verbs, as the daemon's start-up and other modules see it. */
+#ifndef DAEMON_CONTROL_CONTROL_H
+#define DAEMON_CONTROL_CONTROL_H
+
+#include "daemon/control/request.h"
+#include "daemon/daemon.h"
+
+struct control;
+struct logs;
+
+/*
+ * The socket's absolute path: `option` (--socket, or null), else $COPPICE_SOCKET unless this is
+ * another tree's worker, else the `socket` key, else one in `runtime_directory`. Null if that is
+ * null too. The caller frees it.
+ */
+char *control_socket_path(const char *option, const struct spec *spec,
+                          const char *runtime_directory);
+
+/* The strings are copied. */
+struct control_setup {
+    const char *socket;            /* null: serve nobody */
+    const char *runtime_directory; /* or null */
+    struct logs *logs;
+    int outermost_pid; /* the process that the user started: `shutdown` waits for it too */
+};
+
+/*
+ * Call it with the lock held, before EVENT_BOOT. It replaces a stale socket. Where it cannot
+ * listen it warns and carries on. Null, with the reason, only if the path is taken by a live
+ * socket or by another kind of file.
+ */
+struct control *control_open(struct daemon *daemon, const struct control_setup *setup,
+                             struct buf *error);
+/* Removes the socket and ends every request. The loop's next turn frees the rest. */
+void control_close(struct control *control);
+
+/* What SIGHUP does: as `coppicectl reload`, with the report in Coppice's own log. */
+void control_reload(struct control *control);
+
+/* The handler finishes, fails, holds or takes over the request before it returns. */
+typedef void verb_handler(void *context, struct request *request);
+
+/* `verb` is borrowed. */
+void control_add_verb(struct control *control, const char *verb, verb_handler *handler,
+                      void *context);
+
+/* What another module adds to `status`. Any function may be null. */
+struct status_extension {
+    void *context;
+    /* Adds fields to a node's JSON item. */
+    void (*describe)(void *context, const struct node *node, json_t *item);
+    /* Appends to the node's NOTE, such as "2 of 4 busy, 17 queued". Keep it quick. */
+    void (*annotate)(void *context, const struct node *node, struct buf *note);
+    /* A router is no node. Its item has "kind" and "name"; add "state", "note" and the rest. */
+    void (*describe_router)(void *context, const struct section *router, json_t *item);
+};
+
+void control_extend_status(struct control *control, const struct status_extension *extension);
+
+#endif

@@ -1,0 +1,57 @@
+/*
+ * One client's request, as a verb's handler sees it. Nothing here blocks or calls a handler back,
+ * but for `release`, so it is safe to answer from inside any callback.
+ */
+#ifndef DAEMON_CONTROL_REQUEST_H
+#define DAEMON_CONTROL_REQUEST_H
+
+#include <jansson.h>
+#include <stdbool.h>
+
+#include "base/buf.h"
+#include "wire/outcome.h"
+
+struct request;
+
+/* The whole request: an object with "verb". Its "names", if any, is an array of strings. */
+json_t *request_body(const struct request *request);
+/* A member of the body; null, false or `fallback` if it is missing or of another type. */
+const char *request_text(const struct request *request, const char *key);
+bool request_flag(const struct request *request, const char *key);
+int64_t request_number(const struct request *request, const char *key, int64_t fallback);
+
+/* Queues an item, and takes its reference. */
+void request_send(struct request *request, json_t *item);
+/*
+ * The same for a live stream. While the client is too far behind the item is dropped, and it
+ * later gets {"kind": "lost", "count": N} in its place.
+ */
+void request_offer(struct request *request, json_t *item);
+/* Whether to drop `count` items, which are then counted as lost. It saves making them. */
+bool request_skips(struct request *request, size_t count);
+
+/* These end the request. `result` is an object, whose reference is taken, or null. */
+void request_finish(struct request *request, json_t *result);
+void request_fail(struct request *request, enum outcome code, const char *format, ...)
+    PRINTF_LIKE(3, 4);
+
+/*
+ * Keeps the request after its handler returns. `release(state)` runs exactly once: when the request
+ * is ended, when its client leaves, or when the daemon does. The request is gone by then.
+ */
+void request_hold(struct request *request, void (*release)(void *state), void *state);
+/*
+ * For a held request with much to say: `produce(state)` is called whenever the client has room,
+ * to send a little more or to end the request. The tree may change between calls. Null stops it.
+ */
+void request_stream(struct request *request, void (*produce)(void *state));
+/* Ask before holding a request without end. If too many do so, it has failed the request. */
+bool request_may_linger(struct request *request);
+
+/*
+ * From the handler, with nothing sent yet: ends the request with no result and gives away its
+ * non-blocking descriptor. What the client sent after the request is appended to `unread`.
+ */
+int request_take_over(struct request *request, struct buf *unread);
+
+#endif

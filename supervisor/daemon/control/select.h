@@ -1,0 +1,31 @@
+/* From the names that a user typed to nodes. */
+#ifndef DAEMON_CONTROL_SELECT_H
+#define DAEMON_CONTROL_SELECT_H
+
+#include "core/tree.h"
+#include "daemon/control/request.h"
+
+/* Names, not nodes, since a node may be removed before it is used. A zeroed one is empty. */
+struct selection {
+    VEC(char *) names; /* each once, in the order given; the root's is "" */
+};
+
+enum select_scope { SELECT_NODES, SELECT_NODES_AND_ROUTERS };
+
+/*
+ * Resolves the request's "names": exact ones, globs, `all`, `group:name` and `group:*`. None
+ * means `all`. If one matches nothing, fails the request with the likely intent and returns false.
+ */
+bool select_names(struct request *request, const struct tree *tree, enum select_scope scope,
+                  struct selection *selection);
+void selection_free(struct selection *selection);
+
+/* Replaces each group and pool by all that is under it: with itself, or with workers only. */
+enum select_depth { SELECT_ALL_BELOW, SELECT_WORKERS_BELOW };
+void selection_expand(struct selection *selection, const struct tree *tree,
+                      enum select_depth depth);
+
+/* Fails the request with OUTCOME_NO_SUCH_NAME and the nearest name, routers included. */
+void select_refuse(struct request *request, const struct tree *tree, const char *name);
+
+#endif

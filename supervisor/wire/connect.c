@@ -1,0 +1,218 @@
+#include "wire/connect.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#define LOCAL_CONFIG "coppice.ini"
+#define SYSTEM_CONFIG "/etc/coppice/coppice.ini"
+
+/* connect() waits only if the backlog is full, which means that the daemon is frozen. */
+enum { CONNECT_SECONDS = 10 };
+
+static int dial_address(const struct sockaddr_un *address, bool blocking)
+{
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | (blocking ? 0 : SOCK_NONBLOCK), 0);
+    if (fd < 0)
+        return -errno;
+    struct timeval limit = {.tv_sec = CONNECT_SECONDS}, none = {0};
+    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
+    if (connect(fd, (const struct sockaddr *)address, sizeof *address) < 0) {
+        int failure = errno;
+        close(fd);
+        return -failure;
+    }
+    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &none, sizeof none);
+    return fd;
+}
+
+int wire_dial(const char *path, bool blocking)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    if (strlen(path) < sizeof address.sun_path) {
+        memcpy(address.sun_path, path, strlen(path));
+        return dial_address(&address, blocking);
+    }
+    int file = open(path, O_PATH | O_CLOEXEC);
+    if (file < 0)
+        return -errno;
+    snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d", file);
+    int fd = dial_address(&address, blocking);
+    close(file);
+    return fd;
+}
+
+struct ucred wire_peer(int fd)
+{
+    struct ucred peer = {.uid = (uid_t)-1};
+    socklen_t size = sizeof peer;
+    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size);
+    return peer;
+}
+
+static bool is_absent(int result)
+{
+    return result == -ENOENT || result == -ECONNREFUSED || result == -ENOTDIR;
+}
+
+/* Connects if root or `owner` listens there. Root, naming a socket, may reach anyone's. */
+static int connect_to_owner(const char *path, uid_t owner, bool trusts_anyone, struct buf *error)
+{
+    int fd = wire_dial(path, true);
+    if (fd == -EACCES)
+        buf_printf(error, "cannot use %s: only the tree's owner and root may connect", path);
+    else if (fd < 0 && !is_absent(fd))
+        buf_printf(error, "cannot connect to %s: %s", path, strerror(-fd));
+    if (fd < 0)
+        return fd;
+    uid_t listener = wire_peer(fd).uid;
+    if (trusts_anyone || listener == owner || listener == 0)
+        return fd;
+    close(fd);
+    buf_printf(error, "not talking to %s: another user (uid %u) listens there", path, listener);
+    return -EPERM;
+}
+
+static int connect_to_socket(const char *path, struct buf *error)
+{
+    int fd = connect_to_owner(path, geteuid(), geteuid() == 0, error);
+    if (is_absent(fd))
+        buf_printf(error, "no coppice is running at %s", path);
+    return fd;
+}
+
+/* A tree is still found once its file has been deleted. */
+static char *real_config_path(const char *config)
+{
+    char *real = realpath(config, NULL);
+    if (real)
+        return real;
+    const char *slash = strrchr(config, '/');
+    char *directory = slash ? xstrndup(config, (size_t)(slash - config) + 1) : xstrdup(".");
+    char *parent = realpath(directory, NULL);
+    real = parent ? xasprintf("%s/%s", parent[1] ? parent : "", slash ? slash + 1 : config)
+                  : xstrdup(config);
+    free(parent);
+    free(directory);
+    return real;
+}
+
+static int connect_in_directories_of(uid_t user, const char *real_config, struct buf *error)
+{
+    path_list directories = {0};
+    runtime_directories(user, &directories);
+    int fd = -ENOENT;
+    for (size_t i = 0; i < directories.count && is_absent(fd); i++) {
+        char *path = runtime_path(directories.items[i], real_config, SOCKET_SUFFIX);
+        fd = connect_to_owner(path, user, false, error);
+        free(path);
+    }
+    path_list_free(&directories);
+    return fd;
+}
+
+/*
+ * Anyone could run a tree on a readable file and pass it off as the real one. So besides its own,
+ * root reaches only those of the file's owner and of the user who was given the system directory.
+ */
+static int connect_to_config(const char *config, struct buf *error)
+{
+    char *real = real_config_path(config);
+    int fd = connect_in_directories_of(geteuid(), real, error);
+    const char *const vouchers[] = {real, SYSTEM_RUNTIME_DIRECTORY};
+    for (size_t i = 0; i < COUNT_OF(vouchers) && geteuid() == 0 && is_absent(fd); i++) {
+        struct stat status;
+        if (stat(vouchers[i], &status) == 0 && status.st_uid != 0)
+            fd = connect_in_directories_of(status.st_uid, real, error);
+    }
+    free(real);
+    return fd;
+}
+
+static void add_live_sockets(const char *directory, path_list *sockets)
+{
+    DIR *entries = opendir(directory);
+    if (!entries)
+        return;
+    for (const struct dirent *entry; (entry = readdir(entries));) {
+        const char *suffix = strrchr(entry->d_name, '.');
+        if (!suffix || strcmp(suffix, SOCKET_SUFFIX) != 0)
+            continue;
+        char *path = xasprintf("%s/%s", directory, entry->d_name);
+        char *real = realpath(path, NULL);
+        free(path);
+        /* A link left by a killed tree may lead to a socket that another tree has now. */
+        bool is_new = real != NULL;
+        VEC_EACH (known, sockets)
+            is_new = is_new && strcmp(*known, real) != 0;
+        int fd = is_new ? wire_dial(real, false) : -1;
+        if (fd >= 0) {
+            close(fd);
+            VEC_PUSH(sockets, real);
+        } else {
+            free(real);
+        }
+    }
+    closedir(entries);
+}
+
+void wire_running_trees(path_list *sockets)
+{
+    path_list directories = {0};
+    runtime_directories(geteuid(), &directories);
+    VEC_EACH (directory, &directories)
+        add_live_sockets(*directory, sockets);
+    path_list_free(&directories);
+}
+
+static int connect_to_only_tree(bool only_reads, struct buf *error)
+{
+    path_list sockets = {0};
+    wire_running_trees(&sockets);
+    int fd = -ENOENT;
+    if (sockets.count == 0) {
+        buf_puts(error, "no coppice is running for this user; start one with `coppice FILE`");
+    } else if (sockets.count == 1 && only_reads) {
+        fd = connect_to_owner(sockets.items[0], geteuid(), false, error);
+        if (is_absent(fd))
+            buf_printf(error, "no coppice is running at %s", sockets.items[0]);
+    } else {
+        buf_puts(error, "no coppice is running for ./" LOCAL_CONFIG "; name a tree with -c FILE");
+        fd = -ENOTUNIQ;
+    }
+    path_list_free(&sockets);
+    return fd;
+}
+
+static int connect_without_hint(bool only_reads, struct buf *error)
+{
+    int fd = connect_to_config(LOCAL_CONFIG, error);
+    /* A `stop` meant for the file at hand must never reach the machine's own tree instead. */
+    if (is_absent(fd) && (only_reads || access(LOCAL_CONFIG, F_OK) < 0))
+        fd = connect_to_config(SYSTEM_CONFIG, error);
+    return is_absent(fd) ? connect_to_only_tree(only_reads, error) : fd;
+}
+
+int wire_connect(const struct wire_target *target, struct buf *error)
+{
+    if (target->socket)
+        return connect_to_socket(target->socket, error);
+    if (target->config) {
+        int fd = connect_to_config(target->config, error);
+        if (is_absent(fd) && access(target->config, F_OK) < 0)
+            buf_printf(error, "no coppice is running for %s: %s", target->config, strerror(errno));
+        else if (is_absent(fd))
+            buf_printf(error, "no coppice is running for %s; another user's needs --socket PATH",
+                       target->config);
+        return fd;
+    }
+    const char *inherited = getenv("COPPICE_SOCKET");
+    if (inherited && *inherited)
+        return connect_to_socket(inherited, error);
+    return connect_without_hint(target->only_reads, error);
+}

@@ -1,0 +1,35 @@
+/* Finding a running tree and connecting to it. */
+#ifndef WIRE_CONNECT_H
+#define WIRE_CONNECT_H
+
+#include <stdbool.h>
+#include <sys/socket.h>
+
+#include "wire/runtime.h"
+
+/*
+ * The first hint that is set decides: `socket`, `config`, $COPPICE_SOCKET. With none, the tree of
+ * ./coppice.ini is tried, and then that of /etc/coppice/coppice.ini. A zeroed one has no hint.
+ */
+struct wire_target {
+    const char *socket;
+    const char *config;
+    bool only_reads; /* with no hint, the user's one running tree will do too */
+};
+
+/*
+ * A blocking, close-on-exec descriptor, or a negative errno with a whole message in `error`.
+ * -ENOTUNIQ: several trees run and nothing says which. -EPERM: another user listens there.
+ */
+int wire_connect(const struct wire_target *target, struct buf *error);
+
+/* Appends the socket of each of this user's running trees. */
+void wire_running_trees(path_list *sockets);
+
+/* Connects to a Unix socket, with a path of any length, and checks nothing. Or a negative errno. */
+int wire_dial(const char *path, bool blocking);
+
+/* Who is at the other end. The pid is 0 from another PID namespace; the uid is -1 on failure. */
+struct ucred wire_peer(int fd);
+
+#endif

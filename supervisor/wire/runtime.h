@@ -1,0 +1,33 @@
+/*
+ * A user's private directory for sockets and locks. It follows from the user id alone, so that
+ * cron, ssh and a service agree on it; $COPPICE_RUNTIME_DIR replaces it.
+ */
+#ifndef WIRE_RUNTIME_H
+#define WIRE_RUNTIME_H
+
+#include <sys/types.h>
+
+#include "base/buf.h"
+#include "base/vec.h"
+
+/* Only root can make it, for itself or, as systemd's RuntimeDirectory does, for a service. */
+#define SYSTEM_RUNTIME_DIRECTORY "/run/coppice"
+
+/* Owns its strings. */
+typedef VEC(char *) path_list;
+
+void path_list_free(path_list *paths);
+
+/* Appends the runtime directories that exist and are private to `user`, the preferred one first. */
+void runtime_directories(uid_t user, path_list *found);
+
+/* This user's directory, made if need be. Null, with the reason, if nowhere can be written. */
+char *runtime_directory_make(struct buf *error);
+
+/* DIRECTORY/HASH followed by `suffix`, where HASH stands for a config file's real path. */
+NEVER_NULL char *runtime_path(const char *directory, const char *config, const char *suffix);
+
+/* The suffix of a tree's socket, or of the symbolic link to it if it is elsewhere. */
+#define SOCKET_SUFFIX ".sock"
+
+#endif
