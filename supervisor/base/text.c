@@ -1,0 +1,120 @@
+#include "base/text.h"
+
+enum { ESCAPE = 0x1b, DELETE = 0x7f, UTF8_LONGEST = 4 };
+
+static bool is_continuation(char byte)
+{
+    return ((unsigned char)byte & 0xc0) == 0x80;
+}
+
+/* The length of the character at `bytes`, or 0 if it is cut, overlong, a surrogate or too high. */
+static size_t character_size(const char *bytes, size_t size)
+{
+    unsigned char first = (unsigned char)bytes[0];
+    if (first < 0x80)
+        return 1;
+    size_t length = first >= 0xf0 ? 4 : first >= 0xe0 ? 3 : 2;
+    if (first < 0xc2 || first > 0xf4 || length > size)
+        return 0;
+    unsigned char second = (unsigned char)bytes[1];
+    if ((first == 0xe0 && second < 0xa0) || (first == 0xed && second > 0x9f) ||
+        (first == 0xf0 && second < 0x90) || (first == 0xf4 && second > 0x8f))
+        return 0;
+    for (size_t i = 1; i < length; i++)
+        if (!is_continuation(bytes[i]))
+            return 0;
+    return length;
+}
+
+/* The same, but also 0 for a control character other than tab, U+0080 to U+009F included. */
+static size_t printable_size(const char *bytes, size_t size)
+{
+    unsigned char first = (unsigned char)bytes[0];
+    if ((first < ' ' && first != '\t') || first == DELETE)
+        return 0;
+    if (first == 0xc2 && size > 1 && (unsigned char)bytes[1] < 0xa0)
+        return 0;
+    return character_size(bytes, size);
+}
+
+/* How many bytes at the start are characters that `measure` accepts. */
+static inline size_t span(const char *bytes, size_t size, size_t (*measure)(const char *, size_t))
+{
+    size_t at = 0;
+    for (size_t step; at < size && (step = measure(bytes + at, size - at));)
+        at += step;
+    return at;
+}
+
+/* The length of the code at `bytes` that sets colours, or erases to the right as grep's do. */
+static size_t colour_code_size(const char *bytes, size_t size)
+{
+    if (size < 3 || bytes[0] != ESCAPE || bytes[1] != '[')
+        return 0;
+    if (bytes[2] == 'K')
+        return 3;
+    size_t at = 2;
+    while (at < size && bytes[at] >= '0' && bytes[at] <= ';')
+        at++;
+    return at < size && bytes[at] == 'm' ? at + 1 : 0;
+}
+
+bool text_is_utf8(const char *bytes, size_t size)
+{
+    return span(bytes, size, character_size) == size;
+}
+
+void text_utf8(struct buf *out, const char *bytes, size_t size)
+{
+    for (size_t at = 0; at < size; at++) {
+        size_t good = span(bytes + at, size - at, character_size);
+        buf_append(out, bytes + at, good);
+        at += good;
+        if (at < size)
+            buf_puts(out, "\xef\xbf\xbd");
+    }
+}
+
+static void append_printable(struct buf *out, const char *bytes, size_t size, bool keep_colours)
+{
+    static const char digits[] = "0123456789abcdef";
+    bool is_coloured = false;
+    if (size && bytes[size - 1] == '\r')
+        size--;
+    for (size_t at = 0; at < size;) {
+        size_t good = span(bytes + at, size - at, printable_size);
+        size_t code = good ? 0 : colour_code_size(bytes + at, size - at);
+        if (good) {
+            buf_append(out, bytes + at, good);
+        } else if (!code) {
+            unsigned char byte = (unsigned char)bytes[at++];
+            buf_append(out, (char[]){'\\', 'x', digits[byte >> 4], digits[byte & 0xf]}, 4);
+        } else if (keep_colours) {
+            buf_append(out, bytes + at, code);
+            is_coloured = true;
+        }
+        at += good + code;
+    }
+    if (is_coloured)
+        buf_puts(out, "\x1b[0m");
+}
+
+void text_plain(struct buf *out, const char *bytes, size_t size)
+{
+    append_printable(out, bytes, size, false);
+}
+
+void text_coloured(struct buf *out, const char *bytes, size_t size)
+{
+    append_printable(out, bytes, size, true);
+}
+
+size_t text_fit(const char *bytes, size_t size, size_t limit)
+{
+    if (size <= limit)
+        return size;
+    for (size_t back = 0; back < UTF8_LONGEST && back <= limit; back++)
+        if (!is_continuation(bytes[limit - back]))
+            return limit - back;
+    return limit;
+}

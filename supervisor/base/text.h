@@ -1,0 +1,24 @@
+/* Arbitrary bytes as text that is safe where it is going. Each function appends to `out`. */
+#ifndef BASE_TEXT_H
+#define BASE_TEXT_H
+
+#include <stdbool.h>
+
+#include "base/buf.h"
+
+bool text_is_utf8(const char *bytes, size_t size);
+/* Valid UTF-8, as json_stringn() wants it: each bad byte becomes U+FFFD. NULs stay. */
+void text_utf8(struct buf *out, const char *bytes, size_t size);
+
+/*
+ * One line that cannot drive a terminal. Colour codes and a final CR are left out, tabs stay, and
+ * any other control character or bad byte is spelled as \xNN.
+ */
+void text_plain(struct buf *out, const char *bytes, size_t size);
+/* The same, but colour codes stay, and are reset at the end. */
+void text_coloured(struct buf *out, const char *bytes, size_t size);
+
+/* The greatest length, up to `limit`, that cuts no character in two. */
+size_t text_fit(const char *bytes, size_t size, size_t limit);
+
+#endif

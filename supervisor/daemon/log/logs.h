@@ -1,0 +1,114 @@
+/*
+ * Workers' output: captured from pipes, remembered, and written out. Only logs_finish() ever waits
+ * for a log. Everything here belongs to the loop's thread.
+ */
+#ifndef DAEMON_LOG_LOGS_H
+#define DAEMON_LOG_LOGS_H
+
+#include <sys/types.h>
+
+#include "daemon/daemon.h"
+#include "daemon/log/notice.h"
+#include "spec/plan.h"
+
+struct logs;
+
+/*
+ * Subscribes to effects, and narrates them on stderr. Create it before the other subscribers.
+ * Its handles do not keep the loop alive. Returns null, with errno, if descriptors ran out.
+ */
+struct logs *logs_create(struct daemon *daemon);
+/* For SIGUSR1. */
+void logs_reopen(struct logs *logs);
+/*
+ * Blocks, for a few seconds at most, until all output is written, and reports what was not. Call it
+ * after the last other use; the loop must then run once more to free what is left.
+ */
+void logs_finish(struct logs *logs);
+
+/* ---- Launches ---- */
+
+struct capture_request {
+    const struct node *node; /* gives the name and the section; not kept */
+    uint64_t launch;
+    const struct plan *plan; /* not kept */
+    bool stdout_taken;       /* it carries replies, so capture stderr alone */
+    uid_t uid;               /* who will own the pipes; -1 leaves them Coppice's */
+    gid_t gid;
+    /* Called at most once, when `ready = log:` matches, possibly from within logs_catch_up(). */
+    void (*on_ready)(void *context, uint64_t launch);
+    void *context; /* must last until logs_finish() */
+};
+
+/* Blocking, close-on-exec write ends. They may be one descriptor; `out` is -1 if it was taken. */
+struct capture_ends {
+    int out, err;
+};
+
+/* Returns 0 or a negative errno. The capture ends by itself, once nobody holds a write end. */
+int logs_capture(struct logs *logs, const struct capture_request *request,
+                 struct capture_ends *ends);
+/* Call it after the spawn, whether or not that worked. */
+void capture_ends_close(struct capture_ends *ends);
+/* Takes in what the launch's pipes hold now. Call it before posting EVENT_EXITED. */
+void logs_catch_up(struct logs *logs, uint64_t launch);
+
+/* Adds one line, given without its newline, to the launch's stdout log. */
+void logs_inject(struct logs *logs, const char *name, uint64_t launch, const char *text,
+                 size_t length);
+
+/* ---- Reading ---- */
+
+enum log_stream { STREAM_BOTH, STREAM_STDOUT, STREAM_STDERR }; /* BOTH: they share a pipe */
+
+/* Lasts for the call. `text` is any bytes, with no newline and no terminator; see base/text.h. */
+struct log_line {
+    const char *name;
+    uint64_t launch;
+    uint64_t wall_ms; /* since 1970 */
+    enum log_stream stream;
+    const char *text;
+    size_t length;
+};
+
+/* Must not call into this module, except where that is allowed below. */
+typedef void log_line_handler(void *context, const struct log_line *line);
+
+/* The last `limit` lines of those workers together, oldest first; `log = none` has them too. */
+void logs_recent(struct logs *logs, const char *const *names, size_t name_count, size_t limit,
+                 log_line_handler *handler, void *context);
+/* The last `limit` lines of a live launch or of one of the last ENDS_KEPT, oldest first. */
+void logs_of_launch(struct logs *logs, const char *name, uint64_t launch, size_t limit,
+                    log_line_handler *handler, void *context);
+/* Appends the launch's last line that is not blank, trimmed and cut, as text_plain() gives it. */
+bool logs_last_line(struct logs *logs, const char *name, uint64_t launch, struct buf *out);
+
+struct log_follower;
+typedef bool log_name_filter(void *context, const char *name);
+
+/* Live lines of the workers that `wants` accepts. The handler may unfollow its own follower. */
+struct log_follower *logs_follow(struct logs *logs, log_name_filter *wants,
+                                 log_line_handler *handler, void *context);
+void logs_unfollow(struct log_follower *follower);
+
+struct log_stats {
+    bool is_waiting;        /* its log is slow, so its output is not being read */
+    uint64_t waiting_bytes; /* read, and waiting for room in its log */
+    uint64_t dropped_lines, dropped_bytes;
+};
+
+/* All zero for a name that never ran. */
+struct log_stats logs_stats(struct logs *logs, const char *name);
+
+/* ---- Other files, such as dead letters. They are never rotated. ---- */
+
+struct log_file;
+
+/* Cannot fail: while the file cannot be written, its lines go to stderr. `path` is absolute. */
+struct log_file *log_file_open(struct logs *logs, const char *path);
+/* One line, without its newline. False if too much is waiting, so that it was dropped. */
+bool log_file_append(struct log_file *file, const char *text, size_t length);
+/* What was appended is still written. Close each file before logs_finish(). */
+void log_file_close(struct log_file *file);
+
+#endif

@@ -1,0 +1,13 @@
+/* Coppice's own messages. */
+#ifndef DAEMON_LOG_NOTICE_H
+#define DAEMON_LOG_NOTICE_H
+
+#include "base/alloc.h"
+
+/*
+ * Writes "coppice: TEXT\n" to stderr, made safe for a terminal. Between logs_create() and
+ * logs_finish() it never blocks: what stderr has no room for is dropped, counted and reported.
+ */
+void notice(const char *format, ...) PRINTF_LIKE(1, 2);
+
+#endif
