@@ -8,6 +8,17 @@
 
 struct daemon;
 
+/* `pid` is the one that the user started. Nothing happens until EVENT_BOOT is posted. */
+struct daemon *daemon_create(struct spec *spec, int pid);
+/* Runs the loop until EFFECT_EXIT has been handed out. */
+void daemon_run(struct daemon *daemon);
+/* From now on events are dropped, so that subscribers can be closed one by one. */
+void daemon_halt(struct daemon *daemon);
+/* Runs the loop until every handle has closed, then frees everything. */
+void daemon_free(struct daemon *daemon);
+
+/* The pid to show and to signal: the keeper's, not getpid(). */
+int daemon_pid(const struct daemon *daemon);
 uv_loop_t *daemon_loop(struct daemon *daemon);
 const struct tree *daemon_tree(const struct daemon *daemon);
 

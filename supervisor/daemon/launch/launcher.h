@@ -1,0 +1,63 @@
+/* Carries out the core's orders on real processes, and reports what becomes of them. */
+#ifndef DAEMON_LAUNCH_LAUNCHER_H
+#define DAEMON_LAUNCH_LAUNCHER_H
+
+#include "daemon/daemon.h"
+#include "os/proc.h"
+
+struct launcher;
+struct keeper_link;
+struct logs;
+
+/* `socket_path` is borrowed, becomes each worker's COPPICE_SOCKET, and may be null. */
+struct launcher *launcher_open(struct daemon *daemon, struct keeper_link *keeper, struct logs *logs,
+                               const char *socket_path);
+void launcher_close(struct launcher *launcher);
+
+/* Signals a launch's main process, or a shell's process group. Returns 0 or a negative errno. */
+int launcher_signal(struct launcher *launcher, uint64_t launch, int signal);
+
+/* Why its readiness probe last failed, or its last sd_notify STATUS; null if there is neither. */
+const char *launcher_remark(const struct launcher *launcher, uint64_t launch);
+
+/* The worker's side of what carries its messages. The launcher closes the descriptors. */
+struct channel_ends {
+    int input, output; /* its stdin and stdout; -1 leaves /dev/null and the log */
+    int channel;       /* passed under the number in COPPICE_CHANNEL_FD; or -1 */
+    /* NAME=VALUE, null-terminated, or null. Borrowed; what the file sets overrides them. */
+    char *const *environment;
+};
+
+/* Asked about every launch of a section that has a `protocol`. */
+struct channel_provider {
+    void *context;
+    /*
+     * Before the spawn; `ends` arrives with -1 in each descriptor. Pipes are handed to the worker's
+     * user by the launcher. Returning false, with the reason in `error`, fails the start.
+     */
+    bool (*open)(void *context, const struct node *node, uint64_t launch, struct channel_ends *ends,
+                 struct buf *error);
+    /* The main process has ended and the core has not heard yet: read what it still wrote. */
+    void (*exited)(void *context, uint64_t launch);
+    /* Once for each open() that succeeded: just before EVENT_GONE or FAILURE_SPAWN is posted. */
+    void (*close)(void *context, uint64_t launch);
+};
+
+/* Copies `provider`. Call it before EVENT_BOOT. */
+void launcher_provide_channels(struct launcher *launcher, const struct channel_provider *provider);
+
+/*
+ * Before COMMAND_RELOAD: binds each `listen` address that `spec` adds. On failure it says why in
+ * `error` and nothing has changed. Sockets that the tree then does not use are closed again on the
+ * loop's next turn, so a dry run needs no undoing, and the command must be posted in this turn.
+ */
+bool launcher_prepare(struct launcher *launcher, const struct spec *spec, struct buf *error);
+
+/* `processes` has the main process first, while that lives, and lasts until the call returns. */
+typedef void census_handler(void *context, uint64_t launch, const process_list *processes);
+
+/* Reports the processes of `launch`, descendants and orphans included; of every launch for 0. */
+void launcher_census(struct launcher *launcher, uint64_t launch, census_handler *handler,
+                     void *context);
+
+#endif
