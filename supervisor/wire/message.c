@@ -71,23 +71,6 @@ void message_append(struct buf *out, const struct wire_message *message)
     put_bytes(put_bytes(at, message->key), message->body);
 }
 
-const char *fault_name(unsigned fault)
-{
-    static const char *const names[] = {
-        [FAULT_NONE] = "none",
-        [FAULT_UNKNOWN_NAME] = "unknown_name",
-        [FAULT_NO_PROTOCOL] = "no_protocol",
-        [FAULT_STOPPED] = "stopped",
-        [FAULT_CRASHED] = "crashed",
-        [FAULT_TIMEOUT] = "timeout",
-        [FAULT_PROTOCOL] = "protocol",
-        [FAULT_REFUSED] = "refused",
-        [FAULT_INVALID] = "invalid",
-        [FAULT_BUSY] = "busy",
-    };
-    return fault < COUNT_OF(names) ? names[fault] : "unknown";
-}
-
 struct bytes message_key(const struct wire_message *message)
 {
     struct bytes body = message->body;

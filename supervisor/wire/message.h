@@ -10,8 +10,9 @@
 #define WIRE_MESSAGE_H
 
 #include <stdbool.h>
-#include <string.h>
 
+#include "base/bytes.h"
+#include "base/fault.h"
 #include "wire/frame.h"
 
 #define CHANNEL_VARIABLE "COPPICE_CHANNEL_FD"
@@ -64,26 +65,6 @@ enum message_type {
 /* Other routees may hold this delivery's key, as in a broadcast: leave the key's state alone. */
 enum { DELIVERY_SHARED_KEY = 1 };
 
-/* The numbers are part of the format. */
-enum fault {
-    FAULT_NONE,
-    FAULT_UNKNOWN_NAME,
-    FAULT_NO_PROTOCOL, /* the name takes no messages */
-    FAULT_STOPPED,     /* it is stopped, or stopped first; the message did not run */
-    FAULT_CRASHED,     /* the routee died holding it, on every attempt */
-    FAULT_TIMEOUT,     /* the routee held it past `timeout` */
-    FAULT_PROTOCOL,    /* the routee broke its protocol, as with stray output */
-    FAULT_REFUSED,     /* the routee answered with a failure; all of a worker's arrive as this */
-    FAULT_INVALID,     /* it cannot be sent as it is: too large, or a newline for a line protocol */
-    FAULT_BUSY,        /* past a channel's limits */
-};
-
-/* Borrowed bytes; `data` may be null if `size` is 0. */
-struct bytes {
-    const char *data;
-    size_t size;
-};
-
 struct wire_message {
     enum message_type type;
     uint64_t id;
@@ -95,14 +76,6 @@ struct wire_message {
 bool message_parse(const struct frame *frame, struct wire_message *message);
 /* Appends a whole frame. The name, key and body must be within their limits. */
 void message_append(struct buf *out, const struct wire_message *message);
-
-/* "unknown_name", "stopped" and so on; "unknown" for a number that is no fault. */
-const char *fault_name(unsigned fault);
-
-static inline struct bytes bytes_of(const char *text)
-{
-    return (struct bytes){text, strlen(text)};
-}
 
 /* What consistent_hash goes by: the key, or if that is empty the body up to its first tab. */
 struct bytes message_key(const struct wire_message *message);
