@@ -1,10 +1,20 @@
 """Fixtures for every end-to-end test. The harness package has the tools that they hand out."""
 
+import os
+import sys
+from pathlib import Path
+
 import pytest
 
+sys.path.append(str(Path(__file__).resolve().parents[2] / "tools"))
 pytest.register_assert_rewrite("harness")
 
 from harness import Tree, processes
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("needs_root") and os.geteuid() != 0:
+        pytest.skip("needs root")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -7,18 +7,17 @@ import pytest
 from harness import Tree, alive, kill, processes, wait_for
 
 
-def test_a_double_forked_process_is_found_and_ended(tree, monkeypatch):
-    monkeypatch.setattr(processes, "GRACE", 0)
+def test_a_double_forked_process_is_found_and_ended(tree):
     earlier = processes.children()
     tree.run("dummy", "daemon", "exit=0", stdout=None, stderr=None)
     orphan = tree.dummy_pid("dummy/daemon")
-    assert processes.sweep(spare=earlier) == [f"{orphan}: dummy daemon exit=0 "]
+    assert processes.sweep(spare=earlier, grace=0) == [f"{orphan}: dummy daemon exit=0 "]
     assert not alive(orphan)
 
 
 def test_only_descendants_can_be_signalled():
     for pid in None, -1, 0, 1, os.getpid(), os.getppid():
-        with pytest.raises(AssertionError, match="refusing"):
+        with pytest.raises(PermissionError, match="refusing"):
             kill(pid, 0)
 
 

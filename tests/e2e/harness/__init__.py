@@ -14,15 +14,14 @@ tests/fixtures/dummy.c lists what `dummy` can be told to do. $COPPICE_BUILD name
 directory, by default build/.
 """
 
-import os
-
 import pytest
+from watch import processes
+from watch.processes import alive, descendants, kill
+from watch.waiting import DEADLINE, free_port, wait_for
 
-from .processes import alive, descendants, kill
 from .tree import BUILD, ROOT, Tree
-from .waiting import DEADLINE, free_port, wait_for
 
-needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+needs_root = pytest.mark.needs_root
 
 __all__ = [
     "BUILD",
@@ -34,5 +33,6 @@ __all__ = [
     "free_port",
     "kill",
     "needs_root",
+    "processes",
     "wait_for",
 ]

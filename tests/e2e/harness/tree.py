@@ -13,8 +13,8 @@ import tempfile
 import textwrap
 from pathlib import Path
 
-from . import processes
-from .waiting import DEADLINE, wait_for
+from watch import processes
+from watch.waiting import DEADLINE, wait_for
 
 ROOT = Path(__file__).resolve().parents[3]
 BUILD = Path(os.environ.get("COPPICE_BUILD", ROOT / "build")).resolve()
@@ -55,7 +55,7 @@ class Tree:
         self.env.update(
             PATH=":".join(map(str, path)),
             COPPICE_SOCKET=str(self.socket),
-            XDG_RUNTIME_DIR=str(runtime),
+            COPPICE_RUNTIME_DIR=str(runtime),
             DUMMY_DIR=str(self._records),
             PYTHONDONTWRITEBYTECODE="1",
             ASAN_OPTIONS=sanitizer,

@@ -1,0 +1,19 @@
+# `make bench` runs every benchmark. ARGS chooses some, as in ARGS='--quick restart'; try --help.
+# Each tools/bench/NAME.c becomes $(BUILD)/bench/NAME. For more libraries, give that target LDLIBS.
+BENCH_PROGRAMS += $(patsubst tools/%.c,$(BUILD)/%,$(wildcard tools/bench/*.c))
+
+$(BUILD)/bench/%: $(BUILD)/obj/tools/bench/%.o $(INTERNAL)
+	@mkdir -p $(@D)
+	$(LINK) $(filter-out $(INTERNAL),$^) $(INTERNAL) $(LDLIBS) $(INTERNAL_LIBS) -o $@
+
+# Debian has no pm2. Without it, the other peers are still measured.
+PM2 := $(BUILD)/obj/node_modules/.bin/pm2
+$(PM2):
+	@echo "Installing pm2 into $(BUILD)/obj."
+	-npm install --silent --no-audit --no-fund --ignore-scripts --prefix $(BUILD)/obj pm2@7
+
+.PHONY: bench
+bench:
+	@tools/deps bench
+	@$(MAKE) $(SUBMAKE_FLAGS) --silent all $(BENCH_PROGRAMS) $(if $(shell command -v npm),$(PM2))
+	@PYTHONPATH=tools $(PYTHON) -m bench --build $(BUILD) $(ARGS)
