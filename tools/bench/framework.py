@@ -30,7 +30,7 @@ class Trial:
         self.output = directory / "output"
         self.spawned: list[subprocess.Popen[bytes]] = []
         self.env = {
-            "PATH": f"{build}:{build}/bench:{build}/obj/node_modules/.bin:{os.environ['PATH']}",
+            "PATH": f"{build}:{build}/bench:{build}/bench/node_modules/.bin:{os.environ['PATH']}",
             "HOME": str(directory),
             "COPPICE_RUNTIME_DIR": str(directory),
             "COPPICE_SOCKET": str(directory / "control.sock"),

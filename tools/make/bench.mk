@@ -7,10 +7,10 @@ $(BUILD)/bench/%: $(BUILD)/obj/tools/bench/%.o $(INTERNAL)
 	$(LINK) $(filter-out $(INTERNAL),$^) $(INTERNAL) $(LDLIBS) $(INTERNAL_LIBS) -o $@
 
 # Debian has no pm2. Without it, the other peers are still measured.
-PM2 := $(BUILD)/obj/node_modules/.bin/pm2
+PM2 := $(BUILD)/bench/node_modules/.bin/pm2
 $(PM2):
-	@echo "Installing pm2 into $(BUILD)/obj."
-	-npm install --silent --no-audit --no-fund --ignore-scripts --prefix $(BUILD)/obj pm2@7
+	@echo "Installing pm2 into $(BUILD)/bench."
+	-npm install --silent --no-audit --no-fund --ignore-scripts --prefix $(BUILD)/bench pm2@7
 
 .PHONY: bench
 bench:
