@@ -24,19 +24,35 @@ typedef VEC(int) pid_list;
 /* False if /proc is missing or shows another PID namespace. Then nothing is found below. */
 bool proc_is_usable(void);
 
+/* A descriptor for /proc/PID/FILE, or -1. */
+int proc_open(int pid, const char *file);
+/* As much of the start of /proc/PID/FILE as fits, as a string. */
+bool proc_read_text(int pid, const char *file, char *text, size_t size);
+
+bool proc_parse_stat(const char *text, struct process *process);
 bool proc_read(int pid, struct process *process);
 /* It has ended, in all its threads, and only waits to be reaped. */
 bool proc_is_dead(const struct process *process);
 /* Resident memory with each shared page split among its users; 0 if that cannot be read. */
 uint64_t proc_proportional_bytes(int pid);
 
+/* A descriptor, or -1, that proc_read_children() can read any number of times. */
+int proc_open_children(int pid, int thread);
+
 /* These three append. */
+void proc_read_children(int fd, pid_list *pids);
 void proc_list_all(pid_list *pids);
-void proc_list_children(const struct process *parent, pid_list *pids);
 /* `pid` and all below it, parents first. */
 void proc_list_family(int pid, process_list *family);
 
-/* Signals that very process, never a later one with its pid. Returns 0 or a negative errno. */
+/* Every signal goes through these, which refuse pid 1 and below. They give 0 or a negative errno.
+ */
+
+/* That very process, never a later one with its pid. */
 int proc_signal(const struct process *process, int signal);
+void proc_kill_family(int pid);
+/* The number cannot have been reused while a child of ours that bears it is unreaped. */
+int signal_child(int pid, int signal);
+int signal_group(int group, int signal);
 
 #endif

@@ -1,0 +1,19 @@
+/* Listening sockets. They are blocking and close on exec. */
+#ifndef OS_LISTEN_H
+#define OS_LISTEN_H
+
+#include <stdint.h>
+#include <sys/types.h>
+
+/* Each returns a descriptor or a negative errno; EADDRNOTAVAIL covers an unknown host too. */
+int listen_tcp(const char *host, uint16_t port);
+/* Replaces a socket that nobody listens on, but no other file. */
+int listen_unix(const char *path, mode_t mode);
+
+/* Call it after closing the socket. Leaves the path alone if it is another's by now. */
+void unlink_stale_socket(const char *path);
+
+/* What to do about an error from the above, starting with "; ", or an empty string. */
+const char *listen_remedy(int error);
+
+#endif

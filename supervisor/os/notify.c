@@ -1,0 +1,80 @@
+#include "os/notify.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "os/endpoint.h"
+
+static bool line_is(const char *line, size_t length, const char *text)
+{
+    return length == strlen(text) && memcmp(line, text, length) == 0;
+}
+
+struct notification notify_parse(const char *bytes, size_t size)
+{
+    static const char status[] = "STATUS=";
+    struct notification found = {0};
+    for (size_t at = 0, length; at < size; at += length + 1) {
+        const char *line = bytes + at;
+        /* Senders written by hand often include their string's terminator. */
+        for (length = 0; at + length < size && line[length] && line[length] != '\n';)
+            length++;
+        found.is_ready |= line_is(line, length, "READY=1");
+        found.is_alive |= line_is(line, length, "WATCHDOG=1");
+        found.is_hung |= line_is(line, length, "WATCHDOG=trigger");
+        if (length >= strlen(status) && line_is(line, strlen(status), status)) {
+            found.status = line + strlen(status);
+            found.status_length = length - strlen(status);
+        }
+    }
+    return found;
+}
+
+int notify_open(char name[NOTIFY_NAME_BYTES])
+{
+    int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0)
+        return -errno;
+    /* Given only a family, the kernel picks a free abstract name. */
+    struct endpoint at = {.size = sizeof at.local, .local.sun_family = AF_UNIX};
+    if (setsockopt(fd, SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int)) < 0 ||
+        bind(fd, &at.any, sizeof(sa_family_t)) < 0 || getsockname(fd, &at.any, &at.size) < 0) {
+        int error = errno;
+        close(fd);
+        return -error;
+    }
+    snprintf(name, NOTIFY_NAME_BYTES, "@%.*s", NOTIFY_NAME_BYTES - 2, at.local.sun_path + 1);
+    return fd;
+}
+
+ssize_t notify_receive(int fd, char bytes[NOTIFY_MAX_BYTES], struct ucred *sender)
+{
+    /* With room for the credentials alone, the kernel closes any descriptors for us. */
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof *sender)];
+    struct msghdr message = {
+        .msg_iov = &(struct iovec){bytes, NOTIFY_MAX_BYTES},
+        .msg_iovlen = 1,
+        .msg_control = control,
+        .msg_controllen = sizeof control,
+    };
+    ssize_t size = recvmsg(fd, &message, MSG_CMSG_CLOEXEC);
+    const struct cmsghdr *header = size < 0 ? NULL : CMSG_FIRSTHDR(&message);
+    if (!header || header->cmsg_type != SCM_CREDENTIALS)
+        return -1;
+    memcpy(sender, CMSG_DATA(header), sizeof *sender);
+    return size;
+}
+
+void notify_send(const char *name, const char *text)
+{
+    struct endpoint to;
+    int fd = endpoint_local(&to, name) ? socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0) : -1;
+    if (fd < 0)
+        return;
+    /* A lost READY=1 would be fatal, so wait a little for a receiver that is behind. */
+    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){.tv_sec = 1}, sizeof(struct timeval));
+    sendto(fd, text, strlen(text), MSG_NOSIGNAL, &to.any, to.size);
+    close(fd);
+}

@@ -1,0 +1,237 @@
+#include "os/proc.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* Numbered as in proc(5). */
+enum stat_field {
+    STAT_PARENT = 4,
+    STAT_GROUP,
+    STAT_SESSION,
+    STAT_USER_TIME = 14,
+    STAT_SYSTEM_TIME,
+    STAT_CHILDREN_USER_TIME,
+    STAT_CHILDREN_SYSTEM_TIME,
+    STAT_THREADS = 20,
+    STAT_STARTED = 22,
+    STAT_RESIDENT_PAGES = 24,
+    STAT_FIELDS,
+};
+
+bool proc_is_usable(void)
+{
+    static enum { UNKNOWN, USABLE, UNUSABLE } verdict;
+    if (verdict == UNKNOWN) {
+        char link[16] = "";
+        bool is_ours =
+            readlink("/proc/self", link, sizeof link - 1) > 0 && strtol(link, NULL, 10) == getpid();
+        verdict = is_ours && access("/proc/thread-self/children", R_OK) == 0 ? USABLE : UNUSABLE;
+    }
+    return verdict == USABLE;
+}
+
+int proc_open(int pid, const char *file)
+{
+    char path[80];
+    snprintf(path, sizeof path, "/proc/%d/%s", pid, file);
+    return proc_is_usable() ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+}
+
+int proc_open_children(int pid, int thread)
+{
+    char file[40];
+    snprintf(file, sizeof file, "task/%d/children", thread);
+    return proc_open(pid, file);
+}
+
+bool proc_read_text(int pid, const char *file, char *text, size_t size)
+{
+    int fd = proc_open(pid, file);
+    if (fd < 0)
+        return false;
+    ssize_t length = read(fd, text, size - 1);
+    close(fd);
+    text[length > 0 ? length : 0] = '\0';
+    return length > 0;
+}
+
+bool proc_parse_stat(const char *text, struct process *process)
+{
+    /* The name may hold anything, brackets included. */
+    const char *name = strchr(text, '('), *name_end = strrchr(text, ')');
+    if (!name || !name_end || name_end < name || strlen(name_end) < 4)
+        return false;
+
+    uint64_t field[STAT_FIELDS];
+    const char *next = name_end + 3;
+    for (int i = STAT_PARENT; i < STAT_FIELDS; i++) {
+        char *end;
+        field[i] = strtoull(next, &end, 10);
+        if (end == next)
+            return false;
+        next = end;
+    }
+
+    uint64_t ticks = (uint64_t)sysconf(_SC_CLK_TCK);
+    *process = (struct process){
+        .pid = (int)strtol(text, NULL, 10),
+        .parent = (int)field[STAT_PARENT],
+        .group = (int)field[STAT_GROUP],
+        .session = (int)field[STAT_SESSION],
+        .state = name_end[2],
+        .threads = (unsigned)field[STAT_THREADS],
+        .started = field[STAT_STARTED],
+        .cpu_ms = (field[STAT_USER_TIME] + field[STAT_SYSTEM_TIME]) * 1000 / ticks,
+        .children_cpu_ms =
+            (field[STAT_CHILDREN_USER_TIME] + field[STAT_CHILDREN_SYSTEM_TIME]) * 1000 / ticks,
+        .resident_bytes = field[STAT_RESIDENT_PAGES] * (uint64_t)sysconf(_SC_PAGESIZE),
+    };
+    snprintf(process->name, sizeof process->name, "%.*s", (int)(name_end - name - 1), name + 1);
+    return true;
+}
+
+bool proc_read(int pid, struct process *process)
+{
+    char text[1024];
+    return proc_read_text(pid, "stat", text, sizeof text) && proc_parse_stat(text, process);
+}
+
+bool proc_is_dead(const struct process *process)
+{
+    return (process->state == 'Z' || process->state == 'X') && process->threads <= 1;
+}
+
+uint64_t proc_proportional_bytes(int pid)
+{
+    static const char label[] = "\nPss:";
+    char text[512];
+    if (!proc_read_text(pid, "smaps_rollup", text, sizeof text))
+        return 0;
+    const char *line = strstr(text, label);
+    return line ? strtoull(line + strlen(label), NULL, 10) * 1024 : 0;
+}
+
+/* Takes over `fd`. */
+static void list_numbered_entries(int fd, pid_list *numbers)
+{
+    DIR *directory = fd < 0 ? NULL : fdopendir(fd);
+    if (!directory)
+        return;
+    for (const struct dirent *entry; (entry = readdir(directory));) {
+        int number = (int)strtol(entry->d_name, NULL, 10);
+        if (number > 0)
+            VEC_PUSH(numbers, number);
+    }
+    closedir(directory);
+}
+
+void proc_list_all(pid_list *pids)
+{
+    if (proc_is_usable())
+        list_numbered_entries(open("/proc", O_RDONLY | O_CLOEXEC), pids);
+}
+
+void proc_read_children(int fd, pid_list *pids)
+{
+    char text[4096];
+    int pid = 0;
+    ssize_t length;
+    for (off_t offset = 0; (length = pread(fd, text, sizeof text, offset)) > 0; offset += length) {
+        for (ssize_t i = 0; i < length; i++) {
+            if (text[i] != ' ') {
+                pid = pid * 10 + (text[i] - '0');
+            } else {
+                VEC_PUSH(pids, pid);
+                pid = 0;
+            }
+        }
+    }
+}
+
+static void list_children_of_thread(int pid, int thread, pid_list *pids)
+{
+    int fd = proc_open_children(pid, thread);
+    if (fd >= 0) {
+        proc_read_children(fd, pids);
+        close(fd);
+    }
+}
+
+static void list_children(const struct process *parent, pid_list *pids)
+{
+    if (parent->threads <= 1) {
+        list_children_of_thread(parent->pid, parent->pid, pids);
+        return;
+    }
+    pid_list threads = {0};
+    list_numbered_entries(proc_open(parent->pid, "task"), &threads);
+    VEC_EACH (thread, &threads)
+        list_children_of_thread(parent->pid, *thread, pids);
+    VEC_FREE(&threads);
+}
+
+void proc_list_family(int pid, process_list *family)
+{
+    struct process process;
+    if (!proc_read(pid, &process))
+        return;
+    VEC_PUSH(family, process);
+
+    pid_list children = {0};
+    for (size_t i = family->count - 1; i < family->count; i++) {
+        int parent = family->items[i].pid;
+        children.count = 0;
+        list_children(&family->items[i], &children);
+        /* With another parent by now, the pid may be a stranger's. */
+        VEC_EACH (child, &children) {
+            if (proc_read(*child, &process) && process.parent == parent)
+                VEC_PUSH(family, process);
+        }
+    }
+    VEC_FREE(&children);
+}
+
+int proc_signal(const struct process *process, int signal)
+{
+    if (process->pid <= 1 || process->pid == getpid())
+        return -EINVAL;
+    /* An open /proc/PID stands for one process, so what is checked is what is signalled. */
+    int fd = proc_open(process->pid, "");
+    if (fd < 0)
+        return -ESRCH;
+    struct process now;
+    int result = -ESRCH;
+    if (proc_read(process->pid, &now) && now.started == process->started)
+        result = syscall(SYS_pidfd_send_signal, fd, signal, NULL, 0) < 0 ? -errno : 0;
+    close(fd);
+    return result;
+}
+
+void proc_kill_family(int pid)
+{
+    process_list family = {0};
+    proc_list_family(pid, &family);
+    VEC_EACH (process, &family)
+        proc_signal(process, SIGKILL);
+    VEC_FREE(&family);
+}
+
+int signal_child(int pid, int signal)
+{
+    if (pid <= 1)
+        return -EINVAL;
+    return kill(pid, signal) < 0 ? -errno : 0;
+}
+
+int signal_group(int group, int signal)
+{
+    if (group <= 1 || group == getpgrp())
+        return -EINVAL;
+    return kill(-group, signal) < 0 ? -errno : 0;
+}

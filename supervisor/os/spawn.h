@@ -1,0 +1,78 @@
+/* Starts a program, at a cost that does not depend on our own memory or descriptors. */
+#ifndef OS_SPAWN_H
+#define OS_SPAWN_H
+
+#include <sched.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/resource.h>
+
+#include "os/user.h"
+
+enum { SPAWN_SLOTS = 6, SPAWN_MAX_DESCRIPTORS = 80 };
+
+#define DEFAULT_SEARCH_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+struct spawner {
+    uint64_t tree;          /* for os/mark.h */
+    int null;               /* /dev/null */
+    int slots[SPAWN_SLOTS]; /* low descriptors, through which a child's are passed */
+    int table_size;         /* above all of those; 0 where close_range() is missing */
+    struct rlimit64 given_files, given_locks;
+    uint64_t descriptor_limit; /* our own, once raised */
+};
+
+/* Call it before opening much else. Raises our descriptor limit. Returns 0 or a negative errno. */
+int spawner_open(struct spawner *spawner, uint64_t tree);
+void spawner_close(struct spawner *spawner);
+
+/* Each pointer from `user` on may be null, which leaves that as Coppice was given it. */
+struct spawn_request {
+    char *const *argv, *const *envp; /* argv[0] is sought in envp's PATH */
+    const char *directory;
+    const int *descriptors; /* the child's, by number, at least three; -1 is /dev/null */
+    size_t descriptor_count;
+    bool sets_listen_pid;
+    const struct user *user;
+    const int *umask, *nice;
+    const uint64_t *file_limit, *core_limit; /* UINT64_MAX: none */
+    const cpu_set_t *cpus;
+};
+
+struct spawned {
+    int pid, pidfd;
+};
+
+/*
+ * The child leads a new session, bears the tree's mark, and has an empty signal mask. No signal
+ * handler may be installed here, as the child borrows our memory until its exec. On failure no
+ * process is left, and `error` has the cause and the remedy.
+ */
+bool spawn(struct spawner *spawner, const struct spawn_request *request, struct spawned *spawned,
+           struct buf *error);
+
+/* The rest is for os/spawn_error.c. */
+
+enum spawn_step {
+    STEP_CLONE,
+    STEP_DESCRIPTORS,
+    STEP_FILE_LIMIT,
+    STEP_CORE_LIMIT,
+    STEP_NICE,
+    STEP_CPUS,
+    STEP_USER,
+    STEP_DIRECTORY,
+    STEP_EXEC,
+};
+
+struct spawn_failure {
+    enum spawn_step step;
+    int error;
+    const char *program;     /* STEP_EXEC: the file that was found, or null */
+    const char *search_path; /* null if argv[0] has a slash */
+};
+
+void spawn_explain(const struct spawn_request *request, const struct spawn_failure *failure,
+                   struct buf *out);
+
+#endif
