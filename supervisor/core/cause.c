@@ -1,0 +1,86 @@
+/* Chains of causes, and each unit's last ends. */
+#include "core/internal.h"
+
+struct cause *cause_new(struct tree *tree, enum cause_kind kind, const struct unit *subject,
+                        struct cause *because, const char *format, ...)
+{
+    struct buf strings = {0};
+    size_t subject_size = strlen(subject->node.name) + 1;
+    buf_append(&strings, subject->node.name, subject_size);
+    va_list args;
+    va_start(args, format);
+    buf_vprintf(&strings, format, args);
+    va_end(args);
+    buf_putc(&strings, '\0');
+
+    struct cause *cause = xmalloc(sizeof *cause + strings.length);
+    const char *copy = memcpy(cause + 1, strings.data, strings.length);
+    buf_free(&strings);
+    *cause = (struct cause){
+        .kind = kind,
+        .references = 1,
+        .subject = copy,
+        .text = copy + subject_size,
+        .incident = because ? because->incident : ++tree->last_incident,
+        .at = tree->now,
+    };
+    cause_hold(&cause->because, because);
+    return cause;
+}
+
+void cause_release(struct cause *cause)
+{
+    while (cause && !--cause->references) {
+        struct cause *because = cause->because;
+        free(cause);
+        cause = because;
+    }
+}
+
+void cause_hold(struct cause **holder, struct cause *cause)
+{
+    if (cause)
+        cause->references++;
+    cause_release(*holder);
+    *holder = cause;
+}
+
+static void free_ends(struct kept_end **from)
+{
+    while (*from) {
+        struct kept_end *kept = *from;
+        *from = kept->older;
+        cause_release(kept->end.cause);
+        free(kept);
+    }
+}
+
+void history_add(struct tree *tree, struct unit *unit, struct end end)
+{
+    struct kept_end *kept = xmalloc(sizeof *kept);
+    *kept = (struct kept_end){end, unit->ends};
+    kept->end.ended_at = tree->now;
+    end.cause->references++;
+    unit->ends = kept;
+    emit(tree,
+         (struct effect){
+             .kind = EFFECT_ENDED, .node = &unit->node, .launch = end.launch, .end = &kept->end});
+
+    struct kept_end **surplus = &kept->older;
+    for (int count = 1; *surplus && count < ENDS_KEPT; count++)
+        surplus = &(*surplus)->older;
+    free_ends(surplus);
+}
+
+void history_free(struct unit *unit)
+{
+    free_ends(&unit->ends);
+}
+
+const struct end *node_end(const struct node *node, size_t age)
+{
+    const struct kept_end *kept = unit_of(node)->ends;
+    for (; kept && age; age--)
+        kept = kept->older;
+    return kept ? &kept->end : NULL;
+}

@@ -1,0 +1,263 @@
+/* States and ends in words. */
+#include "base/duration.h"
+#include "base/signals.h"
+#include "core/internal.h"
+
+const char *state_name(enum state state)
+{
+    static const char *const names[] = {
+        [STATE_WAITING] = "waiting",   [STATE_STARTING] = "starting", [STATE_RUNNING] = "running",
+        [STATE_STOPPING] = "stopping", [STATE_BACKOFF] = "backoff",   [STATE_STOPPED] = "stopped",
+        [STATE_DONE] = "done",         [STATE_FAILED] = "failed",     [STATE_IDLE] = "idle",
+    };
+    return names[state];
+}
+
+const char *cause_kind_name(enum cause_kind kind)
+{
+    static const char *const names[] = {
+        [CAUSE_EXIT] = "exit",         [CAUSE_FAILURE] = "failure",   [CAUSE_LINK] = "link",
+        [CAUSE_STRATEGY] = "strategy", [CAUSE_GAVE_UP] = "gave_up",   [CAUSE_REQUIRES] = "requires",
+        [CAUSE_CRITICAL] = "critical", [CAUSE_OPERATOR] = "operator", [CAUSE_SHUTDOWN] = "shutdown",
+        [CAUSE_RELOAD] = "reload",     [CAUSE_SCALE] = "scale",       [CAUSE_MEMORY] = "memory",
+        [CAUSE_IDLE] = "idle",
+    };
+    return names[kind];
+}
+
+void explain_end(const struct end *end, struct buf *out)
+{
+    if (!end->launch)
+        buf_puts(out, "gave up");
+    else if (!end->has_status)
+        buf_puts(out, end->pid ? "survived SIGKILL" : "could not start");
+    else if (end->status.signal)
+        buf_printf(out, "killed by SIG%s", signal_name(end->status.signal));
+    else
+        buf_printf(out, "exit %d", end->status.code);
+}
+
+const struct node *node_blocker(const struct node *node)
+{
+    return (const struct node *)unit_of(node)->blocker;
+}
+
+static struct duration_text time_until(const struct timer *timer, uint64_t now)
+{
+    return duration_rough(timer->at > now ? timer->at - now : 0);
+}
+
+/* A cause's clause, without its subject where that is the unit at hand. */
+static const char *clause_about(const struct unit *unit, const struct cause *cause)
+{
+    size_t length = strlen(unit->node.name);
+    if (!length || strncmp(cause->text, unit->node.name, length) != 0 || cause->text[length] != ' ')
+        return cause->text;
+    const char *rest = cause->text + length + 1;
+    return strncmp(rest, "is ", 3) ? rest : rest + 3;
+}
+
+static void note_last_end(const struct unit *unit, struct buf *out)
+{
+    const struct cause *cause = unit->cause;
+    if (cause && cause->kind == CAUSE_EXIT && unit->ends)
+        explain_end(&unit->ends->end, out);
+    else if (cause)
+        buf_puts(out, clause_about(unit, cause));
+}
+
+static bool contains(const unit_list *units, const struct unit *unit)
+{
+    VEC_EACH (it, units)
+        if (*it == unit)
+            return true;
+    return false;
+}
+
+static const char *relation_to_blocker(const struct unit *unit)
+{
+    if (contains(&unit->required, unit->blocker))
+        return "requires";
+    bool is_kin = unit->blocker == unit_parent(unit) || unit_parent(unit->blocker) == unit;
+    return is_kin ? "waits for" : "starts after";
+}
+
+static void note_blocker(const struct unit *unit, struct buf *out)
+{
+    buf_printf(out, "%s %s", relation_to_blocker(unit), unit_label(unit->blocker));
+}
+
+static const char *awaited_sign(enum readiness ready)
+{
+    static const char *const signs[] = {
+        [READY_SPAWN] = "its program to start", [READY_NOTIFY] = "READY=1",
+        [READY_EXIT] = "it to finish",          [READY_DELAY] = "its delay",
+        [READY_LOG] = "its ready line",         [READY_PROBE] = "its probe",
+    };
+    return signs[ready];
+}
+
+static void note_stopping(const struct unit *unit, uint64_t now, struct buf *out)
+{
+    const struct launch *launch = unit->launch ? unit->launch : unit->spare;
+    note_last_end(unit, out);
+    if (!launch)
+        return;
+    if (launch->stage == STAGE_SIGNALLED)
+        buf_printf(out, "; SIGKILL %sin %s", launch->exited ? "for what it left " : "",
+                   time_until(&launch->timer, now).text);
+    else if (launch->stage == STAGE_DRAINING)
+        buf_puts(out, "; finishing its messages");
+    else if (launch->stage != STAGE_KILLED)
+        buf_puts(out, "; others stop first");
+}
+
+static void note_stopped(const struct unit *unit, struct buf *out)
+{
+    const struct unit *ruler = unit_ruler(unit);
+    if (unit->leaving)
+        buf_puts(out, "being removed");
+    else if (ruler->goal == GOAL_UNSTARTED)
+        buf_puts(out, "autostart is off");
+    else if (ruler->goal == GOAL_FAILED)
+        buf_printf(out, "%s gave up", unit_label(ruler));
+    else if (ruler->goal == GOAL_DROPPED)
+        buf_puts(out, "temporary, so not restarted with its group");
+    else
+        buf_puts(out, "by an operator");
+}
+
+void explain_state(const struct node *node, uint64_t now, struct buf *out)
+{
+    const struct unit *unit = unit_of(node);
+    switch (node->state) {
+    case STATE_WAITING:
+        if (unit->blocker)
+            note_blocker(unit, out);
+        else
+            buf_puts(out, "others are still stopping");
+        break;
+    case STATE_STARTING:
+        if (unit->blocker)
+            note_blocker(unit, out);
+        else if (unit->launch)
+            buf_printf(out, "waiting for %s", awaited_sign(unit->launch->section->worker.ready));
+        break;
+    case STATE_RUNNING:
+        if (unit->spare)
+            buf_puts(out, "rolling restart");
+        else if (unit->launch && unit->launch->section != node->section)
+            buf_puts(out, "runs an earlier config");
+        break;
+    case STATE_STOPPING:
+        note_stopping(unit, now, out);
+        break;
+    case STATE_BACKOFF:
+        note_last_end(unit, out);
+        buf_printf(out, ", retry in %s", time_until(&unit->timer, now).text);
+        break;
+    case STATE_STOPPED:
+        note_stopped(unit, out);
+        break;
+    case STATE_DONE:
+    case STATE_FAILED:
+        note_last_end(unit, out);
+        if (unit_ruler(unit) == unit && timer_is_armed(&unit->timer))
+            buf_printf(out, ", next run in %s", time_until(&unit->timer, now).text);
+        break;
+    case STATE_IDLE:
+        buf_puts(out, "starts on demand");
+        break;
+    }
+}
+
+static const struct unit *last_blocker(const struct unit *unit)
+{
+    while (unit->blocker)
+        unit = unit->blocker;
+    return unit;
+}
+
+static const char *plight(const struct unit *unit)
+{
+    switch (unit_fate(unit)) {
+    case GOAL_RUN:
+        return unit_is_paused(unit) ? "is being retried" : "is not ready yet";
+    case GOAL_IDLE:
+        return "is idle";
+    case GOAL_UNSTARTED:
+        return "has not been started";
+    case GOAL_STOPPED:
+    case GOAL_DROPPED:
+        return "was stopped";
+    case GOAL_DONE:
+        return "has ended";
+    case GOAL_FAILED:
+        break;
+    }
+    return "has failed";
+}
+
+void explain_stuck(const struct unit *unit, struct buf *out)
+{
+    const struct unit *last = last_blocker(unit);
+    buf_puts(out, unit_label(unit));
+    if (unit->blocker) {
+        buf_putc(out, ' ');
+        note_blocker(unit, out);
+        if (last != unit->blocker)
+            buf_printf(out, ", and so waits for %s", unit_label(last));
+        buf_puts(out, ", which");
+    }
+    buf_printf(out, " %s", plight(last));
+}
+
+static void next_when_wanted(const struct unit *unit, uint64_t now, struct buf *out)
+{
+    if (unit->doomed || unit->outage) {
+        buf_puts(out, "It starts again once all that goes down with it has stopped.");
+    } else if (unit_is_paused(unit)) {
+        buf_printf(out, "It starts again in %s, or at once after `coppicectl start %s`.",
+                   time_until(&unit->timer, now).text, unit->node.name);
+    } else if (unit->blocker) {
+        explain_stuck(unit, out);
+        if (unit->hope == HOPE_COMING)
+            buf_printf(out, ". It goes on once %s is ready.", unit_label(unit->blocker));
+        else
+            buf_printf(out, ". It goes on after `coppicectl start %s`.",
+                       last_blocker(unit)->node.name);
+    } else if (unit->launch && unit->launch->stage == STAGE_STARTING) {
+        const struct launch *launch = unit->launch;
+        buf_printf(out, "Coppice waits for %s", awaited_sign(launch->section->worker.ready));
+        if (timer_is_armed(&launch->timer))
+            buf_printf(out, ", for up to %s more", time_until(&launch->timer, now).text);
+        buf_putc(out, '.');
+    } else {
+        buf_puts(out, "It keeps running.");
+    }
+}
+
+void explain_next(const struct node *node, uint64_t now, struct buf *out)
+{
+    const struct unit *unit = unit_of(node), *ruler = unit_ruler(unit);
+    const char *to_start = ruler->node.parent ? ruler->node.name : "all";
+    if (unit->leaving)
+        buf_puts(out, "It is removed once it has stopped.");
+    else if (ruler->goal == GOAL_RUN)
+        next_when_wanted(unit, now, out);
+    else if (ruler->goal == GOAL_IDLE)
+        buf_puts(out, "It starts at the next connection or message.");
+    else if (ruler == unit && goal_is_end(unit->goal) && timer_is_armed(&unit->timer))
+        buf_printf(out, "It runs again in %s.", time_until(&unit->timer, now).text);
+    else if (unit->succeeded)
+        buf_printf(out, "Its job is done. `coppicectl start %s` runs it again.", node->name);
+    else if (goal_is_end(ruler->goal))
+        buf_printf(out, "It is not restarted, because %s is %s. `coppicectl start %s` starts it.",
+                   ruler == unit ? "it" : unit_label(ruler),
+                   !ruler->node.parent                        ? "the last to give up"
+                   : unit_restart(ruler) == RESTART_TEMPORARY ? "temporary"
+                                                              : "transient",
+                   to_start);
+    else
+        buf_printf(out, "It stays down until `coppicectl start %s`.", to_start);
+}

@@ -1,0 +1,279 @@
+/* Changes of goal that no death brings about: operators, requirements, demand and schedules. */
+#include "core/internal.h"
+
+static void end_pause(struct tree *tree, struct unit *unit)
+{
+    timer_cancel(&tree->timers, &unit->timer);
+    order_touch(tree, unit);
+}
+
+/* It begins afresh: no restarts on its account, and its ended members run again. */
+void goal_renew(struct tree *tree, struct unit *top, struct cause *cause)
+{
+    for (struct unit *unit = top; unit;) {
+        if (unit->goal == GOAL_STOPPED || unit->goal == GOAL_UNSTARTED) {
+            order_touch_all(tree, unit);
+            unit = unit_skip(unit, top);
+            continue;
+        }
+        if (goal_is_end(unit->goal))
+            unit->goal = GOAL_RUN;
+        if (unit != top)
+            unit->streak = 0;
+        unit->charges.count = unit->expired_charges = 0;
+        cause_hold(&unit->giving_up, NULL);
+        if (unit->succeeded) {
+            unit->succeeded = false;
+            outage_doom(tree, unit, cause);
+        }
+        end_pause(tree, unit);
+        unit = unit_next(unit, top);
+    }
+}
+
+/* A walk that starts units and, transitively, what they require. */
+struct summons {
+    struct tree *tree;
+    struct cause *cause;
+    bool by_operator;
+    uint64_t mark;
+    unit_list needy; /* units whose requirements are to be started */
+    unit_list *awaited;
+};
+
+static void note_needy(struct summons *summons, struct unit *unit)
+{
+    for (; unit && unit->mark != summons->mark; unit = unit_parent(unit)) {
+        unit->mark = summons->mark;
+        VEC_PUSH(&summons->needy, unit);
+    }
+}
+
+/* A strategy pauses once for all that it restarts, so they resume together too. */
+static void hurry(struct tree *tree, struct unit *unit)
+{
+    unit->streak = 0;
+    if (!unit_is_paused(unit))
+        return;
+    const struct node *parent = unit->node.parent;
+    if (parent->section->group.strategy != ONE_FOR_ONE)
+        VEC_EACH (sibling, &parent->members)
+            if (unit_is_paused(unit_of(*sibling)) && unit_of(*sibling)->timer.at == unit->timer.at)
+                end_pause(tree, unit_of(*sibling));
+    end_pause(tree, unit);
+}
+
+static void revive(struct summons *summons, struct unit *unit, enum goal goal)
+{
+    unit->goal = goal;
+    unit->occasion = OCCASION_START;
+    goal_renew(summons->tree, unit, summons->cause);
+}
+
+/* Lets a group run for the sake of one member; the others stay as they were. */
+static void open_group(struct summons *summons, struct unit *group)
+{
+    if (group->node.parent)
+        open_group(summons, unit_parent(group));
+    if (group->goal == GOAL_STOPPED || group->goal == GOAL_UNSTARTED)
+        VEC_EACH (member, &group->node.members)
+            if (unit_of(*member)->goal != GOAL_UNSTARTED && unit_of(*member)->goal != GOAL_STOPPED)
+                unit_of(*member)->goal = group->goal;
+    if (group->goal != GOAL_RUN)
+        revive(summons, group, GOAL_RUN);
+    if (summons->by_operator)
+        hurry(summons->tree, group);
+}
+
+/* Whether starting a group starts this member, which is not running. */
+static bool starts_with_group(const struct unit *member, bool is_named)
+{
+    switch (member->goal) {
+    case GOAL_RUN:
+    case GOAL_IDLE:
+        return false;
+    case GOAL_UNSTARTED:
+        return unit_first_goal(member) != GOAL_UNSTARTED;
+    case GOAL_STOPPED:
+        return is_named && unit_first_goal(member) != GOAL_UNSTARTED;
+    case GOAL_DONE:
+        return is_named && !member->succeeded;
+    case GOAL_FAILED:
+    case GOAL_DROPPED:
+        break;
+    }
+    return is_named;
+}
+
+static void summon(struct summons *summons, struct unit *top, bool is_named)
+{
+    if (top->node.parent)
+        open_group(summons, unit_parent(top));
+    if (top->goal != GOAL_RUN)
+        revive(summons, top, GOAL_RUN);
+
+    for (struct unit *unit = top; unit;) {
+        if (starts_with_group(unit, is_named))
+            revive(summons, unit, unit_first_goal(unit) == GOAL_IDLE ? GOAL_IDLE : GOAL_RUN);
+        if (unit->goal == GOAL_RUN || unit->goal == GOAL_IDLE)
+            note_needy(summons, unit);
+        if (unit->goal != GOAL_RUN || unit->leaving) {
+            unit = unit_skip(unit, top);
+            continue;
+        }
+        if (summons->by_operator) {
+            hurry(summons->tree, unit);
+            VEC_PUSH(summons->awaited, unit);
+        }
+        unit = unit_next(unit, top);
+    }
+}
+
+static bool was_stopped_by_operator(const struct unit *unit)
+{
+    for (; unit; unit = unit_parent(unit))
+        if (unit->goal == GOAL_STOPPED)
+            return true;
+    return false;
+}
+
+static void summon_required(struct summons *summons)
+{
+    /* A group that many require is walked once. */
+    struct table summoned = {0};
+    for (size_t i = 0; i < summons->needy.count; i++) {
+        VEC_EACH (it, &summons->needy.items[i]->required) {
+            struct unit *unit = *it;
+            if (table_get_name(&summoned, unit->node.name))
+                continue;
+            table_put_name(&summoned, unit->node.name, unit);
+            if (unit_is_ready(unit))
+                note_needy(summons, unit);
+            else if (summons->by_operator || !was_stopped_by_operator(unit))
+                summon(summons, unit, false);
+        }
+    }
+    table_free(&summoned);
+    VEC_FREE(&summons->needy);
+}
+
+void goal_start_required(struct tree *tree, const unit_list *units, struct cause *cause)
+{
+    struct summons summons = {.tree = tree, .cause = cause, .mark = ++tree->last_mark};
+    VEC_EACH (unit, units)
+        note_needy(&summons, *unit);
+    summon_required(&summons);
+    outage_close(tree, NULL);
+}
+
+static struct cause *operator_cause(struct tree *tree, const unit_list *named, const char *verb)
+{
+    const struct unit *first = named->items[0];
+    const char *name = first->node.parent ? first->node.name : "everything";
+    if (named->count == 1)
+        return cause_new(tree, CAUSE_OPERATOR, first, NULL, "an operator %s %s", verb, name);
+    return cause_new(tree, CAUSE_OPERATOR, first, NULL, "an operator %s %s and %zu more", verb,
+                     name, named->count - 1);
+}
+
+static void start_named(struct tree *tree, const unit_list *named, bool is_restart,
+                        unit_list *awaited)
+{
+    struct cause *cause = operator_cause(tree, named, is_restart ? "restarted" : "started");
+    struct summons summons = {tree, cause, true, ++tree->last_mark, {0}, awaited};
+    bool is_lone = is_restart && named->count == 1 && named->items[0]->phase != PHASE_DOWN;
+    VEC_EACH (it, named) {
+        struct unit *unit = *it;
+        bool is_running = unit_is_coming(unit);
+        if (is_restart && is_running) {
+            outage_doom(tree, unit, cause);
+            goal_renew(tree, unit, cause);
+        }
+        /* Restarting a group leaves the members that an operator stopped as they are. */
+        summon(&summons, unit, !is_restart || !is_running);
+    }
+    summon_required(&summons);
+
+    struct outage *outage = outage_close(tree, NULL);
+    if (outage)
+        LIST_EACH (entry, &outage->units) {
+            struct unit *unit = CONTAINER_OF(entry, struct unit, in_outage);
+            if (unit_is_coming(unit) && unit->cause->incident == cause->incident)
+                VEC_PUSH(awaited, unit);
+        }
+    if (is_lone)
+        named->items[0]->occasion = OCCASION_LONE_START;
+    cause_release(cause);
+}
+
+void goal_start(struct tree *tree, const unit_list *named, unit_list *awaited)
+{
+    start_named(tree, named, false, awaited);
+}
+
+void goal_restart(struct tree *tree, const unit_list *named, unit_list *awaited)
+{
+    start_named(tree, named, true, awaited);
+}
+
+void goal_stop(struct tree *tree, const unit_list *named)
+{
+    struct cause *cause = operator_cause(tree, named, "stopped");
+    VEC_EACH (unit, named) {
+        (*unit)->goal = GOAL_STOPPED;
+        timer_cancel(&tree->timers, &(*unit)->timer);
+        outage_doom(tree, *unit, cause);
+    }
+    outage_close(tree, NULL);
+    cause_release(cause);
+}
+
+void goal_recycle(struct tree *tree, struct unit *worker, struct cause *cause)
+{
+    bool is_running = worker->phase != PHASE_DOWN;
+    outage_doom(tree, worker, cause);
+    outage_close(tree, NULL);
+    hurry(tree, worker);
+    if (is_running)
+        worker->occasion = OCCASION_LONE_START;
+}
+
+void goal_demand(struct tree *tree, struct unit *unit)
+{
+    if (unit->node.instance)
+        unit = unit_parent(unit);
+    if (unit->goal != GOAL_IDLE || unit_fate(unit) != GOAL_IDLE)
+        return;
+    unit->goal = GOAL_RUN;
+    order_touch_all(tree, unit);
+}
+
+void goal_idle(struct tree *tree, struct unit *unit)
+{
+    if (!unit->node.section->on_demand || unit->node.instance || !unit_is_coming(unit))
+        return;
+    struct cause *cause = cause_new(tree, CAUSE_IDLE, unit, NULL,
+                                    "%s had no work for its idle_timeout", unit->node.name);
+    unit->goal = GOAL_IDLE;
+    outage_doom(tree, unit, cause);
+    goal_renew(tree, unit, cause);
+    outage_close(tree, NULL);
+    cause_release(cause);
+}
+
+/* Runs keep their rhythm, and those that fell due while one was running are skipped. */
+void goal_schedule(struct tree *tree, struct unit *unit, uint64_t last_started_at)
+{
+    uint64_t every = unit->node.section->every_ms;
+    uint64_t periods = (tree->now - last_started_at) / every + 1;
+    timer_arm(&tree->timers, &unit->timer, last_started_at + periods * every);
+}
+
+void goal_timer_due(struct tree *tree, struct unit *unit)
+{
+    if (unit_is_periodic(unit) && goal_is_end(unit->goal)) {
+        unit->goal = GOAL_RUN;
+        unit->occasion = OCCASION_LONE_START;
+    }
+    order_touch(tree, unit);
+}

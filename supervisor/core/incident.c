@@ -1,0 +1,312 @@
+/* What one death sets off: links, then each group's strategy and restart limit, then `requires`. */
+#include <inttypes.h>
+
+#include "base/duration.h"
+#include "base/hash.h"
+#include "core/internal.h"
+
+static uint64_t larger(uint64_t a, uint64_t b)
+{
+    return a > b ? a : b;
+}
+
+static uint64_t smaller(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+static const struct cause *origin_of(const struct cause *cause)
+{
+    while (cause->because)
+        cause = cause->because;
+    return cause;
+}
+
+/* The pause before this restart: none, then doubling, with up to a fifth of jitter. */
+static uint64_t take_pause(struct tree *tree, struct unit *unit)
+{
+    const struct backoff *backoff = &unit->node.section->backoff;
+    unsigned streak = unit->streak;
+    if (streak < 64)
+        unit->streak++;
+    if (!streak || !backoff->longest_ms)
+        return 0;
+
+    uint64_t pause = larger(backoff->first_ms, 1);
+    while (--streak && pause < backoff->longest_ms)
+        pause *= 2;
+    pause += random_below(&tree->random, pause / 5 + 1);
+    if (pause <= backoff->longest_ms)
+        return pause;
+    uint64_t slack = smaller(backoff->longest_ms / 5, backoff->longest_ms - backoff->first_ms);
+    return backoff->longest_ms - random_below(&tree->random, slack + 1);
+}
+
+/* Counts one restart, unless this incident has already. Returns false past the group's limit. */
+static bool charge(struct tree *tree, struct unit *group, uint64_t incident, uint64_t began_at)
+{
+    const struct group_rules *rules = &group->node.section->group;
+    if (rules->max_restarts == UNLIMITED)
+        return true;
+
+    struct charge *charges = group->charges.items;
+    for (size_t i = group->charges.count; i && charges[i - 1].at >= began_at; i--)
+        if (charges[i - 1].incident == incident)
+            return true;
+
+    while (group->expired_charges < group->charges.count &&
+           tree->now - charges[group->expired_charges].at > rules->period_ms)
+        group->expired_charges++;
+    if (group->expired_charges > group->charges.count / 2) {
+        group->charges.count -= group->expired_charges;
+        memmove(charges, charges + group->expired_charges, group->charges.count * sizeof *charges);
+        group->expired_charges = 0;
+    }
+    VEC_PUSH(&group->charges, (struct charge){tree->now, incident});
+    return group->charges.count - group->expired_charges <= rules->max_restarts;
+}
+
+static void give_up(struct tree *tree, struct unit *group, struct cause *because)
+{
+    const struct group_rules *rules = &group->node.section->group;
+    struct cause *cause;
+    if (rules->strategy == ESCALATE)
+        cause = cause_new(tree, CAUSE_GAVE_UP, group, because,
+                          "%s takes a routee's crash as its own (escalate)", group->node.name);
+    else
+        cause = cause_new(tree, CAUSE_GAVE_UP, group, because,
+                          "%s gave up: more than %" PRIu64 " restart%s in %s", unit_label(group),
+                          rules->max_restarts, rules->max_restarts == 1 ? "" : "s",
+                          duration_exact(rules->period_ms).text);
+    history_add(tree, group, (struct end){.started_at = group->node.state_since, .cause = cause});
+
+    if (group == tree->root) {
+        const struct unit *first = unit_find(tree, origin_of(cause)->subject);
+        int code = first && unit_is_critical(first) ? critical_exit_code(first, cause) : 0;
+        group->goal = GOAL_FAILED;
+        tree_stop(tree, code ? code : 1, cause);
+    } else {
+        /* As in OTP this is a normal end, and the parent hears of it once the members are down. */
+        if (unit_restart(group) == RESTART_PERMANENT)
+            cause_hold(&group->giving_up, cause);
+        else
+            group->goal = GOAL_FAILED;
+        outage_doom(tree, group, cause);
+    }
+    cause_release(cause);
+}
+
+/* One group's members whose deaths call for a restart, in their order. */
+struct casualties {
+    struct unit *group;
+    struct unit **members;
+    size_t count;
+    uint64_t least_pause;
+};
+
+static void schedule_restart(struct tree *tree, struct unit *member, uint64_t pause)
+{
+    for (struct unit *unit = member; unit;) {
+        bool has_run = unit->phase != PHASE_DOWN || unit->ends || unit->ready_step;
+        if (unit->goal == GOAL_RUN && has_run)
+            unit->occasion = OCCASION_RESTART;
+        unit = unit->goal == GOAL_RUN ? unit_next(unit, member) : unit_skip(unit, member);
+    }
+    if (pause)
+        timer_arm(&tree->timers, &member->timer, tree->now + pause);
+}
+
+static void restart_casualty(struct tree *tree, struct unit *member, uint64_t pause)
+{
+    if (!unit_is_worker(member))
+        goal_renew(tree, member, member->cause);
+    schedule_restart(tree, member, pause);
+}
+
+static void restart_bystander(struct tree *tree, struct unit *member, struct cause *cause,
+                              uint64_t pause)
+{
+    if (member->leaving || (member->goal != GOAL_RUN && !goal_is_end(member->goal)))
+        return;
+    if (unit_restart(member) == RESTART_TEMPORARY && !unit_is_critical(member)) {
+        /* One that has yet to start is not stopped, and so keeps its one run. */
+        if (member->goal == GOAL_RUN && (member->phase != PHASE_DOWN || member->doomed)) {
+            member->goal = GOAL_DROPPED;
+            if (unit_is_periodic(member))
+                goal_schedule(tree, member, tree->now);
+        }
+        outage_doom(tree, member, cause);
+        return;
+    }
+    outage_doom(tree, member, cause);
+    goal_renew(tree, member, cause);
+    schedule_restart(tree, member, pause);
+}
+
+static void restart_range(struct tree *tree, const struct casualties *dead, struct cause *because)
+{
+    struct unit *group = dead->group;
+    bool is_whole = group->node.section->group.strategy == ONE_FOR_ALL;
+    uint64_t pause = dead->least_pause;
+    for (size_t i = 0; i < dead->count; i++)
+        pause = larger(pause, take_pause(tree, dead->members[i]));
+
+    struct cause *cause;
+    if (is_whole) {
+        cause = cause_new(tree, CAUSE_STRATEGY, group, because,
+                          "%s restarts all its members (one_for_all)", unit_label(group));
+        outage_lose_readiness(tree, group, cause);
+    } else {
+        cause = cause_new(tree, CAUSE_STRATEGY, group, because,
+                          "%s restarts %s and the members after it (rest_for_one)",
+                          unit_label(group), dead->members[0]->node.name);
+    }
+    size_t next = 0;
+    for (size_t i = is_whole ? 0 : dead->members[0]->position; i < group->node.members.count; i++) {
+        if (next < dead->count && dead->members[next]->position == i)
+            restart_casualty(tree, dead->members[next++], pause);
+        else
+            restart_bystander(tree, unit_member(group, i), cause, pause);
+    }
+    cause_release(cause);
+}
+
+static void react(struct tree *tree, const struct casualties *dead, struct cause *because,
+                  uint64_t began_at)
+{
+    enum strategy strategy = dead->group->node.section->group.strategy;
+    if (strategy == ESCALATE || !charge(tree, dead->group, because->incident, began_at))
+        give_up(tree, dead->group, because);
+    else if (strategy != ONE_FOR_ONE)
+        restart_range(tree, dead, because);
+    else
+        for (size_t i = 0; i < dead->count; i++)
+            restart_casualty(tree, dead->members[i],
+                             larger(dead->least_pause, take_pause(tree, dead->members[i])));
+}
+
+/* Its group's strategy touches nothing else. */
+static bool restarts_alone(const struct unit *unit)
+{
+    const struct node *group = unit->node.parent;
+    switch (group->section->group.strategy) {
+    case ONE_FOR_ONE:
+        return true;
+    case REST_FOR_ONE:
+        return unit->position + 1 == group->members.count;
+    case ONE_FOR_ALL:
+        return group->members.count == 1;
+    case ESCALATE:
+        break;
+    }
+    return false;
+}
+
+static void conclude(struct tree *tree, struct unit *only_casualty)
+{
+    outage_close(tree, NULL);
+    if (only_casualty && restarts_alone(only_casualty) && !unit_parent(only_casualty)->doomed &&
+        only_casualty->occasion == OCCASION_RESTART)
+        only_casualty->occasion = OCCASION_LONE_RESTART;
+    critical_judge(tree, false);
+}
+
+/* A spawn fails without any wait, so an immediate retry would keep the daemon from all else. */
+static uint64_t least_pause(const struct tree *tree, const struct cause *origin)
+{
+    const struct unit *first = unit_find(tree, origin->subject);
+    return first && first->ends && !first->ends->end.pid && first->ends->end.cause == origin;
+}
+
+/* Gives a dead worker its goal. Returns whether its group must react. */
+static bool needs_restart(struct tree *tree, struct unit *worker, bool abnormal)
+{
+    const struct section *section = worker->node.section;
+    if (!abnormal && section->on_demand && !worker->node.instance) {
+        /* The pause keeps one that exits without taking its connection from spinning. */
+        uint64_t resume_at = worker->launch->started_at + section->backoff.first_ms;
+        worker->goal = GOAL_IDLE;
+        if (resume_at > tree->now)
+            timer_arm(&tree->timers, &worker->timer, resume_at);
+        return false;
+    }
+    enum restart restart = unit_restart(worker);
+    if (restart == RESTART_PERMANENT || (restart == RESTART_TRANSIENT && abnormal))
+        return true;
+    worker->goal = abnormal ? GOAL_FAILED : GOAL_DONE;
+    if (unit_is_periodic(worker))
+        goal_schedule(tree, worker, worker->launch->started_at);
+    return false;
+}
+
+static size_t depth_of(const struct unit *unit)
+{
+    size_t depth = 0;
+    while ((unit = unit_parent(unit)))
+        depth++;
+    return depth;
+}
+
+/* Inner groups react first, so that an outer strategy has the last word. */
+static int compare_casualties(const void *left, const void *right)
+{
+    const struct unit *a = *(struct unit *const *)left, *b = *(struct unit *const *)right;
+    size_t a_depth = depth_of(a), b_depth = depth_of(b);
+    if (a_depth != b_depth)
+        return a_depth > b_depth ? -1 : 1;
+    if (a->node.parent != b->node.parent)
+        return a->node.parent->section->index < b->node.parent->section->index ? -1 : 1;
+    return a->position < b->position ? -1 : 1;
+}
+
+void incident_begin(struct tree *tree, struct unit *worker, const struct death *death)
+{
+    if (!death->abnormal && unit_is_one_shot(worker))
+        order_become_ready(tree, worker);
+    outage_doom(tree, worker, death->cause);
+
+    unit_list dead = {0};
+    VEC_PUSH(&dead, worker);
+    if (death->abnormal)
+        link_spread(tree, &dead, death->reason);
+
+    size_t count = 0;
+    VEC_EACH (it, &dead)
+        if (needs_restart(tree, *it, death->abnormal))
+            dead.items[count++] = *it;
+    qsort(dead.items, count, sizeof *dead.items, compare_casualties);
+
+    uint64_t pause = least_pause(tree, death->cause);
+    for (size_t from = 0, to = 0; from < count; from = to) {
+        struct unit *first = dead.items[from];
+        struct cause *because = first->cause;
+        for (; to < count && dead.items[to]->node.parent == first->node.parent; to++)
+            if (dead.items[to] == worker)
+                because = death->cause;
+        react(tree, &(struct casualties){unit_parent(first), dead.items + from, to - from, pause},
+              because, tree->now);
+    }
+    conclude(tree, count == 1 ? dead.items[0] : NULL);
+    VEC_FREE(&dead);
+}
+
+void incident_escalate(struct tree *tree, struct unit *group)
+{
+    struct cause *cause = group->giving_up;
+    group->giving_up = NULL;
+    tree->gathering = group->outage;
+
+    struct unit *parent = unit_parent(group);
+    if (!parent->doomed && unit_is_coming(group)) {
+        const struct cause *origin = origin_of(cause);
+        react(tree, &(struct casualties){parent, &group, 1, least_pause(tree, origin)}, cause,
+              origin->at);
+        conclude(tree, group);
+    } else {
+        /* It was being stopped anyway, so its parent does not react; it returns afresh. */
+        if (group->goal == GOAL_RUN)
+            goal_renew(tree, group, cause);
+        conclude(tree, NULL);
+    }
+    cause_release(cause);
+}

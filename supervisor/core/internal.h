@@ -1,0 +1,195 @@
+/*
+ * What the core's files share. An event changes goals and dooms units (incident.c, goal.c), the
+ * doom spreads through the graph (outage.c), and only then does each unit act, in its turn
+ * (order.c, launch.c).
+ */
+#ifndef CORE_INTERNAL_H
+#define CORE_INTERNAL_H
+
+#include "base/table.h"
+#include "core/unit.h"
+
+enum {
+    STEADY_AFTER_MS = 10000,  /* of readiness, after which the backoff starts over */
+    ABANDON_AFTER_MS = 5000,  /* since SIGKILL */
+    ROLL_PROBATION_MS = 1000, /* for which a newcomer must stay up before the old process goes */
+    MAX_PENDING_COMMANDS = 4096,
+    MAX_PENDING_RELOADS = 16,
+};
+
+enum stage {
+    STAGE_SPAWNING,
+    STAGE_STARTING,
+    STAGE_READY,
+    STAGE_DRAINING,
+    STAGE_SIGNALLED,
+    STAGE_KILLED,
+};
+
+struct launch {
+    uint64_t number;
+    struct unit *unit;
+    const struct section *section; /* what it runs; holds a reference */
+    enum stage stage;
+    int pid;
+    bool exited; /* its main process has; what that left may live on */
+    bool traps_exits;
+    uint64_t started_at, ready_at;
+    struct cause *cause; /* set once its end is decided */
+    struct timer timer;
+    struct list bonds;
+};
+
+/* A link that a launch made at run time. */
+struct bond {
+    struct launch *owner;
+    struct unit *peer;
+    struct list in_owner, in_peer;
+};
+
+/* Units that went down together. None returns until all are down. */
+struct outage {
+    struct list units;
+    size_t size, doomed;
+};
+
+struct tree {
+    struct spec *spec;
+    struct unit *root;
+    struct table units;    /* by name */
+    struct table launches; /* by number */
+    timer_heap timers;
+    struct list operations;
+    size_t operation_count;
+    uint64_t random, step, last_launch, last_incident, last_mark;
+
+    enum { LIFE_UNBORN, LIFE_RUNNING, LIFE_STOPPING, LIFE_OVER } life;
+    int exit_code;
+    struct cause *exit_cause;
+    struct outage *reload_outage; /* held until the new config is in place */
+
+    /* Scratch for one step. */
+    uint64_t now;
+    effect_list *effects;
+    struct list queue;
+    struct outage *gathering;
+    unit_list fallen;   /* newly unready, so that what requires them must stop */
+    unit_list suspects; /* critical workers that may be down for good */
+    unit_list changed, removed;
+    VEC(char *) texts;
+};
+
+/* tree.c */
+void emit(struct tree *tree, struct effect effect);
+/* Text that lasts until the next step. */
+const char *step_text(struct tree *tree, const char *format, ...) PRINTF_LIKE(2, 3);
+struct unit *unit_find(const struct tree *tree, const char *name);
+void tree_stop(struct tree *tree, int exit_code, struct cause *cause);
+
+/* graph.c: which units exist, and their edges. */
+void graph_adopt(struct tree *tree, struct spec *spec);
+void graph_resize_pool(struct tree *tree, struct unit *pool, size_t size, unit_list *added);
+void graph_trim_pool(struct tree *tree, struct unit *pool);
+/* Appends every worker, each after those that it depends on. */
+void graph_list_workers(struct tree *tree, unit_list *workers);
+void graph_free_removed(struct tree *tree);
+void graph_free(struct tree *tree);
+
+/* cause.c */
+NEVER_NULL struct cause *cause_new(struct tree *tree, enum cause_kind kind,
+                                   const struct unit *subject, struct cause *because,
+                                   const char *format, ...) PRINTF_LIKE(5, 6);
+/* Makes `*holder` refer to `cause`, which may be null, instead of what it held. */
+void cause_hold(struct cause **holder, struct cause *cause);
+void cause_release(struct cause *cause);
+void history_add(struct tree *tree, struct unit *unit, struct end end);
+void history_free(struct unit *unit);
+
+/* order.c: whose turn it is. */
+/* Something about the unit changed: look again at it, and at what waits for it. */
+void order_touch(struct tree *tree, struct unit *unit);
+void order_touch_all(struct tree *tree, struct unit *top);
+void order_wake_waiters(struct tree *tree, struct unit *unit);
+void order_advance(struct tree *tree, struct unit *unit);
+void order_become_ready(struct tree *tree, struct unit *unit);
+
+/* outage.c: going down. */
+/* Dooms it and its descendants, into the outage that is being gathered. Goals do not change. */
+void outage_doom(struct tree *tree, struct unit *top, struct cause *cause);
+void outage_lose_readiness(struct tree *tree, struct unit *unit, struct cause *cause);
+/* Ends the gathering: dooms whatever requires the fallen, unless `incoming` drops that need. */
+struct outage *outage_close(struct tree *tree, const struct spec *incoming);
+bool outage_still_requires(const struct spec *spec, const struct unit *unit,
+                           const struct unit *required);
+/* Its turn came and it is down. */
+void outage_arrive(struct tree *tree, struct unit *unit);
+void outage_leave(struct tree *tree, struct unit *unit);
+void outage_release(struct tree *tree, struct outage *outage);
+void outage_recount(struct tree *tree);
+
+/* launch.c: one process, from spawn until nothing of it is left. */
+struct launch *launch_start(struct tree *tree, struct unit *unit);
+void launch_handle(struct tree *tree, struct launch *launch, const struct event *event);
+void launch_timer_due(struct tree *tree, struct launch *launch);
+/* Harmless if it is stopping already. Its cause must be set. */
+void launch_stop(struct tree *tree, struct launch *launch);
+void launch_kill(struct tree *tree, struct launch *launch);
+void launch_set_section(struct launch *launch, const struct section *section);
+void launch_free(struct tree *tree, struct launch *launch);
+
+/* link.c */
+void link_add(struct launch *owner, struct unit *peer);
+void link_remove(struct launch *owner, const struct unit *peer);
+void bond_free(struct bond *bond);
+/* Dooms and appends all that the abnormal end of dead->items[0] takes along. */
+void link_spread(struct tree *tree, unit_list *dead, const char *reason);
+
+/* incident.c: what a death sets off. */
+struct death {
+    struct cause *cause;
+    bool abnormal;
+    const char *reason; /* for those who trap exits */
+};
+
+void incident_begin(struct tree *tree, struct unit *worker, const struct death *death);
+/* A group that gave up is down, and its parent reacts. */
+void incident_escalate(struct tree *tree, struct unit *group);
+
+/* critical.c */
+/* Stops the tree if a suspect has ended for good or, once `settled`, can never start. */
+void critical_judge(struct tree *tree, bool settled);
+int critical_exit_code(const struct unit *worker, const struct cause *cause);
+
+/* goal.c: what operators and the config ask for. `awaited` collects what should become ready. */
+void goal_renew(struct tree *tree, struct unit *top, struct cause *cause);
+void goal_start(struct tree *tree, const unit_list *named, unit_list *awaited);
+void goal_restart(struct tree *tree, const unit_list *named, unit_list *awaited);
+void goal_stop(struct tree *tree, const unit_list *named);
+/* Restarts one worker by itself, whatever its restart type. */
+void goal_recycle(struct tree *tree, struct unit *worker, struct cause *cause);
+/* Starts what these units require, short of what an operator stopped. */
+void goal_start_required(struct tree *tree, const unit_list *units, struct cause *cause);
+void goal_demand(struct tree *tree, struct unit *unit);
+void goal_idle(struct tree *tree, struct unit *unit);
+void goal_timer_due(struct tree *tree, struct unit *unit);
+/* Arms a periodic worker's next run. */
+void goal_schedule(struct tree *tree, struct unit *unit, uint64_t last_started_at);
+
+/* reload.c */
+void reload_begin(struct tree *tree, const struct spec *spec, unit_list *awaited);
+bool reload_is_due(const struct tree *tree);
+void reload_finish(struct tree *tree, struct spec *spec, unit_list *awaited);
+void reload_cancel(struct tree *tree);
+
+/* operation.c: commands, until their outcome is known. */
+void operation_begin(struct tree *tree, const struct command *command);
+/* Returns whether any of them changed the tree. */
+bool operations_advance(struct tree *tree);
+/* A launch ended when nobody had asked it to. */
+void operations_note_crash(struct tree *tree, const struct launch *launch, bool was_ready);
+void operations_free(struct tree *tree);
+
+/* explain.c */
+void explain_stuck(const struct unit *unit, struct buf *out);
+
+#endif

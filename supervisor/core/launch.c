@@ -1,0 +1,336 @@
+/* One run of one worker, from its spawn until nothing of it is left. */
+#include "base/duration.h"
+#include "base/signals.h"
+#include "core/internal.h"
+
+static const struct {
+    const char *word; /* after "failed=" */
+    const char *verb;
+} failures[] = {
+    [FAILURE_SPAWN] = {"spawn", "could not start"},
+    [FAILURE_READY_TIMEOUT] = {"ready_timeout", "did not get ready"},
+    [FAILURE_HEALTH] = {"health", "failed its health check"},
+    [FAILURE_WATCHDOG] = {"watchdog", "missed its watchdog"},
+    [FAILURE_LINK_PIPE] = {"link_pipe", "let its link pipe fill"},
+    [FAILURE_PROTOCOL] = {"protocol", "broke its protocol"},
+    [FAILURE_HUNG] = {"timeout", "hung"},
+};
+
+static void order(struct tree *tree, const struct launch *launch, enum effect_kind kind)
+{
+    emit(tree, (struct effect){.kind = kind,
+                               .node = &launch->unit->node,
+                               .launch = launch->number,
+                               .signal = launch->section->worker.stop_signal});
+}
+
+static void enter(struct tree *tree, struct launch *launch, enum stage stage, uint64_t timeout_ms)
+{
+    launch->stage = stage;
+    if (timeout_ms == UNLIMITED)
+        timer_cancel(&tree->timers, &launch->timer);
+    else
+        timer_arm(&tree->timers, &launch->timer, tree->now + timeout_ms);
+}
+
+void launch_set_section(struct launch *launch, const struct section *section)
+{
+    spec_retain(section->spec);
+    if (launch->section)
+        spec_release(launch->section->spec);
+    launch->section = section;
+}
+
+struct launch *launch_start(struct tree *tree, struct unit *unit)
+{
+    struct launch *launch = xcalloc(1, sizeof *launch);
+    launch->number = ++tree->last_launch;
+    launch->unit = unit;
+    launch->started_at = tree->now;
+    launch->timer.owner = TIMER_OF_LAUNCH;
+    launch_set_section(launch, unit->node.section);
+    launch->traps_exits = launch->section->worker.trap_exit;
+    list_init(&launch->bonds);
+    table_put(&tree->launches, &launch->number, sizeof launch->number, launch);
+    order(tree, launch, EFFECT_SPAWN);
+    return launch;
+}
+
+void launch_free(struct tree *tree, struct launch *launch)
+{
+    struct unit *unit = launch->unit;
+    if (launch == unit->launch) {
+        unit->launch = NULL;
+        unit->phase = PHASE_DOWN;
+    } else {
+        unit->spare = NULL;
+    }
+    LIST_EACH (entry, &launch->bonds)
+        bond_free(CONTAINER_OF(entry, struct bond, in_owner));
+    timer_cancel(&tree->timers, &launch->timer);
+    table_remove(&tree->launches, &launch->number, sizeof launch->number);
+    cause_release(launch->cause);
+    spec_release(launch->section->spec);
+    free(launch);
+}
+
+static void finish(struct tree *tree, struct launch *launch)
+{
+    order_touch(tree, launch->unit);
+    launch_free(tree, launch);
+}
+
+/* Its own failure or a link ended it, as opposed to a stop that Coppice or an operator chose. */
+static bool was_struck_down(const struct launch *launch)
+{
+    return launch->cause->kind == CAUSE_FAILURE || launch->cause->kind == CAUSE_LINK;
+}
+
+static void record_end(struct tree *tree, struct launch *launch, const struct exit_status *status,
+                       bool abnormal)
+{
+    launch->exited = true;
+    history_add(tree, launch->unit,
+                (struct end){.launch = launch->number,
+                             .pid = launch->pid,
+                             .started_at = launch->started_at,
+                             .has_status = status,
+                             .status = status ? *status : (struct exit_status){0},
+                             .abnormal = abnormal,
+                             .cause = launch->cause});
+}
+
+static void signal_to_stop(struct tree *tree, struct launch *launch)
+{
+    order(tree, launch, EFFECT_TERMINATE);
+    enter(tree, launch, STAGE_SIGNALLED, launch->section->worker.stop_timeout_ms);
+}
+
+void launch_stop(struct tree *tree, struct launch *launch)
+{
+    if (launch->stage != STAGE_STARTING && launch->stage != STAGE_READY)
+        return;
+    if (launch->stage == STAGE_READY && launch->section->protocol != PROTOCOL_NONE &&
+        launch->cause->kind != CAUSE_FAILURE) {
+        order(tree, launch, EFFECT_DRAIN);
+        enter(tree, launch, STAGE_DRAINING, launch->section->worker.stop_timeout_ms);
+    } else {
+        signal_to_stop(tree, launch);
+    }
+}
+
+void launch_kill(struct tree *tree, struct launch *launch)
+{
+    if (launch->stage == STAGE_KILLED)
+        return;
+    /* With no pid yet, the order goes out when that is known. */
+    if (launch->pid)
+        order(tree, launch, EFFECT_KILL);
+    enter(tree, launch, STAGE_KILLED, launch->pid ? ABANDON_AFTER_MS : UNLIMITED);
+}
+
+/* Nobody had asked it to end. Its cause is set. */
+static void die(struct tree *tree, struct launch *launch, bool abnormal, const char *reason)
+{
+    struct unit *unit = launch->unit;
+    launch->cause->launch = launch->number;
+    if (abnormal || !unit_is_one_shot(unit))
+        operations_note_crash(tree, launch, launch->stage == STAGE_READY);
+    /* A newcomer on probation is not the worker yet, so its death sets off nothing. */
+    if (launch == unit->launch)
+        incident_begin(tree, unit, &(struct death){launch->cause, abnormal, reason});
+    else
+        launch_stop(tree, launch);
+}
+
+static void fail(struct tree *tree, struct launch *launch, enum failure failure, const char *detail)
+{
+    bool is_news = !launch->cause;
+    bool has_detail = detail && *detail;
+    if (is_news)
+        launch->cause =
+            cause_new(tree, CAUSE_FAILURE, launch->unit, NULL, "%s %s%s%s", launch->unit->node.name,
+                      failures[failure].verb, has_detail ? ": " : "", has_detail ? detail : "");
+    if (failure == FAILURE_SPAWN)
+        record_end(tree, launch, NULL, is_news);
+    if (is_news)
+        die(tree, launch, true, step_text(tree, "failed=%s", failures[failure].word));
+    if (failure == FAILURE_SPAWN)
+        finish(tree, launch);
+    else if (launch->stage == STAGE_DRAINING)
+        signal_to_stop(tree, launch);
+}
+
+static void become_ready(struct tree *tree, struct launch *launch)
+{
+    enter(tree, launch, STAGE_READY, UNLIMITED);
+    launch->ready_at = tree->now;
+    if (launch->cause || launch != launch->unit->launch)
+        return;
+    order(tree, launch, EFFECT_SERVING);
+    order_become_ready(tree, launch->unit);
+}
+
+static bool is_ready_after_delay(const struct worker_rules *rules)
+{
+    return rules->ready == READY_DELAY && rules->ready_delay_ms <= rules->ready_timeout_ms;
+}
+
+static void on_spawned(struct tree *tree, struct launch *launch, int pid)
+{
+    const struct worker_rules *rules = &launch->section->worker;
+    launch->pid = pid;
+    launch->started_at = tree->now;
+    order_touch(tree, launch->unit);
+    if (launch->stage == STAGE_KILLED) {
+        launch->stage = STAGE_SIGNALLED;
+        launch_kill(tree, launch);
+        return;
+    }
+    enter(tree, launch, STAGE_STARTING,
+          is_ready_after_delay(rules) ? rules->ready_delay_ms : rules->ready_timeout_ms);
+    if (launch->cause && !launch->unit->doomed)
+        launch_stop(tree, launch);
+    else if (!launch->cause && rules->ready == READY_SPAWN)
+        become_ready(tree, launch);
+}
+
+static bool is_success(const struct launch *launch, struct exit_status status)
+{
+    return !status.signal && section_is_success(launch->section, status.code);
+}
+
+static void on_own_exit(struct tree *tree, struct launch *launch, struct exit_status status)
+{
+    bool too_early = launch->stage != STAGE_READY && !unit_is_one_shot(launch->unit);
+    bool abnormal = too_early || !is_success(launch, status);
+    const char *name = launch->unit->node.name;
+    const char *when = too_early ? " before it was ready" : "";
+    const char *reason;
+    if (status.signal) {
+        const char *signal = signal_name(status.signal);
+        launch->cause = cause_new(tree, CAUSE_EXIT, launch->unit, NULL, "%s was killed by SIG%s%s",
+                                  name, signal, when);
+        reason = step_text(tree, "signal=%s", signal);
+    } else {
+        launch->cause = cause_new(tree, CAUSE_EXIT, launch->unit, NULL, "%s exited with code %d%s",
+                                  name, status.code, when);
+        reason = step_text(tree, "code=%d", status.code);
+    }
+    record_end(tree, launch, &status, abnormal);
+    die(tree, launch, abnormal, reason);
+}
+
+static void on_exited(struct tree *tree, struct launch *launch, struct exit_status status)
+{
+    /* A one-shot that got its job done while it waited to be stopped must not do it again. */
+    if (launch->cause && launch->cause->kind == CAUSE_REQUIRES && launch->stage == STAGE_STARTING &&
+        unit_is_one_shot(launch->unit) && unit_is_coming(launch->unit) &&
+        is_success(launch, status))
+        cause_hold(&launch->cause, NULL);
+
+    if (launch->cause)
+        record_end(tree, launch, &status, was_struck_down(launch));
+    else
+        on_own_exit(tree, launch, status);
+
+    order(tree, launch, EFFECT_SWEEP);
+    if (launch->stage != STAGE_SIGNALLED && launch->stage != STAGE_KILLED)
+        enter(tree, launch, STAGE_SIGNALLED, launch->section->worker.stop_timeout_ms);
+    order_touch(tree, launch->unit);
+}
+
+static void on_overgrown(struct tree *tree, struct launch *launch, const char *detail)
+{
+    struct unit *unit = launch->unit;
+    struct cause *cause = cause_new(tree, CAUSE_MEMORY, unit, NULL, "%s went over max_memory: %s",
+                                    unit->node.name, detail ? detail : "");
+    goal_recycle(tree, unit, cause);
+    unit->occasion = OCCASION_LONE_RESTART;
+    cause_release(cause);
+}
+
+void launch_handle(struct tree *tree, struct launch *launch, const struct event *event)
+{
+    bool is_alive = launch->pid && !launch->exited;
+    enum readiness ready = launch->section->worker.ready;
+    switch (event->kind) {
+    case EVENT_SPAWNED:
+        if (!launch->pid)
+            on_spawned(tree, launch, event->pid);
+        break;
+    case EVENT_READY:
+        if (launch->stage == STAGE_STARTING && ready != READY_EXIT && ready != READY_DELAY)
+            become_ready(tree, launch);
+        break;
+    case EVENT_FAILED:
+        if (event->failure == FAILURE_SPAWN ? !launch->pid : is_alive)
+            fail(tree, launch, event->failure, event->text);
+        break;
+    case EVENT_OVERGROWN:
+        if (is_alive && !launch->cause && launch == launch->unit->launch)
+            on_overgrown(tree, launch, event->text);
+        break;
+    case EVENT_DRAINED:
+        if (launch->stage == STAGE_DRAINING)
+            signal_to_stop(tree, launch);
+        break;
+    case EVENT_EXITED:
+        if (is_alive)
+            on_exited(tree, launch, event->status);
+        break;
+    case EVENT_GONE:
+        if (launch->exited)
+            finish(tree, launch);
+        break;
+    case EVENT_LINK:
+    case EVENT_UNLINK: {
+        struct unit *peer = unit_find(tree, event->name);
+        link_remove(launch, peer);
+        if (peer && event->kind == EVENT_LINK)
+            link_add(launch, peer);
+        break;
+    }
+    case EVENT_TRAP_EXITS:
+        launch->traps_exits = true;
+        break;
+    case EVENT_BOOT:
+    case EVENT_TICK:
+    case EVENT_SHUTDOWN:
+    case EVENT_ABORT:
+    case EVENT_COMMAND:
+    case EVENT_DEMAND:
+    case EVENT_IDLE:
+        break;
+    }
+}
+
+void launch_timer_due(struct tree *tree, struct launch *launch)
+{
+    const struct worker_rules *rules = &launch->section->worker;
+    switch (launch->stage) {
+    case STAGE_SPAWNING:
+    case STAGE_READY:
+        break;
+    case STAGE_STARTING:
+        if (is_ready_after_delay(rules))
+            become_ready(tree, launch);
+        else
+            fail(tree, launch, FAILURE_READY_TIMEOUT,
+                 step_text(tree, "its ready_timeout of %s passed",
+                           duration_exact(launch->timer.at - launch->started_at).text));
+        break;
+    case STAGE_DRAINING:
+        signal_to_stop(tree, launch);
+        break;
+    case STAGE_SIGNALLED:
+        launch_kill(tree, launch);
+        break;
+    case STAGE_KILLED:
+        order(tree, launch, EFFECT_ABANDON);
+        if (!launch->exited)
+            record_end(tree, launch, NULL, was_struck_down(launch));
+        finish(tree, launch);
+        break;
+    }
+}

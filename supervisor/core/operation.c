@@ -1,0 +1,346 @@
+/* Commands, from their arrival until their outcome is known. */
+#include "core/roll.h"
+
+enum operation_stage {
+    OPERATION_QUEUED,   /* a reload, behind another */
+    OPERATION_CLEARING, /* a reload that is stopping what must go */
+    OPERATION_AWAITING,
+};
+
+struct operation {
+    struct list entry;
+    uint64_t id;
+    enum command_verb verb;
+    enum operation_stage stage;
+    uint64_t began_step;
+    struct spec *spec; /* until a reload has put it in place */
+    name_list to_stop, to_start;
+    size_t stopped, started; /* how many of them have */
+    struct table starting;   /* `to_start` as a set */
+    struct roll roll;
+};
+
+static void free_names(name_list *names)
+{
+    VEC_EACH (name, names)
+        free(*name);
+    VEC_FREE(names);
+}
+
+static void destroy(struct tree *tree, struct operation *operation)
+{
+    list_remove(&operation->entry);
+    tree->operation_count--;
+    timer_cancel(&tree->timers, &operation->roll.probation);
+    if (operation->spec)
+        spec_release(operation->spec);
+    table_free(&operation->starting);
+    free_names(&operation->to_stop);
+    free_names(&operation->to_start);
+    free_names(&operation->roll.workers);
+    free(operation);
+}
+
+void operations_free(struct tree *tree)
+{
+    LIST_EACH (entry, &tree->operations)
+        destroy(tree, CONTAINER_OF(entry, struct operation, entry));
+}
+
+static void answer(struct tree *tree, uint64_t id, const char *error, struct unit *culprit,
+                   uint64_t launch)
+{
+    if (id)
+        emit(tree, (struct effect){.kind = EFFECT_OUTCOME,
+                                   .command = id,
+                                   .ok = !error,
+                                   .text = error ? error : "",
+                                   .node = (struct node *)culprit,
+                                   .launch = launch});
+}
+
+static void fail(struct tree *tree, struct operation *operation, const char *error,
+                 struct unit *culprit, uint64_t launch)
+{
+    const struct roll *roll = &operation->roll;
+    if (roll->done < roll->workers.count && !tree_is_stopping(tree))
+        error = step_text(tree, "%s; the rolling restart stopped with %zu of %zu replaced", error,
+                          roll->done, roll->workers.count);
+    answer(tree, operation->id, error, culprit, launch);
+    destroy(tree, operation);
+}
+
+static void fail_as_stuck(struct tree *tree, struct operation *operation, struct unit *unit)
+{
+    struct buf text = {0};
+    explain_stuck(unit, &text);
+    fail(tree, operation, step_text(tree, "%s", buf_text(&text)), unit, 0);
+    buf_free(&text);
+}
+
+/* Empties `units`. */
+static void await_start(struct operation *operation, unit_list *units)
+{
+    VEC_EACH (unit, units) {
+        if (table_get_name(&operation->starting, (*unit)->node.name))
+            continue;
+        char *name = xstrdup((*unit)->node.name);
+        VEC_PUSH(&operation->to_start, name);
+        table_put_name(&operation->starting, name, name);
+    }
+    VEC_FREE(units);
+}
+
+static void await_stop(struct operation *operation, const struct unit *unit)
+{
+    VEC_PUSH(&operation->to_stop, xstrdup(unit->node.name));
+}
+
+/* Rolls the running workers within `named`, or if that is null, every outdated one. */
+static void plan_roll(struct tree *tree, struct roll *roll, const unit_list *named)
+{
+    unit_list workers = {0};
+    graph_list_workers(tree, &workers);
+    uint64_t mark = ++tree->last_mark;
+    if (named)
+        VEC_EACH (top, named)
+            UNIT_EACH (unit, *top)
+                unit->mark = mark;
+    roll->is_for_reload = !named;
+    VEC_EACH (it, &workers) {
+        const struct unit *worker = *it;
+        bool is_outdated = worker->launch && worker->launch->section != worker->node.section;
+        if (unit_is_coming(worker) && (named ? worker->mark == mark : is_outdated))
+            VEC_PUSH(&roll->workers, xstrdup(worker->node.name));
+    }
+    VEC_FREE(&workers);
+}
+
+static void apply(struct tree *tree, struct operation *operation, const struct command *command,
+                  const unit_list *named)
+{
+    unit_list awaited = {0};
+    switch (command->verb) {
+    case COMMAND_START:
+        goal_start(tree, named, &awaited);
+        break;
+    case COMMAND_RESTART:
+        goal_restart(tree, named, &awaited);
+        break;
+    case COMMAND_STOP:
+        goal_stop(tree, named);
+        VEC_EACH (unit, named)
+            await_stop(operation, *unit);
+        break;
+    case COMMAND_ROLL:
+        plan_roll(tree, &operation->roll, named);
+        break;
+    case COMMAND_SCALE:
+        VEC_EACH (pool, named) {
+            graph_resize_pool(tree, *pool, command->size, &awaited);
+            for (size_t i = command->size; i < (*pool)->node.members.count; i++)
+                await_stop(operation, unit_member(*pool, i));
+        }
+        break;
+    case COMMAND_RELOAD:
+        operation->spec = spec_retain(command->spec);
+        operation->stage = OPERATION_QUEUED;
+        break;
+    }
+    await_start(operation, &awaited);
+}
+
+static size_t count_pending_reloads(const struct tree *tree)
+{
+    size_t count = 0;
+    LIST_EACH (entry, &tree->operations)
+        count += CONTAINER_OF(entry, struct operation, entry)->spec != NULL;
+    return count;
+}
+
+/* Finds what the command names. Returns why it cannot be carried out, or null. */
+static const char *admit(struct tree *tree, const struct command *command, unit_list *named)
+{
+    if (tree->life != LIFE_RUNNING)
+        return "Coppice is shutting down";
+    if (tree->operation_count >= MAX_PENDING_COMMANDS)
+        return step_text(tree, "%d commands are in progress already; try again later",
+                         MAX_PENDING_COMMANDS);
+    if (command->verb == COMMAND_RELOAD)
+        return count_pending_reloads(tree) < MAX_PENDING_RELOADS
+                   ? NULL
+                   : "too many reloads are waiting already; try again later";
+
+    for (size_t i = 0; i < command->name_count; i++) {
+        const char *name = command->names[i];
+        struct unit *unit = unit_find(tree, name);
+        if (!unit)
+            return step_text(tree, "nothing is named %s", name);
+        if (command->verb == COMMAND_SCALE && unit->node.kind != NODE_POOL)
+            return step_text(tree, "%s is not a pool", unit_label(unit));
+        if (unit->leaving && command->verb != COMMAND_STOP)
+            return step_text(tree, "%s is being removed", name);
+        VEC_PUSH(named, unit);
+    }
+    if (command->verb == COMMAND_ROLL && named->count == 1 &&
+        !node_is_wanted(&named->items[0]->node))
+        return step_text(tree, "%s is not running; use `start`", unit_label(named->items[0]));
+    return named->count ? NULL : "nothing was named";
+}
+
+void operation_begin(struct tree *tree, const struct command *command)
+{
+    unit_list named = {0};
+    const char *refusal = admit(tree, command, &named);
+    if (refusal) {
+        answer(tree, command->id, refusal, NULL, 0);
+    } else {
+        struct operation *operation = xcalloc(1, sizeof *operation);
+        operation->id = command->id;
+        operation->verb = command->verb;
+        operation->stage = OPERATION_AWAITING;
+        operation->began_step = tree->step;
+        list_append(&tree->operations, &operation->entry);
+        tree->operation_count++;
+        apply(tree, operation, command, &named);
+        if (!operation->id && !operation->spec && !operation->roll.workers.count)
+            destroy(tree, operation);
+    }
+    VEC_FREE(&named);
+}
+
+static bool have_all_stopped(const struct tree *tree, struct operation *operation)
+{
+    for (; operation->stopped < operation->to_stop.count; operation->stopped++) {
+        const struct unit *unit = unit_find(tree, operation->to_stop.items[operation->stopped]);
+        if (unit && unit->doomed)
+            return false;
+    }
+    return true;
+}
+
+static bool is_settled(const struct operation *operation, const struct unit *unit)
+{
+    if (!unit || unit->leaving || unit->ready_step > operation->began_step ||
+        unit_is_available(unit))
+        return true;
+    /* Only a start must get past what an operator holds back. */
+    if (operation->verb == COMMAND_START || operation->verb == COMMAND_RESTART)
+        return false;
+    return !unit_is_coming(unit) || unit->hope == HOPE_HELD;
+}
+
+/* The first unit that has yet to get ready, or null. */
+static struct unit *first_unready(const struct tree *tree, struct operation *operation)
+{
+    for (; operation->started < operation->to_start.count; operation->started++) {
+        struct unit *unit = unit_find(tree, operation->to_start.items[operation->started]);
+        if (!is_settled(operation, unit))
+            return unit;
+    }
+    return NULL;
+}
+
+static bool advance_reload(struct tree *tree, struct operation *operation)
+{
+    unit_list awaited = {0};
+    if (operation->stage == OPERATION_QUEUED) {
+        operation->stage = OPERATION_CLEARING;
+        reload_begin(tree, operation->spec, &awaited);
+    } else if (reload_is_due(tree)) {
+        operation->stage = OPERATION_AWAITING;
+        operation->began_step = tree->step;
+        reload_finish(tree, operation->spec, &awaited);
+        spec_release(operation->spec);
+        operation->spec = NULL;
+        plan_roll(tree, &operation->roll, NULL);
+    } else {
+        return false;
+    }
+    await_start(operation, &awaited);
+    return true;
+}
+
+/* Returns whether it changed the tree. */
+static bool advance(struct tree *tree, struct operation *operation)
+{
+    if (!have_all_stopped(tree, operation))
+        return false;
+    struct unit *unit = first_unready(tree, operation);
+    if (unit) {
+        if (!unit_is_coming(unit) || unit->hope != HOPE_COMING)
+            fail_as_stuck(tree, operation, unit);
+        return false;
+    }
+    switch (roll_advance(tree, &operation->roll)) {
+    case ROLL_WAITING:
+        break;
+    case ROLL_ACTED:
+        return true;
+    case ROLL_STUCK:
+        fail_as_stuck(tree, operation, roll_current(tree, &operation->roll));
+        break;
+    case ROLL_OVERTAKEN:
+        fail(tree, operation, "a later reload took over", NULL, 0);
+        break;
+    case ROLL_DONE:
+        answer(tree, operation->id, NULL, NULL, 0);
+        destroy(tree, operation);
+        break;
+    }
+    return false;
+}
+
+bool operations_advance(struct tree *tree)
+{
+    bool is_reloading = false;
+    LIST_EACH (entry, &tree->operations) {
+        struct operation *operation = CONTAINER_OF(entry, struct operation, entry);
+        if (tree_is_stopping(tree) && operation->verb != COMMAND_STOP) {
+            reload_cancel(tree);
+            fail(tree, operation,
+                 step_text(tree, "Coppice is shutting down: %s", tree->exit_cause->text), NULL, 0);
+        } else if (operation->stage == OPERATION_AWAITING) {
+            if (advance(tree, operation))
+                return true;
+        } else if (!is_reloading) {
+            is_reloading = true;
+            if (advance_reload(tree, operation))
+                return true;
+        }
+    }
+    return !list_is_empty(&tree->queue);
+}
+
+/* It is among the units that the operation starts, or those wait for it. */
+static bool depends_on(const struct tree *tree, const struct operation *operation,
+                       const struct unit *unit)
+{
+    if (table_get_name(&operation->starting, unit->node.name))
+        return true;
+    const struct unit *waiter =
+        operation->roll.has_begun ? roll_current(tree, &operation->roll) : NULL;
+    if (operation->started < operation->to_start.count)
+        waiter = unit_find(tree, operation->to_start.items[operation->started]);
+    /* Mid-step a blocker may be out of date, so the walk is bounded. */
+    for (size_t steps = tree->units.count; waiter && steps; steps--)
+        if ((waiter = waiter->blocker) == unit)
+            return true;
+    return false;
+}
+
+void operations_note_crash(struct tree *tree, const struct launch *launch, bool was_ready)
+{
+    struct unit *unit = launch->unit;
+    LIST_EACH (entry, &tree->operations) {
+        struct operation *operation = CONTAINER_OF(entry, struct operation, entry);
+        if (operation->stage != OPERATION_AWAITING)
+            continue;
+        bool is_failed_start =
+            !was_ready && launch == unit->launch &&
+            operation->started < operation->to_start.count + operation->roll.has_begun &&
+            depends_on(tree, operation, unit);
+        if (is_failed_start || roll_is_trying(tree, &operation->roll, launch))
+            fail(tree, operation, step_text(tree, "%s", launch->cause->text), unit, launch->number);
+    }
+}

@@ -1,0 +1,229 @@
+/*
+ * Whose turn it is to start or stop. A unit that cannot act waits on one thing that is in its way,
+ * and is looked at again only when that changes, so no event costs a walk of the tree.
+ */
+#include "core/internal.h"
+
+static void enqueue(struct tree *tree, struct unit *unit)
+{
+    list_remove(&unit->queued);
+    list_append(&tree->queue, &unit->queued);
+}
+
+void order_wake_waiters(struct tree *tree, struct unit *unit)
+{
+    LIST_EACH (entry, &unit->waiters)
+        enqueue(tree, CONTAINER_OF(entry, struct unit, queued));
+}
+
+void order_touch(struct tree *tree, struct unit *unit)
+{
+    struct unit *parent = unit_parent(unit);
+    if (parent && parent->first_holding > unit->position)
+        parent->first_holding = (uint32_t)unit->position;
+    if (!unit->changed) {
+        unit->changed = true;
+        VEC_PUSH(&tree->changed, unit);
+    }
+    order_wake_waiters(tree, unit);
+    enqueue(tree, unit);
+}
+
+void order_touch_all(struct tree *tree, struct unit *top)
+{
+    UNIT_EACH (unit, top)
+        order_touch(tree, unit);
+}
+
+void order_become_ready(struct tree *tree, struct unit *unit)
+{
+    if (unit_is_one_shot(unit)) {
+        unit->succeeded = true;
+        unit->streak = 0;
+    } else {
+        unit->phase = PHASE_UP;
+    }
+    unit->ready_at = tree->now;
+    unit->ready_step = tree->step;
+    order_touch(tree, unit);
+}
+
+static bool is_unavailable(const struct unit *unit)
+{
+    return !unit_is_available(unit);
+}
+
+static bool is_pending(const struct unit *unit)
+{
+    return !unit_is_ready(unit) && unit_is_coming(unit);
+}
+
+/* For `after` and sequential order. */
+static bool holds_order(const struct unit *unit)
+{
+    return unit_is_one_shot(unit) ? is_unavailable(unit) : is_pending(unit);
+}
+
+/* Resumes where the last search stopped, which keeps a long wait for many things linear. */
+static struct unit *search(struct unit *const *units, size_t count, uint32_t *cursor,
+                           bool (*matches)(const struct unit *))
+{
+    for (size_t tried = 0; tried < count; tried++, ++*cursor) {
+        if (*cursor >= count)
+            *cursor = 0;
+        if (matches(units[*cursor]))
+            return units[*cursor];
+    }
+    return NULL;
+}
+
+static struct unit *earlier_sibling_in_the_way(const struct unit *unit, struct unit *parent)
+{
+    while (parent->first_holding < unit->position &&
+           !holds_order(unit_member(parent, parent->first_holding)))
+        parent->first_holding++;
+    for (size_t i = unit->position; i > parent->first_holding; i--)
+        if (holds_order(unit_member(parent, i - 1)))
+            return unit_member(parent, i - 1);
+    return NULL;
+}
+
+static struct unit *start_blocker(struct unit *unit)
+{
+    struct unit *parent = unit_parent(unit);
+    if (!parent)
+        return NULL;
+    if (parent->phase == PHASE_DOWN || parent->doomed)
+        return parent;
+    struct unit *blocker =
+        search(unit->required.items, unit->required.count, &unit->required_cursor, is_unavailable);
+    if (blocker || unit->occasion == OCCASION_LONE_START || unit->occasion == OCCASION_LONE_RESTART)
+        return blocker;
+    blocker = search(unit->after.items, unit->after.count, &unit->after_cursor, holds_order);
+    if (blocker || !unit_is_sequential(parent))
+        return blocker;
+    return earlier_sibling_in_the_way(unit, parent);
+}
+
+static struct unit *pending_member(struct unit *group)
+{
+    size_t count = group->node.members.count;
+    for (size_t tried = 0; tried < count; tried++, group->member_cursor++) {
+        if (group->member_cursor >= count)
+            group->member_cursor = 0;
+        if (is_pending(unit_member(group, group->member_cursor)))
+            return unit_member(group, group->member_cursor);
+    }
+    return NULL;
+}
+
+static void start(struct tree *tree, struct unit *unit)
+{
+    if (unit->occasion == OCCASION_RESTART || unit->occasion == OCCASION_LONE_RESTART)
+        unit->node.restarts++;
+    unit->occasion = OCCASION_START;
+    unit->phase = PHASE_STARTING;
+    if (unit_is_worker(unit))
+        unit->launch = launch_start(tree, unit);
+    order_touch(tree, unit);
+}
+
+static struct unit *try_to_start(struct tree *tree, struct unit *unit)
+{
+    if (unit->outage || unit_is_paused(unit) || !unit_is_coming(unit))
+        return NULL;
+    struct unit *blocker = start_blocker(unit);
+    if (!blocker)
+        start(tree, unit);
+    return blocker;
+}
+
+static struct unit *later_sibling_in_the_way(const struct unit *unit, struct unit *parent)
+{
+    if (parent->doomed_end > parent->node.members.count)
+        parent->doomed_end = (uint32_t)parent->node.members.count;
+    while (parent->doomed_end && !unit_member(parent, parent->doomed_end - 1)->doomed_within)
+        parent->doomed_end--;
+    for (size_t i = unit->position + 1; i < parent->doomed_end; i++)
+        if (unit_member(parent, i)->doomed_within)
+            return unit_member(parent, i);
+    return NULL;
+}
+
+/*
+ * The unit whose counters must fall first. Doomed units that are down already take a turn too,
+ * which carries the order across a finished one-shot or a crashed worker.
+ */
+static struct unit *stop_blocker(struct unit *unit)
+{
+    if (unit->doomed_within > 1)
+        return unit;
+    if (unit->outage->size == 1 && unit->phase == PHASE_DOWN && !unit->spare)
+        return NULL;
+    for (struct unit *parent; (parent = unit_parent(unit)); unit = parent) {
+        if (unit->doomed_dependents)
+            return unit;
+        struct unit *sibling =
+            unit_is_sequential(parent) ? later_sibling_in_the_way(unit, parent) : NULL;
+        if (sibling)
+            return sibling;
+    }
+    return NULL;
+}
+
+static void try_to_stop(struct tree *tree, struct unit *unit)
+{
+    struct unit *blocker = stop_blocker(unit);
+    if (blocker) {
+        list_append(&blocker->waiters, &unit->queued);
+        return;
+    }
+    if (unit->launch)
+        launch_stop(tree, unit->launch);
+    if (unit->spare)
+        launch_stop(tree, unit->spare);
+    if (!unit->launch && !unit->spare)
+        outage_arrive(tree, unit);
+}
+
+static enum hope hope_behind(const struct unit *blocker)
+{
+    if (!blocker || blocker->leaving)
+        return HOPE_COMING;
+    const struct unit *ruler = unit_ruler(blocker);
+    if (ruler->goal == GOAL_RUN)
+        return blocker->hope;
+    return goal_is_end(ruler->goal) && !unit_is_periodic(ruler) ? HOPE_LOST : HOPE_HELD;
+}
+
+static void wait_for(struct tree *tree, struct unit *unit, struct unit *blocker)
+{
+    unit->blocker = blocker;
+    if (blocker)
+        list_append(&blocker->waiters, &unit->queued);
+    enum hope hope = hope_behind(blocker);
+    if (hope == unit->hope)
+        return;
+    unit->hope = hope;
+    order_wake_waiters(tree, unit);
+    if (hope == HOPE_LOST && unit_is_critical(unit))
+        VEC_PUSH(&tree->suspects, unit);
+}
+
+void order_advance(struct tree *tree, struct unit *unit)
+{
+    if (unit->doomed) {
+        wait_for(tree, unit, NULL);
+        try_to_stop(tree, unit);
+    } else if (unit->leaving) {
+        wait_for(tree, unit, NULL);
+        if (unit->node.instance && !unit_parent(unit)->leaving)
+            graph_trim_pool(tree, unit_parent(unit));
+    } else if (unit->phase == PHASE_DOWN) {
+        wait_for(tree, unit, try_to_start(tree, unit));
+    } else if (unit->phase == PHASE_STARTING && !unit_is_worker(unit)) {
+        wait_for(tree, unit, pending_member(unit));
+        if (!unit->blocker)
+            order_become_ready(tree, unit);
+    }
+}

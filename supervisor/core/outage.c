@@ -1,0 +1,198 @@
+/* Marking what must go down, and holding it there until everything that went with it is down. */
+#include "core/internal.h"
+
+static void move_into(struct outage *outage, struct unit *unit)
+{
+    list_remove(&unit->in_outage);
+    list_append(&outage->units, &unit->in_outage);
+    unit->outage = outage;
+    outage->size++;
+    outage->doomed += unit->doomed;
+}
+
+/* Outages that share a unit become one. */
+static void gather(struct tree *tree, struct unit *unit)
+{
+    struct outage *kept = tree->gathering, *other = unit->outage;
+    if (!kept && other) {
+        tree->gathering = other;
+    } else if (!other) {
+        if (!kept) {
+            kept = tree->gathering = xcalloc(1, sizeof *kept);
+            list_init(&kept->units);
+        }
+        move_into(kept, unit);
+    } else if (other != kept) {
+        if (other->size > kept->size) {
+            other = kept;
+            kept = tree->gathering = unit->outage;
+        }
+        LIST_EACH (entry, &other->units)
+            move_into(kept, CONTAINER_OF(entry, struct unit, in_outage));
+        if (tree->reload_outage == other)
+            tree->reload_outage = kept;
+        free(other);
+    }
+}
+
+static void count_on_dependencies(struct tree *tree, const unit_list *dependencies, bool doomed)
+{
+    VEC_EACH (it, dependencies) {
+        if (doomed)
+            (*it)->doomed_dependents++;
+        else if (!--(*it)->doomed_dependents)
+            order_wake_waiters(tree, *it);
+    }
+}
+
+static void count_doomed(struct tree *tree, struct unit *unit)
+{
+    for (; unit; unit = unit_parent(unit)) {
+        if (unit->doomed_within++)
+            continue;
+        count_on_dependencies(tree, &unit->after, true);
+        count_on_dependencies(tree, &unit->required, true);
+        struct unit *parent = unit_parent(unit);
+        if (parent && parent->doomed_end <= unit->position)
+            parent->doomed_end = (uint32_t)unit->position + 1;
+    }
+}
+
+static void count_arrived(struct tree *tree, struct unit *unit)
+{
+    for (; unit; unit = unit_parent(unit)) {
+        unit->doomed_within--;
+        if (unit->doomed_within == unit->doomed)
+            order_wake_waiters(tree, unit);
+        if (!unit->doomed_within) {
+            count_on_dependencies(tree, &unit->after, false);
+            count_on_dependencies(tree, &unit->required, false);
+        }
+    }
+}
+
+void outage_recount(struct tree *tree)
+{
+    UNIT_EACH (unit, tree->root)
+        unit->doomed_within = unit->doomed_dependents = unit->doomed_end = 0;
+    UNIT_EACH (unit, tree->root)
+        if (unit->doomed)
+            count_doomed(tree, unit);
+}
+
+void outage_lose_readiness(struct tree *tree, struct unit *unit, struct cause *cause)
+{
+    if (unit->phase == PHASE_UP && !unit->doomed) {
+        if (tree->now - unit->ready_at >= STEADY_AFTER_MS)
+            unit->streak = 0;
+        unit->phase = PHASE_STARTING;
+    }
+    if (!unit->doomed)
+        cause_hold(&unit->cause, cause);
+    VEC_PUSH(&tree->fallen, unit);
+    order_touch(tree, unit);
+}
+
+static void doom(struct tree *tree, struct unit *unit, struct cause *cause)
+{
+    if (unit_is_critical(unit) && (unit->launch || unit->goal == GOAL_RUN))
+        VEC_PUSH(&tree->suspects, unit);
+    outage_lose_readiness(tree, unit, cause);
+    gather(tree, unit);
+    if (unit->occasion == OCCASION_LONE_START)
+        unit->occasion = OCCASION_START;
+    if (unit->occasion == OCCASION_LONE_RESTART)
+        unit->occasion = OCCASION_RESTART;
+    if (unit->doomed)
+        return;
+
+    unit->doomed = true;
+    unit->outage->doomed++;
+    count_doomed(tree, unit);
+    if (unit->launch && !unit->launch->cause)
+        cause_hold(&unit->launch->cause, cause);
+    if (unit->spare && !unit->spare->cause)
+        cause_hold(&unit->spare->cause, cause);
+}
+
+void outage_doom(struct tree *tree, struct unit *top, struct cause *cause)
+{
+    UNIT_EACH (unit, top)
+        doom(tree, unit, cause);
+}
+
+bool outage_still_requires(const struct spec *spec, const struct unit *unit,
+                           const struct unit *required)
+{
+    const struct section *section = spec_find(spec, unit->node.name);
+    if (section)
+        VEC_EACH (it, &section->required)
+            if (!strcmp((*it)->name, required->node.name))
+                return true;
+    return false;
+}
+
+static void stop_requirers(struct tree *tree, struct unit *fallen, const struct spec *incoming)
+{
+    VEC_EACH (it, &fallen->requirers) {
+        struct unit *unit = *it;
+        if (unit->doomed) {
+            gather(tree, unit);
+        } else if (unit->phase != PHASE_DOWN &&
+                   (!incoming || outage_still_requires(incoming, unit, fallen))) {
+            struct cause *cause = cause_new(tree, CAUSE_REQUIRES, unit, fallen->cause,
+                                            "%s requires %s", unit->node.name, fallen->node.name);
+            outage_doom(tree, unit, cause);
+            cause_release(cause);
+        }
+    }
+}
+
+struct outage *outage_close(struct tree *tree, const struct spec *incoming)
+{
+    for (size_t i = 0; i < tree->fallen.count; i++)
+        if (!unit_is_available(tree->fallen.items[i]))
+            stop_requirers(tree, tree->fallen.items[i], incoming);
+    tree->fallen.count = 0;
+
+    struct outage *outage = tree->gathering;
+    tree->gathering = NULL;
+    return outage;
+}
+
+void outage_release(struct tree *tree, struct outage *outage)
+{
+    LIST_EACH (entry, &outage->units) {
+        struct unit *unit = CONTAINER_OF(entry, struct unit, in_outage);
+        list_remove(entry);
+        unit->outage = NULL;
+        order_touch(tree, unit);
+    }
+    free(outage);
+}
+
+void outage_arrive(struct tree *tree, struct unit *unit)
+{
+    unit->doomed = false;
+    unit->phase = PHASE_DOWN;
+    unit->outage->doomed--;
+    count_arrived(tree, unit);
+    order_touch(tree, unit);
+
+    /* First, so that whatever the parent now stops holds the same outage back. */
+    if (unit->giving_up)
+        incident_escalate(tree, unit);
+    if (!unit->outage->doomed && unit->outage != tree->reload_outage)
+        outage_release(tree, unit->outage);
+}
+
+void outage_leave(struct tree *tree, struct unit *unit)
+{
+    struct outage *outage = unit->outage;
+    if (!outage)
+        return;
+    list_remove(&unit->in_outage);
+    unit->outage = NULL;
+    if (!--outage->size && outage != tree->reload_outage)
+        free(outage);
+}

@@ -1,0 +1,112 @@
+#include "core/roll.h"
+
+struct unit *roll_current(const struct tree *tree, const struct roll *roll)
+{
+    return roll->done < roll->workers.count ? unit_find(tree, roll->workers.items[roll->done])
+                                            : NULL;
+}
+
+bool roll_is_trying(const struct tree *tree, const struct roll *roll, const struct launch *launch)
+{
+    return roll->has_begun && launch->number > roll->old_launches &&
+           launch->unit == roll_current(tree, roll);
+}
+
+static struct cause *replacement_cause(struct tree *tree, const struct roll *roll,
+                                       const struct unit *worker)
+{
+    if (roll->is_for_reload)
+        return cause_new(tree, CAUSE_RELOAD, worker, NULL, "a reload replaced %s",
+                         worker->node.name);
+    return cause_new(tree, CAUSE_OPERATOR, worker, NULL, "a rolling restart replaced %s",
+                     worker->node.name);
+}
+
+static bool has_what_it_requires(const struct unit *unit)
+{
+    for (; unit; unit = unit_parent(unit))
+        VEC_EACH (required, &unit->required)
+            if (!unit_is_available(*required))
+                return false;
+    return true;
+}
+
+static void begin(struct tree *tree, struct roll *roll, struct unit *worker)
+{
+    roll->has_begun = true;
+    roll->old_launches = tree->last_launch;
+    if (unit_can_overlap(worker) && unit_is_ready(worker) && has_what_it_requires(worker)) {
+        worker->spare = launch_start(tree, worker);
+        return;
+    }
+    struct cause *cause = replacement_cause(tree, roll, worker);
+    goal_recycle(tree, worker, cause);
+    cause_release(cause);
+}
+
+static bool has_stayed_up(struct tree *tree, struct roll *roll, const struct launch *launch)
+{
+    if (launch->stage != STAGE_READY || launch->cause)
+        return false;
+    uint64_t proven_at = launch->ready_at + ROLL_PROBATION_MS;
+    if (tree->now >= proven_at)
+        return true;
+    roll->probation.owner = TIMER_OF_OPERATION;
+    timer_arm(&tree->timers, &roll->probation, proven_at);
+    return false;
+}
+
+static void promote(struct tree *tree, const struct roll *roll, struct unit *worker)
+{
+    struct launch *old = worker->launch;
+    worker->launch = worker->spare;
+    worker->spare = old;
+    worker->node.state_since = worker->ready_at = worker->launch->ready_at;
+    worker->streak = 0;
+    emit(tree, (struct effect){.kind = EFFECT_SERVING,
+                               .node = &worker->node,
+                               .launch = worker->launch->number});
+    old->cause = replacement_cause(tree, roll, worker);
+    launch_stop(tree, old);
+}
+
+static bool needs_rolling(const struct roll *roll, const struct unit *worker)
+{
+    if (!worker || !unit_is_worker(worker) || !unit_is_coming(worker) || unit_is_one_shot(worker))
+        return false;
+    return roll->has_begun || !roll->is_for_reload ||
+           (worker->launch && worker->launch->section != worker->node.section);
+}
+
+static enum roll_status advance_worker(struct tree *tree, struct roll *roll, struct unit *worker)
+{
+    if (!needs_rolling(roll, worker))
+        return ROLL_DONE;
+    if (worker->spare) {
+        if (!roll_is_trying(tree, roll, worker->spare) || !has_stayed_up(tree, roll, worker->spare))
+            return ROLL_WAITING;
+        promote(tree, roll, worker);
+        return ROLL_ACTED;
+    }
+    if (!roll->has_begun) {
+        begin(tree, roll, worker);
+        return ROLL_ACTED;
+    }
+    if (worker->hope != HOPE_COMING)
+        return ROLL_STUCK;
+    if (!worker->launch || worker->doomed)
+        return ROLL_WAITING;
+    if (worker->launch->number <= roll->old_launches)
+        return ROLL_OVERTAKEN;
+    return has_stayed_up(tree, roll, worker->launch) ? ROLL_DONE : ROLL_WAITING;
+}
+
+enum roll_status roll_advance(struct tree *tree, struct roll *roll)
+{
+    for (; roll->done < roll->workers.count; roll->done++, roll->has_begun = false) {
+        enum roll_status status = advance_worker(tree, roll, roll_current(tree, roll));
+        if (status != ROLL_DONE)
+            return status;
+    }
+    return ROLL_DONE;
+}

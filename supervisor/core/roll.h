@@ -1,0 +1,27 @@
+/* A rolling restart: one worker at a time, and never the next before the last has proved itself. */
+#ifndef CORE_ROLL_H
+#define CORE_ROLL_H
+
+#include "core/internal.h"
+
+/* Names, because units come and go while a command waits. */
+typedef VEC(char *) name_list;
+
+struct roll {
+    name_list workers;
+    size_t done;
+    bool is_for_reload;    /* then only outdated processes are replaced */
+    bool has_begun;        /* on the worker whose turn it is */
+    uint64_t old_launches; /* its launches up to this number are the old ones */
+    struct timer probation;
+};
+
+enum roll_status { ROLL_WAITING, ROLL_ACTED, ROLL_DONE, ROLL_STUCK, ROLL_OVERTAKEN };
+
+enum roll_status roll_advance(struct tree *tree, struct roll *roll);
+/* The worker whose turn it is, or null. */
+struct unit *roll_current(const struct tree *tree, const struct roll *roll);
+/* Whether the launch is one that this roll has yet to see stay up. */
+bool roll_is_trying(const struct tree *tree, const struct roll *roll, const struct launch *launch);
+
+#endif

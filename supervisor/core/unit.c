@@ -1,0 +1,185 @@
+#include "core/internal.h"
+
+struct unit *unit_skip(const struct unit *unit, const struct unit *top)
+{
+    for (; unit != top; unit = unit_parent(unit)) {
+        const struct unit *parent = unit_parent(unit);
+        if (unit->position + 1 < parent->node.members.count)
+            return unit_member(parent, unit->position + 1);
+    }
+    return NULL;
+}
+
+struct unit *unit_next(const struct unit *unit, const struct unit *top)
+{
+    return unit->node.members.count ? unit_member(unit, 0) : unit_skip(unit, top);
+}
+
+const char *unit_label(const struct unit *unit)
+{
+    return unit->node.parent ? unit->node.name : "the root group";
+}
+
+enum restart unit_restart(const struct unit *unit)
+{
+    return unit->node.kind == NODE_POOL ? RESTART_PERMANENT : unit->node.section->restart;
+}
+
+enum goal unit_first_goal(const struct unit *unit)
+{
+    if (unit->node.instance || !unit->node.parent)
+        return GOAL_RUN;
+    if (!unit->node.section->autostart)
+        return GOAL_UNSTARTED;
+    return unit->node.section->on_demand ? GOAL_IDLE : GOAL_RUN;
+}
+
+const struct unit *unit_ruler(const struct unit *unit)
+{
+    const struct unit *ruler = unit;
+    for (; unit && (ruler->goal == GOAL_RUN || ruler->goal == GOAL_IDLE); unit = unit_parent(unit))
+        if (unit->goal != GOAL_RUN)
+            ruler = unit;
+    return ruler;
+}
+
+bool unit_is_one_shot(const struct unit *unit)
+{
+    return unit_is_worker(unit) && unit->node.section->worker.ready == READY_EXIT;
+}
+
+bool unit_is_periodic(const struct unit *unit)
+{
+    return unit_is_worker(unit) && unit->node.section->every_ms;
+}
+
+bool unit_is_critical(const struct unit *unit)
+{
+    return unit_is_worker(unit) && unit->node.section->worker.critical != CRITICAL_NEVER;
+}
+
+bool unit_is_sequential(const struct unit *group)
+{
+    return group->node.kind == NODE_GROUP && group->node.section->group.start == START_SEQUENTIAL;
+}
+
+bool unit_is_paused(const struct unit *unit)
+{
+    return unit->goal == GOAL_RUN && timer_is_armed(&unit->timer);
+}
+
+bool unit_is_coming(const struct unit *unit)
+{
+    return !unit->leaving && unit_fate(unit) == GOAL_RUN;
+}
+
+bool unit_is_ready(const struct unit *unit)
+{
+    return unit_is_one_shot(unit) ? unit->succeeded : unit->phase == PHASE_UP && !unit->doomed;
+}
+
+bool unit_is_available(const struct unit *unit)
+{
+    return unit_is_ready(unit) || (!unit->leaving && unit_fate(unit) == GOAL_IDLE);
+}
+
+bool unit_can_overlap(const struct unit *unit)
+{
+    return (unit->node.section->kind == SECTION_POOL || unit->node.section->listen.count) &&
+           unit->node.section->worker.ready != READY_EXIT;
+}
+
+static enum state state_when_down(const struct unit *unit)
+{
+    if (unit->leaving)
+        return STATE_STOPPED;
+    const struct unit *ruler = unit_ruler(unit);
+    switch (ruler->goal) {
+    case GOAL_RUN:
+        return unit_is_paused(unit) ? STATE_BACKOFF : STATE_WAITING;
+    case GOAL_IDLE:
+        return STATE_IDLE;
+    case GOAL_DONE:
+        return STATE_DONE;
+    case GOAL_FAILED:
+        /* In a group that gave up, only the members that crashed have failed. */
+        return ruler == unit || (unit->ends && unit->ends->end.abnormal) ? STATE_FAILED
+                                                                         : STATE_STOPPED;
+    case GOAL_UNSTARTED:
+    case GOAL_STOPPED:
+    case GOAL_DROPPED:
+        break;
+    }
+    return STATE_STOPPED;
+}
+
+enum state unit_state(const struct unit *unit)
+{
+    if (unit->phase == PHASE_DOWN && !unit->spare)
+        return state_when_down(unit);
+    if (unit->doomed)
+        return STATE_STOPPING;
+    return unit_is_ready(unit) ? STATE_RUNNING : STATE_STARTING;
+}
+
+struct node *node_next(const struct node *node, const struct node *top)
+{
+    return (struct node *)unit_next(unit_of(node), unit_of(top));
+}
+
+bool node_is_ready(const struct node *node)
+{
+    return unit_is_ready(unit_of(node));
+}
+
+bool node_is_wanted(const struct node *node)
+{
+    enum goal fate = unit_fate(unit_of(node));
+    return !unit_of(node)->leaving && (fate == GOAL_RUN || fate == GOAL_IDLE);
+}
+
+bool node_is_leaving(const struct node *node)
+{
+    return unit_of(node)->leaving;
+}
+
+bool node_is_down(const struct node *node)
+{
+    const struct unit *unit = unit_of(node);
+    if (!unit_is_worker(unit) || unit->leaving)
+        return false;
+    const struct unit *ruler = unit_ruler(unit);
+    switch (ruler->goal) {
+    case GOAL_RUN:
+        return !unit_is_ready(unit) || unit_is_paused(unit);
+    case GOAL_STOPPED:
+        return unit_first_goal(unit) != GOAL_UNSTARTED &&
+               unit_first_goal(ruler) != GOAL_UNSTARTED &&
+               (!unit->succeeded || unit_is_periodic(unit));
+    case GOAL_FAILED:
+    case GOAL_DROPPED:
+        return true;
+    case GOAL_IDLE:
+    case GOAL_UNSTARTED:
+    case GOAL_DONE:
+        break;
+    }
+    return false;
+}
+
+size_t node_size(const struct node *node)
+{
+    size_t size = node->members.count;
+    while (size && node_is_leaving(node->members.items[size - 1]))
+        size--;
+    return size;
+}
+
+struct launch_view node_launch(const struct node *node)
+{
+    const struct launch *launch = unit_of(node)->launch;
+    if (!launch)
+        return (struct launch_view){0};
+    return (struct launch_view){launch->number, launch->exited ? 0 : launch->pid,
+                                launch->started_at};
+}

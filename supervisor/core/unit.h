@@ -1,0 +1,148 @@
+/* The core's private side of a node, and the questions that every rule asks about one. */
+#ifndef CORE_UNIT_H
+#define CORE_UNIT_H
+
+#include "base/list.h"
+#include "core/history.h"
+#include "core/timers.h"
+
+/* Where it should be, once its parent runs. The last three are the ends "for good". */
+enum goal {
+    GOAL_RUN,
+    GOAL_IDLE,      /* until needed */
+    GOAL_UNSTARTED, /* nothing has asked for it yet */
+    GOAL_STOPPED,   /* by an operator */
+    GOAL_DONE,
+    GOAL_FAILED,
+    GOAL_DROPPED, /* temporary, and stopped by a strategy */
+};
+
+/* Where it is. */
+enum phase { PHASE_DOWN, PHASE_STARTING, PHASE_UP };
+
+/* Why it next starts. */
+enum occasion {
+    OCCASION_START,        /* in order */
+    OCCASION_RESTART,      /* in order, and counted */
+    OCCASION_LONE_START,   /* whatever `after` and its siblings are doing */
+    OCCASION_LONE_RESTART, /* likewise, and counted */
+};
+
+/* Whether what it waits for will come: unaided, through an operator, or not as things stand. */
+enum hope { HOPE_COMING, HOPE_HELD, HOPE_LOST };
+
+/* A restart that counts against a group's limit. */
+struct charge {
+    uint64_t at, incident;
+};
+
+struct kept_end {
+    struct end end;
+    struct kept_end *older;
+};
+
+typedef VEC(struct unit *) unit_list;
+
+struct unit {
+    struct node node;
+    size_t position; /* among its siblings */
+    unit_list after, required, followers, requirers, linked;
+    struct list bonds; /* links that other workers made to it at run time */
+
+    enum goal goal;
+    enum phase phase;
+    enum occasion occasion;
+    enum hope hope;
+    bool doomed;    /* it must go down, when its turn comes */
+    bool leaving;   /* and then be removed */
+    bool succeeded; /* a one-shot that has done its job */
+    bool changed;   /* it is in tree->changed */
+
+    struct launch *launch;
+    struct launch *spare; /* in a rolling restart: first the newcomer, then the one it replaced */
+    struct timer timer;   /* the end of its pause, or its next periodic run */
+    uint64_t ready_at;
+    uint64_t ready_step; /* the step in which it last became ready */
+    unsigned streak;     /* restarts since it was last steady */
+    struct cause *cause; /* why it last had to go down */
+    struct kept_end *ends;
+
+    /* It is in the tree's queue, or among the waiters of one other unit, or in neither. */
+    struct list queued;
+    struct list waiters;
+    struct unit *blocker; /* what keeps it from starting, or a group from being ready */
+    uint32_t required_cursor, after_cursor, member_cursor;
+    uint64_t mark; /* the last walk that visited it */
+
+    struct outage *outage;
+    struct list in_outage;
+    uint32_t doomed_within;     /* itself and its descendants */
+    uint32_t doomed_dependents; /* followers and requirers with something doomed within */
+
+    /* Groups and pools. */
+    uint32_t first_holding;  /* no member before this one holds up a sequential start */
+    uint32_t doomed_end;     /* no member from this one on has anything doomed within */
+    struct cause *giving_up; /* its parent has yet to react */
+    VEC(struct charge) charges;
+    size_t expired_charges;
+};
+
+static inline struct unit *unit_of(const struct node *node)
+{
+    return (struct unit *)node;
+}
+
+static inline struct unit *unit_parent(const struct unit *unit)
+{
+    return unit_of(unit->node.parent);
+}
+
+static inline struct unit *unit_member(const struct unit *unit, size_t position)
+{
+    return unit_of(unit->node.members.items[position]);
+}
+
+static inline bool unit_is_worker(const struct unit *unit)
+{
+    return unit->node.kind == NODE_WORKER;
+}
+
+static inline bool goal_is_end(enum goal goal)
+{
+    return goal == GOAL_DONE || goal == GOAL_FAILED || goal == GOAL_DROPPED;
+}
+
+/* Depth-first walks of `top`. The second passes over the descendants of `unit`. */
+struct unit *unit_next(const struct unit *unit, const struct unit *top);
+struct unit *unit_skip(const struct unit *unit, const struct unit *top);
+
+#define UNIT_EACH(it, top) for (struct unit * (it) = (top); (it); (it) = unit_next(it, top))
+
+/* What messages call it. */
+const char *unit_label(const struct unit *unit);
+enum restart unit_restart(const struct unit *unit);
+/* The goal that the config alone gives it. */
+enum goal unit_first_goal(const struct unit *unit);
+/* The unit itself, or the ancestor whose goal overrules its own. */
+const struct unit *unit_ruler(const struct unit *unit);
+
+static inline enum goal unit_fate(const struct unit *unit)
+{
+    return unit_ruler(unit)->goal;
+}
+
+bool unit_is_one_shot(const struct unit *unit);
+bool unit_is_periodic(const struct unit *unit);
+bool unit_is_critical(const struct unit *unit);
+bool unit_is_sequential(const struct unit *group);
+bool unit_is_paused(const struct unit *unit);
+/* It runs, or is being started or retried. */
+bool unit_is_coming(const struct unit *unit);
+bool unit_is_ready(const struct unit *unit);
+/* Whatever requires it may run. */
+bool unit_is_available(const struct unit *unit);
+/* Two of its processes may run side by side. */
+bool unit_can_overlap(const struct unit *unit);
+enum state unit_state(const struct unit *unit);
+
+#endif
