@@ -10,4 +10,9 @@
  */
 void notice(const char *format, ...) PRINTF_LIKE(1, 2);
 
+struct sinks;
+
+/* For logs_create() and logs_finish(). With null, notices are written directly. */
+void notice_through(struct sinks *sinks);
+
 #endif

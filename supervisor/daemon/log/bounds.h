@@ -1,0 +1,27 @@
+/* The limits that docs/logs.md states. Sizes are in bytes. */
+#ifndef DAEMON_LOG_BOUNDS_H
+#define DAEMON_LOG_BOUNDS_H
+
+enum {
+    LONGEST_LINE = 1 << 20, /* a longer one is split */
+
+    SINK_QUEUE = 256 << 10,      /* waits for one log, beside what is being written to it */
+    NOTICE_QUEUE = 1 << 20,      /* Coppice's own messages that wait for stderr */
+    LOG_FILE_QUEUE = 64 << 20,   /* waits for a file that is no worker's log */
+    WORKER_BACKLOG = 4 << 20,    /* one worker's output that could not be left in its pipe */
+    TOTAL_BACKLOG = 64 << 20,    /* that of all workers */
+    READ_AHEAD = 16 << 10,       /* the backlog at which a worker's writes start to wait */
+    URGENT_READ_AHEAD = 1 << 20, /* the same while it is stopping, or a ready line is due */
+
+    WORKER_RECENT = 128 << 10, /* recent lines of one worker */
+    TOTAL_RECENT = 8 << 20,    /* shared equally, but LEAST_RECENT each */
+    LEAST_RECENT = 1 << 10,
+    LAST_WORDS = 4 << 10, /* kept of each ended launch, at most a quarter of the worker's share */
+
+    MOST_WRITER_THREADS = 64,
+    STALLED_AFTER_MS = 2000, /* a stopping worker waits no longer for a log that takes nothing */
+    FINAL_FLUSH_MS = 2500,
+    FINAL_REPORT_MS = 500,
+};
+
+#endif

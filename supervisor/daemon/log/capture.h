@@ -1,0 +1,29 @@
+/* The pipes of each launch: cutting what they hold into lines, and deciding when to read them. */
+#ifndef DAEMON_LOG_CAPTURE_H
+#define DAEMON_LOG_CAPTURE_H
+
+#include "daemon/log/source.h"
+
+struct captures {
+    struct poller *poller;
+    struct table by_launch;
+    struct list impatient; /* paused pipes of launches that are stopping */
+    uint64_t recheck_at;
+    unsigned grown_pipes;
+};
+
+void captures_init(struct captures *captures, struct poller *poller);
+/* Reads what is left in every pipe, and closes it. */
+void captures_close(struct captures *captures);
+/* Call it before each sleep. Returns when to call again, or UINT64_MAX. */
+uint64_t captures_run(struct captures *captures, uint64_t now);
+
+int captures_add(struct captures *captures, struct source *source,
+                 const struct capture_request *request, struct capture_ends *ends);
+/* From now on a stalled log does not hold the launch up. */
+void captures_note_stopping(struct captures *captures, uint64_t launch);
+void captures_catch_up(struct captures *captures, uint64_t launch);
+void captures_inject(struct captures *captures, struct source *source, uint64_t launch,
+                     const char *text, size_t length);
+
+#endif

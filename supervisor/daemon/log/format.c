@@ -1,0 +1,105 @@
+#include "daemon/log/format.h"
+
+#include <jansson.h>
+#include <string.h>
+#include <time.h>
+
+#include "base/text.h"
+
+static void put_time(struct buf *out, uint64_t wall_ms)
+{
+    time_t seconds = (time_t)(wall_ms / 1000);
+    struct tm parts;
+    char text[32];
+    buf_append(out, text, strftime(text, sizeof text, "%FT%T", gmtime_r(&seconds, &parts)));
+    buf_printf(out, ".%03uZ", (unsigned)(wall_ms % 1000));
+}
+
+static int append_dumped(const char *bytes, size_t size, void *out)
+{
+    buf_append(out, bytes, size);
+    return 0;
+}
+
+static void put_json_string(struct buf *out, const char *bytes, size_t size)
+{
+    struct buf valid = {0};
+    text_utf8(&valid, bytes, size);
+    json_t *string = json_stringn_nocheck(buf_text(&valid), valid.length);
+    json_dump_callback(string, append_dumped, out, JSON_ENCODE_ANY);
+    json_decref(string);
+    buf_free(&valid);
+}
+
+static void format_json(struct buf *out, const struct lines *lines, const char *name)
+{
+    struct buf head = {0};
+    buf_puts(&head, "{\"time\":\"");
+    put_time(&head, lines->wall_ms);
+    buf_puts(&head, "\",\"name\":");
+    put_json_string(&head, name, strlen(name));
+    if (lines->stream != STREAM_BOTH)
+        buf_printf(&head, ",\"stream\":\"%s\"",
+                   lines->stream == STREAM_STDOUT ? "stdout" : "stderr");
+    buf_puts(&head, ",\"message\":");
+
+    struct log_line line;
+    for (struct lines rest = *lines; lines_next(&rest, &line);) {
+        buf_append(out, head.data, head.length);
+        put_json_string(out, line.text, line.length);
+        buf_append(out, "}\n", 2);
+    }
+    buf_free(&head);
+}
+
+static void put_name(struct buf *out, const struct line_style *style)
+{
+    /* No red, which would look like an error. */
+    static const int colours[] = {36, 33, 32, 35, 34, 96, 93, 92, 95, 94};
+    switch (style->display) {
+    case DISPLAY_NONE:
+        buf_printf(out, "%s | ", style->name);
+        break;
+    case DISPLAY_PLAIN:
+        buf_printf(out, "%-*s | ", style->name_width, style->name);
+        break;
+    case DISPLAY_COLOUR:
+        buf_printf(out, "\x1b[%dm%-*s |\x1b[0m ", colours[style->colour % COUNT_OF(colours)],
+                   style->name_width, style->name);
+        break;
+    }
+}
+
+static void format_text(struct buf *out, const struct lines *lines, const struct line_style *style)
+{
+    struct buf head = {0};
+    if (style->format == LOG_TIMESTAMPED) {
+        put_time(&head, lines->wall_ms);
+        buf_putc(&head, ' ');
+    }
+    if (style->format != LOG_RAW)
+        put_name(&head, style);
+
+    struct log_line line;
+    for (struct lines rest = *lines; lines_next(&rest, &line);) {
+        buf_append(out, head.data, head.length);
+        if (style->display == DISPLAY_NONE)
+            buf_append(out, line.text, line.length);
+        else if (style->display == DISPLAY_PLAIN)
+            text_plain(out, line.text, line.length);
+        else
+            text_coloured(out, line.text, line.length);
+        buf_putc(out, '\n');
+    }
+    buf_free(&head);
+}
+
+void format_lines(struct buf *out, const struct lines *lines, const struct line_style *style)
+{
+    if (style->format == LOG_JSON)
+        format_json(out, lines, style->name);
+    else if (style->format == LOG_RAW && style->display == DISPLAY_NONE)
+        buf_append(out, lines->text, lines->size);
+    else
+        format_text(out, lines, style);
+}

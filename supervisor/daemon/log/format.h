@@ -1,0 +1,19 @@
+/* The four values of log_format. */
+#ifndef DAEMON_LOG_FORMAT_H
+#define DAEMON_LOG_FORMAT_H
+
+#include "daemon/log/lines.h"
+
+enum display { DISPLAY_NONE, DISPLAY_PLAIN, DISPLAY_COLOUR }; /* NONE: no terminal */
+
+struct line_style {
+    enum log_format format;
+    enum display display;
+    const char *name;
+    int name_width;  /* on a terminal */
+    unsigned colour; /* any number; neighbours differ */
+};
+
+void format_lines(struct buf *out, const struct lines *lines, const struct line_style *style);
+
+#endif

@@ -1,0 +1,50 @@
+#include "daemon/log/lines.h"
+
+#include <string.h>
+
+#include "base/text.h"
+
+bool lines_next(struct lines *rest, struct log_line *line)
+{
+    const char *end = rest->size ? memchr(rest->text, '\n', rest->size) : NULL;
+    if (!end)
+        return false;
+    line->launch = rest->launch;
+    line->wall_ms = rest->wall_ms;
+    line->stream = rest->stream;
+    line->text = rest->text;
+    line->length = (size_t)(end - rest->text);
+    rest->text = end + 1;
+    rest->size -= line->length + 1;
+    return true;
+}
+
+size_t lines_count(const struct lines *lines)
+{
+    size_t count = 0;
+    struct log_line line;
+    for (struct lines rest = *lines; lines_next(&rest, &line);)
+        count++;
+    return count;
+}
+
+void lines_copy(struct buf *out, const struct lines *lines, bool for_terminal)
+{
+    if (!for_terminal) {
+        buf_append(out, lines->text, lines->size);
+        return;
+    }
+    struct log_line line;
+    for (struct lines rest = *lines; lines_next(&rest, &line);) {
+        text_coloured(out, line.text, line.length);
+        buf_putc(out, '\n');
+    }
+}
+
+struct chunk *chunk_create(const struct lines *lines)
+{
+    struct chunk *chunk = xmalloc(chunk_cost(lines));
+    chunk->lines = *lines;
+    chunk->lines.text = memcpy(chunk->storage, lines->text, lines->size);
+    return chunk;
+}

@@ -1,0 +1,27 @@
+/* What is remembered of one worker's output. `share` is how many bytes it may take. */
+#ifndef DAEMON_LOG_RECENT_H
+#define DAEMON_LOG_RECENT_H
+
+#include "daemon/log/lines.h"
+
+struct recent {
+    const char *name;
+    struct list latest;     /* chunks, oldest first */
+    struct list last_words; /* copies, so that the next launch cannot push them out */
+    size_t cost;            /* of `latest` */
+};
+
+void recent_init(struct recent *recent, const char *name);
+void recent_free(struct recent *recent);
+
+void recent_add(struct recent *recent, const struct lines *lines, size_t share);
+/* Sets aside the last lines of a launch that ended, in place of any set aside before. */
+void recent_keep_last_words(struct recent *recent, uint64_t launch, size_t share);
+
+/* The last `limit` lines of them all, in the order in which they were read. */
+void recent_replay(struct recent *const *recents, size_t count, size_t limit,
+                   log_line_handler *handler, void *context);
+void recent_replay_launch(struct recent *recent, uint64_t launch, size_t limit,
+                          log_line_handler *handler, void *context);
+
+#endif

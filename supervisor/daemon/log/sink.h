@@ -1,0 +1,53 @@
+/* A sink is a queue of whole lines for one path, or for Coppice's stdout or stderr. */
+#ifndef DAEMON_LOG_SINK_H
+#define DAEMON_LOG_SINK_H
+
+#include "base/buf.h"
+#include "base/list.h"
+#include "daemon/log/poller.h"
+#include "os/logfile.h"
+
+struct sinks;
+struct sink;
+
+/* A sink lasts while it has users or lines. It follows the smallest size and the largest keep. */
+struct sink_user {
+    struct sink *sink;
+    struct rotation rotation;
+    void (*on_room)(struct sink_user *user);
+    struct list link, waiting;
+};
+
+/* Null, with errno, if descriptors ran out. */
+struct sinks *sinks_create(struct poller *poller);
+/* Starts the writes that are due. Call it before each sleep. Returns when to call again. */
+uint64_t sinks_run(struct sinks *sinks, uint64_t now);
+/* Has each path checked now, not only at its next line. */
+void sinks_reopen(struct sinks *sinks);
+/* Queues one of Coppice's own lines for stderr, or counts it as dropped. */
+void sinks_say(struct sinks *sinks, const char *line, size_t size);
+bool sinks_are_idle(const struct sinks *sinks);
+bool sinks_stderr_is_idle(const struct sinks *sinks);
+/* Says how much each sink still holds. */
+void sinks_report_unwritten(struct sinks *sinks);
+/* They must be idle, and have no users. */
+void sinks_free(struct sinks *sinks);
+
+/* Set `rotation` and `on_room` first. A null path is stdout. */
+void sink_attach(struct sinks *sinks, const char *path, struct sink_user *user);
+void sink_detach(struct sink_user *user);
+void sink_set_rotation(struct sink_user *user, struct rotation rotation);
+/* Calls on_room once, in turn with the others that wait. */
+void sink_await_room(struct sink_user *user);
+
+bool sink_is_for(const struct sink *sink, const char *path);
+/* Advice that keeps the queue short; the queue itself takes anything. */
+bool sink_has_room(const struct sink *sink);
+/* Known once it has had room. */
+bool sink_is_terminal(const struct sink *sink);
+/* One write has lasted STALLED_AFTER_MS. */
+bool sink_is_stalled(const struct sink *sink);
+/* Append whole lines to it before the next sinks_run(). */
+struct buf *sink_queue(struct sink *sink);
+
+#endif

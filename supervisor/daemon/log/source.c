@@ -1,0 +1,352 @@
+#include "daemon/log/source.h"
+
+#include <inttypes.h>
+#include <time.h>
+
+#include "daemon/log/bounds.h"
+
+enum { WIDEST_NAME_COLUMN = 24 };
+
+struct outlet {
+    struct source *source;
+    unsigned references; /* a backlog holds one */
+    struct sink_user user;
+    struct list link, backlog, waiters;
+};
+
+struct log_follower {
+    struct list link;
+    log_name_filter *wants;
+    log_line_handler *handler;
+    void *context;
+    enum { FOLLOWER_IDLE, FOLLOWER_IN_USE, FOLLOWER_LEFT } state;
+};
+
+/* ---- Outlets ---- */
+
+static struct line_style style_of(const struct outlet *outlet)
+{
+    const struct source *source = outlet->source;
+    const struct sink *sink = outlet->user.sink;
+    enum log_format usual = sink_is_for(sink, NULL) ? LOG_PREFIXED : LOG_RAW;
+    return (struct line_style){
+        .format = source->format == LOG_DEFAULT ? usual : source->format,
+        .display = sink_is_terminal(sink) ? source->sources->terminal : DISPLAY_NONE,
+        .name = source->name,
+        .name_width = source->sources->name_width,
+        .colour = source->colour,
+    };
+}
+
+static void forward(struct outlet *outlet, const struct lines *lines)
+{
+    struct line_style style = style_of(outlet);
+    format_lines(sink_queue(outlet->user.sink), lines, &style);
+}
+
+static void count_dropped(struct source *source, const struct lines *lines)
+{
+    size_t count = lines_count(lines);
+    source->dropped_lines += count;
+    source->unreported_lines += count;
+    source->dropped_bytes += lines->size;
+}
+
+static void report_dropped(struct source *source)
+{
+    if (source->unreported_lines)
+        notice("%s: dropped %" PRIu64 " lines that its log was too slow for", source->name,
+               source->unreported_lines);
+    source->unreported_lines = 0;
+}
+
+static void discard(struct source *source, struct chunk *chunk)
+{
+    source->backlog -= chunk_cost(&chunk->lines);
+    source->sources->backlog -= chunk_cost(&chunk->lines);
+    list_remove(&chunk->link);
+    free(chunk);
+}
+
+static void on_room(struct sink_user *user)
+{
+    struct outlet *outlet = CONTAINER_OF(user, struct outlet, user);
+    bool had_backlog = !list_is_empty(&outlet->backlog);
+    LIST_EACH (link, &outlet->backlog) {
+        if (!sink_has_room(user->sink)) {
+            sink_await_room(user);
+            return;
+        }
+        forward(outlet, &chunk_of(link)->lines);
+        discard(outlet->source, chunk_of(link));
+    }
+    report_dropped(outlet->source);
+    LIST_EACH (link, &outlet->waiters) {
+        struct outlet_waiter *waiter = CONTAINER_OF(link, struct outlet_waiter, link);
+        waiter->resume(waiter);
+    }
+    if (had_backlog)
+        outlet_release(outlet);
+}
+
+struct outlet *outlet_retain(struct outlet *outlet)
+{
+    if (outlet)
+        outlet->references++;
+    return outlet;
+}
+
+void outlet_release(struct outlet *outlet)
+{
+    if (!outlet || --outlet->references)
+        return;
+    sink_detach(&outlet->user);
+    list_remove(&outlet->link);
+    source_release(outlet->source);
+    free(outlet);
+}
+
+bool outlet_is_clear(const struct outlet *outlet)
+{
+    return !outlet || (list_is_empty(&outlet->backlog) && sink_has_room(outlet->user.sink));
+}
+
+bool outlet_is_stalled(const struct outlet *outlet)
+{
+    return sink_is_stalled(outlet->user.sink);
+}
+
+struct buf *outlet_shortcut(struct outlet *outlet)
+{
+    if (!outlet || !outlet_is_clear(outlet))
+        return NULL;
+    struct line_style style = style_of(outlet);
+    bool is_verbatim = style.format == LOG_RAW && style.display == DISPLAY_NONE;
+    return is_verbatim ? sink_queue(outlet->user.sink) : NULL;
+}
+
+void outlet_put(struct outlet *outlet, const struct lines *lines)
+{
+    if (!outlet)
+        return;
+    if (outlet_is_clear(outlet)) {
+        forward(outlet, lines);
+        return;
+    }
+    struct source *source = outlet->source;
+    sink_await_room(&outlet->user);
+    /* One stuck log must not cost another worker the little that is always read ahead. */
+    bool is_over_total = source->sources->backlog >= TOTAL_BACKLOG &&
+                         (source->overflow == OVERFLOW_DROP || outlet_is_stalled(outlet));
+    if (source->backlog >= WORKER_BACKLOG || (is_over_total && source->backlog >= READ_AHEAD)) {
+        if (!source->unreported_lines)
+            notice("%s: its log is too slow; dropping lines", source->name);
+        count_dropped(source, lines);
+        return;
+    }
+    if (list_is_empty(&outlet->backlog))
+        outlet_retain(outlet);
+    list_append(&outlet->backlog, &chunk_create(lines)->link);
+    source->backlog += chunk_cost(lines);
+    source->sources->backlog += chunk_cost(lines);
+}
+
+void outlet_await(struct outlet *outlet, struct outlet_waiter *waiter)
+{
+    list_append(&outlet->waiters, &waiter->link);
+    sink_await_room(&outlet->user);
+}
+
+/* Returns a new reference. An outlet that is in use is shared, which keeps lines in order. */
+static struct outlet *outlet_for(struct source *source, struct log_target target)
+{
+    if (target.kind == LOG_TO_NOTHING)
+        return NULL;
+    const char *path = target.kind == LOG_TO_PATH ? target.path : NULL;
+    if (source->out && sink_is_for(source->out->user.sink, path))
+        return outlet_retain(source->out);
+    if (source->err && sink_is_for(source->err->user.sink, path))
+        return outlet_retain(source->err);
+    struct outlet *outlet = xmalloc(sizeof *outlet);
+    *outlet = (struct outlet){.source = source_retain(source),
+                              .references = 1,
+                              .user = {.rotation = source->rotation, .on_room = on_room}};
+    list_init(&outlet->backlog);
+    list_init(&outlet->waiters);
+    list_append(&source->sources->outlets, &outlet->link);
+    sink_attach(source->sources->sinks, path, &outlet->user);
+    return outlet;
+}
+
+/* ---- Sources ---- */
+
+struct source *source_retain(struct source *source)
+{
+    source->references++;
+    return source;
+}
+
+void source_release(struct source *source)
+{
+    if (--source->references)
+        return;
+    report_dropped(source);
+    recent_free(&source->recent);
+    free(source);
+}
+
+static size_t recent_share(const struct sources *sources)
+{
+    size_t share = TOTAL_RECENT / (sources->worker_count ? sources->worker_count : 1);
+    return share > WORKER_RECENT ? WORKER_RECENT : share < LEAST_RECENT ? LEAST_RECENT : share;
+}
+
+static void show(struct log_follower *follower, const char *name, struct lines rest)
+{
+    follower->state = FOLLOWER_IN_USE;
+    struct log_line line = {.name = name};
+    while (follower->state == FOLLOWER_IN_USE && lines_next(&rest, &line))
+        follower->handler(follower->context, &line);
+    bool has_left = follower->state == FOLLOWER_LEFT;
+    follower->state = FOLLOWER_IDLE;
+    if (has_left)
+        logs_unfollow(follower);
+}
+
+void source_observe(struct source *source, struct lines *lines)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    lines->wall_ms = (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+    lines->serial = ++source->sources->serial;
+    recent_add(&source->recent, lines, recent_share(source->sources));
+    LIST_EACH (link, &source->sources->followers) {
+        struct log_follower *follower = CONTAINER_OF(link, struct log_follower, link);
+        if (follower->wants(follower->context, source->name))
+            show(follower, source->name, *lines);
+    }
+}
+
+void source_keep_last_words(struct source *source, uint64_t launch)
+{
+    recent_keep_last_words(&source->recent, launch, recent_share(source->sources));
+}
+
+static void configure(struct source *source, const struct worker_rules *rules)
+{
+    source->format = rules->log_format;
+    source->overflow = rules->log_overflow;
+    source->rotation = (struct rotation){
+        .max_size = rules->log_max_size ? rules->log_max_size : UNLIMITED, .keep = rules->log_keep};
+    if (source->out)
+        sink_set_rotation(&source->out->user, source->rotation);
+    if (source->err)
+        sink_set_rotation(&source->err->user, source->rotation);
+}
+
+static void replace_outlet(struct outlet **slot, struct outlet *outlet)
+{
+    struct outlet *old = *slot;
+    *slot = outlet;
+    outlet_release(old);
+}
+
+static void retire(struct source *source)
+{
+    replace_outlet(&source->out, NULL);
+    replace_outlet(&source->err, NULL);
+    source_release(source);
+}
+
+struct source *sources_prepare(struct sources *sources, const struct node *node,
+                               const struct plan *plan)
+{
+    struct source *source = table_get_name(&sources->by_name, node->name);
+    if (!source) {
+        size_t size = strlen(node->name) + 1;
+        source = xcalloc(1, sizeof *source + size);
+        source->sources = sources;
+        source->references = 1;
+        source->colour = sources->next_colour++;
+        recent_init(&source->recent, memcpy(source->name, node->name, size));
+        table_put_name(&sources->by_name, source->name, source);
+    }
+    configure(source, &node->section->worker);
+    replace_outlet(&source->out, outlet_for(source, plan->log));
+    replace_outlet(&source->err, outlet_for(source, plan->stderr_log));
+    return source;
+}
+
+void sources_note_added(struct sources *sources, const struct node *node)
+{
+    sources->worker_count++;
+    int width = (int)strnlen(node->name, WIDEST_NAME_COLUMN);
+    if (width > sources->name_width)
+        sources->name_width = width;
+}
+
+void sources_note_updated(struct sources *sources, const struct node *node)
+{
+    struct source *source = table_get_name(&sources->by_name, node->name);
+    if (source)
+        configure(source, &node->section->worker);
+}
+
+void sources_note_removed(struct sources *sources, const struct node *node)
+{
+    sources->worker_count--;
+    struct source *source = table_remove_name(&sources->by_name, node->name);
+    if (source)
+        retire(source);
+}
+
+void sources_init(struct sources *sources, struct sinks *sinks)
+{
+    const char *no_colour = getenv("NO_COLOR"), *terminal = getenv("TERM");
+    bool is_plain = (no_colour && *no_colour) || (terminal && strcmp(terminal, "dumb") == 0);
+    *sources =
+        (struct sources){.sinks = sinks, .terminal = is_plain ? DISPLAY_PLAIN : DISPLAY_COLOUR};
+    list_init(&sources->outlets);
+    list_init(&sources->followers);
+}
+
+void sources_close(struct sources *sources)
+{
+    size_t cursor = 0;
+    for (struct source *source; (source = table_next(&sources->by_name, &cursor));)
+        retire(source);
+    table_free(&sources->by_name);
+}
+
+void sources_abandon(struct sources *sources)
+{
+    LIST_EACH (link, &sources->outlets) {
+        struct outlet *outlet = CONTAINER_OF(link, struct outlet, link);
+        LIST_EACH (waiting, &outlet->backlog) {
+            count_dropped(outlet->source, &chunk_of(waiting)->lines);
+            discard(outlet->source, chunk_of(waiting));
+        }
+        outlet_release(outlet);
+    }
+}
+
+/* ---- Followers ---- */
+
+struct log_follower *sources_follow(struct sources *sources, log_name_filter *wants,
+                                    log_line_handler *handler, void *context)
+{
+    struct log_follower *follower = xmalloc(sizeof *follower);
+    *follower = (struct log_follower){.wants = wants, .handler = handler, .context = context};
+    list_append(&sources->followers, &follower->link);
+    return follower;
+}
+
+void logs_unfollow(struct log_follower *follower)
+{
+    if (follower->state != FOLLOWER_IDLE) {
+        follower->state = FOLLOWER_LEFT;
+        return;
+    }
+    list_remove(&follower->link);
+    free(follower);
+}

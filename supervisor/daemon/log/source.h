@@ -1,0 +1,76 @@
+/*
+ * A source is one worker's output across its launches. An outlet is its way to one sink, with a
+ * backlog for lines that had to be read while the sink had no room.
+ */
+#ifndef DAEMON_LOG_SOURCE_H
+#define DAEMON_LOG_SOURCE_H
+
+#include "base/table.h"
+#include "daemon/log/format.h"
+#include "daemon/log/recent.h"
+#include "daemon/log/sink.h"
+
+struct sources {
+    struct sinks *sinks;
+    struct table by_name;
+    struct list outlets, followers;
+    size_t worker_count, backlog;
+    uint64_t serial;
+    unsigned next_colour;
+    int name_width;
+    enum display terminal;
+};
+
+struct source {
+    struct sources *sources;
+    unsigned references, colour;
+    enum log_format format;
+    enum log_overflow overflow;
+    struct rotation rotation;
+    struct outlet *out, *err; /* those of its latest launch; null for `none` */
+    struct recent recent;
+    size_t backlog;
+    unsigned paused_pipes;
+    uint64_t dropped_lines, dropped_bytes, unreported_lines;
+    char name[];
+};
+
+/* Something that stopped reading until an outlet is clear. */
+struct outlet_waiter {
+    struct list link;
+    void (*resume)(struct outlet_waiter *waiter);
+};
+
+void sources_init(struct sources *sources, struct sinks *sinks);
+/* Lets go of every source. Those with a backlog last until that is written. */
+void sources_close(struct sources *sources);
+/* Counts every backlog as dropped, and says so. */
+void sources_abandon(struct sources *sources);
+void sources_note_added(struct sources *sources, const struct node *node);
+void sources_note_updated(struct sources *sources, const struct node *node);
+void sources_note_removed(struct sources *sources, const struct node *node);
+/* The source of a launch that is about to start, with its outlets set from the plan. */
+struct source *sources_prepare(struct sources *sources, const struct node *node,
+                               const struct plan *plan);
+struct log_follower *sources_follow(struct sources *sources, log_name_filter *wants,
+                                    log_line_handler *handler, void *context);
+
+struct source *source_retain(struct source *source);
+void source_release(struct source *source);
+/* Stamps the lines, remembers them and shows them to followers. */
+void source_observe(struct source *source, struct lines *lines);
+void source_keep_last_words(struct source *source, uint64_t launch);
+
+/* Each of these takes null, which discards and is always clear. */
+struct outlet *outlet_retain(struct outlet *outlet);
+void outlet_release(struct outlet *outlet);
+void outlet_put(struct outlet *outlet, const struct lines *lines);
+/* A line put now goes straight to the sink. */
+bool outlet_is_clear(const struct outlet *outlet);
+/* The sink's queue, if the outlet is clear and lines go there unchanged; else null. */
+struct buf *outlet_shortcut(struct outlet *outlet);
+
+bool outlet_is_stalled(const struct outlet *outlet);
+void outlet_await(struct outlet *outlet, struct outlet_waiter *waiter);
+
+#endif

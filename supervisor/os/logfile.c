@@ -1,0 +1,240 @@
+#include "os/logfile.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "os/logpath.h"
+
+enum {
+    NEW_FILE_MODE = 0644,
+    /* Some filesystems never give the same inode number twice. Write to those all the same. */
+    MOST_FRUITLESS_OPENS = 16,
+};
+
+static struct file_id id_of(const struct stat *status)
+{
+    return (struct file_id){status->st_dev, status->st_ino};
+}
+
+static void adopt(struct logfile *file, int fd, enum logfile_access how, const struct stat *status)
+{
+    file->fd = fd;
+    file->access = how;
+    file->id = id_of(status);
+    file->type = S_ISREG(status->st_mode) ? LOGFILE_REGULAR
+                 : isatty(fd)             ? LOGFILE_TERMINAL
+                                          : LOGFILE_STREAM;
+}
+
+void logfile_inherit(struct logfile *file, int fd)
+{
+    struct stat status = {0};
+    fstat(fd, &status); /* if it is closed, each write says so */
+    adopt(file, fd, LOGFILE_INHERITED, &status);
+}
+
+void logfile_close(struct logfile *file)
+{
+    if (file->access == LOGFILE_BY_NAME || file->access == LOGFILE_BY_DESCRIPTOR)
+        close(file->fd);
+    if (file->path)
+        file->access = LOGFILE_CLOSED;
+}
+
+/* Opening these anew would fail for a socket, and would get an offset of its own for a file. */
+static bool inherit_if_ours(struct logfile *file)
+{
+    struct stat named, ours;
+    if (stat(file->path, &named) < 0)
+        return false;
+    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++) {
+        if (fstat(fd, &ours) == 0 && file_id_equals(id_of(&named), id_of(&ours))) {
+            adopt(file, fd, LOGFILE_INHERITED, &ours);
+            return true;
+        }
+    }
+    return false;
+}
+
+static int open_at(struct logfile *file, const struct logpath *place, mode_t mode)
+{
+    struct stat status;
+    int fd = logpath_open(place, mode, &status);
+    if (fd < 0)
+        return fd;
+    adopt(file, fd, place->is_descriptor ? LOGFILE_BY_DESCRIPTOR : LOGFILE_BY_NAME, &status);
+    return 0;
+}
+
+static enum logfile_result reopen(struct logfile *file)
+{
+    logfile_close(file);
+    file->fruitless_opens++;
+    if (inherit_if_ours(file))
+        return LOGFILE_OPENED;
+    struct logpath place;
+    int result = logpath_resolve(file->path, &place);
+    if (result == 0) {
+        result = open_at(file, &place, NEW_FILE_MODE);
+        close(place.directory);
+    }
+    if (result == 0)
+        return LOGFILE_OPENED;
+    file->fruitless_opens = 0;
+    file->error = -result;
+    return LOGFILE_FAILED;
+}
+
+struct numbered_name {
+    char text[NAME_MAX + sizeof ".18446744073709551615"];
+};
+
+static struct numbered_name numbered(const struct logpath *place, uint64_t number)
+{
+    struct numbered_name name;
+    snprintf(name.text, sizeof name.text, number ? "%s.%" PRIu64 : "%s", place->name, number);
+    return name;
+}
+
+/* Shifts only as far as the first gap, so that retrying after a failure costs no old file. */
+static int shift_names(const struct logpath *place, uint64_t keep)
+{
+    int directory = place->directory;
+    if (!keep)
+        return unlinkat(directory, place->name, 0) < 0 ? -errno : 0;
+    struct stat status;
+    uint64_t last = 1;
+    while (last < keep &&
+           fstatat(directory, numbered(place, last).text, &status, AT_SYMLINK_NOFOLLOW) == 0)
+        last++;
+    for (uint64_t to = last; to > 0; to--)
+        if (renameat(directory, numbered(place, to - 1).text, directory, numbered(place, to).text))
+            return -errno;
+    return 0;
+}
+
+/* Whoever could read the old file can read the new one, and nobody else. */
+static void open_successor(struct logfile *file, const struct logpath *place,
+                           const struct stat *old)
+{
+    struct logpath vetted = *place;
+    vetted.guide = GUIDE_TRUSTED;
+    logfile_close(file);
+    if (open_at(file, &vetted, old->st_mode & S_IRWXU) < 0 || file->type != LOGFILE_REGULAR)
+        return;
+    /* Failing that, it at least has the usual group of a new file. */
+    bool has_owner = fchown(file->fd, old->st_uid, old->st_gid) == 0 ||
+                     fchown(file->fd, (uid_t)-1, old->st_gid) == 0;
+    fchmod(file->fd, old->st_mode & (has_owner ? DEFFILEMODE : DEFFILEMODE & ~S_IWGRP));
+}
+
+static int rotate(struct logfile *file)
+{
+    struct logpath place;
+    int result = logpath_resolve(file->path, &place);
+    if (result < 0)
+        return result;
+    struct stat old;
+    if (fstatat(place.directory, place.name, &old, AT_SYMLINK_NOFOLLOW) < 0 ||
+        !file_id_equals(id_of(&old), file->id))
+        logfile_close(file); /* someone else was quicker */
+    else if ((result = shift_names(&place, file->rotation.keep)) == 0)
+        open_successor(file, &place, &old);
+    close(place.directory);
+    return result;
+}
+
+/* How many bytes of whole lines fit in `room`. */
+static size_t lines_within(const char *lines, size_t size, uint64_t room)
+{
+    if (size <= room)
+        return size;
+    const char *end = memrchr(lines, '\n', (size_t)room);
+    return end ? (size_t)(end - lines) + 1 : 0;
+}
+
+/* The same, but at least one line. */
+static size_t next_piece(const char *lines, size_t size, uint64_t room)
+{
+    size_t fitting = lines_within(lines, size, room);
+    return fitting ? fitting : (size_t)((const char *)memchr(lines, '\n', size) - lines) + 1;
+}
+
+/* Takes back the half line that a full disk leaves, so that it can go elsewhere whole. */
+static void retract(struct logfile *file, const char *lines, atomic_size_t *written)
+{
+    const char *end = memrchr(lines, '\n', *written);
+    size_t whole = end ? (size_t)(end - lines) + 1 : 0;
+    off_t excess = (off_t)(*written - whole);
+    *written = whole;
+    struct stat status;
+    if (!excess || file->type != LOGFILE_REGULAR || fstat(file->fd, &status) < 0)
+        return;
+    off_t offset = lseek(file->fd, 0, SEEK_CUR);
+    if (offset == status.st_size && ftruncate(file->fd, offset - excess) == 0)
+        lseek(file->fd, offset - excess, SEEK_SET);
+}
+
+static enum logfile_result put(struct logfile *file, const char *lines, size_t end,
+                               atomic_size_t *written)
+{
+    /* A pipe takes PIPE_BUF bytes whole or not at all, whoever else writes to it. */
+    uint64_t most = file->type == LOGFILE_REGULAR ? UINT64_MAX : PIPE_BUF;
+    file->fruitless_opens = 0;
+    for (size_t at; (at = *written) < end;) {
+        ssize_t count = write(file->fd, lines + at, next_piece(lines + at, end - at, most));
+        if (count > 0) {
+            *written = at + (size_t)count;
+        } else if (count < 0 && errno == EAGAIN) {
+            return LOGFILE_WOULD_BLOCK;
+        } else if (count == 0 || errno != EINTR) {
+            file->error = count ? errno : ENOSPC;
+            retract(file, lines, written);
+            logfile_close(file);
+            return LOGFILE_FAILED;
+        }
+    }
+    return LOGFILE_WROTE;
+}
+
+enum logfile_result logfile_write(struct logfile *file, const char *lines, size_t size,
+                                  atomic_size_t *written)
+{
+    if (file->access == LOGFILE_CLOSED)
+        return reopen(file);
+    if (!file->path || file->fruitless_opens >= MOST_FRUITLESS_OPENS)
+        return put(file, lines, size, written);
+    struct stat named;
+    if (stat(file->path, &named) < 0 || !file_id_equals(id_of(&named), file->id))
+        return reopen(file);
+
+    size_t at = *written;
+    if (at == size || file->access != LOGFILE_BY_NAME || file->type != LOGFILE_REGULAR)
+        return put(file, lines, size, written);
+    uint64_t used = (uint64_t)named.st_size;
+    uint64_t room = used < file->rotation.max_size ? file->rotation.max_size - used : 0;
+    if (!used || lines_within(lines + at, size - at, room))
+        return put(file, lines, at + next_piece(lines + at, size - at, room), written);
+    file->rotation_error = -rotate(file);
+    return file->rotation_error ? put(file, lines, size, written) : LOGFILE_OPENED;
+}
+
+const char *logfile_explain(int error)
+{
+    switch (error) {
+    case LOGPATH_FOREIGN_SYMLINK:
+        return "another user's symbolic link leads to what that user does not own (remove the "
+               "link)";
+    case LOGPATH_HARD_LINK:
+        return "it is a hard link in a directory that other users can write (remove the link)";
+    case ENXIO:
+    case EPIPE:
+        return "nothing is reading from it";
+    default:
+        return strerror(error);
+    }
+}

@@ -1,0 +1,63 @@
+/* Writing whole lines to one log. These calls may block, and allocate nothing. */
+#ifndef OS_LOGFILE_H
+#define OS_LOGFILE_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct file_id {
+    uint64_t device, inode;
+};
+
+struct rotation {
+    uint64_t max_size, keep;
+};
+
+#define NO_ROTATION ((struct rotation){.max_size = UINT64_MAX})
+
+enum logfile_access {
+    LOGFILE_CLOSED,
+    LOGFILE_BY_NAME,       /* the only kind that is rotated */
+    LOGFILE_BY_DESCRIPTOR, /* through /proc/PID/fd */
+    LOGFILE_INHERITED,     /* Coppice's own stdout or stderr, whose flags are not ours to change */
+};
+
+enum logfile_type { LOGFILE_REGULAR, LOGFILE_TERMINAL, LOGFILE_STREAM };
+
+/* Set `path` and `rotation` in a zeroed one, or call logfile_inherit(). */
+struct logfile {
+    const char *path; /* absolute; borrowed */
+    struct rotation rotation;
+    enum logfile_access access;
+    enum logfile_type type;
+    int fd;
+    struct file_id id;
+    unsigned fruitless_opens;
+    int error, rotation_error; /* for logfile_explain() */
+};
+
+enum logfile_result {
+    LOGFILE_WROTE,  /* all of it, or as much as fits before the next rotation */
+    LOGFILE_OPENED, /* nothing was written, and `id` is new */
+    LOGFILE_WOULD_BLOCK,
+    LOGFILE_FAILED, /* see `error`; `*written` is at the start of a line */
+};
+
+void logfile_inherit(struct logfile *file, int fd);
+/*
+ * Writes from `*written` on, and advances it. Follows the path to a new file if the old one was
+ * moved or deleted. No two callers may be at work on one `id` at once.
+ */
+enum logfile_result logfile_write(struct logfile *file, const char *lines, size_t size,
+                                  atomic_size_t *written);
+void logfile_close(struct logfile *file);
+const char *logfile_explain(int error);
+
+static inline bool file_id_equals(struct file_id one, struct file_id other)
+{
+    return one.device == other.device && one.inode == other.inode;
+}
+
+#endif

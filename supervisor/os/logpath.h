@@ -1,0 +1,28 @@
+/* Finds where a log's path leads, without letting another user's link choose the place. */
+#ifndef OS_LOGPATH_H
+#define OS_LOGPATH_H
+
+#include <limits.h>
+#include <stdbool.h>
+#include <sys/stat.h>
+
+/* Errors of this module, beside errno's. */
+enum { LOGPATH_FOREIGN_SYMLINK = 4096, LOGPATH_HARD_LINK };
+
+/* Whose symbolic link led here. Such a link may lead only to what its owner owns. */
+enum logpath_guide { GUIDE_TRUSTED, GUIDE_CHOSE_DIRECTORY, GUIDE_CHOSE_FILE };
+
+struct logpath {
+    int directory; /* the caller closes it */
+    char name[NAME_MAX + 1];
+    bool is_descriptor; /* `name` is a link of the kernel's, such as /proc/1/fd/1 */
+    enum logpath_guide guide;
+    uid_t guide_uid;
+};
+
+/* Makes missing directories on the way. May block. Returns 0 or a negative error. */
+int logpath_resolve(const char *path, struct logpath *place);
+/* Opens or creates the file for appending, non-blocking. Returns it or a negative error. */
+int logpath_open(const struct logpath *place, mode_t mode, struct stat *status);
+
+#endif
