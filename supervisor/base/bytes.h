@@ -14,4 +14,11 @@ static inline struct bytes bytes_of(const char *text)
     return (struct bytes){text, strlen(text)};
 }
 
+/* Up to the first `stop`, or all of them. */
+static inline struct bytes bytes_before(struct bytes bytes, char stop)
+{
+    const char *found = bytes.size > 0 ? memchr(bytes.data, stop, bytes.size) : NULL;
+    return (struct bytes){bytes.data, found ? (size_t)(found - bytes.data) : bytes.size};
+}
+
 #endif

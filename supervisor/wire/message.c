@@ -73,11 +73,7 @@ void message_append(struct buf *out, const struct wire_message *message)
 
 struct bytes message_key(const struct wire_message *message)
 {
-    struct bytes body = message->body;
-    if (message->key.size > 0 || body.size == 0)
-        return message->key;
-    const char *tab = memchr(body.data, '\t', body.size);
-    return (struct bytes){body.data, tab ? (size_t)(tab - body.data) : body.size};
+    return message->key.size > 0 ? message->key : bytes_before(message->body, '\t');
 }
 
 void message_room_append(struct buf *body, const struct message_room *room)

@@ -1,0 +1,269 @@
+/* A message's life as its sender sees it: one last answer, whatever becomes of its parcels. */
+#include "route/internal.h"
+
+struct sender *sender_open(struct hub *hub, void *owner)
+{
+    struct sender *sender = xcalloc(1, sizeof *sender);
+    sender->hub = hub;
+    sender->owner = owner;
+    list_init(&sender->blocked);
+    return sender;
+}
+
+const struct sender_load *sender_load(const struct sender *sender)
+{
+    return &sender->load;
+}
+
+void sender_set_stalled(struct sender *sender, bool is_stalled)
+{
+    if (sender->is_stalled && !is_stalled)
+        LIST_EACH (it, &sender->hub->holding)
+            router_unsettle(CONTAINER_OF(it, struct router, in_holding));
+    sender->is_stalled = is_stalled;
+}
+
+struct message *message_create(struct sender *sender, struct router *router,
+                               const struct submission *what)
+{
+    size_t size = what->key.size + what->body.size;
+    struct message *message = blocks_take(&router->hub->blocks, sizeof *message + size);
+    message->parcel = (struct parcel){.message = message};
+    list_init(&message->parcel.link);
+    list_init(&message->link);
+    message->sender = sender;
+    message->router = router;
+    message->tally = NULL;
+    message->id = what->id;
+    message->hash = 0;
+    message->key_size = (uint32_t)what->key.size;
+    message->body_size = (uint32_t)what->body.size;
+    message->parcels = 0;
+    message->kind = (uint8_t)what->kind;
+    message->spread = SPREAD_ONE;
+    message->stage = STAGE_BLOCKED;
+    message->is_multiline = what->body.size > 0 && memchr(what->body.data, '\n', what->body.size);
+    if (what->key.size > 0)
+        memcpy(message->bytes, what->key.data, what->key.size);
+    if (what->body.size > 0)
+        memcpy(message->bytes + what->key.size, what->body.data, what->body.size);
+
+    router->messages++;
+    sender->messages++;
+    sender->load.unanswered++;
+    sender->load.unanswered_bytes += what->body.size;
+    return message;
+}
+
+static void message_free(struct message *message)
+{
+    struct blocks *blocks = &message->router->hub->blocks;
+    for (struct parcel *parcel = message->parcel.sibling, *next; parcel; parcel = next) {
+        next = parcel->sibling;
+        blocks_give(blocks, parcel, sizeof *parcel);
+    }
+    if (message->tally) {
+        buf_free(&message->tally->body);
+        VEC_FREE(&message->tally->asked);
+        blocks_give(blocks, message->tally, sizeof *message->tally);
+    }
+    message->router->messages--;
+    router_touch(message->router);
+    if (--message->sender->messages == 0 && !message->sender->owner)
+        free(message->sender);
+    blocks_give(blocks, message, sizeof *message + message_size(message));
+}
+
+static void tell(const struct message *message, struct answer *answer)
+{
+    struct sender *sender = message->sender;
+    if (answer->kind != ANSWER_PART) {
+        sender->load.unanswered--;
+        sender->load.unanswered_bytes -= message->body_size;
+    }
+    answer->id = message->id;
+    if (sender->owner)
+        sender->hub->hooks.answer(sender->owner, answer);
+}
+
+static void bury(const struct message *message, enum fault fault, struct bytes reason)
+{
+    struct dead_letter letter = {
+        .fault = fault,
+        .reason = reason,
+        .key = key_of(message),
+        .body = body_of(message),
+    };
+    for (const struct parcel *parcel = &message->parcel; parcel; parcel = parcel->sibling)
+        letter.attempts += parcel->attempts;
+    message->router->hub->hooks.dead_letter(message->router->owner, &letter);
+}
+
+static void unblock(struct message *message)
+{
+    struct sender *sender = message->sender;
+    if (list_is_empty(&message->link))
+        return;
+    list_remove(&message->link);
+    list_remove(&message->parcel.link);
+    message->router->counters.blocked--;
+    if (--sender->load.blocked == 0 && sender->owner)
+        sender->hub->hooks.unblocked(sender->owner);
+}
+
+void message_accept(struct message *message)
+{
+    struct hub *hub = message->router->hub;
+    unblock(message);
+    message->stage = STAGE_ACCEPTED;
+    message->serial = ++hub->serial;
+    message->accepted_at = hub->now;
+    message->router->counters.accepted++;
+    if (message->spread != SPREAD_ONE) {
+        message->tally = blocks_take(&hub->blocks, sizeof *message->tally);
+        *message->tally = (struct tally){0};
+    }
+    if (message->kind == SEND_CAST)
+        tell(message, &(struct answer){.kind = ANSWER_DONE});
+}
+
+void message_refuse(struct message *message, enum fault fault, const char *reason)
+{
+    unblock(message);
+    message->router->counters.refused++;
+    tell(message,
+         &(struct answer){.kind = ANSWER_FAILURE, .fault = fault, .body = bytes_of(reason)});
+    message_free(message);
+}
+
+void sender_close(struct sender *sender)
+{
+    static const char reason[] = "its sender left while it waited for room in a mailbox";
+    sender_set_stalled(sender, false);
+    sender->owner = NULL;
+    sender->messages++;
+    LIST_EACH (it, &sender->blocked) {
+        struct message *message = CONTAINER_OF(it, struct message, link);
+        if (message->kind == SEND_CAST)
+            bury(message, FAULT_STOPPED, bytes_of(reason));
+        message_refuse(message, FAULT_STOPPED, reason);
+    }
+    if (--sender->messages == 0)
+        free(sender);
+}
+
+struct parcel *message_add_parcel(struct message *message)
+{
+    if (message->parcels++ == 0)
+        return &message->parcel;
+    struct parcel *parcel = blocks_take(&message->router->hub->blocks, sizeof *parcel);
+    *parcel = (struct parcel){.message = message, .sibling = message->parcel.sibling};
+    list_init(&parcel->link);
+    message->parcel.sibling = parcel;
+    return parcel;
+}
+
+/* Copies that no routee has taken yet are not needed any more. */
+static void stop_asking(struct message *message)
+{
+    list_remove(&message->link);
+    for (struct parcel *parcel = &message->parcel; parcel; parcel = parcel->sibling) {
+        if (parcel->place == PARCEL_QUEUED || parcel->place == PARCEL_ASIDE) {
+            mailbox_take(parcel);
+            message->parcels--;
+        }
+    }
+}
+
+static void conclude(struct message *message, enum fault fault, struct bytes body, void *port)
+{
+    struct router *router = message->router;
+    message->stage = STAGE_ENDED;
+    if (message->spread != SPREAD_ONE)
+        stop_asking(message);
+    if (fault) {
+        router->counters.failed++;
+        bury(message, fault, body);
+    } else {
+        router->counters.replied++;
+        latency_record(&router->counters.latency, router->hub->now - message->accepted_at);
+    }
+
+    if (message->kind == SEND_CALL ||
+        (message->kind == SEND_BROADCAST && !message->tally->has_reply && !message->tally->fault)) {
+        enum answer_kind kind = fault ? ANSWER_FAILURE : ANSWER_REPLY;
+        tell(message, &(struct answer){.kind = kind, .fault = fault, .body = body, .port = port});
+    } else if (message->kind == SEND_BROADCAST) {
+        tell(message, &(struct answer){.kind = ANSWER_DONE});
+    }
+}
+
+void message_fail_early(struct message *message, enum fault fault, const char *reason)
+{
+    conclude(message, fault, bytes_of(reason), NULL);
+}
+
+static void cancel(struct message *message)
+{
+    message->stage = STAGE_ENDED;
+    stop_asking(message);
+    message->router->counters.cancelled++;
+}
+
+static void note(struct tally *tally, enum fault fault, struct bytes body)
+{
+    if (tally->fault || (tally->has_reply && !fault))
+        return;
+    buf_clear(&tally->body);
+    buf_append(&tally->body, body.data, body.size);
+    tally->fault = fault;
+    tally->has_reply |= !fault;
+}
+
+/* One parcel fewer. If it was the last, the message ends as what its parcels came to. */
+static void count_down(struct message *message, void *port)
+{
+    if (--message->parcels > 0)
+        return;
+    if (message->stage == STAGE_ACCEPTED) {
+        const struct tally *tally = message->tally;
+        if (tally && (tally->fault || tally->has_reply))
+            conclude(message, tally->fault, (struct bytes){tally->body.data, tally->body.length},
+                     port);
+        else
+            conclude(message, FAULT_STOPPED, bytes_of(router_stopped_reason(message->router)),
+                     NULL);
+    }
+    message_free(message);
+}
+
+void parcel_end(struct parcel *parcel, enum fault fault, struct bytes body, void *port)
+{
+    struct message *message = parcel->message;
+    const struct seat *seat = parcel->seat;
+    parcel->seat = NULL;
+    if (message->stage == STAGE_ENDED) {
+        count_down(message, port);
+        return;
+    }
+    if (message->kind == SEND_BROADCAST)
+        tell(message, &(struct answer){ANSWER_PART, 0, fault, seat->routee->name, body, port});
+
+    if (message->spread == SPREAD_ONE || (!fault && message->spread != SPREAD_ALL)) {
+        conclude(message, fault, body, port);
+    } else {
+        note(message->tally, fault, body);
+        if (message->spread == SPREAD_CHOP && parcel->attempts > 0)
+            message_chop(message);
+    }
+    count_down(message, port);
+}
+
+void parcel_drop(struct parcel *parcel)
+{
+    struct message *message = parcel->message;
+    parcel->seat = NULL;
+    if (message->stage == STAGE_ACCEPTED && message->kind != SEND_CAST && !message->sender->owner)
+        cancel(message);
+    count_down(message, NULL);
+}
