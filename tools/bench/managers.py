@@ -90,6 +90,8 @@ class Runit(ServiceDirectories):
         self.services = self.write_services("svlogd -b 65536")
         if self.logs:
             (self.logs / "config").write_text("s0\n")
+        # It sleeps for a second if the directory has only just changed.
+        os.utime(self.trial.dir / "services", (1e9, 1e9))
         return ["runsvdir", "services"]
 
     def status_command(self) -> list[object]:
@@ -153,7 +155,7 @@ class Pm2(Manager):
             PM2_DISABLE_VERSION_CHECK="true",
             PM2_NO_INTERACTION="true",
         )
-        settings = {
+        settings: dict[str, object] = {
             "script": self.idler,
             "interpreter": "none",
             "treekill": False,

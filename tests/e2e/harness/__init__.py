@@ -19,6 +19,7 @@ from watch import processes
 from watch.processes import alive, descendants, kill
 from watch.waiting import DEADLINE, free_port, wait_for
 
+from .sketch import sketch
 from .tree import BUILD, ROOT, Tree
 
 needs_root = pytest.mark.needs_root
@@ -34,5 +35,6 @@ __all__ = [
     "kill",
     "needs_root",
     "processes",
+    "sketch",
     "wait_for",
 ]

@@ -208,6 +208,7 @@ class Tree:
     def mark(self):
         """Makes `events` and `wait_event` pass over all that has happened so far."""
         self._mark = len(self.journal())
+        return self
 
     def events(self, *kinds):
         """Such as ["stop b", "start b"]: those of the given kinds, by default start and stop."""
@@ -231,6 +232,14 @@ class Tree:
         wait_for(lambda: not order.exists(), f"{name} to take its last order")
         self.write(self._records / "order", "\n".join(steps).encode()).rename(order)
         processes.kill(pid, signal.SIGRTMIN)
+
+    def end(self, name, code=1):
+        """Marks the journal, has a dummy exit, and waits until Coppice has noticed."""
+        self.mark()
+        pid = self.dummy_pid(name)
+        self.tell(name, f"exit={code}")
+        wait_for(lambda: self.pid(name) != pid, f"the end of {name} to be noticed")
+        return self
 
     def kill(self, name, number=signal.SIGKILL):
         """Signals any worker's main process from outside, and returns its pid."""
