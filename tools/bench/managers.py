@@ -164,7 +164,7 @@ class Pm2(Manager):
             "out_file": str(self.logs / "log") if self.logs else "/dev/null",
             "error_file": "/dev/null",
         }
-        apps = [{"name": name, **settings} for name in self.names]
+        apps = [dict(settings, name=name) for name in self.names]
         return ["pm2", "start", "--silent", self.trial.write("apps.json", json.dumps(apps))]
 
     def status_command(self) -> list[object]:
