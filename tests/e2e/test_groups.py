@@ -20,7 +20,9 @@ def test_a_one_for_one_root_starts_and_stops_its_members_side_by_side(tree):
 
 @pytest.mark.parametrize("root", ["strategy = one_for_all", "start = sequential"])
 def test_sequential_members_take_turns(tree, root):
-    tree.start(sketch(root=root, a="command = dummy await=go", b="command = dummy on-stop sleep=50"))
+    tree.start(sketch(
+        root=root, a="command = dummy await=go", b="command = dummy on-stop sleep=50"
+    ))
     tree.wait_event("start a")
     assert tree.states() == {"a": "starting", "b": "waiting"}
     tree.write("go", "")
@@ -89,7 +91,8 @@ def test_a_strategy_counts_once_however_many_members_it_restarts(tree):
     ],
 )
 def test_a_failed_start_counts_as_a_crash(tree, failing):
-    tree.launch(sketch(root="strategy = one_for_all; max_restarts = 2; backoff = 0", a="", b=failing))
+    root = "strategy = one_for_all; max_restarts = 2; backoff = 0"
+    tree.launch(sketch(root=root, a="", b=failing))
     assert tree.wait_exit() == 1
     assert len(tree.journal("start", "a")) == 3
 
