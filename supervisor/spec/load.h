@@ -13,6 +13,10 @@
  */
 struct spec *spec_load(const char *path, char *const *environment, struct diagnostics *diagnostics);
 
+/* The same, and appends the config to `native` as one native file if it is valid. */
+struct spec *spec_load_and_print(const char *path, char *const *environment,
+                                 struct diagnostics *diagnostics, struct buf *native);
+
 /*
  * As if `text` were in the file at `path`, which need not exist. Does not look for programs,
  * directories or users, so it is quick enough for tests that load thousands.

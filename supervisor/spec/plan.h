@@ -36,6 +36,7 @@ struct plan {
  * - what the file sets;
  * - COPPICE_NAME, a routee's COPPICE_INSTANCE, and for a library worker COPPICE_THREADING,
  *   COPPICE_IDLE and COPPICE_STATE.
+ * For the root, `argv` is `on_event`. A plan holds a reference on its spec.
  * `instance` counts from 1 in a pool and is 0 otherwise. Makes no system call.
  * Returns null, with the reason in `error`, if a value is bad once expanded; loading has ruled that
  * out for every instance within `size`.

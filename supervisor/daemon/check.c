@@ -1,0 +1,166 @@
+#include "daemon/check.h"
+
+#include <errno.h>
+#include <getopt.h>
+#include <inttypes.h>
+#include <jansson.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "spec/host.h"
+#include "spec/keys.h"
+#include "spec/load.h"
+#include "spec/storage.h"
+
+enum { EXIT_BAD_CONFIG = 2 };
+
+enum output { OUTPUT_SUMMARY, OUTPUT_NATIVE, OUTPUT_JSON };
+
+static const char usage[] =
+    "Usage: coppice check [--print | --json] [FILE]\n"
+    "\n"
+    "Reports every error in FILE (default ./" DEFAULT_CONFIG_PATH "), and starts nothing.\n"
+    "Exits 0 if it is valid, even with warnings, and 2 if not.\n"
+    "\n"
+    "  --print     write the config as one native file, with variables as written\n"
+    "  --json      write each process with its final arguments, variables and directory\n"
+    "  -h, --help  show this text\n";
+
+/* An inherited variable or a directory's name may hold any bytes. */
+static json_t *json_text(const char *text)
+{
+    if (!text)
+        return json_null();
+    struct buf valid = {0};
+    text_utf8(&valid, text, strlen(text));
+    json_t *string = json_string(buf_text(&valid));
+    buf_free(&valid);
+    return string;
+}
+
+static bool starts_at_boot(const struct section *section)
+{
+    while (section && section->autostart)
+        section = section->parent;
+    return !section;
+}
+
+static json_t *describe_process(const struct section *section, unsigned instance, struct host *host)
+{
+    struct plan *plan =
+        plan_draft(section, instance, host_user_variables(host, section->worker.user), NULL, NULL);
+    json_t *argv = json_array(), *env = json_object();
+    for (char **word = plan->argv; word && *word; word++)
+        json_array_append_new(argv, json_text(*word));
+    for (char **variable = plan->file_env; *variable; variable++) {
+        size_t length = strcspn(*variable, "=");
+        json_object_setn_new(env, *variable, length, json_text(*variable + length + 1));
+    }
+    json_t *name =
+        instance ? json_sprintf("%s.%u", section->name, instance) : json_string(section->name);
+    const struct section *group = instance ? section : section->parent;
+    json_t *process =
+        json_pack("{s:o, s:s?, s:o, s:o, s:o, s:o, s:b, s:s}", "name", name, "group",
+                  group->index ? group->name : NULL, "argv", argv, "env", env, "directory",
+                  json_text(plan->directory), "user", json_text(section->worker.user), "autostart",
+                  starts_at_boot(section), "restart", restart_names[section->restart]);
+    plan_free(plan);
+    return process;
+}
+
+/* A process a line, so that memory stays flat and grep is of use. */
+static void print_json(const struct spec *spec)
+{
+    struct host host = {0};
+    const char *separator = "";
+    fputs("{\"processes\": [", stdout);
+    VEC_EACH (item, &spec->sections) {
+        const struct section *section = *item;
+        for (unsigned i = 0; runs_processes(section) && i < section->min_size; i++) {
+            json_t *process = describe_process(section, i + first_instance(section), &host);
+            printf("%s\n  ", separator);
+            json_dumpf(process, stdout, 0);
+            json_decref(process);
+            separator = ",";
+        }
+    }
+    fputs("\n]}\n", stdout);
+    host_free(&host);
+}
+
+static const char *plural(uint64_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
+static void print_summary(const char *path, const struct spec *spec, size_t warnings)
+{
+    uint64_t workers = 0;
+    VEC_EACH (section, &spec->sections)
+        workers += runs_processes(*section) ? (*section)->min_size : 0;
+    printf("%s: ok, %" PRIu64 " worker%s", path, workers, plural(workers));
+    if (warnings)
+        printf(", %zu warning%s", warnings, plural(warnings));
+    putchar('\n');
+}
+
+static int check(const char *path, enum output output)
+{
+    struct diagnostics diagnostics = {0};
+    struct buf native = {0}, messages = {0};
+    struct spec *spec =
+        spec_load_and_print(path, environ, &diagnostics, output == OUTPUT_NATIVE ? &native : NULL);
+    diagnostics_render(&diagnostics, &messages);
+    fputs(buf_text(&messages), stderr);
+
+    int status = spec ? EXIT_SUCCESS : EXIT_BAD_CONFIG;
+    if (spec && output == OUTPUT_JSON)
+        print_json(spec);
+    else if (spec && output == OUTPUT_SUMMARY)
+        print_summary(path, spec, diagnostics.warnings);
+    fputs(buf_text(&native), stdout);
+    if (fflush(stdout) || ferror(stdout)) {
+        fprintf(stderr, "coppice check: cannot write the output: %s\n", strerror(errno));
+        status = EXIT_FAILURE;
+    }
+    spec_release(spec);
+    diagnostics_free(&diagnostics);
+    buf_free(&messages);
+    buf_free(&native);
+    return status;
+}
+
+static int refuse_usage(const char *problem)
+{
+    if (problem)
+        fprintf(stderr, "coppice check: %s\n", problem);
+    fputs("Try `coppice check --help`.\n", stderr);
+    return EXIT_BAD_CONFIG;
+}
+
+int check_main(int argc, char **argv)
+{
+    static const struct option options[] = {
+        {"print", no_argument, NULL, OUTPUT_NATIVE},
+        {"json", no_argument, NULL, OUTPUT_JSON},
+        {"help", no_argument, NULL, 'h'},
+        {0},
+    };
+    enum output output = OUTPUT_SUMMARY;
+    optind = 0;
+    for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
+        if (option == 'h') {
+            fputs(usage, stdout);
+            return EXIT_SUCCESS;
+        }
+        if (option == '?')
+            return refuse_usage(NULL);
+        if (output != OUTPUT_SUMMARY && output != (enum output)option)
+            return refuse_usage("give --print or --json, not both");
+        output = (enum output)option;
+    }
+    if (argc - optind > 1)
+        return refuse_usage("give one file");
+    return check(optind < argc ? argv[optind] : DEFAULT_CONFIG_PATH, output);
+}

@@ -1,0 +1,183 @@
+/* What a reload must do about each difference between two versions of a section. */
+#include "spec/keys.h"
+#include "spec/storage.h"
+
+struct version {
+    const struct section *section;
+    struct plan *plan;
+};
+
+static bool same_text(const char *a, const char *b)
+{
+    return a && b ? !strcmp(a, b) : a == b;
+}
+
+static bool same_words(char *const *a, char *const *b)
+{
+    if (!a || !b)
+        return a == b;
+    while (*a && same_text(*a, *b))
+        a++, b++;
+    return !*a && !*b;
+}
+
+static int by_bytes(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+static char **sorted(char **words)
+{
+    size_t count = 0;
+    while (words[count])
+        count++;
+    qsort(words, count, sizeof *words, by_bytes);
+    return words;
+}
+
+static bool same_log(const struct log_target *a, const struct log_target *b)
+{
+    return a->kind == b->kind && same_text(a->path, b->path);
+}
+
+static bool same_probe(const struct probe *a, const struct probe *b)
+{
+    return a->kind == b->kind && same_text(a->address.text, b->address.text) &&
+           same_text(a->http_path, b->http_path) && same_words(a->argv, b->argv);
+}
+
+static bool same_addresses(const struct address_list *a, const struct address_list *b)
+{
+    bool same = a->count == b->count;
+    for (size_t i = 0; same && i < a->count; i++)
+        same = same_text(a->items[i].text, b->items[i].text);
+    return same;
+}
+
+static bool same_cpus(const struct cpu_list *a, const struct cpu_list *b)
+{
+    return a->count == b->count &&
+           (!a->count || !memcmp(a->items, b->items, a->count * sizeof *a->items));
+}
+
+static bool same_names(const struct section_list *a, const struct section_list *b)
+{
+    bool same = a->count == b->count;
+    for (size_t i = 0; same && i < a->count; i++)
+        same = same_text(a->items[i]->name, b->items[i]->name);
+    return same;
+}
+
+static bool same_readiness(const struct version *old, const struct version *new)
+{
+    const struct worker_rules *a = &old->section->worker, *b = &new->section->worker;
+    return a->ready == b->ready && a->ready_delay_ms == b->ready_delay_ms &&
+           same_text(a->ready_pattern, b->ready_pattern) &&
+           same_probe(&old->plan->ready_probe, &new->plan->ready_probe);
+}
+
+static bool same_command(const struct version *old, const struct version *new)
+{
+    return old->section->worker.is_shell ==
+           new->section->worker.is_shell &&same_words(old->plan->argv, new->plan->argv);
+}
+
+static bool same_value(const struct key *key, const struct version *old, const struct version *new)
+{
+    const void *a = key_field(key, old->section), *b = key_field(key, new->section);
+    switch (key->type) {
+    case VALUE_COUNT:
+    case VALUE_PERCENT:
+    case VALUE_DURATION:
+    case VALUE_SIZE:
+    case VALUE_BOOLEAN:
+    case VALUE_KEYWORD:
+    case VALUE_CRITICAL:
+    case VALUE_SIGNAL:
+    case VALUE_UMASK:
+    case VALUE_NICE:
+    case VALUE_BACKOFF:
+    case VALUE_CODES:
+        return !memcmp(a, b, key->size);
+    case VALUE_POOL_SIZE:
+        return old->section->min_size == new->section->min_size &&
+               old->section->max_size == new->section->max_size;
+    case VALUE_TEXT:
+    case VALUE_PATH:
+        return same_text(*(const char *const *)a, *(const char *const *)b);
+    case VALUE_ADDRESS:
+        return same_text(((const struct address *)a)->text, ((const struct address *)b)->text);
+    case VALUE_ADDRESSES:
+        return same_addresses(a, b);
+    case VALUE_CPUS:
+        return same_cpus(a, b);
+    case VALUE_HOOK:
+        return same_words(old->plan->argv, new->plan->argv);
+    case VALUE_COMMAND:
+        return new->section->worker.is_shell || same_command(old, new);
+    case VALUE_SHELL:
+        return !new->section->worker.is_shell || same_command(old, new);
+    case VALUE_DIRECTORY:
+        return same_text(old->plan->directory, new->plan->directory);
+    case VALUE_LOG:
+        return same_log(&old->plan->log, &new->plan->log);
+    case VALUE_STDERR_LOG:
+        return (!old->section->templates->stderr_log && !new->section->templates->stderr_log) ||
+               same_log(&old->plan->stderr_log, &new->plan->stderr_log);
+    case VALUE_READY:
+        return same_readiness(old, new);
+    case VALUE_HEALTH:
+        return same_probe(&old->plan->health_probe, &new->plan->health_probe);
+    case VALUE_ENV:
+        /* A group's variables matter only to the processes that they reach. */
+        return !runs_processes(new->section) ||
+               same_words(sorted(old->plan->file_env), sorted(new->plan->file_env));
+    case VALUE_PARENT:
+        return same_text(old->section->parent->name, new->section->parent->name);
+    case VALUE_NAMES:
+        return same_names(a, b);
+    case VALUE_ENV_FILE:
+    case VALUE_INCLUDE:
+    case VALUE_BASE:
+        return true; /* These show in the values of other keys. */
+    }
+    return true;
+}
+
+static void mark_differences(const struct section *old, const struct section *new,
+                             unsigned instance, bool differs[MAX_KEYS])
+{
+    struct version before = {old, plan_draft(old, instance, NULL, NULL, NULL)};
+    struct version after = {new, plan_draft(new, instance, NULL, NULL, NULL)};
+    for (size_t i = 0; i < config_key_count; i++)
+        if (config_keys[i].sections & section_bit(new))
+            differs[i] |= !same_value(&config_keys[i], &before, &after);
+    plan_free(before.plan);
+    plan_free(after.plan);
+}
+
+enum section_change section_compare(const struct section *old, const struct section *new,
+                                    struct buf *keys)
+{
+    if (section_bit(old) != section_bit(new)) {
+        if (keys)
+            buf_puts(keys, "kind");
+        return SECTION_RESTART;
+    }
+    bool differs[MAX_KEYS] = {0};
+    mark_differences(old, new, first_instance(new), differs);
+    /* "$COPPICE_INSTANCE" and "1" are the same to the first routee alone. */
+    if (old->max_size > 1 && new->max_size > 1)
+        mark_differences(old, new, 2, differs);
+
+    enum section_change change = SECTION_SAME;
+    for (size_t i = 0; i < config_key_count; i++) {
+        if (!differs[i])
+            continue;
+        if (keys)
+            buf_printf(keys, "%s%s", change == SECTION_SAME ? "" : ", ", config_keys[i].name);
+        if (config_keys[i].on_change > change)
+            change = config_keys[i].on_change;
+    }
+    return change;
+}

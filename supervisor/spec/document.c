@@ -1,0 +1,115 @@
+#include "spec/document.h"
+
+#include "spec/characters.h"
+#include "spec/words.h"
+
+void document_init(struct document *document, const char *path)
+{
+    *document = (struct document){0};
+    char *absolute = path_absolute(path);
+    char *directory = path_directory(absolute);
+    document->path = arena_text(&document->arena, path);
+    document->directory = arena_text(&document->arena, directory);
+    free(directory);
+    free(absolute);
+}
+
+void document_free(struct document *document)
+{
+    VEC_EACH (section, &document->sections)
+        VEC_FREE(&(*section)->entries);
+    VEC_FREE(&document->sections);
+    sources_free(&document->sources);
+    arena_free(&document->arena);
+}
+
+static const char *copy_folded(struct document *document, const char *text)
+{
+    char *copy = arena_text(&document->arena, text);
+    fold(copy);
+    return copy;
+}
+
+struct raw_section *document_add_section(struct document *document, const char *kind,
+                                         const char *name, struct origin origin)
+{
+    struct raw_section *section = arena_alloc(&document->arena, sizeof *section);
+    section->kind = copy_folded(document, kind);
+    section->name = name ? arena_text(&document->arena, name) : NULL;
+    section->directory = document->directory;
+    section->origin = origin;
+    VEC_PUSH(&document->sections, section);
+    return section;
+}
+
+struct entry *document_add_entry(struct document *document, struct raw_section *section,
+                                 const char *key, const char *value, struct origin origin)
+{
+    VEC_PUSH(&section->entries, (struct entry){.key = copy_folded(document, key),
+                                               .value = arena_text(&document->arena, value),
+                                               .origin = origin});
+    return &section->entries.items[section->entries.count - 1];
+}
+
+const struct entry *raw_find(const struct raw_section *section, const char *key)
+{
+    VEC_EACH (entry, &section->entries)
+        if (!strcmp(entry->key, key))
+            return entry;
+    return NULL;
+}
+
+static void print_above(const char *comment, struct buf *out)
+{
+    if (comment)
+        buf_puts(out, comment);
+}
+
+static void end_line(const char *comment, struct buf *out)
+{
+    if (comment)
+        buf_printf(out, "  %s", comment);
+    buf_putc(out, '\n');
+}
+
+/* A section that came from another directory takes that along. */
+static void print_relative_to(const struct document *document, const struct raw_section *section,
+                              struct buf *out)
+{
+    const char *directory = section->directory;
+    size_t length = strlen(document->directory);
+    if (!strncmp(directory, document->directory, length) && directory[length] == '/')
+        directory += length + 1;
+    buf_puts(out, "relative_to = ");
+    words_quote(directory, out);
+    buf_putc(out, '\n');
+}
+
+static void print_section(const struct document *document, const struct raw_section *section,
+                          struct buf *out)
+{
+    print_above(section->comments.above, out);
+    buf_printf(out, "[%s%s%s]", section->kind, section->name ? ":" : "",
+               section->name ? section->name : "");
+    end_line(section->comments.beside, out);
+    if (strcmp(section->directory, document->directory) != 0)
+        print_relative_to(document, section, out);
+    VEC_EACH (entry, &section->entries) {
+        print_above(entry->comments.above, out);
+        if (!strcmp(entry->key, "include") || !strcmp(entry->key, "relative_to"))
+            continue;
+        buf_printf(out, "%s =%s%s", entry->key, *entry->value ? " " : "", entry->value);
+        end_line(entry->comments.beside, out);
+    }
+}
+
+void document_print(const struct document *document, struct buf *out)
+{
+    VEC_EACH (section, &document->sections) {
+        if (section != document->sections.items)
+            buf_putc(out, '\n');
+        print_section(document, *section, out);
+    }
+    if (document->last_comment)
+        buf_printf(out, "\n%s", document->last_comment);
+}

@@ -1,0 +1,200 @@
+/* Reads each section's keys, after its group's, from which it inherits. */
+#include "spec/builder.h"
+
+#include <unistd.h>
+
+#include "spec/settings.h"
+#include "spec/words.h"
+
+/* A section with all that it points to, before that is shared with equal sections. */
+struct fields {
+    struct section section;
+    struct message_rules messages;
+    struct health_rules health;
+    struct process_limits limits;
+    struct templates templates;
+};
+
+typedef VEC(struct env_block) env_blocks;
+
+static void point_at(struct section *section, const struct fields *fields)
+{
+    section->messages = &fields->messages;
+    section->health = &fields->health;
+    section->limits = &fields->limits;
+    section->templates = &fields->templates;
+}
+
+static void make_defaults(struct builder *builder, struct fields *defaults)
+{
+    memset(defaults, 0, sizeof *defaults);
+    point_at(&defaults->section, defaults);
+    defaults->section.worker.umask = -1;
+    defaults->limits.nofile = defaults->limits.core = LIMIT_INHERITED;
+    defaults->limits.nice = NICE_INHERITED;
+
+    struct buf error = {0};
+    struct setting_place place = {NULL, "/", &builder->storage->arena, &error};
+    for (const struct key *key = config_keys; key < config_keys + config_key_count; key++)
+        if (key->fallback)
+            setting_apply(key, key->fallback, &defaults->section, &place);
+    buf_free(&error);
+}
+
+static void start_from_defaults(struct section *section, struct fields *fields,
+                                const struct fields *defaults)
+{
+    memcpy(fields, defaults, sizeof *fields);
+    struct section outline = *section;
+    *section = defaults->section;
+    section->kind = outline.kind;
+    section->name = outline.name;
+    section->index = outline.index;
+    section->origin = outline.origin;
+    section->spec = outline.spec;
+    section->parent = outline.parent;
+    section->members = outline.members;
+    if (section->parent)
+        section->backoff = section->parent->backoff;
+    point_at(section, fields);
+}
+
+static void add_env_file(struct builder *builder, const struct entry *entry, const char *path,
+                         env_blocks *blocks)
+{
+    struct arena *arena = &builder->storage->arena;
+    struct env_block *block = table_get_name(&builder->env_files, path);
+    if (!block) {
+        char *text =
+            sources_read(&builder->document->sources, path, entry->origin, builder->diagnostics);
+        if (!text)
+            return;
+        block = arena_alloc(arena, sizeof *block);
+        *block = env_file_parse(path, text, arena, builder->diagnostics);
+        table_put_name(&builder->env_files, path, block);
+        free(text);
+    }
+    VEC_PUSH(blocks, *block);
+}
+
+/* One path, which may hold spaces, or else a list of them. */
+static void read_env_files(struct builder *builder, const struct entry *entry,
+                           const struct setting_place *place, env_blocks *blocks)
+{
+    struct arena scratch = {0};
+    char **whole = expand_words(entry->value, SPLIT_NEVER, place->scope, &scratch, place->error);
+    const char *path = whole && *whole ? resolve_path(*whole, place) : NULL;
+    if (path && !access(path, F_OK)) {
+        add_env_file(builder, entry, path, blocks);
+    } else if (path) {
+        char **list = expand_words(entry->value, SPLIT_LIST, place->scope, &scratch, place->error);
+        for (; list && *list && (path = resolve_path(*list, place)); list++)
+            add_env_file(builder, entry, path, blocks);
+    }
+    report_entry(builder, entry, place->error);
+    arena_free(&scratch);
+}
+
+/* Files come first, so that `env` overrides them and can use what they set. */
+static void read_environment(struct builder *builder, const struct draft *draft,
+                             const struct setting_place *place, struct templates *templates)
+{
+    env_blocks blocks = {0};
+    VEC(struct env_line) lines = {0};
+    VEC_EACH (entry, &draft->raw->entries) {
+        if (!strcmp(entry->key, "env_file"))
+            read_env_files(builder, entry, place, &blocks);
+        else if (!strcmp(entry->key, "env"))
+            VEC_PUSH(&lines, (struct env_line){arena_share_text(place->arena, entry->value),
+                                               {draft->section->origin.file, entry->origin.line}});
+    }
+    if (lines.count) {
+        size_t size = lines.count * sizeof *lines.items;
+        VEC_PUSH(&blocks,
+                 (struct env_block){arena_copy(place->arena, lines.items, size), lines.count});
+    }
+    if (blocks.count)
+        templates->env.items =
+            arena_share(place->arena, blocks.items, blocks.count * sizeof *blocks.items);
+    templates->env.count = blocks.count;
+    VEC_FREE(&blocks);
+    VEC_FREE(&lines);
+}
+
+static void read_entries(struct builder *builder, const struct draft *draft,
+                         const struct setting_place *place)
+{
+    const struct entry *seen[MAX_KEYS] = {0};
+    VEC_EACH (entry, &draft->raw->entries) {
+        const struct key *key = key_find(entry->key);
+        if (!key || !(key->sections & section_bit(draft->section))) {
+            key_explain(entry->key, draft->section, place->error);
+            report_error(builder->diagnostics, entry->origin, "%s", buf_text(place->error));
+            buf_clear(place->error);
+            continue;
+        }
+        const struct entry *first = seen[key - config_keys];
+        if (first && !key_repeats(key))
+            buf_printf(place->error, "repeated; it is already set on line %u, so remove one",
+                       first->origin.line);
+        else if (key->type != VALUE_NAMES)
+            setting_apply(key, entry->value, draft->section, place);
+        else if (!first)
+            read_names(builder, draft, key, place->scope);
+        report_entry(builder, entry, place->error);
+        seen[key - config_keys] = first ? first : entry;
+    }
+}
+
+static bool is_built(const struct section *section)
+{
+    return section->templates;
+}
+
+/* The recursion is bounded by MAX_GROUP_DEPTH. */
+static void build_section(struct builder *builder, const struct draft *draft,
+                          const struct fields *defaults)
+{
+    struct section *section = draft->section;
+    if (is_built(section))
+        return;
+    if (section->parent)
+        build_section(builder, &builder->drafts.items[section->parent->index], defaults);
+
+    struct arena *arena = &builder->storage->arena;
+    struct fields fields;
+    start_from_defaults(section, &fields, defaults);
+    fields.templates.base = arena_share_text(arena, draft->raw->directory);
+
+    struct buf error = {0};
+    struct scope scope = {0};
+    struct setting_place place = {&scope, fields.templates.base, arena, &error};
+    scope_of_section(section, &scope);
+    read_environment(builder, draft, &place, &fields.templates);
+    if (fields.templates.env.count) {
+        scope_free(&scope);
+        scope = (struct scope){0};
+        scope_of_section(section, &scope);
+    }
+    read_entries(builder, draft, &place);
+    apply_rules(builder, draft);
+    scope_free(&scope);
+    buf_free(&error);
+
+    section->messages = arena_share(arena, &fields.messages, sizeof fields.messages);
+    section->health = arena_share(arena, &fields.health, sizeof fields.health);
+    section->limits = arena_share(arena, &fields.limits, sizeof fields.limits);
+    section->templates = arena_share(arena, &fields.templates, sizeof fields.templates);
+}
+
+void build_fields(struct builder *builder)
+{
+    struct fields defaults;
+    make_defaults(builder, &defaults);
+    VEC_EACH (draft, &builder->drafts)
+        if (draft->section->kind != SECTION_ROUTER)
+            build_section(builder, draft, &defaults);
+    /* Routees are picked by their `protocol`, so routers come last. */
+    VEC_EACH (draft, &builder->drafts)
+        build_section(builder, draft, &defaults);
+}

@@ -1,0 +1,241 @@
+#include "spec/files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <libgen.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/hash.h"
+#include "base/text.h"
+#include "spec/load.h"
+
+enum { READ_BYTES = 16384 };
+
+static const char *read_descriptor(int fd, struct buf *bytes)
+{
+    static const char too_large[] = "it is larger than the limit of 16 MB; split it with `include`";
+    struct stat status;
+    if (fstat(fd, &status))
+        return strerror(errno);
+    if (S_ISDIR(status.st_mode))
+        return "it is a directory; name a file in it";
+    if (!S_ISREG(status.st_mode))
+        return "it is not a regular file, so it could not be read again for a reload";
+    if (status.st_size > MAX_FILE_BYTES)
+        return too_large;
+    while (bytes->length <= MAX_FILE_BYTES) {
+        ssize_t size = read(fd, buf_reserve(bytes, READ_BYTES), READ_BYTES);
+        if (size <= 0)
+            return size ? strerror(errno) : NULL;
+        buf_commit(bytes, (size_t)size);
+    }
+    return too_large;
+}
+
+/* Returns why it cannot be read, or null. */
+static const char *read_file(const char *path, struct buf *bytes)
+{
+    /* Without O_NONBLOCK, opening a FIFO would hang. */
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    if (fd < 0)
+        return strerror(errno);
+    const char *problem = read_descriptor(fd, bytes);
+    close(fd);
+    return problem;
+}
+
+static bool check_line(const char *line, size_t size, struct origin origin,
+                       struct diagnostics *diagnostics)
+{
+    if (memchr(line, '\0', size))
+        report_error(diagnostics, origin,
+                     "this is not UTF-8 text: it has a NUL byte, as a binary or UTF-16 file does");
+    else if (size > MAX_LINE_BYTES)
+        report_error(diagnostics, origin, "this line is longer than the limit of %d KB",
+                     MAX_LINE_BYTES >> 10);
+    else if (!text_is_utf8(line, size))
+        report_error(diagnostics, origin,
+                     "this line is not UTF-8 text (is it Latin-1?); save the file as UTF-8");
+    else
+        return true;
+    return false;
+}
+
+char *text_from_bytes(const char *bytes, size_t size, const char *path,
+                      struct diagnostics *diagnostics)
+{
+    struct origin origin = {path, 1};
+    if (size >= 2 && (!memcmp(bytes, "\xff\xfe", 2) || !memcmp(bytes, "\xfe\xff", 2))) {
+        report_error(diagnostics, origin, "this file is UTF-16 text; save it as UTF-8");
+        return NULL;
+    }
+    struct buf text = {0};
+    size_t at = size >= 3 && !memcmp(bytes, "\xef\xbb\xbf", 3) ? 3 : 0;
+    for (; at < size; origin.line++) {
+        size_t start = at;
+        while (at < size && bytes[at] != '\n' && bytes[at] != '\r')
+            at++;
+        if (!check_line(bytes + start, at - start, origin, diagnostics)) {
+            buf_free(&text);
+            return NULL;
+        }
+        buf_append(&text, bytes + start, at - start);
+        buf_putc(&text, '\n');
+        at += at + 1 < size && bytes[at] == '\r' && bytes[at + 1] == '\n' ? 2 : 1;
+    }
+    return buf_take(&text);
+}
+
+char *sources_read(struct sources *sources, const char *path, struct origin wanted_by,
+                   struct diagnostics *diagnostics)
+{
+    if (sources->files.count >= MAX_FILES || sources->bytes > MAX_CONFIG_BYTES) {
+        report_error(diagnostics, wanted_by, "the config is past the limit of %d files or %d MB",
+                     MAX_FILES, MAX_CONFIG_BYTES >> 20);
+        return NULL;
+    }
+    struct buf bytes = {0};
+    char *text = NULL;
+    const char *problem = read_file(path, &bytes);
+    if (problem) {
+        report_error(diagnostics, wanted_by, "cannot read %s: %s",
+                     wanted_by.line ? path : "this file", problem);
+    } else {
+        char *absolute = path_absolute(path);
+        VEC_PUSH(&sources->files, (struct source_file){arena_text(&sources->arena, absolute),
+                                                       hash_bytes(bytes.data, bytes.length)});
+        free(absolute);
+        sources->bytes += bytes.length;
+        text = text_from_bytes(buf_text(&bytes), bytes.length, path, diagnostics);
+    }
+    buf_free(&bytes);
+    return text;
+}
+
+static int by_bytes(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+/* A directory that is not there matches nothing; one that cannot be read must not pass for that. */
+static int is_glob_failure(const char *path, int error)
+{
+    (void)path;
+    return error != ENOENT && error != ENOTDIR;
+}
+
+void sources_glob(struct sources *sources, const char *pattern, path_list *paths)
+{
+    glob_t found = {0};
+    uint64_t hash = 0;
+    int result = glob(pattern, GLOB_NOSORT | GLOB_MARK, is_glob_failure, &found);
+    if (!result) {
+        qsort(found.gl_pathv, found.gl_pathc, sizeof *found.gl_pathv, by_bytes);
+        for (size_t i = 0; i < found.gl_pathc; i++) {
+            const char *path = found.gl_pathv[i];
+            size_t length = strlen(path);
+            if (path[length - 1] == '/')
+                continue;
+            hash = hash_mix(hash ^ hash_bytes(path, length));
+            VEC_PUSH(paths, arena_text(&sources->arena, path));
+        }
+    } else if (result != GLOB_NOMATCH) {
+        /* Reading the pattern as a file will give the cause. */
+        VEC_PUSH(paths, arena_text(&sources->arena, pattern));
+    }
+    globfree(&found);
+    VEC_PUSH(&sources->patterns, (struct source_file){arena_text(&sources->arena, pattern), hash});
+}
+
+void sources_free(struct sources *sources)
+{
+    VEC_FREE(&sources->files);
+    VEC_FREE(&sources->patterns);
+    arena_free(&sources->arena);
+}
+
+static bool has_file_changed(const struct source_file *file)
+{
+    struct buf bytes = {0};
+    bool changed =
+        read_file(file->path, &bytes) || hash_bytes(bytes.data, bytes.length) != file->hash;
+    buf_free(&bytes);
+    return changed;
+}
+
+static bool has_pattern_changed(const struct source_file *pattern)
+{
+    struct sources sources = {0};
+    path_list paths = {0};
+    sources_glob(&sources, pattern->path, &paths);
+    bool changed = sources.patterns.items[0].hash != pattern->hash;
+    VEC_FREE(&paths);
+    sources_free(&sources);
+    return changed;
+}
+
+const char *spec_changed_file(const struct spec *spec)
+{
+    VEC_EACH (file, &spec->files)
+        if (has_file_changed(file))
+            return file->path;
+    VEC_EACH (pattern, &spec->patterns)
+        if (has_pattern_changed(pattern))
+            return pattern->path;
+    return NULL;
+}
+
+char *next_line(char **rest)
+{
+    char *line = *rest;
+    if (!*line)
+        return NULL;
+    char *end = strchrnul(line, '\n');
+    *rest = *end ? end + 1 : end;
+    *end = '\0';
+    return line;
+}
+
+static void append_parts(struct buf *out, const char *path)
+{
+    while (*path) {
+        size_t length = strcspn(path, "/");
+        if (length && !(length == 1 && *path == '.')) {
+            buf_putc(out, '/');
+            buf_append(out, path, length);
+        }
+        path += length + strspn(path + length, "/");
+    }
+}
+
+char *path_join(const char *directory, const char *path)
+{
+    struct buf joined = {0};
+    if (*path != '/')
+        append_parts(&joined, directory);
+    append_parts(&joined, path);
+    if (!joined.length)
+        buf_putc(&joined, '/');
+    return buf_take(&joined);
+}
+
+char *path_absolute(const char *path)
+{
+    char *current = *path == '/' ? NULL : getcwd(NULL, 0);
+    char *absolute = path_join(current ? current : "/proc/self/cwd", path);
+    free(current);
+    return absolute;
+}
+
+char *path_directory(const char *path)
+{
+    char *copy = xstrdup(path);
+    const char *directory = dirname(copy);
+    char *real = realpath(directory, NULL);
+    if (!real)
+        real = xstrdup(directory);
+    free(copy);
+    return real;
+}

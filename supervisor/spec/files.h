@@ -1,0 +1,47 @@
+/* Reading the text files of a config, and the paths in it. */
+#ifndef SPEC_FILES_H
+#define SPEC_FILES_H
+
+#include "spec/arena.h"
+#include "spec/diagnostics.h"
+
+enum {
+    MAX_FILE_BYTES = 16 << 20,
+    MAX_CONFIG_BYTES = 64 << 20, /* of all its files together */
+    MAX_LINE_BYTES = 256 << 10,  /* with its continuations */
+    MAX_FILES = 25000,
+};
+
+/* The files read so far. A zeroed one is empty. */
+struct sources {
+    struct arena arena;
+    VEC(struct source_file) files, patterns;
+    size_t bytes;
+};
+
+/*
+ * The file's text, which the caller frees: UTF-8 with no byte-order mark, and '\n' between lines.
+ * Returns null after an error, which is placed at `wanted_by` if the file cannot be read at all.
+ */
+char *sources_read(struct sources *sources, const char *path, struct origin wanted_by,
+                   struct diagnostics *diagnostics);
+/* The same for bytes that are already in memory. */
+char *text_from_bytes(const char *bytes, size_t size, const char *path,
+                      struct diagnostics *diagnostics);
+
+typedef VEC(const char *) path_list;
+
+/* Appends the files that an absolute glob matches, sorted by bytes. They live in `sources`. */
+void sources_glob(struct sources *sources, const char *pattern, path_list *paths);
+void sources_free(struct sources *sources);
+
+/* Cuts the next line off `*rest`; null at the end. */
+char *next_line(char **rest);
+
+/* Each returns a string to free. A path with no "." parts or doubled slashes, from `directory`. */
+NEVER_NULL char *path_join(const char *directory, const char *path);
+NEVER_NULL char *path_absolute(const char *path);
+/* The real path of the directory that holds an absolute `path`, which may itself be a link. */
+NEVER_NULL char *path_directory(const char *path);
+
+#endif

@@ -1,0 +1,134 @@
+#include "spec/host.h"
+
+#include <errno.h>
+#include <pwd.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "spec/values.h"
+
+static char *assignment(struct host *host, const char *name, const char *value)
+{
+    char *text = xasprintf("%s=%s", name, value);
+    char *kept = arena_text(&host->arena, text);
+    free(text);
+    return kept;
+}
+
+/* USER or USER:GROUP, each a name or a number. */
+static const struct passwd *find_user(const char *user)
+{
+    char *name = xstrndup(user, strcspn(user, ":"));
+    uint64_t id = 0;
+    const struct passwd *entry = getpwnam(name);
+    if (!entry && parse_count(name, &id))
+        entry = getpwuid((uid_t)id);
+    free(name);
+    return entry;
+}
+
+char *const *host_user_variables(struct host *host, const char *user)
+{
+    if (!user)
+        return NULL;
+    char **variables = table_get_name(&host->users, user);
+    if (!variables) {
+        variables = arena_alloc(&host->arena, 4 * sizeof *variables);
+        table_put_name(&host->users, arena_text(&host->arena, user), variables);
+        const struct passwd *entry = find_user(user);
+        if (entry) {
+            variables[0] = assignment(host, "HOME", entry->pw_dir);
+            variables[1] = assignment(host, "USER", entry->pw_name);
+            variables[2] = assignment(host, "LOGNAME", entry->pw_name);
+        }
+    }
+    return *variables ? variables : NULL;
+}
+
+/* Why it cannot be run, or "". */
+static const char *examine_program(const char *directory, const char *program)
+{
+    char *path = path_join(directory, program);
+    struct stat status;
+    const char *problem = "";
+    if (stat(path, &status))
+        problem = errno == EACCES ? "" : "does not exist";
+    else if (!S_ISREG(status.st_mode))
+        problem = "is not a file";
+    else if (!(status.st_mode & 0111))
+        problem = "is not executable; try chmod +x";
+    free(path);
+    return problem;
+}
+
+static const char *search_program(const char *directory, const char *search, const char *program)
+{
+    if (strchr(program, '/'))
+        return examine_program(directory, program);
+    for (;; search++) {
+        int length = (int)strcspn(search, ":");
+        char *candidate = xasprintf("%.*s%s%s", length, search, length ? "/" : "", program);
+        const char *problem = examine_program(directory, candidate);
+        free(candidate);
+        if (!*problem)
+            return problem;
+        search += length;
+        if (!*search)
+            break;
+    }
+    return *examine_program(directory, program) ? "is not found in PATH"
+                                                : "is not found in PATH; put ./ before it";
+}
+
+static const char *search_path(const struct host *host, const struct plan *plan)
+{
+    for (char **variable = plan->file_env; *variable; variable++)
+        if (!strncmp(*variable, "PATH=", strlen("PATH=")))
+            return *variable + strlen("PATH=");
+    return host->inherited_path ? host->inherited_path : "/usr/local/bin:/usr/bin:/bin";
+}
+
+static void check_program(struct host *host, const struct plan *plan, char **argv,
+                          const struct entry *entry, struct diagnostics *diagnostics)
+{
+    if (!argv || !entry)
+        return;
+    const char *search = search_path(host, plan);
+    char *question = xasprintf("%s\n%s\n%s", plan->directory, search, argv[0]);
+    const char *problem = table_get_name(&host->programs, question);
+    if (!problem) {
+        problem = search_program(plan->directory, search, argv[0]);
+        table_put_name(&host->programs, arena_text(&host->arena, question), (void *)problem);
+    }
+    free(question);
+    if (*problem)
+        report_warning(diagnostics, entry->origin, "%s: the program \"%.200s\" %s", entry->key,
+                       argv[0], problem);
+}
+
+void host_check(struct host *host, const struct section *section, const struct plan *plan,
+                const struct raw_section *raw, struct diagnostics *diagnostics)
+{
+    const char *user = section->worker.user;
+    if (user && !host_user_variables(host, user) && (*user < '0' || *user > '9'))
+        report_warning(diagnostics, raw_find(raw, "user")->origin,
+                       "user: there is no user \"%.200s\" on this machine", user);
+    if (!plan->directory)
+        return;
+    const struct entry *directory = raw_find(raw, "directory");
+    struct stat status;
+    if (directory && (stat(plan->directory, &status) ? errno != EACCES : !S_ISDIR(status.st_mode)))
+        report_warning(diagnostics, directory->origin, "directory: there is no directory %s",
+                       plan->directory);
+    check_program(host, plan, plan->argv, raw_find(raw, section->index ? "command" : "on_event"),
+                  diagnostics);
+    check_program(host, plan, plan->ready_probe.argv, raw_find(raw, "ready"), diagnostics);
+    check_program(host, plan, plan->health_probe.argv, raw_find(raw, "health"), diagnostics);
+}
+
+void host_free(struct host *host)
+{
+    table_free(&host->users);
+    table_free(&host->programs);
+    arena_free(&host->arena);
+}

@@ -1,0 +1,21 @@
+/* Whether this machine has what a config names. It may have it later, so these only warn. */
+#ifndef SPEC_HOST_H
+#define SPEC_HOST_H
+
+#include "spec/document.h"
+#include "spec/plan.h"
+
+/* Remembers its answers. Zero all but the first field. */
+struct host {
+    const char *inherited_path; /* $PATH, or null */
+    struct table users, programs;
+    struct arena arena;
+};
+
+/* HOME, USER and LOGNAME, for plan_make(). Null if `user` is null or unknown. */
+char *const *host_user_variables(struct host *host, const char *user);
+void host_check(struct host *host, const struct section *section, const struct plan *plan,
+                const struct raw_section *raw, struct diagnostics *diagnostics);
+void host_free(struct host *host);
+
+#endif

@@ -1,0 +1,260 @@
+#include "spec/plan.h"
+
+#include <stdio.h>
+
+#include "spec/characters.h"
+#include "spec/keys.h"
+#include "spec/storage.h"
+#include "spec/values.h"
+#include "spec/words.h"
+
+struct plan_storage {
+    struct plan plan;
+    struct spec *spec;
+    struct scope scope; /* its arena holds the rest */
+};
+
+struct planner {
+    const struct section *section;
+    const struct raw_section *raw;
+    struct diagnostics *diagnostics; /* null: keep quiet */
+    struct setting_place place;
+};
+
+static void check_assignment(const struct words *words, const char *word, struct origin origin,
+                             struct diagnostics *diagnostics)
+{
+    int length = (int)strcspn(word, "=");
+    if (words->error.length && word[length])
+        report_error(diagnostics, origin, "env %.*s: %.*s", length, word, (int)words->error.length,
+                     words->error.data);
+    else if (words->error.length)
+        report_error(diagnostics, origin, "env: %.*s", (int)words->error.length, words->error.data);
+    else if (!word[length] || !is_env_name(word, (size_t)length))
+        report_error(diagnostics, origin,
+                     "env: \"%.40s\" is not NAME=VALUE; put no space around the =, and quote a "
+                     "value that has spaces",
+                     word);
+    else if (words->may_hold_another)
+        report_warning(diagnostics, origin,
+                       "env: the comma and what follows are part of %.*s; put a space between "
+                       "variables, or quote the value if that is meant",
+                       length, word);
+}
+
+static void assign(const struct env_line *line, struct scope *scope,
+                   struct diagnostics *diagnostics)
+{
+    struct words words = {.rest = line->value, .splitting = SPLIT_ASSIGNMENTS, .scope = scope};
+    for (const char *word; scope->bytes <= MAX_ENVIRONMENT_BYTES && (word = words_next(&words));) {
+        if (diagnostics)
+            check_assignment(&words, word, line->origin, diagnostics);
+        /* Where the fault has been reported, each use of the variable need not be. */
+        if (strchr(word, '='))
+            scope_put(scope, word, RANK_FILE)->is_broken = words.error.length && !diagnostics;
+        if (scope->bytes > MAX_ENVIRONMENT_BYTES && diagnostics)
+            report_error(diagnostics, line->origin, "the environment grows past the limit of %d MB",
+                         MAX_ENVIRONMENT_BYTES >> 20);
+    }
+    words_free(&words);
+}
+
+/* The recursion is bounded by MAX_GROUP_DEPTH. */
+static void assign_all(const struct section *section, struct scope *scope,
+                       struct diagnostics *diagnostics)
+{
+    if (section->parent)
+        assign_all(section->parent, scope, diagnostics);
+    VEC_EACH (block, &section->templates->env)
+        VEC_EACH (line, block)
+            assign(line, scope, diagnostics);
+}
+
+static void set_identity(const struct section *section, unsigned instance, struct scope *scope)
+{
+    if (instance) {
+        char number[16];
+        snprintf(number, sizeof number, "%u", instance);
+        char *name = xasprintf("%s.%s", section->name, number);
+        scope_set(scope, "COPPICE_NAME", name, RANK_COPPICE);
+        scope_set(scope, "COPPICE_INSTANCE", number, RANK_COPPICE);
+        free(name);
+    } else if (section->index) {
+        scope_set(scope, "COPPICE_NAME", section->name, RANK_COPPICE);
+    }
+    if (section->protocol != PROTOCOL_LIBRARY)
+        return;
+    const struct message_rules *rules = section->messages;
+    scope_set(scope, "COPPICE_THREADING", threading_names[rules->threading], RANK_COPPICE);
+    scope_set(scope, "COPPICE_IDLE", idling_names[rules->idle], RANK_COPPICE);
+    if (rules->state)
+        scope_set(scope, "COPPICE_STATE", rules->state, RANK_COPPICE);
+}
+
+/* What the daemon gives at the start may be used in values, so loading must let it pass. */
+static void set_stand_ins(const struct section *section, struct scope *scope)
+{
+    static const char *const of_user[] = {"HOME", "USER", "LOGNAME"};
+    scope_put(scope, "COPPICE_SOCKET=$COPPICE_SOCKET", RANK_STAND_IN);
+    for (size_t i = 0; section->worker.user && i < COUNT_OF(of_user); i++)
+        scope_set(scope, of_user[i], section->worker.user, RANK_STAND_IN);
+}
+
+void scope_of_section(const struct section *section, struct scope *scope)
+{
+    scope->outer = &storage_of(section->spec)->inherited;
+    set_identity(section, 0, scope);
+    assign_all(section, scope, NULL);
+}
+
+/* Reports the error that the key's value has just given, if any. */
+static void check(struct planner *planner, const char *key)
+{
+    struct buf *error = planner->place.error;
+    if (!error->length)
+        return;
+    const struct entry *entry = planner->raw ? raw_find(planner->raw, key) : NULL;
+    if (planner->diagnostics)
+        report_error(planner->diagnostics, entry ? entry->origin : planner->section->origin,
+                     "%s: %s", key, buf_text(error));
+    buf_clear(error);
+}
+
+static const char *expand(const struct setting_place *place, const char *value)
+{
+    struct buf text = {0};
+    bool is_good = expand_text(value, place->scope, &text, place->error);
+    const char *kept = is_good ? arena_text(place->arena, buf_text(&text)) : NULL;
+    buf_free(&text);
+    return kept;
+}
+
+static struct log_target plan_log(const struct setting_place *place, const char *value)
+{
+    const char *text = expand(place, value);
+    if (!text || is_keyword(text, "stdout"))
+        return (struct log_target){.kind = LOG_TO_STDOUT};
+    if (is_keyword(text, "none"))
+        return (struct log_target){.kind = LOG_TO_NOTHING};
+    if (*text && text[strlen(text) - 1] == '/')
+        buf_printf(place->error, "%s is a directory; name a file in it", text);
+    const char *path = resolve_path(is_keyword(text, "stderr") ? "/dev/stderr" : text, place);
+    return (struct log_target){LOG_TO_PATH, path};
+}
+
+static char **plan_argv(const struct section *section, const struct setting_place *place)
+{
+    const char *command = section->templates->command;
+    if (!command)
+        return NULL;
+    if (!section->worker.is_shell)
+        return parse_command(command, place);
+    const char *argv[] = {"/bin/sh", "-c", command, NULL};
+    return arena_copy(place->arena, argv, sizeof argv);
+}
+
+static void plan_process(struct planner *planner, struct plan *plan)
+{
+    const struct templates *templates = planner->section->templates;
+    const struct setting_place *place = &planner->place;
+
+    plan->argv = plan_argv(planner->section, place);
+    check(planner, "command");
+    if (templates->directory) {
+        const char *text = expand(place, templates->directory);
+        plan->directory = text ? resolve_path(text, place) : NULL;
+        check(planner, "directory");
+    }
+    plan->log = plan->stderr_log = plan_log(place, templates->log);
+    check(planner, "log");
+    if (templates->stderr_log)
+        plan->stderr_log = plan_log(place, templates->stderr_log);
+    check(planner, "stderr_log");
+    if (templates->ready_probe)
+        parse_probe(templates->ready_probe, place, &plan->ready_probe);
+    check(planner, "ready");
+    if (templates->health_probe)
+        parse_probe(templates->health_probe, place, &plan->health_probe);
+    check(planner, "health");
+}
+
+static char **list_file_variables(struct scope *scope)
+{
+    char **list = arena_alloc(&scope->arena, (scope->variables.count + 1) * sizeof *list);
+    size_t count = 0;
+    VEC_EACH (variable, &scope->variables)
+        if ((*variable)->rank == RANK_FILE)
+            list[count++] = (*variable)->text;
+    return list;
+}
+
+static char **list_environment(struct scope *scope)
+{
+    size_t most = scope->outer->variables.count + scope->variables.count, count = 0;
+    char **list = arena_alloc(&scope->arena, (most + 1) * sizeof *list);
+    VEC_EACH (variable, &scope->outer->variables)
+        if (!table_get(&scope->names, (*variable)->text, (*variable)->name_length))
+            list[count++] = (*variable)->text;
+    VEC_EACH (variable, &scope->variables)
+        if ((*variable)->rank != RANK_STAND_IN)
+            list[count++] = (*variable)->text;
+    return list;
+}
+
+struct plan *plan_draft(const struct section *section, unsigned instance, char *const *defaults,
+                        const struct raw_section *raw, struct diagnostics *diagnostics)
+{
+    struct plan_storage *storage = xcalloc(1, sizeof *storage);
+    storage->spec = spec_retain(section->spec);
+
+    struct scope *scope = &storage->scope;
+    scope->outer = &storage_of(section->spec)->inherited;
+    set_stand_ins(section, scope);
+    for (; defaults && *defaults; defaults++)
+        scope_put(scope, *defaults, RANK_GIVEN);
+    set_identity(section, instance, scope);
+    scope->bytes = 0; /* The limit is on the file, so that it holds whatever the defaults are. */
+    assign_all(section, scope, diagnostics);
+
+    struct buf error = {0};
+    struct planner planner = {
+        section, raw, diagnostics, {scope, section->templates->base, &scope->arena, &error}};
+    struct plan *plan = &storage->plan;
+    plan->file_env = list_file_variables(scope);
+    plan->directory = section->templates->base;
+    if (runs_processes(section))
+        plan_process(&planner, plan);
+    else if (!section->index)
+        plan->argv = (char **)section->spec->on_event;
+    buf_free(&error);
+    arena_seal(&scope->arena);
+    return plan;
+}
+
+struct plan *plan_make(const struct section *section, unsigned instance, char *const *defaults,
+                       struct buf *error)
+{
+    struct diagnostics diagnostics = {0};
+    struct plan *plan = plan_draft(section, instance, defaults, NULL, &diagnostics);
+    VEC_EACH (diagnostic, &diagnostics.list) {
+        if (plan && diagnostic->severity == SEVERITY_ERROR) {
+            buf_puts(error, diagnostic->text);
+            plan_free(plan);
+            plan = NULL;
+        }
+    }
+    diagnostics_free(&diagnostics);
+    if (plan)
+        plan->envp = list_environment(&CONTAINER_OF(plan, struct plan_storage, plan)->scope);
+    return plan;
+}
+
+void plan_free(struct plan *plan)
+{
+    if (!plan)
+        return;
+    struct plan_storage *storage = CONTAINER_OF(plan, struct plan_storage, plan);
+    scope_free(&storage->scope);
+    spec_release(storage->spec);
+    free(storage);
+}

@@ -1,0 +1,193 @@
+/* Defaults that follow from other keys, and keys of one section that do not go together. */
+#include "spec/builder.h"
+
+struct rules {
+    struct builder *builder;
+    const struct draft *draft;
+    struct section *section;
+};
+
+static bool is_given(const struct rules *rules, const char *key)
+{
+    return raw_find(rules->draft->raw, key);
+}
+
+static void refuse(const struct rules *rules, const char *key, const char *reason)
+{
+    report_error(rules->builder->diagnostics, draft_origin(rules->draft, key), "%s: %s", key,
+                 reason);
+}
+
+static void check_command(const struct rules *rules)
+{
+    bool has_command = is_given(rules, "command"), has_shell = is_given(rules, "shell");
+    if (has_command && has_shell)
+        refuse(rules, "shell", "`command` is set too; keep one of the two");
+    else if (!has_command && !has_shell)
+        report_error(rules->builder->diagnostics, rules->section->origin,
+                     "%s has nothing to run; add `command = ...` or `shell = ...`",
+                     draft_header(rules->builder, rules->draft));
+}
+
+static void settle_lifetime(const struct rules *rules)
+{
+    struct section *section = rules->section;
+    struct worker_rules *worker = &section->worker;
+    if (section->every_ms && is_given(rules, "ready") && worker->ready != READY_EXIT)
+        refuse(rules, "ready",
+               "`every` runs a one-shot, which is ready at its exit; remove `ready`");
+    if (section->every_ms)
+        worker->ready = READY_EXIT;
+
+    bool is_one_shot = worker->ready == READY_EXIT;
+    if (is_one_shot && !is_given(rules, "ready_timeout"))
+        worker->ready_timeout_ms = UNLIMITED;
+    if (worker->ready == READY_DELAY && worker->ready_delay_ms >= worker->ready_timeout_ms) {
+        if (is_given(rules, "ready_timeout"))
+            refuse(rules, "ready_timeout", "it ends before the delay of `ready` does; raise it");
+        worker->ready_timeout_ms = UNLIMITED;
+    }
+
+    const struct entry *restart = raw_find(rules->draft->raw, "restart");
+    if (!restart && worker->critical != CRITICAL_NEVER)
+        section->restart = RESTART_TEMPORARY;
+    else if (!restart && is_one_shot)
+        section->restart = RESTART_TRANSIENT;
+    else if (is_one_shot && section->restart == RESTART_PERMANENT)
+        refuse(rules, "restart",
+               "a one-shot (`ready = exit` or `every`) cannot be permanent; use transient or "
+               "temporary");
+}
+
+static void settle_group(const struct rules *rules)
+{
+    struct section *section = rules->section;
+    if (section->group.strategy == ESCALATE)
+        refuse(rules, "strategy",
+               "only a pool can escalate; for a group, `max_restarts = 0` does the same");
+    if (!section->index && section->group.strategy == ONE_FOR_ONE && !is_given(rules, "start"))
+        section->group.start = START_PARALLEL;
+}
+
+static void settle_pool(const struct rules *rules)
+{
+    struct section *section = rules->section;
+    section->group.start = START_PARALLEL;
+    if (section->group.strategy == REST_FOR_ONE)
+        refuse(rules, "strategy",
+               "routees have no order; use one_for_one, one_for_all or escalate");
+
+    bool takes_messages = section->protocol || section->messages->serve.kind;
+    if (!section->routing && takes_messages && !is_given(rules, "routing"))
+        section->routing = ROUTING_ROUND_ROBIN;
+    if (section->routing && !section->protocol && !is_given(rules, "protocol"))
+        section->protocol = PROTOCOL_LINES;
+    if (!section->routing != !section->protocol)
+        refuse(rules, section->routing ? "protocol" : "routing",
+               "a pool that takes messages needs both a routing and a protocol; remove this line");
+
+    if (section->min_size < section->max_size && !section->routing)
+        refuse(rules, "size",
+               "a pool resizes by the pressure of its messages; set `routing`, or give one number");
+    if (section->messages->resizer.shrink_below >= section->messages->resizer.grow_at)
+        refuse(rules, is_given(rules, "shrink_below") ? "shrink_below" : "grow_at",
+               "`shrink_below` must be less than `grow_at`, or the pool would never settle");
+}
+
+static void settle_router(const struct rules *rules)
+{
+    if (!is_given(rules, "routing"))
+        rules->section->routing = ROUTING_ROUND_ROBIN;
+    else if (!rules->section->routing)
+        refuse(rules, "routing", "a router needs one, such as round_robin");
+    if (!is_given(rules, "routees"))
+        report_error(rules->builder->diagnostics, rules->section->origin,
+                     "%s has no routees; add `routees = NAME ...`",
+                     draft_header(rules->builder, rules->draft));
+}
+
+static void check_messages(const struct rules *rules)
+{
+    const struct section *section = rules->section;
+    const struct message_rules *messages = section->messages;
+    if (section->protocol && section->worker.ready == READY_EXIT)
+        refuse(rules, is_given(rules, "ready") ? "ready" : "every",
+               "a one-shot cannot take messages; remove this line, or `protocol` and `routing`");
+    if (messages->serve.kind && !section->protocol)
+        refuse(rules, "serve", "this takes no messages; add `protocol = lines`, or use `listen`");
+    if (messages->state && section->protocol != PROTOCOL_LIBRARY)
+        refuse(rules, "state", "only a library worker keeps state; add `protocol = library`");
+    else if (messages->state && section->max_size > 1 &&
+             section->routing != ROUTING_CONSISTENT_HASH)
+        refuse(rules, "state",
+               "each key must belong to one process; set `routing = consistent_hash`, or "
+               "`size = 1`");
+
+    if (section->on_demand && section->every_ms)
+        refuse(rules, "on_demand", "`every` already says when it runs; keep one of the two");
+    else if (section->on_demand && !section->listen.count && !section->protocol &&
+             !is_given(rules, "listen"))
+        refuse(rules, "on_demand",
+               "nothing could ever ask for it; add `listen`, or let it take messages");
+    if (messages->idle_timeout_ms != UNLIMITED && section->protocol && !section->on_demand)
+        refuse(rules, "idle_timeout", "nothing would start it again; add `on_demand = true`");
+}
+
+/* What the section lacks for a key to have any effect, or null. */
+static const char *unmet(enum key_need need, const struct section *section)
+{
+    switch (need) {
+    case NEEDS_NOTHING:
+        return NULL;
+    case NEEDS_MESSAGES:
+        if (section->protocol || section->kind == SECTION_ROUTER)
+            return NULL;
+        return section->kind == SECTION_POOL ? "`routing`" : "`protocol`";
+    case NEEDS_LIBRARY:
+        return section->protocol == PROTOCOL_LIBRARY ? NULL : "`protocol = library`";
+    case NEEDS_RESIZING:
+        return section->min_size < section->max_size ? NULL : "`size = MIN..MAX`";
+    case NEEDS_TAIL_CHOPPING:
+        return section->routing == ROUTING_TAIL_CHOPPING ? NULL : "`routing = tail_chopping`";
+    case NEEDS_HEALTH:
+        return section->health->has_probe ? NULL : "`health`";
+    }
+    return NULL;
+}
+
+static void warn_of_idle_keys(const struct rules *rules)
+{
+    VEC_EACH (entry, &rules->draft->raw->entries) {
+        const struct key *key = key_find(entry->key);
+        if (!key || !(key->sections & section_bit(rules->section)))
+            continue;
+        const char *missing = unmet(key->need, rules->section);
+        if (missing)
+            report_warning(rules->builder->diagnostics, entry->origin,
+                           "%s has no effect without %s", key->name, missing);
+    }
+}
+
+void apply_rules(struct builder *builder, const struct draft *draft)
+{
+    struct rules rules = {builder, draft, draft->section};
+    switch (draft->section->kind) {
+    case SECTION_GROUP:
+        settle_group(&rules);
+        break;
+    case SECTION_POOL:
+        settle_pool(&rules);
+        break;
+    case SECTION_ROUTER:
+        settle_router(&rules);
+        break;
+    case SECTION_WORKER:
+        break;
+    }
+    if (runs_processes(draft->section)) {
+        check_command(&rules);
+        settle_lifetime(&rules);
+        check_messages(&rules);
+    }
+    warn_of_idle_keys(&rules);
+}

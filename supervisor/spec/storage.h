@@ -1,0 +1,55 @@
+/* The parts of a spec that only spec/ sees. */
+#ifndef SPEC_STORAGE_H
+#define SPEC_STORAGE_H
+
+#include "spec/document.h"
+#include "spec/env_file.h"
+#include "spec/plan.h"
+#include "spec/scope.h"
+
+/* Values as written, for plan_make() to expand. Null where the file gives none. */
+struct templates {
+    const char *base; /* where relative paths start */
+    const char *command, *directory, *log, *stderr_log, *ready_probe, *health_probe;
+    struct {
+        const struct env_block *items;
+        size_t count;
+    } env; /* its own; a group's are found through `parent` */
+};
+
+struct spec_storage {
+    struct spec spec;
+    size_t references;
+    struct arena arena;
+    struct table names;
+    struct scope inherited;
+};
+
+static inline struct spec_storage *storage_of(const struct spec *spec)
+{
+    return CONTAINER_OF(spec, struct spec_storage, spec);
+}
+
+static inline bool runs_processes(const struct section *section)
+{
+    return section->kind == SECTION_WORKER || section->kind == SECTION_POOL;
+}
+
+/* The instance that stands for a section when one is enough. */
+static inline unsigned first_instance(const struct section *section)
+{
+    return section->kind == SECTION_POOL;
+}
+
+/* What the keys that are the same for all routees can see. Faults are left for plan_draft(). */
+void scope_of_section(const struct section *section, struct scope *scope);
+
+/*
+ * A plan with no `envp`, whose cost does not depend on the inherited environment. What is bad is
+ * left zeroed, and reported at its line in `raw` if that is given.
+ */
+NEVER_NULL struct plan *plan_draft(const struct section *section, unsigned instance,
+                                   char *const *defaults, const struct raw_section *raw,
+                                   struct diagnostics *diagnostics);
+
+#endif

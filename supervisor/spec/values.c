@@ -1,0 +1,382 @@
+#include "spec/values.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <regex.h>
+
+#include "spec/characters.h"
+#include "spec/files.h"
+#include "spec/words.h"
+
+#define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+/* Leaves room to add a few such numbers, or a time, without overflow. */
+#define LARGEST_NUMBER (UINT64_C(1) << 60)
+
+struct unit {
+    const char *names; /* with a space on either side of each */
+    uint64_t factor;
+};
+
+static const struct unit time_units[] = {
+    {" ms msec millisecond milliseconds ", 1},
+    {"  s sec secs second seconds ", 1000},
+    {" m min mins minute minutes ", 60000},
+    {" h hr hour hours ", 3600000},
+    {" d day days ", 86400000},
+    {0},
+};
+
+static const struct unit size_units[] = {
+    {"  b byte bytes ", 1},
+    {" k kb kib ", UINT64_C(1) << 10},
+    {" m mb mib ", UINT64_C(1) << 20},
+    {" g gb gib ", UINT64_C(1) << 30},
+    {" t tb tib ", UINT64_C(1) << 40},
+    {0},
+};
+
+static bool read_digits(const char **text, uint64_t *number)
+{
+    const char *start = *text;
+    for (*number = 0; **text >= '0' && **text <= '9'; ++*text) {
+        *number = *number * 10 + (uint64_t)(**text - '0');
+        if (*number > LARGEST_NUMBER)
+            return false;
+    }
+    return *text > start;
+}
+
+bool parse_count(const char *text, uint64_t *count)
+{
+    return read_digits(&text, count) && !*text;
+}
+
+/* Returns the unit's factor, or 0. */
+static uint64_t read_unit(const char **text, const struct unit *units)
+{
+    size_t length = strspn(*text, LETTERS);
+    char *name = xasprintf(" %.*s ", (int)length, *text);
+    while (units->names && !strcasestr(units->names, name))
+        units++;
+    free(name);
+    *text += length;
+    return units->factor;
+}
+
+/* A number, perhaps with a fraction, and its unit. */
+static bool read_quantity(const char **text, const struct unit *units, uint64_t *quantity)
+{
+    enum { MOST_DECIMALS = 6 };
+    uint64_t whole = 0, fraction = 0, scale = 1;
+    if (**text != '.' && !read_digits(text, &whole))
+        return false;
+    if (**text == '.') {
+        const char *decimals = ++*text;
+        if (!read_digits(text, &fraction) || *text - decimals > MOST_DECIMALS)
+            return false;
+        for (; decimals < *text; decimals++)
+            scale *= 10;
+    }
+    *text = skip_blanks(*text);
+    uint64_t factor = read_unit(text, units);
+    if (!factor || whole > LARGEST_NUMBER / factor)
+        return false;
+    *quantity = whole * factor + (fraction * factor + scale - 1) / scale;
+    return true;
+}
+
+bool parse_duration(const char *text, uint64_t *ms)
+{
+    *ms = 0;
+    for (bool is_first = true; is_first || *text; is_first = false) {
+        uint64_t part = 0;
+        if (!read_quantity(&text, time_units, &part) || *ms > LARGEST_NUMBER)
+            return false;
+        /* In "1h30" or "1 000", a number with no unit could mean several things. */
+        if (!strchr(LETTERS, text[-1]) && (*text || !is_first))
+            return false;
+        *ms += part;
+        text = skip_blanks(text);
+    }
+    return true;
+}
+
+bool parse_size(const char *text, uint64_t *bytes)
+{
+    return read_quantity(&text, size_units, bytes) && !*text;
+}
+
+bool parse_boolean(const char *text, bool *value)
+{
+    static const char *const words[] = {"false", "true", "no", "yes", "off", "on", "0", "1"};
+    for (size_t i = 0; i < COUNT_OF(words); i++) {
+        if (is_keyword(text, words[i])) {
+            *value = i % 2;
+            return true;
+        }
+    }
+    return false;
+}
+
+static const char *keep(const struct setting_place *place, char *text)
+{
+    const char *kept = arena_share_text(place->arena, text);
+    free(text);
+    return kept;
+}
+
+const char *resolve_path(const char *text, const struct setting_place *place)
+{
+    if (!*text) {
+        buf_puts(place->error, "the path is empty");
+        return NULL;
+    }
+    const char *path = keep(place, path_join(place->directory, text));
+    if (strlen(path) < PATH_MAX)
+        return path;
+    buf_printf(place->error, "the path is longer than Linux's limit of %d bytes", PATH_MAX - 1);
+    return NULL;
+}
+
+static bool set_host(char *host, const struct setting_place *place, struct address *address)
+{
+    size_t length = strlen(host);
+    const char *allowed = LETTERS DIGITS "-_.";
+    if (length > 2 && *host == '[' && host[length - 1] == ']') {
+        host[length - 1] = '\0';
+        host++;
+        allowed = LETTERS DIGITS ":.%";
+    }
+    if (host[strspn(host, allowed)]) {
+        buf_printf(place->error,
+                   "\"%.80s\" is not a host; give a name, an address such as 0.0.0.0, or an IPv6 "
+                   "address in brackets",
+                   host);
+        return false;
+    }
+    address->host = arena_share_text(place->arena, *host ? host : "127.0.0.1");
+    return true;
+}
+
+/* [HOST:]PORT, or HOST[:PORT] where there is a `usual_port`. Overwrites `text`. */
+static bool parse_host_port(char *text, const char *usual_port, const struct setting_place *place,
+                            struct address *address)
+{
+    char no_host[] = "";
+    char *host = text, *colon = strrchr(text, ':');
+    const char *port_text = usual_port;
+    if (colon && !strchr(colon, ']')) {
+        *colon = '\0';
+        port_text = colon + 1;
+    } else if (!usual_port) {
+        host = no_host;
+        port_text = text;
+    }
+    uint64_t port = 0;
+    if (!parse_count(port_text, &port) || !port || port > UINT16_MAX) {
+        buf_printf(place->error, "\"%.80s\" is not a port; give a number from 1 to 65535",
+                   port_text);
+        return false;
+    }
+    if (!set_host(host, place, address))
+        return false;
+    bool is_ipv6 = strchr(address->host, ':');
+    address->kind = ADDRESS_TCP;
+    address->port = (uint16_t)port;
+    address->text = keep(place, xasprintf("tcp:%s%s%s:%" PRIu64, is_ipv6 ? "[" : "", address->host,
+                                          is_ipv6 ? "]" : "", port));
+    return true;
+}
+
+bool parse_address(const char *text, const struct setting_place *place, struct address *address)
+{
+    const char *rest = after_prefix(text, "unix:");
+    if (rest) {
+        address->path = resolve_path(skip_blanks(rest), place);
+        if (!address->path)
+            return false;
+        address->kind = ADDRESS_UNIX;
+        address->text = keep(place, xasprintf("unix:%s", address->path));
+        return true;
+    }
+    rest = after_prefix(text, "tcp:");
+    if (!rest) {
+        buf_printf(place->error, "\"%.80s\" is not an address; write tcp:[HOST:]PORT or unix:PATH",
+                   text);
+        return false;
+    }
+    char *copy = xstrdup(strncmp(rest, "//", 2) ? skip_blanks(rest) : rest + 2);
+    bool is_good = parse_host_port(copy, NULL, place, address);
+    free(copy);
+    return is_good;
+}
+
+char **parse_command(const char *value, const struct setting_place *place)
+{
+    size_t name_length = variable_name_length(value);
+    if (name_length && value[name_length] == '=') {
+        buf_printf(place->error,
+                   "only a shell would take %.*s=... for a variable; move it to `env`",
+                   (int)name_length, value);
+        return NULL;
+    }
+    char **argv = expand_words(value, SPLIT_COMMAND, place->scope, place->arena, place->error);
+    if (!argv || (argv[0] && *argv[0]))
+        return argv;
+    buf_puts(place->error, "it names no program");
+    return NULL;
+}
+
+static bool parse_url(const char *rest, const struct setting_place *place, struct probe *probe)
+{
+    size_t host_length = strcspn(rest, "/?#");
+    char *host = xstrndup(rest, host_length);
+    bool is_good = parse_host_port(host, "80", place, &probe->address);
+    free(host);
+
+    /* Escaped, so that nothing in it can end the request's line. */
+    struct buf path = {0};
+    if (rest[host_length] != '/')
+        buf_putc(&path, '/');
+    for (const char *at = rest + host_length; *at && *at != '#'; at++) {
+        unsigned char byte = (unsigned char)*at;
+        buf_printf(&path, byte > ' ' && byte < 0x7f ? "%c" : "%%%02X", byte);
+    }
+    probe->kind = PROBE_HTTP;
+    probe->http_path = keep(place, buf_take(&path));
+    return is_good;
+}
+
+static bool parse_network_probe(const char *text, const struct setting_place *place,
+                                struct probe *probe)
+{
+    probe->text = arena_text(place->arena, text);
+    const char *url = after_prefix(text, "http://");
+    if (url)
+        return parse_url(url, place, probe);
+    probe->kind = PROBE_CONNECT;
+    if (after_prefix(text, "tcp:") || after_prefix(text, "unix:"))
+        return parse_address(text, place, &probe->address);
+    if (after_prefix(text, "https:"))
+        buf_puts(place->error, "probes do not speak TLS; use http://, tcp:, or exec:curl -fs URL");
+    else
+        buf_printf(place->error,
+                   "\"%.80s\" is not a probe; write tcp:[HOST:]PORT, unix:PATH, "
+                   "http://HOST:PORT/PATH or exec:COMMAND",
+                   text);
+    return false;
+}
+
+bool parse_probe(const char *value, const struct setting_place *place, struct probe *probe)
+{
+    char *unwrapped = unwrap_quotes(value);
+    const char *command = after_prefix(unwrapped, "exec:");
+    bool is_good = false;
+    if (command) {
+        /* Not expanded: reports show it, and a variable may hold a secret. */
+        probe->text = arena_text(place->arena, unwrapped);
+        probe->kind = PROBE_EXEC;
+        probe->argv = parse_command(skip_blanks(command), place);
+        is_good = probe->argv;
+    } else {
+        struct buf text = {0};
+        is_good = expand_text(value, place->scope, &text, place->error) &&
+                  parse_network_probe(buf_text(&text), place, probe);
+        buf_free(&text);
+    }
+    free(unwrapped);
+    return is_good;
+}
+
+bool is_probe(const char *text)
+{
+    static const char *const schemes[] = {"tcp:", "unix:", "http:", "https:", "exec:"};
+    for (size_t i = 0; i < COUNT_OF(schemes); i++)
+        if (after_prefix(text, schemes[i]))
+            return true;
+    return false;
+}
+
+char *unwrap_quotes(const char *value)
+{
+    size_t length = strlen(value);
+    if ((*value == '"' || *value == '\'') && strchr(value + 1, *value) == value + length - 1)
+        return xstrndup(value + 1, length - 2);
+    return xstrdup(value);
+}
+
+/*
+ * Spells out \d, which regcomp() would take for a "d". Returns a rough count of the copies that
+ * regcomp() will make for repeats, which can cost it gigabytes.
+ */
+static uint64_t translate_pattern(const char *at, struct buf *out)
+{
+    uint64_t copies = 1;
+    const char *set = NULL; /* the first member of the [...] that is open */
+    for (; *at; at++) {
+        if (*at == '\\' && (at[1] == 'd' || (at[1] == 'D' && !set))) {
+            buf_puts(out, set ? "0-9" : at[1] == 'd' ? "[0-9]" : "[^0-9]");
+            at++;
+            continue;
+        }
+        const char *last = at, *class_end = NULL;
+        if (set && !strncmp(at, "[:", 2) && (class_end = strstr(at, ":]")))
+            last = class_end + 1;
+        else if (set && *at == ']' && at > set)
+            set = NULL;
+        else if (!set && *at == '[')
+            set = at + 1 + (at[1] == '^');
+        else if (!set && *at == '\\' && at[1])
+            last++;
+        else if (!set && *at == '+' && out->length && strchr(")+*}?", at[-1]))
+            copies *= 2;
+        else if (!set && *at == '{') {
+            char *end = NULL;
+            uint64_t least = strtoull(at + 1, &end, 10);
+            uint64_t most = *end == ',' ? strtoull(end + 1, NULL, 10) : 0;
+            uint64_t repeats = (most > least ? most : least) % UINT32_MAX;
+            /* Only the repeats of something that repeats multiply. */
+            bool nests = out->length && strchr(")+*}?", at[-1]);
+            copies = nests ? copies * (repeats + 1) : copies + repeats;
+        }
+        if (copies > MAX_PATTERN_REPEATS)
+            break;
+        buf_append(out, at, (size_t)(last - at) + 1);
+        at = last;
+    }
+    return copies;
+}
+
+static bool compiles(const char *pattern, struct buf *error)
+{
+    regex_t regex;
+    int code = regcomp(&regex, pattern, REG_EXTENDED | REG_NOSUB);
+    if (!code) {
+        regfree(&regex);
+        return true;
+    }
+    char reason[128];
+    regerror(code, &regex, reason, sizeof reason);
+    buf_printf(error,
+               "not a POSIX extended regular expression: %s; put \\ before a plain ( [ { or *",
+               reason);
+    return false;
+}
+
+const char *parse_pattern(const char *value, const struct setting_place *place)
+{
+    char *written = unwrap_quotes(skip_blanks(value));
+    struct buf pattern = {0};
+    const char *result = NULL;
+    if (!*written)
+        buf_puts(place->error, "log: needs a regular expression, as in log:listening on");
+    else if (strlen(written) > MAX_PATTERN_BYTES ||
+             translate_pattern(written, &pattern) > MAX_PATTERN_REPEATS)
+        buf_printf(place->error, "the expression is past the limit of %d bytes or %d repeats",
+                   MAX_PATTERN_BYTES, MAX_PATTERN_REPEATS);
+    else if (compiles(buf_text(&pattern), place->error))
+        result = arena_share_text(place->arena, buf_text(&pattern));
+    buf_free(&pattern);
+    free(written);
+    return result;
+}
