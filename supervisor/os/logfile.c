@@ -10,7 +10,6 @@
 #include "os/logpath.h"
 
 enum {
-    NEW_FILE_MODE = 0644,
     /* Some filesystems never give the same inode number twice. Write to those all the same. */
     MOST_FRUITLESS_OPENS = 16,
 };
@@ -60,32 +59,30 @@ static bool inherit_if_ours(struct logfile *file)
     return false;
 }
 
-static int open_at(struct logfile *file, const struct logpath *place, mode_t mode)
+static int open_path(struct logfile *file)
 {
+    struct logpath place;
+    int error = logpath_resolve(file->path, &place);
+    if (error)
+        return error;
     struct stat status;
-    int fd = logpath_open(place, mode, &status);
+    int fd = logpath_open(&place, &status);
+    close(place.directory);
     if (fd < 0)
         return fd;
-    adopt(file, fd, place->is_descriptor ? LOGFILE_BY_DESCRIPTOR : LOGFILE_BY_NAME, &status);
+    adopt(file, fd, place.is_descriptor ? LOGFILE_BY_DESCRIPTOR : LOGFILE_BY_NAME, &status);
     return 0;
 }
 
 static enum logfile_result reopen(struct logfile *file)
 {
     logfile_close(file);
-    file->fruitless_opens++;
-    if (inherit_if_ours(file))
-        return LOGFILE_OPENED;
-    struct logpath place;
-    int result = logpath_resolve(file->path, &place);
-    if (result == 0) {
-        result = open_at(file, &place, NEW_FILE_MODE);
-        close(place.directory);
-    }
-    if (result == 0)
+    do {
+        file->error = inherit_if_ours(file) ? 0 : -open_path(file);
+    } while (++file->fruitless_opens < MOST_FRUITLESS_OPENS && file->error == ESTALE);
+    if (!file->error)
         return LOGFILE_OPENED;
     file->fruitless_opens = 0;
-    file->error = -result;
     return LOGFILE_FAILED;
 }
 
@@ -117,21 +114,6 @@ static int shift_names(const struct logpath *place, uint64_t keep)
     return 0;
 }
 
-/* Whoever could read the old file can read the new one, and nobody else. */
-static void open_successor(struct logfile *file, const struct logpath *place,
-                           const struct stat *old)
-{
-    struct logpath vetted = *place;
-    vetted.guide = GUIDE_TRUSTED;
-    logfile_close(file);
-    if (open_at(file, &vetted, old->st_mode & S_IRWXU) < 0 || file->type != LOGFILE_REGULAR)
-        return;
-    /* Failing that, it at least has the usual group of a new file. */
-    bool has_owner = fchown(file->fd, old->st_uid, old->st_gid) == 0 ||
-                     fchown(file->fd, (uid_t)-1, old->st_gid) == 0;
-    fchmod(file->fd, old->st_mode & (has_owner ? DEFFILEMODE : DEFFILEMODE & ~S_IWGRP));
-}
-
 static int rotate(struct logfile *file)
 {
     struct logpath place;
@@ -139,11 +121,10 @@ static int rotate(struct logfile *file)
     if (result < 0)
         return result;
     struct stat old;
-    if (fstatat(place.directory, place.name, &old, AT_SYMLINK_NOFOLLOW) < 0 ||
-        !file_id_equals(id_of(&old), file->id))
-        logfile_close(file); /* someone else was quicker */
-    else if ((result = shift_names(&place, file->rotation.keep)) == 0)
-        open_successor(file, &place, &old);
+    bool is_ours = fstatat(place.directory, place.name, &old, AT_SYMLINK_NOFOLLOW) == 0 &&
+                   file_id_equals(id_of(&old), file->id);
+    if (is_ours && (result = shift_names(&place, file->rotation.keep)) == 0)
+        logpath_replace(&place, &old); /* if that fails, so does the next open, which reports it */
     close(place.directory);
     return result;
 }
@@ -220,7 +201,7 @@ enum logfile_result logfile_write(struct logfile *file, const char *lines, size_
     if (!used || lines_within(lines + at, size - at, room))
         return put(file, lines, at + next_piece(lines + at, size - at, room), written);
     file->rotation_error = -rotate(file);
-    return file->rotation_error ? put(file, lines, size, written) : LOGFILE_OPENED;
+    return file->rotation_error ? put(file, lines, size, written) : reopen(file);
 }
 
 const char *logfile_explain(int error)

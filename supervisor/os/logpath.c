@@ -7,7 +7,12 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-enum { MOST_SYMLINKS = 40, DIRECTORY_MODE = 0755 };
+enum {
+    MOST_SYMLINKS = 40,
+    DIRECTORY_MODE = 0755,
+    FILE_MODE = 0644,
+    FOR_APPENDING = O_WRONLY | O_APPEND | O_NONBLOCK | O_NOCTTY,
+};
 
 struct walk {
     struct logpath *place;
@@ -144,13 +149,14 @@ int logpath_resolve(const char *path, struct logpath *place)
     return result < 0 ? result : 0;
 }
 
-/* By name, as well: whoever planted a hard link can remove it once the file is open. */
-static bool has_other_names(const struct logpath *place, const struct stat *opened)
+/* Looks by name as well: whoever planted a hard link can remove it once the file is open. */
+static int check_names(const struct logpath *place, const struct stat *opened)
 {
     struct stat named;
-    if (fstatat(place->directory, place->name, &named, AT_SYMLINK_NOFOLLOW) < 0)
-        return true;
-    return named.st_ino != opened->st_ino || named.st_nlink > 1 || opened->st_nlink > 1;
+    if (fstatat(place->directory, place->name, &named, AT_SYMLINK_NOFOLLOW) < 0 ||
+        named.st_ino != opened->st_ino)
+        return -ESTALE;
+    return named.st_nlink > 1 || opened->st_nlink > 1 ? -LOGPATH_HARD_LINK : 0;
 }
 
 static int open_checked(const struct logpath *place, int flags, mode_t mode, struct stat *status)
@@ -158,20 +164,19 @@ static int open_checked(const struct logpath *place, int flags, mode_t mode, str
     int fd = openat(place->directory, place->name, flags, mode);
     if (fd < 0)
         return -errno;
-    int result = fd;
+    int error = 0;
     if (fstat(fd, status) < 0)
-        result = -errno;
+        error = -errno;
     else if (place->guide == GUIDE_CHOSE_FILE && status->st_uid != place->guide_uid)
-        result = -LOGPATH_FOREIGN_SYMLINK;
-    else if (!place->is_descriptor && others_may_write(place->directory) &&
-             has_other_names(place, status))
-        result = -LOGPATH_HARD_LINK;
-    if (result < 0)
+        error = -LOGPATH_FOREIGN_SYMLINK;
+    else if (!place->is_descriptor && others_may_write(place->directory))
+        error = check_names(place, status);
+    if (error)
         close(fd);
-    return result;
+    return error ? error : fd;
 }
 
-int logpath_open(const struct logpath *place, mode_t mode, struct stat *status)
+int logpath_open(const struct logpath *place, struct stat *status)
 {
     int flags = O_CLOEXEC | (place->is_descriptor ? 0 : O_NOFOLLOW);
     if (place->guide == GUIDE_CHOSE_FILE) {
@@ -185,5 +190,18 @@ int logpath_open(const struct logpath *place, mode_t mode, struct stat *status)
     } else {
         return -LOGPATH_FOREIGN_SYMLINK;
     }
-    return open_checked(place, flags | O_WRONLY | O_APPEND | O_NONBLOCK | O_NOCTTY, mode, status);
+    return open_checked(place, flags | FOR_APPENDING, FILE_MODE, status);
+}
+
+int logpath_replace(const struct logpath *place, const struct stat *old)
+{
+    int fd = openat(place->directory, place->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                    S_IRUSR | S_IWUSR);
+    if (fd < 0)
+        return -errno;
+    bool has_group =
+        fchown(fd, old->st_uid, old->st_gid) == 0 || fchown(fd, (uid_t)-1, old->st_gid) == 0;
+    fchmod(fd, old->st_mode & (has_group ? DEFFILEMODE : DEFFILEMODE & ~S_IRWXG));
+    close(fd);
+    return 0;
 }

@@ -22,7 +22,9 @@ struct logpath {
 
 /* Makes missing directories on the way. May block. Returns 0 or a negative error. */
 int logpath_resolve(const char *path, struct logpath *place);
-/* Opens or creates the file for appending, non-blocking. Returns it or a negative error. */
-int logpath_open(const struct logpath *place, mode_t mode, struct stat *status);
+/* Opens or creates the file for appending, non-blocking. -ESTALE: it was moved meanwhile. */
+int logpath_open(const struct logpath *place, struct stat *status);
+/* Makes an empty file in place of one that was moved away, with its owner and mode. */
+int logpath_replace(const struct logpath *place, const struct stat *old);
 
 #endif

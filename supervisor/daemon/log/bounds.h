@@ -8,10 +8,10 @@ enum {
     SINK_QUEUE = 256 << 10,      /* waits for one log, beside what is being written to it */
     NOTICE_QUEUE = 1 << 20,      /* Coppice's own messages that wait for stderr */
     LOG_FILE_QUEUE = 64 << 20,   /* waits for a file that is no worker's log */
-    WORKER_BACKLOG = 4 << 20,    /* one worker's output that could not be left in its pipe */
+    WORKER_BACKLOG = 2 << 20,    /* one worker's output that could not be left in its pipe */
     TOTAL_BACKLOG = 64 << 20,    /* that of all workers */
     READ_AHEAD = 16 << 10,       /* the backlog at which a worker's writes start to wait */
-    URGENT_READ_AHEAD = 1 << 20, /* the same while it is stopping, or a ready line is due */
+    URGENT_READ_AHEAD = 1 << 20, /* the same while its ready line is due */
 
     WORKER_RECENT = 128 << 10, /* recent lines of one worker */
     TOTAL_RECENT = 8 << 20,    /* shared equally, but LEAST_RECENT each */

@@ -1,5 +1,7 @@
 #include "daemon/log/narrate.h"
 
+#include <string.h>
+
 #include "base/duration.h"
 #include "core/history.h"
 #include "daemon/log/notice.h"
@@ -7,29 +9,32 @@
 static void narrate_end(const struct node *node, const struct end *end)
 {
     const struct cause *cause = end->cause;
-    struct buf text = {0};
-    if (cause && cause->kind == CAUSE_GAVE_UP && !end->launch) {
-        buf_puts(&text, cause->text);
-    } else {
-        buf_printf(&text, "%s: ", node->name);
-        explain_end(end, &text);
-        if (end->pid)
-            buf_printf(&text, " after %s", duration_rough(end->ended_at - end->started_at).text);
-        if (cause && cause->kind != CAUSE_EXIT)
-            buf_printf(&text, "; %s", cause->text);
+    if (!end->pid) {
+        notice("%s", cause->text);
+        return;
     }
-    notice("%s", buf_text(&text));
-    buf_free(&text);
+    struct duration_text life = duration_rough(end->ended_at - end->started_at);
+    struct buf how = {0};
+    explain_end(end, &how);
+    if (cause->kind == CAUSE_EXIT)
+        notice("%s (pid %d, after %s)", cause->text, end->pid, life.text);
+    else if (cause->kind == CAUSE_FAILURE)
+        notice("%s (%s, after %s)", cause->text, buf_text(&how), life.text);
+    else
+        notice("%s stopped (%s): %s", node->name, buf_text(&how), cause->text);
+    buf_free(&how);
 }
 
-static void narrate_with(const struct node *node, uint64_t now, const char *lead,
-                         void (*explain)(const struct node *, uint64_t, struct buf *))
+static void narrate_next(const struct node *node, uint64_t now)
 {
-    struct buf text = {0};
-    explain(node, now, &text);
-    if (text.length && *node->name)
-        notice("%s: %s%s", node->name, lead, buf_text(&text));
-    buf_free(&text);
+    static const char pronoun[] = "It ";
+    struct buf next = {0};
+    explain_next(node, now, &next);
+    if (strncmp(buf_text(&next), pronoun, strlen(pronoun)) == 0)
+        notice("%s %s", node->name, next.data + strlen(pronoun));
+    else
+        notice("%s: %s", node->name, next.data);
+    buf_free(&next);
 }
 
 static bool has_readiness(const struct node *node)
@@ -38,29 +43,13 @@ static bool has_readiness(const struct node *node)
     return ready != READY_SPAWN && ready != READY_EXIT;
 }
 
-static void narrate_state(const struct node *node, enum state old_state, uint64_t now)
+static void narrate_state(const struct node *node, uint64_t now)
 {
-    switch (node->state) {
-    case STATE_STARTING:
-        if (node->kind == NODE_WORKER && node->section->worker.ready != READY_SPAWN)
-            notice("%s: starting", node->name);
-        break;
-    case STATE_WAITING:
-        /* At boot nearly everything waits for its turn. */
-        if (old_state == STATE_STOPPING && node->kind == NODE_WORKER)
-            narrate_with(node, now, "waiting: ", explain_state);
-        break;
-    case STATE_BACKOFF:
-    case STATE_FAILED:
-        narrate_with(node, now, "", explain_next);
-        break;
-    case STATE_RUNNING:
-    case STATE_STOPPING:
-    case STATE_STOPPED:
-    case STATE_DONE:
-    case STATE_IDLE:
-        break;
-    }
+    if (node->state == STATE_STARTING && node->kind == NODE_WORKER &&
+        node->section->worker.ready != READY_SPAWN)
+        notice("%s is starting", node->name);
+    else if ((node->state == STATE_BACKOFF || node->state == STATE_FAILED) && node->parent)
+        narrate_next(node, now);
 }
 
 static void narrate_serving(const struct node *node, uint64_t now)
@@ -69,16 +58,16 @@ static void narrate_serving(const struct node *node, uint64_t now)
     if (!launch.pid)
         return;
     if (has_readiness(node))
-        notice("%s: ready after %s, pid %d", node->name,
-               duration_rough(now - launch.started_at).text, launch.pid);
+        notice("%s is ready (pid %d, after %s)", node->name, launch.pid,
+               duration_rough(now - launch.started_at).text);
     else
-        notice("%s: started, pid %d", node->name, launch.pid);
+        notice("%s started (pid %d)", node->name, launch.pid);
 }
 
 void narrate(const struct effect *effect, uint64_t now)
 {
     if (effect->kind == EFFECT_STATE)
-        narrate_state(effect->node, effect->old_state, now);
+        narrate_state(effect->node, now);
     else if (effect->kind == EFFECT_SERVING)
         narrate_serving(effect->node, now);
     else if (effect->kind == EFFECT_ENDED)

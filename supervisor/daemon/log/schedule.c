@@ -1,0 +1,354 @@
+#include "daemon/log/schedule.h"
+
+#include <inttypes.h>
+#include <malloc.h>
+#include <stdlib.h>
+
+#include "daemon/log/bounds.h"
+#include "daemon/log/lines.h"
+#include "daemon/log/notice.h"
+
+enum {
+    ROOMY_BUFFER = 64 << 10, /* worth keeping for the rest of a flood */
+    LINGER_MS = 100,
+    RETRY_MS = 1000,
+};
+
+static bool is_idle(enum sink_state state)
+{
+    return state == SINK_IDLE || state == SINK_LINGERING;
+}
+
+static void enter(struct sink *sink, enum sink_state state, struct list *list)
+{
+    sink->sinks->busy_count -= !is_idle(sink->state);
+    sink->sinks->busy_count += !is_idle(state);
+    sink->state = state;
+    list_remove(&sink->link);
+    if (list)
+        list_append(list, &sink->link);
+}
+
+static void make_due(struct sink *sink)
+{
+    enter(sink, SINK_DUE, &sink->sinks->due);
+}
+
+static void make_all_due(struct list *sinks)
+{
+    LIST_EACH (link, sinks)
+        make_due(CONTAINER_OF(link, struct sink, link));
+}
+
+bool sink_is_idle(const struct sink *sink)
+{
+    return is_idle(sink->state);
+}
+
+void sink_wake(struct sink *sink)
+{
+    if (is_idle(sink->state))
+        make_due(sink);
+}
+
+const char *sink_label(const struct sink *sink)
+{
+    return *sink->path ? sink->path : sink == sink->sinks->out ? "stdout" : "stderr";
+}
+
+static void free_buffers(struct sink *sink)
+{
+    buf_free(&sink->queue);
+    buf_free(&sink->batch);
+}
+
+/* ---- One file, one writer ---- */
+
+static bool claim_file(struct sink *sink)
+{
+    struct table *claims = &sink->sinks->by_claim;
+    if (sink->file.access == LOGFILE_CLOSED)
+        return true;
+    struct sink *holder = table_get(claims, &sink->file.id, sizeof sink->file.id);
+    if (holder) {
+        enter(sink, SINK_BEHIND_RIVAL, &holder->rivals);
+        return false;
+    }
+    sink->claim = sink->file.id;
+    table_put(claims, &sink->claim, sizeof sink->claim, sink);
+    return true;
+}
+
+static void release_file(struct sink *sink)
+{
+    struct table *claims = &sink->sinks->by_claim;
+    if (table_get(claims, &sink->claim, sizeof sink->claim) == sink)
+        table_remove(claims, &sink->claim, sizeof sink->claim);
+    make_all_due(&sink->rivals);
+}
+
+/* ---- Writing ---- */
+
+static void work(struct job *job)
+{
+    struct sink *sink = CONTAINER_OF(job, struct sink, job);
+    if (sink->task == TASK_CLOSE)
+        logfile_close(&sink->file);
+    else
+        sink->result =
+            logfile_write(&sink->file, sink->batch.data, sink->batch.length, &sink->written);
+}
+
+static void submit(struct sink *sink)
+{
+    enter(sink, SINK_WORKING, NULL);
+    writers_submit(sink->sinks->writers, &sink->job, sink->sinks->now);
+}
+
+static void on_writable(struct watch *watch, uint32_t events)
+{
+    (void)events;
+    struct sink *sink = CONTAINER_OF(watch, struct sink, watch);
+    poller_remove(sink->sinks->poller, sink->file.fd, watch);
+    submit(sink);
+}
+
+static void strand(struct sink *sink)
+{
+    struct sinks *sinks = sink->sinks;
+    if (list_is_empty(&sinks->stranded))
+        sinks->retry_at = sinks->now + RETRY_MS;
+    enter(sink, SINK_STRANDED, &sinks->stranded);
+}
+
+static void end_batch(struct sink *sink)
+{
+    buf_clear(&sink->batch);
+    sink->written = 0;
+    sink->task = TASK_NONE;
+    make_due(sink);
+}
+
+/* Hands what could not be written to stderr. */
+static void divert(struct sink *sink)
+{
+    struct sinks *sinks = sink->sinks;
+    size_t size = sink->batch.length - sink->written;
+    if (size) {
+        struct lines rest = {.text = sink->batch.data + sink->written, .size = size};
+        if (sink == sinks->err) {
+            sinks->lost_lines += lines_count(&rest);
+        } else if (sink_has_room(sinks->err)) {
+            lines_copy(sink_queue(sinks->err), &rest, sinks->err->is_terminal);
+        } else {
+            strand(sink);
+            return;
+        }
+    }
+    end_batch(sink);
+}
+
+static void report_health(struct sink *sink, enum sink_health health)
+{
+    enum sink_health old = sink->health;
+    sink->health = health;
+    if (health == old || sink == sink->sinks->err)
+        return;
+    if (health == HEALTH_FAILING)
+        notice("cannot write to %s: %s; its lines go to stderr until that changes",
+               sink_label(sink), logfile_explain(sink->file.error));
+    else if (health == HEALTH_UNROTATED)
+        notice("cannot rotate %s: %s; it grows past log_max_size until that changes",
+               sink_label(sink), logfile_explain(sink->file.rotation_error));
+    else if (old == HEALTH_FAILING)
+        notice("writing to %s again", sink_label(sink));
+}
+
+static void report_stderr_losses(struct sinks *sinks)
+{
+    uint64_t notices = sinks->dropped_notices, lines = sinks->lost_lines;
+    sinks->dropped_notices = sinks->lost_lines = 0;
+    if (notices)
+        notice("dropped %" PRIu64 " of its own messages while stderr was not read", notices);
+    if (lines)
+        notice("dropped %" PRIu64 " lines while stderr could not be written", lines);
+}
+
+static void after_write(struct sink *sink)
+{
+    if (sink->written < sink->batch.length) {
+        make_due(sink);
+        return;
+    }
+    /* That a file opens does not show that its disk has room again. */
+    if (sink->batch.length || sink->health == HEALTH_UNKNOWN)
+        report_health(sink, sink->file.rotation_error ? HEALTH_UNROTATED : HEALTH_GOOD);
+    if (sink == sink->sinks->err)
+        report_stderr_losses(sink->sinks);
+    end_batch(sink);
+}
+
+static void on_done(struct job *job)
+{
+    struct sink *sink = CONTAINER_OF(job, struct sink, job);
+    if (sink->task == TASK_CLOSE) {
+        end_batch(sink);
+        return;
+    }
+    /* It keeps its claim meanwhile, since half a line may be out. */
+    if (sink->result == LOGFILE_WOULD_BLOCK &&
+        poller_add(sink->sinks->poller, sink->file.fd, &sink->watch, EPOLLOUT) == 0) {
+        enter(sink, SINK_BLOCKED, NULL);
+        return;
+    }
+    release_file(sink);
+    switch (sink->result) {
+    case LOGFILE_WROTE:
+        after_write(sink);
+        break;
+    case LOGFILE_OPENED:
+        sink->is_terminal = sink->file.type == LOGFILE_TERMINAL;
+        make_due(sink);
+        break;
+    case LOGFILE_WOULD_BLOCK:
+        strand(sink);
+        break;
+    case LOGFILE_FAILED:
+        report_health(sink, HEALTH_FAILING);
+        divert(sink);
+        break;
+    }
+}
+
+static void settle_rotation(struct sink *sink)
+{
+    if (!sink->is_rotation_stale || list_is_empty(&sink->users) || !*sink->path)
+        return;
+    struct rotation settled = NO_ROTATION;
+    LIST_EACH (link, &sink->users) {
+        struct rotation wanted = CONTAINER_OF(link, struct sink_user, link)->rotation;
+        settled.max_size = wanted.max_size < settled.max_size ? wanted.max_size : settled.max_size;
+        settled.keep = wanted.keep > settled.keep ? wanted.keep : settled.keep;
+    }
+    sink->file.rotation = settled;
+    sink->is_rotation_stale = false;
+}
+
+static void offer_room(struct sink *sink)
+{
+    struct sinks *sinks = sink->sinks;
+    if (sink == sinks->err)
+        LIST_EACH (link, &sinks->stranded) {
+            struct sink *stranded = CONTAINER_OF(link, struct sink, link);
+            if (stranded->result == LOGFILE_FAILED && sink_has_room(sink))
+                divert(stranded);
+        }
+    while (sink_has_room(sink) && !list_is_empty(&sink->waiting)) {
+        struct sink_user *user = CONTAINER_OF(sink->waiting.next, struct sink_user, waiting);
+        list_remove(&user->waiting);
+        user->on_room(user);
+    }
+}
+
+static enum sink_task choose_task(struct sink *sink)
+{
+    offer_room(sink);
+    if (!sink->queue.length && !sink->wants_check) {
+        bool is_unused = list_is_empty(&sink->users) && *sink->path;
+        return is_unused && sink->file.access != LOGFILE_CLOSED ? TASK_CLOSE : TASK_NONE;
+    }
+    struct buf emptied = sink->batch;
+    sink->batch = sink->queue;
+    sink->queue = emptied;
+    sink->batch_since = sink->sinks->now;
+    sink->wants_check = false;
+    if (sink == sink->sinks->err)
+        sink->sinks->notice_bytes = 0;
+    settle_rotation(sink);
+    offer_room(sink);
+    return TASK_WRITE;
+}
+
+static void rest(struct sink *sink)
+{
+    struct sinks *sinks = sink->sinks;
+    bool is_unused = list_is_empty(&sink->users) && *sink->path;
+    if (!is_unused && sink->queue.capacity + sink->batch.capacity >= ROOMY_BUFFER) {
+        sink->batch_since = sinks->now;
+        enter(sink, SINK_LINGERING, &sinks->lingering);
+        return;
+    }
+    enter(sink, SINK_IDLE, NULL);
+    free_buffers(sink);
+    if (is_unused) {
+        table_remove_name(&sinks->by_path, sink->path);
+        free(sink);
+    }
+}
+
+static void advance(struct sink *sink)
+{
+    if (sink->task == TASK_NONE)
+        sink->task = choose_task(sink);
+    if (sink->task == TASK_NONE)
+        rest(sink);
+    else if (sink->task == TASK_CLOSE || claim_file(sink))
+        submit(sink);
+}
+
+/* Gives a finished flood's memory back. Returns when there will be more to give. */
+static uint64_t trim(struct sinks *sinks)
+{
+    if (list_is_empty(&sinks->lingering))
+        return UINT64_MAX;
+    LIST_EACH (link, &sinks->lingering) {
+        struct sink *sink = CONTAINER_OF(link, struct sink, link);
+        if (sinks->now < sink->batch_since + LINGER_MS)
+            return sink->batch_since + LINGER_MS;
+        free_buffers(sink);
+        enter(sink, SINK_IDLE, NULL);
+    }
+#ifdef __GLIBC__
+    if (!sinks->busy_count)
+        malloc_trim(0);
+#endif
+    return UINT64_MAX;
+}
+
+static uint64_t earlier(uint64_t one, uint64_t other)
+{
+    return one < other ? one : other;
+}
+
+uint64_t sinks_run(struct sinks *sinks, uint64_t now)
+{
+    sinks->now = now;
+    if (now >= sinks->retry_at)
+        make_all_due(&sinks->stranded);
+    while (!list_is_empty(&sinks->due))
+        advance(CONTAINER_OF(sinks->due.next, struct sink, link));
+    uint64_t next = earlier(trim(sinks), writers_tend(sinks->writers, now));
+    return list_is_empty(&sinks->stranded) ? next : earlier(next, sinks->retry_at);
+}
+
+struct sink *sink_create(struct sinks *sinks, const char *path)
+{
+    size_t size = strlen(path) + 1;
+    struct sink *sink = xcalloc(1, sizeof *sink + size);
+    memcpy(sink->path, path, size);
+    sink->sinks = sinks;
+    sink->job = (struct job){.work = work, .done = on_done};
+    sink->watch.on_event = on_writable;
+    sink->file.rotation = NO_ROTATION;
+    list_init(&sink->link);
+    list_init(&sink->users);
+    list_init(&sink->waiting);
+    list_init(&sink->rivals);
+    return sink;
+}
+
+void sink_free(struct sink *sink)
+{
+    free_buffers(sink);
+    free(sink);
+}

@@ -1,0 +1,61 @@
+/* The inside of a sink, and the scheduling of its writes. Only sink.c and schedule.c see this. */
+#ifndef DAEMON_LOG_SCHEDULE_H
+#define DAEMON_LOG_SCHEDULE_H
+
+#include "base/table.h"
+#include "daemon/log/sink.h"
+#include "daemon/log/writers.h"
+
+enum sink_state {
+    SINK_IDLE,
+    SINK_LINGERING, /* idle, but it still has its buffers */
+    SINK_DUE,
+    SINK_BEHIND_RIVAL, /* another path to the same file is being written */
+    SINK_WORKING,      /* a thread has `file` and `batch` */
+    SINK_BLOCKED,      /* in the poller */
+    SINK_STRANDED,     /* it failed, and stderr has no room for its lines */
+};
+
+enum sink_health { HEALTH_UNKNOWN, HEALTH_GOOD, HEALTH_UNROTATED, HEALTH_FAILING };
+enum sink_task { TASK_NONE, TASK_WRITE, TASK_CLOSE };
+
+struct sink {
+    struct sinks *sinks;
+    enum sink_state state;
+    enum sink_health health;
+    enum sink_task task;
+    enum logfile_result result;
+    bool is_terminal, wants_check, is_rotation_stale;
+    struct list link; /* in the list for its state */
+    struct list users, waiting, rivals;
+    struct buf queue, batch;
+    atomic_size_t written; /* of `batch` */
+    uint64_t batch_since;
+    struct file_id claim;
+    struct logfile file;
+    struct job job;
+    struct watch watch;
+    char path[];
+};
+
+struct sinks {
+    struct poller *poller;
+    struct writers *writers;
+    struct sink *out, *err; /* one sink if they are one file, which keeps their order */
+    struct table by_path, by_claim;
+    struct list due, lingering, stranded;
+    size_t busy_count;
+    uint64_t now, retry_at;
+    size_t notice_bytes;
+    uint64_t dropped_notices, lost_lines;
+};
+
+/* An empty path is for one of Coppice's own descriptors. */
+struct sink *sink_create(struct sinks *sinks, const char *path);
+void sink_free(struct sink *sink);
+/* Has the next sinks_run() look at it. */
+void sink_wake(struct sink *sink);
+bool sink_is_idle(const struct sink *sink);
+const char *sink_label(const struct sink *sink);
+
+#endif

@@ -1,0 +1,89 @@
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+#include <jansson.h>
+#include <string.h>
+
+#include "base/hash.h"
+#include "base/text.h"
+
+static void expect(void (*convert)(struct buf *, const char *, size_t), const char *input,
+                   const char *wanted)
+{
+    struct buf out = {0};
+    convert(&out, input, strlen(input));
+    assert_string_equal(buf_text(&out), wanted);
+    buf_free(&out);
+}
+
+static void bad_bytes_are_replaced(void **state)
+{
+    (void)state;
+    expect(text_utf8, "żółw 🌳", "żółw 🌳");
+    expect(text_utf8, "a\xffz", "a\uFFFDz");
+    expect(text_utf8, "\xc0\xaf", "\uFFFD\uFFFD");
+    expect(text_utf8, "\xed\xa0\x80", "\uFFFD\uFFFD\uFFFD");
+    expect(text_utf8, "cut \xe2\x82", "cut \uFFFD\uFFFD");
+}
+
+static void controls_cannot_reach_a_terminal(void **state)
+{
+    (void)state;
+    expect(text_plain, "\x1b[1;31mred\x1b[0m\tż\r", "red\tż");
+    expect(text_plain, "\x1b]0;title\a", "\\x1b]0;title\\x07");
+    expect(text_plain, "a\rz\n\x7f", "a\\x0dz\\x0a\\x7f");
+    expect(text_plain, "\xc2\x9bJ", "\\xc2\\x9bJ");
+    expect(text_coloured, "\x1b[31mred\x1b[2J", "\x1b[31mred\\x1b[2J\x1b[0m");
+    expect(text_coloured, "\x1b[>4;2m", "\\x1b[>4;2m");
+}
+
+static void cuts_fall_between_characters(void **state)
+{
+    (void)state;
+    assert_int_equal(text_fit("a🌳b", 6, 4), 1);
+    assert_int_equal(text_fit("a🌳b", 6, 5), 5);
+    assert_int_equal(text_fit("a🌳b", 6, 9), 6);
+    assert_int_equal(text_fit("\x80\x80\x80\x80\x80\x80", 6, 5), 5);
+}
+
+static bool jansson_accepts(const char *bytes, size_t size)
+{
+    json_t *string = json_stringn(bytes, size);
+    json_decref(string);
+    return string != NULL;
+}
+
+static void validity_agrees_with_jansson(void **state)
+{
+    (void)state;
+    static const char edges[] =
+        "\0a\x7f\x80\x8f\x90\x9f\xa0\xbf\xc1\xc2\xdf\xe0\xed\xef\xf0\xf4\xf5";
+    uint64_t seed = 1;
+    struct buf out = {0};
+    for (int round = 0; round < 100000; round++) {
+        char bytes[5];
+        size_t size = 1 + random_below(&seed, sizeof bytes);
+        for (size_t i = 0; i < size; i++)
+            bytes[i] = edges[random_below(&seed, sizeof edges - 1)];
+        assert_int_equal(text_is_utf8(bytes, size), jansson_accepts(bytes, size));
+        buf_clear(&out);
+        text_utf8(&out, bytes, size);
+        text_plain(&out, bytes, size);
+        assert_true(jansson_accepts(out.data, out.length));
+    }
+    buf_free(&out);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(bad_bytes_are_replaced),
+        cmocka_unit_test(controls_cannot_reach_a_terminal),
+        cmocka_unit_test(cuts_fall_between_characters),
+        cmocka_unit_test(validity_agrees_with_jansson),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
