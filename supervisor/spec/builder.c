@@ -1,6 +1,6 @@
 #include "spec/builder.h"
 
-#include "spec/characters.h"
+#include "base/suggest.h"
 #include "spec/host.h"
 
 /* Each guess looks at every name. */

@@ -1,4 +1,4 @@
-/* Spaces, letter case and near misses, the same in every locale. */
+/* Spaces and letter case, the same in every locale. */
 #ifndef SPEC_CHARACTERS_H
 #define SPEC_CHARACTERS_H
 
@@ -29,14 +29,5 @@ const char *after_prefix(const char *text, const char *prefix);
 
 /* The length of the variable name that `text` starts with. */
 size_t variable_name_length(const char *text);
-
-/* Finds the word that a mistyped one most likely stands for. Start with only `typed` set. */
-struct guess {
-    const char *typed;
-    const char *best; /* null while nothing is near */
-    size_t distance;
-};
-
-void guess_offer(struct guess *guess, const char *candidate);
 
 #endif

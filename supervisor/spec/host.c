@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "spec/values.h"
+#include "base/quantity.h"
 
 static char *assignment(struct host *host, const char *name, const char *value)
 {
@@ -15,16 +15,10 @@ static char *assignment(struct host *host, const char *name, const char *value)
     return kept;
 }
 
-/* USER or USER:GROUP, each a name or a number. */
 static const struct passwd *find_user(const char *user)
 {
-    char *name = xstrndup(user, strcspn(user, ":"));
     uint64_t id = 0;
-    const struct passwd *entry = getpwnam(name);
-    if (!entry && parse_count(name, &id))
-        entry = getpwuid((uid_t)id);
-    free(name);
-    return entry;
+    return parse_count(user, &id) ? getpwuid((uid_t)id) : getpwnam(user);
 }
 
 char *const *host_user_variables(struct host *host, const char *user)
@@ -110,7 +104,8 @@ void host_check(struct host *host, const struct section *section, const struct p
                 const struct raw_section *raw, struct diagnostics *diagnostics)
 {
     const char *user = section->worker.user;
-    if (user && !host_user_variables(host, user) && (*user < '0' || *user > '9'))
+    uint64_t id = 0;
+    if (user && !host_user_variables(host, user) && !parse_count(user, &id))
         report_warning(diagnostics, raw_find(raw, "user")->origin,
                        "user: there is no user \"%.200s\" on this machine", user);
     if (!plan->directory)

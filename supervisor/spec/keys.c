@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/suggest.h"
 #include "spec/characters.h"
 #include "spec/storage.h"
 

@@ -1,6 +1,7 @@
 /* Which sections there are, what they are called, and which group holds each. */
 #include "spec/builder.h"
 
+#include "base/suggest.h"
 #include "spec/characters.h"
 #include "spec/words.h"
 

@@ -7,6 +7,7 @@
 
 #include "base/duration.h"
 #include "base/signals.h"
+#include "base/suggest.h"
 #include "spec/characters.h"
 #include "spec/storage.h"
 #include "spec/words.h"

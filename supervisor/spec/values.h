@@ -5,15 +5,12 @@
 #ifndef SPEC_VALUES_H
 #define SPEC_VALUES_H
 
+#include "base/quantity.h"
 #include "spec/plan.h"
 #include "spec/scope.h"
 
-enum { MAX_PATTERN_BYTES = 1024, MAX_PATTERN_REPEATS = 4096 };
+enum { MAX_SOCKET_PATH_BYTES = 107, MAX_PATTERN_BYTES = 1024, MAX_PATTERN_REPEATS = 4096 };
 
-bool parse_count(const char *text, uint64_t *count);
-/* 250ms, 1.5s, 1h30m; a bare number is seconds. Rounds up to a millisecond. */
-bool parse_duration(const char *text, uint64_t *ms);
-bool parse_size(const char *text, uint64_t *bytes);
 bool parse_boolean(const char *text, bool *value);
 
 /* What a value that may hold variables and relative paths is read against. */
