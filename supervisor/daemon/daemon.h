@@ -8,7 +8,7 @@
 
 struct daemon;
 
-/* `pid` is the one that the user started. Nothing happens until EVENT_BOOT is posted. */
+/* `pid` is the one that the user started. Null if descriptors ran out. */
 struct daemon *daemon_create(struct spec *spec, int pid);
 /* Runs the loop until EFFECT_EXIT has been handed out. */
 void daemon_run(struct daemon *daemon);

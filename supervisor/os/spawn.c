@@ -21,7 +21,7 @@ enum { SET_GROUPS = SYS_setgroups32, SET_GID = SYS_setresgid32, SET_UID = SYS_se
 enum { SET_GROUPS = SYS_setgroups, SET_GID = SYS_setresgid, SET_UID = SYS_setresuid };
 #endif
 
-enum { CHILD_STACK_BYTES = 64 * 1024, EXIT_NOT_RUN = 127 };
+enum { CHILD_STACK_BYTES = 64 * 1024, EXIT_NOT_RUN = 127, TABLE_SIZE = 32768 };
 
 #define LISTEN_PID "LISTEN_PID="
 
@@ -55,11 +55,18 @@ int spawner_open(struct spawner *spawner, uint64_t tree)
         if (last < 0 && !error)
             error = errno;
     }
-    if (error)
+    if (error) {
         spawner_close(spawner);
-    else if (close_range(~0U, ~0U, 0) == 0)
+        return -error;
+    }
+    if (close_range(~0U, ~0U, 0) == 0)
         spawner->table_size = last + 1;
-    return -error;
+
+    /* Once there are threads, each doubling of the table stalls for some 10 ms. So grow it now. */
+    uint64_t size = spawner->descriptor_limit < TABLE_SIZE ? spawner->descriptor_limit : TABLE_SIZE;
+    int highest = fcntl(spawner->null, F_DUPFD_CLOEXEC, (int)size - 1);
+    fd_close(&highest);
+    return 0;
 }
 
 void spawner_close(struct spawner *spawner)

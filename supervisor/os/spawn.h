@@ -22,7 +22,7 @@ struct spawner {
     uint64_t descriptor_limit; /* our own, once raised */
 };
 
-/* Call it before opening much else. Raises our descriptor limit. Returns 0 or a negative errno. */
+/* Call it first: before any thread. Raises our descriptor limit. Gives 0 or a negative errno. */
 int spawner_open(struct spawner *spawner, uint64_t tree);
 void spawner_close(struct spawner *spawner);
 
@@ -50,6 +50,9 @@ struct spawned {
  */
 bool spawn(struct spawner *spawner, const struct spawn_request *request, struct spawned *spawned,
            struct buf *error);
+
+/* What to do about an errno that tells of too few descriptors or processes, after "; "; else "". */
+const char *spawn_shortage_remedy(int error);
 
 /* The rest is for os/spawn_error.c. */
 

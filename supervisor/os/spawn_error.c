@@ -72,7 +72,7 @@ static void explain_exec(const struct spawn_request *request, const struct spawn
     free(path);
 }
 
-static const char *remedy_for_shortage(int error)
+const char *spawn_shortage_remedy(int error)
 {
     if (error == EMFILE || error == ENFILE)
         return "; raise Coppice's limit on open files (ulimit -n)";
@@ -87,7 +87,8 @@ void spawn_explain(const struct spawn_request *request, const struct spawn_failu
     switch (failure->step) {
     case STEP_CLONE:
     case STEP_DESCRIPTORS:
-        buf_printf(out, "cannot make a process: %s%s", cause, remedy_for_shortage(failure->error));
+        buf_printf(out, "cannot make a process: %s%s", cause,
+                   spawn_shortage_remedy(failure->error));
         break;
     case STEP_FILE_LIMIT:
         buf_printf(out, "cannot set limit_nofile: %s; it is above Coppice's hard limit", cause);

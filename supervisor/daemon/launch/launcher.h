@@ -6,18 +6,18 @@
 #include "os/proc.h"
 
 struct launcher;
-struct keeper_link;
+struct children;
 struct logs;
 
 /* `socket_path` is borrowed, becomes each worker's COPPICE_SOCKET, and may be null. */
-struct launcher *launcher_open(struct daemon *daemon, struct keeper_link *keeper, struct logs *logs,
+struct launcher *launcher_open(struct daemon *daemon, struct children *children, struct logs *logs,
                                const char *socket_path);
 void launcher_close(struct launcher *launcher);
 
 /* Signals a launch's main process, or a shell's process group. Returns 0 or a negative errno. */
 int launcher_signal(struct launcher *launcher, uint64_t launch, int signal);
 
-/* Why its readiness probe last failed, or its last sd_notify STATUS; null if there is neither. */
+/* Why its probe has just failed, or its last sd_notify STATUS; null if there is neither. */
 const char *launcher_remark(const struct launcher *launcher, uint64_t launch);
 
 /* The worker's side of what carries its messages. The launcher closes the descriptors. */
@@ -48,10 +48,12 @@ void launcher_provide_channels(struct launcher *launcher, const struct channel_p
 
 /*
  * Before COMMAND_RELOAD: binds each `listen` address that `spec` adds. On failure it says why in
- * `error` and nothing has changed. Sockets that the tree then does not use are closed again on the
- * loop's next turn, so a dry run needs no undoing, and the command must be posted in this turn.
+ * `error` and nothing has changed. Sockets that the tree does not use are closed again once no
+ * reload is under way, so a dry run needs no undoing.
  */
 bool launcher_prepare(struct launcher *launcher, const struct spec *spec, struct buf *error);
+/* Call it as a reload begins, and when the last that is under way has ended. */
+void launcher_on_reload(struct launcher *launcher, bool is_done);
 
 /* `processes` has the main process first, while that lives, and lasts until the call returns. */
 typedef void census_handler(void *context, uint64_t launch, const process_list *processes);

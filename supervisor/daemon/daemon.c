@@ -1,0 +1,200 @@
+#include "daemon/daemon.h"
+
+#include <malloc.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/list.h"
+#include "os/clock.h"
+
+/* After a step with more effects than this, such as a large tree's boot, memory is given back. */
+enum { MANY_EFFECTS = 256 };
+
+struct subscriber {
+    effect_handler *handler;
+    void *context;
+};
+
+struct queued_event {
+    struct list in_queue;
+    struct event event;
+};
+
+enum activity { DAEMON_RESTING, DAEMON_STEPPING, DAEMON_HALTED };
+
+struct daemon {
+    uv_loop_t loop;
+    uv_timer_t tick;
+    uint64_t tick_due;
+    struct tree *tree;
+    enum activity activity;
+    bool has_ended;
+    struct list queue;
+    effect_list effects;
+    VEC(struct subscriber) subscribers;
+    uint64_t last_command;
+    int pid;
+};
+
+struct daemon *daemon_create(struct spec *spec, int pid)
+{
+    struct daemon *daemon = xcalloc(1, sizeof *daemon);
+    if (uv_loop_init(&daemon->loop) < 0) {
+        free(daemon);
+        return NULL;
+    }
+    uv_timer_init(&daemon->loop, &daemon->tick);
+    daemon->tick.data = daemon;
+    daemon->tick_due = NO_DEADLINE;
+    daemon->tree = tree_create(spec, clock_us(CLOCK_REALTIME) ^ (uint64_t)pid);
+    daemon->pid = pid;
+    list_init(&daemon->queue);
+    return daemon;
+}
+
+void daemon_run(struct daemon *daemon)
+{
+    /* At least once, which clears a uv_stop() from before. */
+    do
+        uv_run(&daemon->loop, UV_RUN_DEFAULT);
+    while (!daemon->has_ended);
+}
+
+void daemon_halt(struct daemon *daemon)
+{
+    daemon->activity = DAEMON_HALTED;
+    uv_timer_stop(&daemon->tick);
+}
+
+void daemon_free(struct daemon *daemon)
+{
+    uv_close((uv_handle_t *)&daemon->tick, NULL);
+    uv_run(&daemon->loop, UV_RUN_DEFAULT);
+    uv_loop_close(&daemon->loop);
+    tree_free(daemon->tree);
+    VEC_FREE(&daemon->effects);
+    VEC_FREE(&daemon->subscribers);
+    free(daemon);
+}
+
+int daemon_pid(const struct daemon *daemon)
+{
+    return daemon->pid;
+}
+
+uv_loop_t *daemon_loop(struct daemon *daemon)
+{
+    return &daemon->loop;
+}
+
+const struct tree *daemon_tree(const struct daemon *daemon)
+{
+    return daemon->tree;
+}
+
+uint64_t daemon_now(struct daemon *daemon)
+{
+    uv_update_time(&daemon->loop);
+    return uv_now(&daemon->loop);
+}
+
+uint64_t daemon_wall_time(struct daemon *daemon, uint64_t time)
+{
+    return clock_us(CLOCK_REALTIME) / 1000 - daemon_now(daemon) + time;
+}
+
+uint64_t daemon_command_id(struct daemon *daemon)
+{
+    return ++daemon->last_command;
+}
+
+void daemon_subscribe(struct daemon *daemon, effect_handler *handler, void *context)
+{
+    VEC_PUSH(&daemon->subscribers, (struct subscriber){handler, context});
+}
+
+static struct queued_event *copy_event(const struct event *event)
+{
+    struct queued_event *queued = xmalloc(sizeof *queued);
+    struct event *copy = &queued->event;
+    *copy = *event;
+    copy->name = event->name ? xstrdup(event->name) : NULL;
+    copy->text = event->text ? xstrdup(event->text) : NULL;
+    copy->command.spec = event->command.spec ? spec_retain(event->command.spec) : NULL;
+
+    size_t count = event->command.name_count;
+    const char **names = count ? xcalloc(count, sizeof *names) : NULL;
+    for (size_t i = 0; i < count; i++)
+        names[i] = xstrdup(event->command.names[i]);
+    copy->command.names = names;
+    return queued;
+}
+
+static void free_event(struct queued_event *queued)
+{
+    struct event *event = &queued->event;
+    for (size_t i = 0; i < event->command.name_count; i++)
+        free((void *)event->command.names[i]);
+    free((void *)event->command.names);
+    if (event->command.spec)
+        spec_release(event->command.spec);
+    free((void *)event->name);
+    free((void *)event->text);
+    free(queued);
+}
+
+static void step(struct daemon *daemon, const struct event *event)
+{
+    tree_step(daemon->tree, event, daemon_now(daemon), &daemon->effects);
+    VEC_EACH (effect, &daemon->effects) {
+        if (effect->kind == EFFECT_EXIT) {
+            daemon->has_ended = true;
+            uv_stop(&daemon->loop);
+        }
+        VEC_EACH (subscriber, &daemon->subscribers)
+            subscriber->handler(subscriber->context, effect);
+    }
+}
+
+static void on_tick(uv_timer_t *timer)
+{
+    struct daemon *daemon = timer->data;
+    daemon->tick_due = NO_DEADLINE;
+    daemon_post(daemon, &(struct event){.kind = EVENT_TICK});
+}
+
+static void set_tick(struct daemon *daemon)
+{
+    uint64_t due = tree_deadline(daemon->tree), now = uv_now(&daemon->loop);
+    if (due == daemon->tick_due)
+        return;
+    daemon->tick_due = due;
+    /* Never 0: libuv runs a timer that keeps setting itself to 0 without polling in between. */
+    if (due == NO_DEADLINE)
+        uv_timer_stop(&daemon->tick);
+    else
+        uv_timer_start(&daemon->tick, on_tick, due > now ? due - now : 1, 0);
+}
+
+void daemon_post(struct daemon *daemon, const struct event *event)
+{
+    if (daemon->activity == DAEMON_HALTED)
+        return;
+    list_append(&daemon->queue, &copy_event(event)->in_queue);
+    if (daemon->activity == DAEMON_STEPPING)
+        return;
+
+    daemon->activity = DAEMON_STEPPING;
+    while (!list_is_empty(&daemon->queue)) {
+        struct queued_event *next = CONTAINER_OF(daemon->queue.next, struct queued_event, in_queue);
+        list_remove(&next->in_queue);
+        step(daemon, &next->event);
+        free_event(next);
+    }
+    daemon->activity = DAEMON_RESTING;
+    set_tick(daemon);
+    if (daemon->effects.capacity > MANY_EFFECTS) {
+        VEC_FREE(&daemon->effects);
+        malloc_trim(0);
+    }
+}

@@ -1,0 +1,131 @@
+/* Which processes make up each launch, and whether they have outgrown `max_memory`. */
+#include <inttypes.h>
+
+#include "daemon/launch/launch.h"
+#include "os/mark.h"
+
+enum { WEIGH_EVERY_MS = 1000 };
+
+struct orphan {
+    int owner, pid;
+};
+
+typedef VEC(struct orphan) orphan_list;
+
+static int by_owner(const void *left, const void *right)
+{
+    return ((const struct orphan *)left)->owner - ((const struct orphan *)right)->owner;
+}
+
+static orphan_list list_orphans(const struct launcher *launcher)
+{
+    const struct keeper *keeper = launcher->children->link->keeper;
+    orphan_list orphans = {0};
+    pid_list pids = {0};
+    proc_read_children(keeper->children_fd, &pids);
+    VEC_EACH (pid, &pids) {
+        struct process process;
+        if (*pid != keeper->supervisor_pid && proc_read(*pid, &process))
+            VEC_PUSH(&orphans, (struct orphan){mark_owner(keeper->tree, &process), *pid});
+    }
+    VEC_FREE(&pids);
+    if (orphans.count)
+        qsort(orphans.items, orphans.count, sizeof *orphans.items, by_owner);
+    return orphans;
+}
+
+static void list_processes(const struct launch *launch, const orphan_list *orphans,
+                           process_list *processes)
+{
+    struct orphan key = {.owner = child_pid(launch->child)};
+    processes->count = 0;
+    proc_list_family(key.owner, processes);
+    if (processes->count == 1 && proc_is_dead(&processes->items[0]))
+        processes->count = 0;
+
+    const struct orphan *orphan =
+        orphans->count ? bsearch(&key, orphans->items, orphans->count, sizeof key, by_owner) : NULL;
+    if (!orphan)
+        return;
+    while (orphan > orphans->items && orphan[-1].owner == key.owner)
+        orphan--;
+    for (; orphan < orphans->items + orphans->count && orphan->owner == key.owner; orphan++)
+        proc_list_family(orphan->pid, processes);
+}
+
+void launcher_census(struct launcher *launcher, uint64_t number, census_handler *handler,
+                     void *context)
+{
+    orphan_list orphans = list_orphans(launcher);
+    process_list processes = {0};
+    size_t cursor = 0;
+    const struct launch *launch =
+        number ? launch_find(launcher, number) : table_next(&launcher->launches, &cursor);
+    for (; launch; launch = number ? NULL : table_next(&launcher->launches, &cursor)) {
+        if (launch->child) {
+            list_processes(launch, &orphans, &processes);
+            handler(context, launch->number, &processes);
+        }
+    }
+    VEC_FREE(&processes);
+    VEC_FREE(&orphans);
+}
+
+/* Resident sizes count a forked page once per process, so an excess is checked the slow way. */
+static uint64_t weigh(const process_list *processes, uint64_t limit)
+{
+    uint64_t total = 0;
+    VEC_EACH (process, processes)
+        total += process->resident_bytes;
+    if (total <= limit || processes->count == 1)
+        return total;
+    total = 0;
+    VEC_EACH (process, processes) {
+        uint64_t share = proc_proportional_bytes(process->pid);
+        total += share ? share : process->resident_bytes;
+    }
+    return total;
+}
+
+static void weigh_all(void *context)
+{
+    struct launcher *launcher = context;
+    orphan_list orphans = list_orphans(launcher);
+    process_list processes = {0};
+    VEC(struct event) verdicts = {0};
+    LIST_EACH (entry, &launcher->weighed) {
+        const struct launch *launch = CONTAINER_OF(entry, struct launch, in_list);
+        uint64_t limit = launch->section->health->max_memory;
+        list_processes(launch, &orphans, &processes);
+        uint64_t bytes = weigh(&processes, limit);
+        if (bytes <= limit)
+            continue;
+        char *text = xasprintf("it used %.1fMB, over its max_memory of %.1fMB",
+                               (double)bytes / (1 << 20), (double)limit / (1 << 20));
+        VEC_PUSH(&verdicts, (struct event){EVENT_OVERGROWN, launch->number, .text = text});
+    }
+    if (!list_is_empty(&launcher->weighed))
+        alarm_set(launcher->scales, WEIGH_EVERY_MS);
+    VEC_EACH (verdict, &verdicts) {
+        daemon_post(launcher->daemon, verdict);
+        free((void *)verdict->text);
+    }
+    VEC_FREE(&verdicts);
+    VEC_FREE(&processes);
+    VEC_FREE(&orphans);
+}
+
+void memory_watch_update(struct launch *launch)
+{
+    struct launcher *launcher = launch->launcher;
+    if (launch->stage == LAUNCH_ENDING || launch->section->health->max_memory == UNLIMITED) {
+        list_remove(&launch->in_list);
+        return;
+    }
+    if (!launcher->scales)
+        launcher->scales = alarm_new(daemon_loop(launcher->daemon), weigh_all, launcher);
+    if (list_is_empty(&launcher->weighed))
+        alarm_set(launcher->scales, WEIGH_EVERY_MS);
+    if (list_is_empty(&launch->in_list))
+        list_append(&launcher->weighed, &launch->in_list);
+}

@@ -1,0 +1,54 @@
+/*
+ * A process that the supervisor started, with all that it starts in turn: a worker, an exec probe
+ * or a hook. Its main process stays unreaped until the rest is gone, so that its pid, which is also
+ * its group, its session and its mark, cannot pass to a stranger.
+ */
+#ifndef DAEMON_LAUNCH_CHILD_H
+#define DAEMON_LAUNCH_CHILD_H
+
+#include "base/table.h"
+#include "core/event.h"
+#include "daemon/launch/keeper_link.h"
+#include "os/spawn.h"
+
+struct children {
+    uv_loop_t *loop;
+    struct watcher *watcher;
+    struct keeper_link *link;
+    struct spawner *spawner;
+    struct table by_pid;
+    size_t lifelines;
+};
+
+struct child;
+
+struct child_handlers {
+    void (*on_exit)(void *context, struct exit_status status);
+    /* Nothing of it is left, and the child has been freed. */
+    void (*on_gone)(void *context);
+};
+
+void children_open(struct children *children, uv_loop_t *loop, struct keeper_link *link,
+                   struct spawner *spawner);
+/* What still runs is left to the keeper. */
+void children_close(struct children *children);
+/* The keeper is lost and its orphans have been purged, so no sweep will be answered. */
+void children_end_sweeps(struct children *children);
+
+/* Null, with the reason, on failure. `handlers` is borrowed. */
+struct child *child_start(struct children *children, const struct spawn_request *request,
+                          const struct child_handlers *handlers, void *context, struct buf *error);
+int child_pid(const struct child *child);
+
+/* To the main process, or to its group. Returns 0 or a negative errno. */
+int child_signal(struct child *child, int signal, bool to_group);
+/* The same, but it also wakes a stopped process, and a sweep will not repeat it. */
+void child_terminate(struct child *child, int signal, bool to_group);
+/* SIGKILL to all of it, now and as it turns up. */
+void child_kill(struct child *child);
+/* After on_exit: `signal` to all that it left. on_gone may come before this returns. */
+void child_sweep(struct child *child, int signal);
+/* Kills it, and frees it when it is gone. No handler is called any more. */
+void child_disown(struct child *child);
+
+#endif

@@ -1,0 +1,70 @@
+/* What the launcher's own files share. Posting an event may free the launch, so it comes last. */
+#ifndef DAEMON_LAUNCH_LAUNCH_H
+#define DAEMON_LAUNCH_LAUNCH_H
+
+#include "base/list.h"
+#include "daemon/launch/child.h"
+#include "daemon/launch/environment.h"
+#include "daemon/launch/launcher.h"
+
+struct launcher {
+    struct daemon *daemon;
+    struct children *children;
+    struct logs *logs;
+    struct listeners *listeners;
+    const char *socket_path;
+    struct channel_provider provider;
+    struct table launches; /* by number */
+
+    struct list queue; /* launches that wait for their turn to spawn */
+    unsigned spawns_this_turn;
+    uv_idle_t next_turn;
+
+    struct list weighed; /* launches under `max_memory` */
+    struct alarm *scales;
+};
+
+enum launch_stage { LAUNCH_QUEUED, LAUNCH_STARTING, LAUNCH_SERVING, LAUNCH_ENDING };
+
+struct launch {
+    struct launcher *launcher;
+    uint64_t number;
+    const struct node *node;
+    const struct section *section; /* its spec is retained */
+    struct list in_list;           /* the launcher's `queue`, later its `weighed` */
+    struct child *child;
+    struct user *user;     /* or null */
+    struct checks *checks; /* null until it needs any */
+    int link_fd;           /* trap_exit's pipe, or -1 */
+    enum launch_stage stage;
+    bool has_channel;
+};
+
+/* launcher.c */
+
+struct launch *launch_find(const struct launcher *launcher, uint64_t number);
+void launch_fail(struct launch *launch, enum failure failure, const char *text);
+
+/* start.c */
+
+/* Sets launch->child, or gives the reason. */
+bool launch_start(struct launch *launch, const struct child_handlers *handlers, struct buf *error);
+/* What the launch and its probes both get, unless the file says otherwise. */
+void launch_add_defaults(const struct launch *launch, environment *defaults);
+
+/* checks.c: sd_notify, readiness probes, health probes and the watchdog. */
+
+/* Before the spawn: opens the notify socket if one is needed. Returns 0 or a negative errno. */
+int checks_prepare(struct launch *launch, environment *defaults);
+/* Starts or stops each check, as the launch's stage and section now call for. */
+void checks_update(struct launch *launch);
+/* Hears what it has sent to its notify socket. */
+void checks_catch_up(struct launch *launch);
+void checks_free(struct launch *launch);
+
+/* census.c */
+
+/* The same as checks_update(), for `max_memory`. */
+void memory_watch_update(struct launch *launch);
+
+#endif

@@ -1,0 +1,288 @@
+#include <errno.h>
+#include <signal.h>
+#include <sys/uio.h>
+
+#include "daemon/launch/launch.h"
+#include "daemon/launch/listeners.h"
+#include "daemon/log/logs.h"
+#include "os/fd.h"
+
+/* Then the loop gets a turn, so that a large boot or a tight crash loop holds nothing else up. */
+enum { SPAWNS_PER_TURN = 32 };
+
+struct launch *launch_find(const struct launcher *launcher, uint64_t number)
+{
+    return table_get(&launcher->launches, &number, sizeof number);
+}
+
+static void update_watches(struct launch *launch)
+{
+    checks_update(launch);
+    memory_watch_update(launch);
+}
+
+static void enter_stage(struct launch *launch, enum launch_stage stage)
+{
+    if (stage > launch->stage) {
+        launch->stage = stage;
+        update_watches(launch);
+    }
+}
+
+void launch_fail(struct launch *launch, enum failure failure, const char *text)
+{
+    enter_stage(launch, LAUNCH_ENDING);
+    struct event event = {EVENT_FAILED, launch->number, .failure = failure, .text = text};
+    daemon_post(launch->launcher->daemon, &event);
+}
+
+static void free_launch(struct launch *launch)
+{
+    if (launch->child)
+        child_disown(launch->child);
+    checks_free(launch);
+    list_remove(&launch->in_list);
+    fd_close(&launch->link_fd);
+    user_free(launch->user);
+    spec_release(launch->section->spec);
+    free(launch);
+}
+
+static void forget(struct launch *launch)
+{
+    struct launcher *launcher = launch->launcher;
+    uint64_t number = launch->number;
+    bool had_channel = launch->has_channel;
+    table_remove(&launcher->launches, &number, sizeof number);
+    free_launch(launch);
+    if (had_channel)
+        launcher->provider.close(launcher->provider.context, number);
+}
+
+static void on_exited(void *context, struct exit_status status)
+{
+    struct launch *launch = context;
+    struct launcher *launcher = launch->launcher;
+    struct event event = {EVENT_EXITED, launch->number, .status = status};
+    bool has_channel = launch->has_channel;
+    /* What it said comes before its end: it may have been ready, or have replied. */
+    checks_catch_up(launch);
+    enter_stage(launch, LAUNCH_ENDING);
+    if (has_channel)
+        launcher->provider.exited(launcher->provider.context, event.launch);
+    logs_catch_up(launcher->logs, event.launch);
+    daemon_post(launcher->daemon, &event);
+}
+
+static void on_gone(void *context)
+{
+    struct launch *launch = context;
+    struct daemon *daemon = launch->launcher->daemon;
+    struct event event = {.kind = EVENT_GONE, .launch = launch->number};
+    launch->child = NULL;
+    forget(launch);
+    daemon_post(daemon, &event);
+}
+
+static void use_section(struct launch *launch, const struct section *section)
+{
+    spec_retain(section->spec);
+    if (launch->section)
+        spec_release(launch->section->spec);
+    launch->section = section;
+}
+
+static void start(struct launch *launch)
+{
+    static const struct child_handlers handlers = {on_exited, on_gone};
+    struct launcher *launcher = launch->launcher;
+    struct event event = {.kind = EVENT_SPAWNED, .launch = launch->number};
+    struct buf error = {0};
+    launcher->spawns_this_turn++;
+    list_remove(&launch->in_list);
+    use_section(launch, launch->node->section);
+    if (launch_start(launch, &handlers, &error)) {
+        event.pid = child_pid(launch->child);
+        enter_stage(launch, LAUNCH_STARTING);
+    } else {
+        event.kind = EVENT_FAILED;
+        event.failure = FAILURE_SPAWN;
+        event.text = buf_text(&error);
+        forget(launch);
+    }
+    daemon_post(launcher->daemon, &event);
+    buf_free(&error);
+}
+
+static void start_queued(struct launcher *launcher)
+{
+    while (launcher->spawns_this_turn < SPAWNS_PER_TURN && !list_is_empty(&launcher->queue))
+        start(CONTAINER_OF(launcher->queue.next, struct launch, in_list));
+}
+
+static void on_next_turn(uv_idle_t *idle)
+{
+    struct launcher *launcher = idle->data;
+    launcher->spawns_this_turn = 0;
+    if (list_is_empty(&launcher->queue))
+        uv_idle_stop(idle);
+    start_queued(launcher);
+}
+
+static void order_spawn(struct launcher *launcher, const struct node *node, uint64_t number)
+{
+    struct launch *launch = xmalloc(sizeof *launch);
+    *launch = (struct launch){.launcher = launcher, .number = number, .node = node, .link_fd = -1};
+    use_section(launch, node->section);
+    table_put(&launcher->launches, &launch->number, sizeof launch->number, launch);
+    list_append(&launcher->queue, &launch->in_list);
+    uv_idle_start(&launcher->next_turn, on_next_turn);
+    /* Within one turn, a restart need not wait behind a large boot. */
+    if (launcher->spawns_this_turn < SPAWNS_PER_TURN)
+        start(launch);
+}
+
+static void tell_exit(struct launch *launch, const char *text)
+{
+    if (launch->link_fd < 0)
+        return;
+    /* The line is shorter than PIPE_BUF, so it is written whole or not at all. */
+    struct iovec line[] = {{"exit ", 5}, {(char *)text, strlen(text)}, {"\n", 1}};
+    if (writev(launch->link_fd, line, COUNT_OF(line)) >= 0)
+        return;
+    bool is_full = errno == EAGAIN;
+    fd_close(&launch->link_fd);
+    if (is_full)
+        launch_fail(launch, FAILURE_LINK_PIPE,
+                    "its link pipe is full; it must read $COPPICE_LINK_FD");
+}
+
+/* A launch that the reload will replace stays under the rules that it started with. */
+static void follow_reload(struct launcher *launcher, const struct node *node)
+{
+    if (node->kind != NODE_WORKER)
+        return;
+    struct launch *launch = launch_find(launcher, node_launch(node).number);
+    if (launch && launch->stage != LAUNCH_QUEUED &&
+        section_compare(launch->section, node->section, NULL) != SECTION_RESTART) {
+        use_section(launch, node->section);
+        update_watches(launch);
+    }
+}
+
+static void carry_out(struct launch *launch, const struct effect *effect)
+{
+    switch (effect->kind) {
+    case EFFECT_SERVING:
+        enter_stage(launch, LAUNCH_SERVING);
+        break;
+    case EFFECT_DRAIN:
+        enter_stage(launch, LAUNCH_ENDING);
+        if (!launch->has_channel)
+            daemon_post(launch->launcher->daemon,
+                        &(struct event){.kind = EVENT_DRAINED, .launch = launch->number});
+        break;
+    case EFFECT_TERMINATE:
+        child_terminate(launch->child, effect->signal, launch->section->worker.is_shell);
+        enter_stage(launch, LAUNCH_ENDING);
+        break;
+    case EFFECT_KILL:
+        child_kill(launch->child);
+        enter_stage(launch, LAUNCH_ENDING);
+        break;
+    case EFFECT_SWEEP:
+        child_sweep(launch->child, effect->signal);
+        break;
+    case EFFECT_ABANDON:
+        notice("%s (pid %d), or something that it started, survived SIGKILL; passing over it",
+               effect->node->name, child_pid(launch->child));
+        forget(launch);
+        break;
+    case EFFECT_TELL_EXIT:
+        tell_exit(launch, effect->text);
+        break;
+    case EFFECT_SPAWN:
+    case EFFECT_ADDED:
+    case EFFECT_UPDATED:
+    case EFFECT_REMOVED:
+    case EFFECT_STATE:
+    case EFFECT_ENDED:
+    case EFFECT_OUTCOME:
+    case EFFECT_EXIT:
+        break;
+    }
+}
+
+static void on_effect(void *context, const struct effect *effect)
+{
+    struct launcher *launcher = context;
+    struct launch *launch;
+    if (effect->kind == EFFECT_SPAWN)
+        order_spawn(launcher, effect->node, effect->launch);
+    else if (effect->kind == EFFECT_UPDATED)
+        follow_reload(launcher, effect->node);
+    else if ((launch = launch_find(launcher, effect->launch)) && launch->child)
+        carry_out(launch, effect);
+}
+
+struct launcher *launcher_open(struct daemon *daemon, struct children *children, struct logs *logs,
+                               const char *socket_path)
+{
+    struct launcher *launcher = xmalloc(sizeof *launcher);
+    *launcher = (struct launcher){.daemon = daemon,
+                                  .children = children,
+                                  .logs = logs,
+                                  .listeners = listeners_open(daemon, children->watcher),
+                                  .socket_path = socket_path};
+    list_init(&launcher->queue);
+    list_init(&launcher->weighed);
+    uv_idle_init(daemon_loop(daemon), &launcher->next_turn);
+    launcher->next_turn.data = launcher;
+    daemon_subscribe(daemon, on_effect, launcher);
+    return launcher;
+}
+
+static void on_closed(uv_handle_t *handle)
+{
+    free(handle->data);
+}
+
+void launcher_close(struct launcher *launcher)
+{
+    size_t cursor = 0;
+    for (struct launch *launch; (launch = table_next(&launcher->launches, &cursor));)
+        free_launch(launch);
+    table_free(&launcher->launches);
+    listeners_close(launcher->listeners);
+    alarm_free(&launcher->scales);
+    uv_close((uv_handle_t *)&launcher->next_turn, on_closed);
+}
+
+int launcher_signal(struct launcher *launcher, uint64_t number, int signal)
+{
+    struct launch *launch = launch_find(launcher, number);
+    if (!launch || !launch->child)
+        return -ESRCH;
+    return child_signal(launch->child, signal, launch->section->worker.is_shell);
+}
+
+void launcher_provide_channels(struct launcher *launcher, const struct channel_provider *provider)
+{
+    launcher->provider = *provider;
+}
+
+void launcher_on_reload(struct launcher *launcher, bool is_done)
+{
+    listeners_on_reload(launcher->listeners, is_done);
+}
+
+bool launcher_prepare(struct launcher *launcher, const struct spec *spec, struct buf *error)
+{
+    VEC_EACH (section, &spec->sections) {
+        VEC_EACH (address, &(*section)->listen) {
+            if (listeners_get(launcher->listeners, *section, address, error) < 0)
+                return false;
+        }
+    }
+    return true;
+}

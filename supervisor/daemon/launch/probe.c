@@ -1,0 +1,302 @@
+#include "daemon/launch/probe.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <netdb.h>
+#include <unistd.h>
+
+#include "base/duration.h"
+#include "base/text.h"
+#include "daemon/launch/errand.h"
+#include "os/endpoint.h"
+
+enum {
+    /* Servers log an error if their client leaves early, so the body gets a moment to arrive. */
+    BODY_PATIENCE_MS = 100,
+    QUOTED_BYTES = 200,
+    STATUS_LINE_BYTES = sizeof "HTTP/1.1 200" - 1,
+};
+
+struct probing {
+    struct children *children;
+    probe_handler *handler;
+    void *context;
+    struct alarm *alarm;
+    uint64_t timeout_ms;
+    char *text;
+    bool is_decided;
+    struct buf failure;
+
+    struct errand *errand;
+    struct watch socket;
+    struct endpoints endpoints;
+    size_t next_endpoint;
+    struct buf request, response; /* HTTP only */
+};
+
+void probe_cancel(struct probing *probing)
+{
+    if (probing->errand)
+        errand_cancel(probing->errand);
+    watch_close(probing->children->watcher, &probing->socket);
+    alarm_free(&probing->alarm);
+    buf_free(&probing->failure);
+    buf_free(&probing->request);
+    buf_free(&probing->response);
+    free(probing->text);
+    free(probing);
+}
+
+static void on_alarm(void *context)
+{
+    struct probing *probing = context;
+    struct probe_result result = {.timed_out = !probing->is_decided};
+    char *failure = NULL;
+    if (result.timed_out)
+        buf_printf(&probing->failure, "no answer in %s", duration_exact(probing->timeout_ms).text);
+    if (probing->failure.length)
+        result.failure = failure = xasprintf("%s: %s", probing->text, buf_text(&probing->failure));
+
+    probe_handler *handler = probing->handler;
+    void *handler_context = probing->context;
+    probe_cancel(probing);
+    handler(handler_context, result);
+    free(failure);
+}
+
+/* It has failed if `failure` holds anything. */
+static void conclude(struct probing *probing)
+{
+    watch_close(probing->children->watcher, &probing->socket);
+    probing->is_decided = true;
+    alarm_set(probing->alarm, 0);
+}
+
+static void fail(struct probing *probing, const char *reason)
+{
+    buf_puts(&probing->failure, reason);
+    conclude(probing);
+}
+
+int http_status(const char *bytes, size_t size)
+{
+    static const char shape[] = "HTTP/0.0 000";
+    int status = 0;
+    for (size_t i = 0; i < size && i < STATUS_LINE_BYTES; i++) {
+        if (shape[i] == '0' ? !isdigit((unsigned char)bytes[i]) : bytes[i] != shape[i])
+            return -1;
+        status = shape[i] == '0' ? status * 10 + bytes[i] - '0' : 0;
+    }
+    if (size < STATUS_LINE_BYTES)
+        return 0;
+    return status ? status : -1;
+}
+
+static void judge_response(struct probing *probing)
+{
+    int status = http_status(probing->response.data, probing->response.length);
+    if (status < 0) {
+        fail(probing, "the answer is not HTTP");
+    } else if (status > 0) {
+        /* 1xx, such as early hints, comes from a live application too. */
+        if (status >= 400)
+            buf_printf(&probing->failure, "status %d", status);
+        probing->is_decided = true;
+        alarm_set(probing->alarm, BODY_PATIENCE_MS);
+    }
+}
+
+static void on_response(struct watch *watch)
+{
+    struct probing *probing = CONTAINER_OF(watch, struct probing, socket);
+    char bytes[16 * 1024];
+    ssize_t size = read(watch->fd, bytes, sizeof bytes);
+    if (size < 0 && errno == EAGAIN)
+        return;
+    if (size > 0 && !probing->is_decided) {
+        buf_append(&probing->response, bytes, (size_t)size);
+        judge_response(probing);
+    } else if (size <= 0 && !probing->is_decided) {
+        fail(probing, size < 0 ? strerror(errno) : "closed with no answer");
+    } else if (size <= 0) {
+        conclude(probing);
+    }
+}
+
+static void on_writable(struct watch *watch)
+{
+    struct probing *probing = CONTAINER_OF(watch, struct probing, socket);
+    ssize_t sent = send(watch->fd, probing->request.data, probing->request.length, MSG_NOSIGNAL);
+    if (sent < 0 && errno != EAGAIN)
+        fail(probing, strerror(errno));
+    else if (sent > 0)
+        buf_consume(&probing->request, (size_t)sent);
+    if (!probing->request.length) {
+        watch->on_ready = on_response;
+        watch_change(probing->children->watcher, watch, EPOLLIN);
+    }
+}
+
+/* With nobody listening on a port in the range given to clients, a socket can reach itself. */
+static bool is_connected_to_itself(int fd)
+{
+    struct endpoint own = {.size = sizeof own.local}, peer = own;
+    return getsockname(fd, &own.any, &own.size) == 0 && own.any.sa_family != AF_UNIX &&
+           getpeername(fd, &peer.any, &peer.size) == 0 &&
+           memcmp(&own.any, &peer.any, own.size) == 0;
+}
+
+static void connect_next(struct probing *probing, int last_error);
+
+static void on_connected(struct watch *watch)
+{
+    struct probing *probing = CONTAINER_OF(watch, struct probing, socket);
+    int error = 0;
+    getsockopt(watch->fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error});
+    if (!error && is_connected_to_itself(watch->fd)) {
+        /* A reset, so that no TIME_WAIT keeps the port from the worker. */
+        setsockopt(watch->fd, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger));
+        error = ECONNREFUSED;
+    }
+    if (error)
+        connect_next(probing, error);
+    else if (probing->request.length)
+        watch->on_ready = on_writable;
+    else
+        conclude(probing);
+}
+
+/* Returns 0 or an errno. */
+static int connect_to(struct probing *probing, const struct endpoint *endpoint)
+{
+    int fd = socket(endpoint->any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0)
+        return errno;
+    if (connect(fd, &endpoint->any, endpoint->size) == 0 || errno == EINPROGRESS)
+        return -watch_open(probing->children->watcher, &probing->socket, fd, EPOLLOUT,
+                           on_connected);
+    int error = errno;
+    close(fd);
+    return error;
+}
+
+static void connect_next(struct probing *probing, int last_error)
+{
+    watch_close(probing->children->watcher, &probing->socket);
+    while (probing->next_endpoint < probing->endpoints.count) {
+        int error = connect_to(probing, &probing->endpoints.items[probing->next_endpoint++]);
+        if (!error)
+            return;
+        /* "Refused" says more than a later address's "no IPv6 here". */
+        last_error = last_error ? last_error : error;
+    }
+    fail(probing, strerror(last_error));
+}
+
+static void on_resolved(struct watch *watch)
+{
+    struct probing *probing = CONTAINER_OF(watch, struct probing, socket);
+    if (read(watch->fd, &probing->endpoints, sizeof probing->endpoints) < 0)
+        fail(probing, strerror(errno));
+    else if (!probing->endpoints.count)
+        fail(probing, gai_strerror(probing->endpoints.error));
+    else
+        connect_next(probing, 0);
+}
+
+static void start_connecting(struct probing *probing, const struct address *address)
+{
+    if (address->kind == ADDRESS_UNIX) {
+        probing->endpoints.count = endpoint_local(&probing->endpoints.items[0], address->path);
+        connect_next(probing, probing->endpoints.count ? 0 : ENAMETOOLONG);
+    } else if (endpoints_parse(&probing->endpoints, address->host, address->port)) {
+        connect_next(probing, 0);
+    } else {
+        int result = endpoints_resolve_later(address->host, address->port);
+        if (result >= 0)
+            result = watch_open(probing->children->watcher, &probing->socket, result, EPOLLIN,
+                                on_resolved);
+        if (result < 0)
+            fail(probing, strerror(-result));
+    }
+}
+
+static void append_for_url(struct buf *out, const char *text)
+{
+    for (const unsigned char *byte = (const unsigned char *)text; *byte; byte++) {
+        if (*byte <= ' ' || *byte > '~')
+            buf_printf(out, "%%%02X", *byte);
+        else
+            buf_putc(out, (char)*byte);
+    }
+}
+
+static void compose_request(struct buf *out, const struct probe *probe)
+{
+    bool is_ipv6 = strchr(probe->address.host, ':');
+    buf_puts(out, "GET ");
+    append_for_url(out, probe->http_path);
+    buf_printf(out, " HTTP/1.1\r\nHost: %s", is_ipv6 ? "[" : "");
+    append_for_url(out, probe->address.host);
+    buf_printf(out, "%s:%u\r\n", is_ipv6 ? "]" : "", probe->address.port);
+    buf_puts(out, "User-Agent: coppice\r\nAccept: */*\r\nConnection: close\r\n\r\n");
+}
+
+static void on_errand(void *context, const char *failure, const char *output)
+{
+    struct probing *probing = context;
+    probing->errand = NULL;
+    size_t end = strlen(output), start;
+    while (end > 0 && isspace((unsigned char)output[end - 1]))
+        end--;
+    for (start = end; start > 0 && output[start - 1] != '\n';)
+        start--;
+    if (failure) {
+        buf_printf(&probing->failure, "%s%s", failure, end ? ": " : "");
+        text_plain(&probing->failure, output + start,
+                   text_fit(output + start, end - start, QUOTED_BYTES));
+    }
+    conclude(probing);
+}
+
+static void start_command(struct probing *probing, const struct probe_request *request)
+{
+    struct spawn_request command = {.argv = request->probe->argv,
+                                    .envp = request->plan->envp,
+                                    .directory = request->plan->directory,
+                                    .user = request->user};
+    probing->errand =
+        errand_start(probing->children, command, on_errand, probing, &probing->failure);
+    if (!probing->errand)
+        conclude(probing);
+}
+
+struct probing *probe_start(struct children *children, const struct probe_request *request,
+                            probe_handler *handler, void *context)
+{
+    struct probing *probing = xmalloc(sizeof *probing);
+    *probing = (struct probing){.children = children,
+                                .handler = handler,
+                                .context = context,
+                                .alarm = alarm_new(children->loop, on_alarm, probing),
+                                .timeout_ms = request->timeout_ms,
+                                .text = xstrdup(request->probe->text),
+                                .socket = NO_WATCH};
+    alarm_set(probing->alarm, request->timeout_ms);
+    switch (request->probe->kind) {
+    case PROBE_HTTP:
+        compose_request(&probing->request, request->probe);
+        start_connecting(probing, &request->probe->address);
+        break;
+    case PROBE_CONNECT:
+        start_connecting(probing, &request->probe->address);
+        break;
+    case PROBE_EXEC:
+        start_command(probing, request);
+        break;
+    case PROBE_NONE:
+        conclude(probing);
+        break;
+    }
+    return probing;
+}

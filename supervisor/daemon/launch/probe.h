@@ -1,0 +1,33 @@
+/* One try of a probe. Nothing in it blocks. */
+#ifndef DAEMON_LAUNCH_PROBE_H
+#define DAEMON_LAUNCH_PROBE_H
+
+#include "daemon/launch/child.h"
+#include "spec/plan.h"
+
+struct probing;
+
+struct probe_result {
+    const char *failure; /* null if it passed; else it begins with the probe's own text */
+    bool timed_out;
+};
+
+/* Never called from within probe_start(). The probing has been freed. */
+typedef void probe_handler(void *context, struct probe_result result);
+
+/* Nothing in it is kept. An exec probe runs in the plan's directory and environment. */
+struct probe_request {
+    const struct probe *probe;
+    const struct plan *plan;
+    const struct user *user;
+    uint64_t timeout_ms;
+};
+
+struct probing *probe_start(struct children *children, const struct probe_request *request,
+                            probe_handler *handler, void *context);
+void probe_cancel(struct probing *probing);
+
+/* The status in a response's first line; 0 if more must come, and -1 if it is not HTTP. */
+int http_status(const char *bytes, size_t size);
+
+#endif

@@ -1,0 +1,227 @@
+/* Gathers all that a launch starts with, and spawns it. */
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+
+#include "daemon/launch/launch.h"
+#include "daemon/launch/listeners.h"
+#include "daemon/log/logs.h"
+#include "os/fd.h"
+#include "spec/plan.h"
+
+enum { STANDARD_DESCRIPTORS = 3 };
+
+_Static_assert(STANDARD_DESCRIPTORS + MAX_LISTEN + 2 <= SPAWN_MAX_DESCRIPTORS,
+               "room for the sockets, the link pipe and the channel");
+_Static_assert((int)MAX_CPUS <= CPU_SETSIZE, "room for every CPU");
+
+/* What lasts only until the spawn. */
+struct kit {
+    struct launch *launch;
+    struct buf *error;
+    environment defaults;
+    struct plan *plan;
+    int descriptors[SPAWN_MAX_DESCRIPTORS];
+    size_t descriptor_count;
+    struct channel_ends channel;
+    struct capture_ends capture;
+    int link_reader;
+};
+
+void launch_add_defaults(const struct launch *launch, environment *defaults)
+{
+    if (launch->launcher->socket_path)
+        environment_add(defaults, "COPPICE_SOCKET=%s", launch->launcher->socket_path);
+    if (launch->user) {
+        environment_add(defaults, "HOME=%s", launch->user->home);
+        environment_add(defaults, "USER=%s", launch->user->name);
+        environment_add(defaults, "LOGNAME=%s", launch->user->name);
+    }
+}
+
+/* Takes 0 or a negative errno. */
+static bool succeeded(struct kit *kit, int result, const char *what)
+{
+    if (result < 0)
+        buf_printf(kit->error, "cannot make %s: %s%s", what, strerror(-result),
+                   spawn_shortage_remedy(-result));
+    return result >= 0;
+}
+
+/* Opening /dev/stdout or /dev/fd/N opens the pipe anew, which only its owner may do. */
+static void hand_to_user(const struct launch *launch, int fd)
+{
+    struct stat status;
+    if (launch->user && fd >= 0 && fstat(fd, &status) == 0 && S_ISFIFO(status.st_mode))
+        (void)!fchown(fd, launch->user->uid, launch->user->gid);
+}
+
+static void pass_descriptor(struct kit *kit, const char *variable, int fd)
+{
+    environment_add(&kit->defaults, "%s=%zu", variable, kit->descriptor_count);
+    kit->descriptors[kit->descriptor_count++] = fd;
+    hand_to_user(kit->launch, fd);
+}
+
+static bool add_user(struct kit *kit)
+{
+    struct launch *launch = kit->launch;
+    const char *name = launch->section->worker.user;
+    if (name && !(launch->user = user_find(name, kit->error)))
+        return false;
+    launch_add_defaults(launch, &kit->defaults);
+    return true;
+}
+
+/* These must come first, from descriptor 3 up. */
+static bool add_sockets(struct kit *kit)
+{
+    const struct section *section = kit->launch->section;
+    if (!section->listen.count)
+        return true;
+    VEC_EACH (address, &section->listen) {
+        int fd = listeners_get(kit->launch->launcher->listeners, section, address, kit->error);
+        if (fd < 0)
+            return false;
+        kit->descriptors[kit->descriptor_count++] = fd;
+    }
+    struct buf names = {0};
+    for (size_t i = 0; i < section->listen.count; i++)
+        buf_printf(&names, "%s%s", i ? ":" : "", section->name);
+    environment_add(&kit->defaults, "LISTEN_FDS=%zu", section->listen.count);
+    environment_add(&kit->defaults, "LISTEN_FDNAMES=%s", buf_text(&names));
+    buf_free(&names);
+    return true;
+}
+
+static bool add_link_pipe(struct kit *kit)
+{
+    int ends[2];
+    if (!kit->launch->section->worker.trap_exit)
+        return true;
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return succeeded(kit, -errno, "its link pipe");
+    fcntl(ends[1], F_SETFL, O_NONBLOCK);
+    kit->link_reader = ends[0];
+    kit->launch->link_fd = ends[1];
+    pass_descriptor(kit, "COPPICE_LINK_FD", ends[0]);
+    return true;
+}
+
+static bool add_channel(struct kit *kit)
+{
+    struct launch *launch = kit->launch;
+    const struct channel_provider *provider = &launch->launcher->provider;
+    if (launch->section->protocol == PROTOCOL_NONE || !provider->open)
+        return true;
+    struct channel_ends ends = kit->channel;
+    if (!provider->open(provider->context, launch->node, launch->number, &ends, kit->error))
+        return false;
+    launch->has_channel = true;
+    kit->channel = ends;
+    hand_to_user(launch, ends.input);
+    hand_to_user(launch, ends.output);
+    if (ends.channel >= 0)
+        pass_descriptor(kit, "COPPICE_CHANNEL_FD", ends.channel);
+    for (char *const *entry = ends.environment; entry && *entry; entry++)
+        environment_add(&kit->defaults, "%s", *entry);
+    return true;
+}
+
+static bool add_plan(struct kit *kit)
+{
+    const struct launch *launch = kit->launch;
+    kit->plan = plan_make(launch->section, launch->node->instance,
+                          environment_entries(&kit->defaults), kit->error);
+    return kit->plan;
+}
+
+static void on_log_ready(void *context, uint64_t launch)
+{
+    struct launcher *launcher = context;
+    daemon_post(launcher->daemon, &(struct event){.kind = EVENT_READY, .launch = launch});
+}
+
+static bool add_standard_streams(struct kit *kit)
+{
+    const struct launch *launch = kit->launch;
+    struct capture_request request = {
+        .node = launch->node,
+        .launch = launch->number,
+        .plan = kit->plan,
+        .stdout_taken = kit->channel.output >= 0,
+        .uid = launch->user ? launch->user->uid : (uid_t)-1,
+        .gid = launch->user ? launch->user->gid : (gid_t)-1,
+        .on_ready = on_log_ready,
+        .context = launch->launcher,
+    };
+    struct capture_ends ends;
+    if (!succeeded(kit, logs_capture(launch->launcher->logs, &request, &ends), "its log pipes"))
+        return false;
+    kit->capture = ends;
+    kit->descriptors[STDIN_FILENO] = kit->channel.input;
+    kit->descriptors[STDOUT_FILENO] = request.stdout_taken ? kit->channel.output : ends.out;
+    kit->descriptors[STDERR_FILENO] = ends.err;
+    return true;
+}
+
+static bool spawn_with(struct kit *kit, const struct child_handlers *handlers)
+{
+    struct launch *launch = kit->launch;
+    const struct section *section = launch->section;
+    const struct process_limits *limits = section->limits;
+    cpu_set_t cpus;
+    CPU_ZERO(&cpus);
+    VEC_EACH (cpu, &limits->cpus)
+        CPU_SET(*cpu, &cpus);
+
+    struct spawn_request request = {
+        .argv = kit->plan->argv,
+        .envp = kit->plan->envp,
+        .directory = kit->plan->directory,
+        .descriptors = kit->descriptors,
+        .descriptor_count = kit->descriptor_count,
+        .sets_listen_pid = section->listen.count > 0,
+        .user = launch->user,
+        .umask = section->worker.umask >= 0 ? &section->worker.umask : NULL,
+        .nice = limits->nice != NICE_INHERITED ? &limits->nice : NULL,
+        .file_limit = limits->nofile != LIMIT_INHERITED ? &limits->nofile : NULL,
+        .core_limit = limits->core != LIMIT_INHERITED ? &limits->core : NULL,
+        .cpus = limits->cpus.count ? &cpus : NULL,
+    };
+    launch->child = child_start(launch->launcher->children, &request, handlers, launch, kit->error);
+    return launch->child;
+}
+
+static void free_kit(struct kit *kit)
+{
+    if (kit->capture.err >= 0)
+        capture_ends_close(&kit->capture);
+    fd_close(&kit->channel.input);
+    fd_close(&kit->channel.output);
+    fd_close(&kit->channel.channel);
+    fd_close(&kit->link_reader);
+    if (kit->plan)
+        plan_free(kit->plan);
+    environment_free(&kit->defaults);
+}
+
+bool launch_start(struct launch *launch, const struct child_handlers *handlers, struct buf *error)
+{
+    struct kit kit = {
+        .launch = launch,
+        .error = error,
+        .descriptor_count = STANDARD_DESCRIPTORS,
+        .channel = {.input = -1, .output = -1, .channel = -1},
+        .capture = {-1, -1},
+        .link_reader = -1,
+    };
+    bool has_started =
+        add_user(&kit) && add_sockets(&kit) && add_link_pipe(&kit) &&
+        succeeded(&kit, checks_prepare(launch, &kit.defaults), "its notify socket") &&
+        add_channel(&kit) && add_plan(&kit) && add_standard_streams(&kit) &&
+        spawn_with(&kit, handlers);
+    free_kit(&kit);
+    return has_started;
+}

@@ -1,0 +1,85 @@
+#include <getopt.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "daemon/check.h"
+#include "daemon/log/notice.h"
+#include "daemon/run.h"
+#include "daemon/startup.h"
+#include "os/inherit.h"
+#include "spec/load.h"
+
+static const char usage[] =
+    "Usage: coppice [OPTION]... [FILE]\n"
+    "       coppice check [OPTION]... [FILE]\n"
+    "\n"
+    "Runs the supervision tree in FILE, by default ./" DEFAULT_CONFIG_PATH ", in the foreground.\n"
+    "`coppice check` validates FILE and starts nothing. `coppicectl` controls a running tree.\n"
+    "\n"
+    "  -s, --socket PATH  where the control socket is\n"
+    "  -h, --help         show this text\n"
+    "  -V, --version      show the version\n"
+    "\n"
+    "SIGTERM and SIGINT stop the tree in order, and a second SIGINT kills it. SIGHUP reloads\n"
+    "the file. SIGUSR1 reopens the logs.\n"
+    "\n"
+    "The exit status is 0 after an orderly stop, 1 if the root group gave up, 2 if the tree\n"
+    "could not be started, or else that of a critical worker.\n";
+
+static const struct option options[] = {
+    {"socket", required_argument, NULL, 's'},
+    {"help", no_argument, NULL, 'h'},
+    {"version", no_argument, NULL, 'V'},
+    {0},
+};
+
+static int misuse(void)
+{
+    fputs("Try `coppice --help`.\n", stderr);
+    return EXIT_NOT_STARTED;
+}
+
+static struct spec *load(const char *path)
+{
+    struct diagnostics diagnostics = {0};
+    struct buf report = {0};
+    struct spec *spec = spec_load(path, environ, &diagnostics);
+    diagnostics_render(&diagnostics, &report);
+    fputs(buf_text(&report), stderr);
+    buf_free(&report);
+    diagnostics_free(&diagnostics);
+    return spec;
+}
+
+int main(int argc, char **argv)
+{
+    open_standard_descriptors();
+    if (argc > 1 && strcmp(argv[1], "check") == 0)
+        return check_main(argc - 1, argv + 1);
+
+    const char *socket = NULL;
+    for (int option; (option = getopt_long(argc, argv, "s:hV", options, NULL)) != -1;) {
+        switch (option) {
+        case 's':
+            socket = optarg;
+            break;
+        case 'h':
+            fputs(usage, stdout);
+            return 0;
+        case 'V':
+            puts("coppice " COPPICE_VERSION);
+            return 0;
+        default:
+            return misuse();
+        }
+    }
+    if (argc - optind > 1) {
+        notice("expected one file, but \"%s\" is followed by \"%s\"", argv[optind],
+               argv[optind + 1]);
+        return misuse();
+    }
+
+    struct spec *spec = load(optind < argc ? argv[optind] : DEFAULT_CONFIG_PATH);
+    return spec ? start_tree(spec, socket) : EXIT_NOT_STARTED;
+}
