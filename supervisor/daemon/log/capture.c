@@ -81,9 +81,9 @@ static void emit(struct tap *tap, const char *text, size_t size)
 /* Emits the first `length` bytes of the unfinished line as a line of their own. */
 static void break_line(struct tap *tap, size_t length)
 {
-    buf_reserve(&tap->partial, 1);
+    *buf_reserve(&tap->partial, 1) = '\n';
     char *text = tap->partial.data;
-    char displaced = length < tap->partial.length ? text[length] : '\n';
+    char displaced = text[length];
     text[length] = '\n';
     emit(tap, text, length + 1);
     text[length] = displaced;

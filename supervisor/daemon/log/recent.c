@@ -20,12 +20,16 @@ void recent_init(struct recent *recent, const char *name)
     list_init(&recent->last_words);
 }
 
+static void free_chunks(struct list *chunks)
+{
+    LIST_EACH (link, chunks)
+        free(chunk_of(link));
+}
+
 void recent_free(struct recent *recent)
 {
-    LIST_EACH (link, &recent->latest)
-        free(chunk_of(link));
-    LIST_EACH (link, &recent->last_words)
-        free(chunk_of(link));
+    free_chunks(&recent->latest);
+    free_chunks(&recent->last_words);
 }
 
 /* Leaves the last whole lines that fit in `room`, which may be none. */
@@ -91,12 +95,15 @@ void recent_add(struct recent *recent, const struct lines *lines, size_t share)
 
 static void forget_last_words(struct recent *recent, uint64_t launch)
 {
+    struct list forgotten;
+    list_init(&forgotten);
     LIST_EACH (link, &recent->last_words) {
         if (chunk_of(link)->lines.launch == launch) {
             list_remove(link);
-            free(chunk_of(link));
+            list_append(&forgotten, link);
         }
     }
+    free_chunks(&forgotten);
 }
 
 static void forget_surplus_launch(struct recent *recent)
