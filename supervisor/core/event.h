@@ -55,6 +55,7 @@ enum event_kind {
 
     EVENT_SPAWNED,    /* launch, pid: exec succeeded */
     EVENT_READY,      /* launch: by notify, log or probe; the core sees to the other kinds */
+    EVENT_REMARK,     /* launch, text: why it is not ready yet, such as what its probe answered */
     EVENT_FAILED,     /* launch, failure, text. FAILURE_SPAWN is the launch's last event. */
     EVENT_OVERGROWN,  /* launch, text: restart it in order, as no crash */
     EVENT_DRAINED,    /* launch: answers EFFECT_DRAIN */

@@ -140,6 +140,8 @@ void explain_state(const struct node *node, uint64_t now, struct buf *out)
     case STATE_STARTING:
         if (unit->blocker)
             note_blocker(unit, out);
+        else if (unit->launch && unit->launch->remark)
+            buf_printf(out, "not ready: %s", unit->launch->remark);
         else if (unit->launch)
             buf_printf(out, "waiting for %s", awaited_sign(unit->launch->section->worker.ready));
         break;

@@ -36,6 +36,7 @@ struct launch {
     bool traps_exits;
     uint64_t started_at, ready_at;
     struct cause *cause; /* set once its end is decided */
+    char *remark;        /* why it is not ready yet */
     struct timer timer;
     struct list bonds;
 };

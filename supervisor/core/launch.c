@@ -71,6 +71,7 @@ void launch_free(struct tree *tree, struct launch *launch)
     table_remove(&tree->launches, &launch->number, sizeof launch->number);
     cause_release(launch->cause);
     spec_release(launch->section->spec);
+    free(launch->remark);
     free(launch);
 }
 
@@ -108,7 +109,7 @@ static void signal_to_stop(struct tree *tree, struct launch *launch)
 
 void launch_stop(struct tree *tree, struct launch *launch)
 {
-    if (launch->stage != STAGE_STARTING && launch->stage != STAGE_READY)
+    if (launch->exited || (launch->stage != STAGE_STARTING && launch->stage != STAGE_READY))
         return;
     if (launch->stage == STAGE_READY && launch->section->protocol != PROTOCOL_NONE &&
         launch->cause->kind != CAUSE_FAILURE) {
@@ -263,6 +264,10 @@ void launch_handle(struct tree *tree, struct launch *launch, const struct event 
         if (launch->stage == STAGE_STARTING && ready != READY_EXIT && ready != READY_DELAY)
             become_ready(tree, launch);
         break;
+    case EVENT_REMARK:
+        free(launch->remark);
+        launch->remark = xstrdup(event->text);
+        break;
     case EVENT_FAILED:
         if (event->failure == FAILURE_SPAWN ? !launch->pid : is_alive)
             fail(tree, launch, event->failure, event->text);
@@ -317,8 +322,9 @@ void launch_timer_due(struct tree *tree, struct launch *launch)
             become_ready(tree, launch);
         else
             fail(tree, launch, FAILURE_READY_TIMEOUT,
-                 step_text(tree, "its ready_timeout of %s passed",
-                           duration_exact(launch->timer.at - launch->started_at).text));
+                 step_text(tree, "its ready_timeout of %s passed%s%s",
+                           duration_exact(launch->timer.at - launch->started_at).text,
+                           launch->remark ? "; " : "", launch->remark ? launch->remark : ""));
         break;
     case STAGE_DRAINING:
         signal_to_stop(tree, launch);

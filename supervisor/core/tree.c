@@ -150,6 +150,7 @@ static void dispatch(struct tree *tree, const struct event *event)
         break;
     case EVENT_SPAWNED:
     case EVENT_READY:
+    case EVENT_REMARK:
     case EVENT_FAILED:
     case EVENT_OVERGROWN:
     case EVENT_DRAINED:

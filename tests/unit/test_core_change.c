@@ -1,0 +1,123 @@
+/* Reloads, rolling restarts and scaling. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+
+#include <cmocka.h>
+
+#include "core/reload.h"
+#include "support/story.h"
+
+static const char *plan_text(struct story *story, const char *ini)
+{
+    struct spec *spec = story_load(ini);
+    reload_plan plan = {0};
+    reload_plan_make(story->tree, spec, &plan);
+    buf_clear(&story->last_journal);
+    VEC_EACH (step, &plan)
+        buf_printf(&story->last_journal, "%s %s (%s); ", reload_action_name(step->action),
+                   step->name, step->reason);
+    reload_plan_free(&plan);
+    spec_release(spec);
+    return buf_text(&story->last_journal);
+}
+
+static void a_reload_applies_only_the_difference(void **state)
+{
+    struct story *story = *state;
+    story_boot(story, "[worker:db][worker:web]|requires=db[worker:old][worker:same][worker:rule]");
+    const char *next = "[worker:db]|command=y[worker:web]|requires=db[worker:same]"
+                       "[worker:rule]|restart=temporary[worker:new]|after=web";
+    assert_string_equal(plan_text(story, next),
+                        "remove old (); restart db (command); update rule (restart); add new (); "
+                        "restart web (requires db); ");
+    assert_string_equal(story_reload(story, next), "-old -web -db +db +web +new ok");
+    assert_string_equal(story_state(story, "old"), "absent");
+    assert_string_equal(plan_text(story, next), "");
+    assert_string_equal(story_exit(story, "rule", 1), "");
+}
+
+static void dropping_a_requirement_with_its_worker_disturbs_nothing_else(void **state)
+{
+    struct story *story = *state;
+    story_boot(story, "[worker:db][worker:web]|requires=db");
+    assert_string_equal(story_reload(story, "[worker:web]"), "-db ok");
+}
+
+static void a_reload_retries_what_failed_but_not_what_an_operator_stopped(void **state)
+{
+    struct story *story = *state;
+    story_boot(story, "[worker:a]|restart=temporary[worker:b]");
+    story_exit(story, "a", 1);
+    story_command(story, COMMAND_STOP, "b");
+    assert_string_equal(
+        story_reload(story, "[worker:a]|restart=temporary|command=y[worker:b]|command=y"), "+a ok");
+}
+
+static void a_scale_holds_until_the_size_in_the_file_changes(void **state)
+{
+    struct story *story = *state;
+    story_boot(story, "[pool:p]|size=2");
+    assert_string_equal(story_scale(story, "p", 4), "+p.3 +p.4 ok");
+    assert_string_equal(story_reload(story, "[pool:p]|size=2|stop_timeout=1s"), "ok");
+    assert_string_equal(story_reload(story, "[pool:p]|size=3"), "-p.4 ok");
+    assert_string_equal(story_state(story, "p.4"), "absent");
+}
+
+static void a_routee_that_is_leaving_can_be_wanted_back(void **state)
+{
+    struct story *story = *state;
+    story_boot(story, "[pool:p]|size=2");
+    story->slow_to_stop = " p.2 ";
+    assert_string_equal(story_scale(story, "p", 1), "-p.2");
+    assert_string_equal(story_scale(story, "p", 2), "");
+    assert_string_equal(story_exit(story, "p.2", 0), "+p.2 ok ok");
+}
+
+static void a_roll_stops_the_old_process_only_once_the_new_has_stayed_up(void **state)
+{
+    struct story *story = *state;
+    story_boot(story, "[pool:p]|size=2");
+    assert_string_equal(story_command(story, COMMAND_ROLL, "p"), "+p.1");
+    assert_string_equal(story_wait(story, 999), "");
+    assert_string_equal(story_wait(story, 1), "-p.1 +p.2");
+    assert_string_equal(story_wait(story, 1000), "-p.2 ok");
+}
+
+static void a_roll_that_fails_keeps_the_old_processes_and_a_revert_restarts_none(void **state)
+{
+    struct story *story = *state;
+    story_boot(story, "[pool:p]|size=2");
+    uint64_t first = node_launch(story_node(story, "p.1")).number;
+    assert_string_equal(story_reload(story, "[pool:p]|size=2|command=bad"), "+p.1");
+    assert_string_equal(
+        story_post(story,
+                   (struct event){.kind = EVENT_EXITED, .launch = first + 2, .status.code = 1}),
+        "error(p.1 exited with code 1; the rolling restart stopped with 0 of 2 replaced)");
+    assert_int_equal(node_launch(story_node(story, "p.1")).number, first);
+    assert_string_equal(plan_text(story, "[pool:p]|size=2|command=bad"), "roll p (command); ");
+    assert_string_equal(story_reload(story, "[pool:p]|size=2"), "ok");
+}
+
+static void workers_that_cannot_overlap_roll_one_at_a_time_in_dependency_order(void **state)
+{
+    struct story *story = *state;
+    story_boot(story, "[worker:b]|after=a[worker:a]");
+    assert_string_equal(story_command(story, COMMAND_ROLL, ""), "-a +a");
+    assert_string_equal(story_wait(story, 2000), "-b +b ok");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        STORY_TEST(a_reload_applies_only_the_difference),
+        STORY_TEST(dropping_a_requirement_with_its_worker_disturbs_nothing_else),
+        STORY_TEST(a_reload_retries_what_failed_but_not_what_an_operator_stopped),
+        STORY_TEST(a_scale_holds_until_the_size_in_the_file_changes),
+        STORY_TEST(a_routee_that_is_leaving_can_be_wanted_back),
+        STORY_TEST(a_roll_stops_the_old_process_only_once_the_new_has_stayed_up),
+        STORY_TEST(a_roll_that_fails_keeps_the_old_processes_and_a_revert_restarts_none),
+        STORY_TEST(workers_that_cannot_overlap_roll_one_at_a_time_in_dependency_order),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
