@@ -16,14 +16,13 @@ uint64_t client_clock_ms(void)
     return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
 }
 
-/* False once the deadline has passed or patience has run out. */
-static bool await(const struct client *client, short events)
+bool client_await(const struct client *client, int fd, short events)
 {
     uint64_t limit = client->patience_ms ? client_clock_ms() + client->patience_ms : UINT64_MAX;
     if (client->deadline_ms && client->deadline_ms < limit)
         limit = client->deadline_ms;
     for (uint64_t now; (now = client_clock_ms()) < limit;) {
-        struct pollfd watched = {.fd = client->fd, .events = events};
+        struct pollfd watched = {.fd = fd, .events = events};
         int ready = poll(&watched, 1, limit - now > INT_MAX ? INT_MAX : (int)(limit - now));
         if (ready > 0 || (ready < 0 && errno != EINTR))
             return true;
@@ -35,7 +34,7 @@ void client_send(struct client *client, json_t *request)
 {
     struct buf out = {0};
     frame_append_json(&out, FRAME_REQUEST, request);
-    while (out.length && await(client, POLLOUT)) {
+    while (out.length && client_await(client, client->fd, POLLOUT)) {
         ssize_t sent = send(client->fd, out.data, out.length, MSG_NOSIGNAL | MSG_DONTWAIT);
         if (sent >= 0)
             buf_consume(&out, (size_t)sent);
@@ -79,7 +78,7 @@ enum reply_kind client_receive(struct client *client, json_t **reply)
         case FRAME_PARTIAL:
             break;
         }
-        if (!await(client, POLLIN)) {
+        if (!client_await(client, client->fd, POLLIN)) {
             buf_puts(&client->error, "timed out");
             return REPLY_TIMED_OUT;
         }

@@ -22,6 +22,8 @@ struct client {
 enum reply_kind { REPLY_ITEM, REPLY_RESULT, REPLY_TIMED_OUT, REPLY_BROKEN };
 
 uint64_t client_clock_ms(void);
+/* Polls `fd`. False once the deadline has passed or patience has run out. */
+bool client_await(const struct client *client, int fd, short events);
 
 /* Takes the reference to `request`. A failure to send shows in the next client_receive(). */
 void client_send(struct client *client, json_t *request);

@@ -102,6 +102,38 @@ static char *real_config_path(const char *config)
     return real;
 }
 
+static void list_by_suffix(const char *directory, const char *suffix, path_list *paths)
+{
+    DIR *entries = opendir(directory);
+    if (!entries)
+        return;
+    for (const struct dirent *entry; (entry = readdir(entries));) {
+        const char *ending = strrchr(entry->d_name, '.');
+        if (ending && strcmp(ending, suffix) == 0)
+            VEC_PUSH(paths, xasprintf("%s/%s", directory, entry->d_name));
+    }
+    closedir(entries);
+}
+
+static int connect_by_alias(const char *directory, uid_t user, const char *real_config,
+                            struct buf *error)
+{
+    path_list aliases = {0};
+    list_by_suffix(directory, ALIAS_SUFFIX, &aliases);
+    int fd = -ENOENT;
+    for (size_t i = 0; i < aliases.count && is_absent(fd); i++) {
+        const char *alias = aliases.items[i];
+        char *real = realpath(alias, NULL);
+        char *path = xasprintf("%.*s" SOCKET_SUFFIX, (int)(strrchr(alias, '.') - alias), alias);
+        if (real && strcmp(real, real_config) == 0)
+            fd = connect_to_owner(path, user, false, error);
+        free(path);
+        free(real);
+    }
+    path_list_free(&aliases);
+    return fd;
+}
+
 static int connect_in_directories_of(uid_t user, const char *real_config, struct buf *error)
 {
     path_list directories = {0};
@@ -110,6 +142,8 @@ static int connect_in_directories_of(uid_t user, const char *real_config, struct
     for (size_t i = 0; i < directories.count && is_absent(fd); i++) {
         char *path = runtime_path(directories.items[i], real_config, SOCKET_SUFFIX);
         fd = connect_to_owner(path, user, false, error);
+        if (is_absent(fd))
+            fd = connect_by_alias(directories.items[i], user, real_config, error);
         free(path);
     }
     path_list_free(&directories);
@@ -134,39 +168,31 @@ static int connect_to_config(const char *config, struct buf *error)
     return fd;
 }
 
-static void add_live_sockets(const char *directory, path_list *sockets)
+static void add_if_live(path_list *sockets, const char *path)
 {
-    DIR *entries = opendir(directory);
-    if (!entries)
+    char *real = realpath(path, NULL);
+    /* A link left by a killed tree may lead to a socket that another tree has now. */
+    bool is_new = real != NULL;
+    VEC_EACH (known, sockets)
+        is_new = is_new && strcmp(*known, real) != 0;
+    int fd = is_new ? wire_dial(real, false) : -1;
+    if (fd < 0) {
+        free(real);
         return;
-    for (const struct dirent *entry; (entry = readdir(entries));) {
-        const char *suffix = strrchr(entry->d_name, '.');
-        if (!suffix || strcmp(suffix, SOCKET_SUFFIX) != 0)
-            continue;
-        char *path = xasprintf("%s/%s", directory, entry->d_name);
-        char *real = realpath(path, NULL);
-        free(path);
-        /* A link left by a killed tree may lead to a socket that another tree has now. */
-        bool is_new = real != NULL;
-        VEC_EACH (known, sockets)
-            is_new = is_new && strcmp(*known, real) != 0;
-        int fd = is_new ? wire_dial(real, false) : -1;
-        if (fd >= 0) {
-            close(fd);
-            VEC_PUSH(sockets, real);
-        } else {
-            free(real);
-        }
     }
-    closedir(entries);
+    close(fd);
+    VEC_PUSH(sockets, real);
 }
 
 void wire_running_trees(path_list *sockets)
 {
-    path_list directories = {0};
+    path_list directories = {0}, paths = {0};
     runtime_directories(geteuid(), &directories);
     VEC_EACH (directory, &directories)
-        add_live_sockets(*directory, sockets);
+        list_by_suffix(*directory, SOCKET_SUFFIX, &paths);
+    VEC_EACH (path, &paths)
+        add_if_live(sockets, *path);
+    path_list_free(&paths);
     path_list_free(&directories);
 }
 

@@ -1,6 +1,7 @@
 #include "wire/frame.h"
 
 #include <endian.h>
+#include <stdbool.h>
 #include <string.h>
 
 enum { VERSION_AT = 4, TYPE_AT = 5 };
@@ -21,6 +22,12 @@ enum frame_status frame_parse(const char *bytes, size_t length, size_t max_paylo
         return FRAME_PARTIAL;
     *frame = (struct frame){(uint8_t)bytes[TYPE_AT], bytes + FRAME_HEADER_SIZE, size};
     return FRAME_WHOLE;
+}
+
+uint8_t frame_peek_type(const char *bytes, size_t length)
+{
+    bool is_known = length >= FRAME_HEADER_SIZE && bytes[VERSION_AT] == WIRE_VERSION;
+    return is_known ? (uint8_t)bytes[TYPE_AT] : 0;
 }
 
 char *frame_append_blank(struct buf *out, uint8_t type, size_t size)

@@ -33,6 +33,9 @@ enum frame_status { FRAME_WHOLE, FRAME_PARTIAL, FRAME_TOO_LARGE, FRAME_OTHER_VER
 enum frame_status frame_parse(const char *bytes, size_t length, size_t max_payload,
                               struct frame *frame);
 
+/* The type of the first frame, of any size. 0 if its header is partial or of another version. */
+uint8_t frame_peek_type(const char *bytes, size_t length);
+
 /* Appends a frame and returns its payload, for the caller to fill. */
 char *frame_append_blank(struct buf *out, uint8_t type, size_t size);
 void frame_append(struct buf *out, uint8_t type, const void *payload, size_t size);

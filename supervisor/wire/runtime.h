@@ -29,5 +29,10 @@ NEVER_NULL char *runtime_path(const char *directory, const char *config, const c
 
 /* The suffix of a tree's socket, or of the symbolic link to it if it is elsewhere. */
 #define SOCKET_SUFFIX ".sock"
+/*
+ * Beside it, a link to the config file as it was named. When a deploy moves a link on that path,
+ * the file's real path changes under the running tree, and this is how a client can tell.
+ */
+#define ALIAS_SUFFIX ".file"
 
 #endif

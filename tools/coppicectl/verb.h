@@ -6,7 +6,7 @@
 
 #include "wire/client.h"
 
-enum { ANY_NUMBER = INT_MAX, VERB_OPTIONS_MAX = 8 };
+enum { ANY_NUMBER = INT_MAX, VERB_OPTIONS_MAX = 8, QUICK_VERB_PATIENCE_MS = 30000 };
 
 struct verb_option {
     const char *name;  /* without its dashes */
@@ -76,13 +76,16 @@ const char *invocation_option(const struct invocation *invocation, const char *n
 /* Says why not and returns OUTCOME_NO_DAEMON, or returns OUTCOME_DONE. Harmless if connected. */
 int invocation_connect(struct invocation *invocation);
 
-/* {"verb": VERB, "names": [the arguments from `first_name` on]} */
+/* A JSON string, even if the argument is not UTF-8. */
+json_t *json_from_argument(const char *argument);
+/* {"verb": VERB, "names": [the arguments from `first_name` on]}, and "no_wait" if asked. */
 json_t *invocation_request(const struct invocation *invocation, const char *verb, int first_name);
 
 struct exchange {
     void (*on_item)(void *context, json_t *item); /* borrows the item; may be null */
     void *context;
     bool ends_at_timeout; /* a stream, for which --timeout is no failure */
+    bool timed_out;       /* set if it did */
     json_t *result;       /* set if one came, even a failure; the caller releases it */
 };
 
@@ -91,6 +94,8 @@ struct exchange {
  * and returns the outcome. Flushes stdout before each wait.
  */
 int invocation_exchange(struct invocation *invocation, json_t *request, struct exchange *exchange);
+/* The same, for a caller that needs only the items and the outcome. */
+int invocation_ask(struct invocation *invocation, json_t *request, struct exchange exchange);
 
 /* Prints "coppicectl: MESSAGE" on stderr and returns `outcome`. */
 int complain(enum outcome outcome, const char *format, ...) PRINTF_LIKE(2, 3);

@@ -6,6 +6,7 @@
 #include "daemon/daemon.h"
 
 struct control;
+struct launcher;
 struct logs;
 
 /*
@@ -21,7 +22,10 @@ struct control_setup {
     const char *socket;            /* null: serve nobody */
     const char *runtime_directory; /* or null */
     struct logs *logs;
-    int outermost_pid; /* the process that the user started: `shutdown` waits for it too */
+    struct launcher *launcher;
+    /* Hears of a reload's start, and of the end of the last that is under way. May be null. */
+    void (*on_reload)(void *context, bool is_done);
+    void *context;
 };
 
 /*
@@ -37,12 +41,18 @@ void control_close(struct control *control);
 /* What SIGHUP does: as `coppicectl reload`, with the report in Coppice's own log. */
 void control_reload(struct control *control);
 
-/* The handler finishes, fails, holds or takes over the request before it returns. */
-typedef void verb_handler(void *context, struct request *request);
-
 /* `verb` is borrowed. */
 void control_add_verb(struct control *control, const char *verb, verb_handler *handler,
                       void *context);
+
+/* Gives `adopt` each connection on which a frame of wire/message.h comes in place of a request. */
+void control_adopt_messages(struct control *control, connection_adopter *adopt, void *context);
+
+/*
+ * From a verb's handler: posts the command, with a fresh id if it has none, and ends the request
+ * with the outcome. With "no_wait" it ends as soon as the core has taken the command.
+ */
+void control_run_command(struct control *control, struct request *request, struct command command);
 
 /* What another module adds to `status`. Any function may be null. */
 struct status_extension {

@@ -13,6 +13,9 @@
 
 struct request;
 
+/* The handler finishes, fails or holds the request before it returns. */
+typedef void verb_handler(void *context, struct request *request);
+
 /* The whole request: an object with "verb". Its "names", if any, is an array of strings. */
 json_t *request_body(const struct request *request);
 /* A member of the body; null, false or `fallback` if it is missing or of another type. */
@@ -35,6 +38,9 @@ void request_finish(struct request *request, json_t *result);
 void request_fail(struct request *request, enum outcome code, const char *format, ...)
     PRINTF_LIKE(3, 4);
 
+/* Whether it has not ended yet. Only its handler may ask. */
+bool request_is_open(const struct request *request);
+
 /*
  * Keeps the request after its handler returns. `release(state)` runs exactly once: when the request
  * is ended, when its client leaves, or when the daemon does. The request is gone by then.
@@ -48,10 +54,7 @@ void request_stream(struct request *request, void (*produce)(void *state));
 /* Ask before holding a request without end. If too many do so, it has failed the request. */
 bool request_may_linger(struct request *request);
 
-/*
- * From the handler, with nothing sent yet: ends the request with no result and gives away its
- * non-blocking descriptor. What the client sent after the request is appended to `unread`.
- */
-int request_take_over(struct request *request, struct buf *unread);
+/* Takes a non-blocking descriptor, and all that has been read from it. */
+typedef void connection_adopter(void *context, int fd, const char *unread, size_t size);
 
 #endif

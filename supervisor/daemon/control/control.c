@@ -1,0 +1,138 @@
+#include "daemon/control/control.h"
+
+#include <unistd.h>
+
+#include "daemon/control/listener.h"
+#include "daemon/control/server.h"
+#include "daemon/control/verbs.h"
+#include "wire/runtime.h"
+
+static const struct {
+    const char *name;
+    verb_handler *handler;
+} built_in_verbs[] = {
+    {"status", serve_status}, {"why", serve_why},       {"pid", serve_pid},
+    {"wait", serve_wait},     {"logs", serve_logs},     {"events", serve_events},
+    {"start", serve_start},   {"stop", serve_stop},     {"restart", serve_restart},
+    {"signal", serve_signal}, {"reload", serve_reload}, {"shutdown", serve_shutdown},
+};
+
+static char *absolute(const char *path)
+{
+    char *here = *path == '/' ? NULL : getcwd(NULL, 0);
+    char *whole =
+        here ? xasprintf("%s/%s", here, path) : xasprintf("%s%s", *path == '/' ? "" : "./", path);
+    free(here);
+    return whole;
+}
+
+char *control_socket_path(const char *option, const struct spec *spec,
+                          const char *runtime_directory)
+{
+    const char *inherited = getenv("COPPICE_NAME") ? NULL : getenv("COPPICE_SOCKET");
+    const char *const choices[] = {option, inherited, spec->socket};
+    for (size_t i = 0; i < COUNT_OF(choices); i++) {
+        if (choices[i] && *choices[i])
+            return absolute(choices[i]);
+    }
+    return runtime_directory ? runtime_path(runtime_directory, spec->path, SOCKET_SUFFIX) : NULL;
+}
+
+static void release_watch(void *state)
+{
+    struct watch *watch = state;
+    list_remove(&watch->entry);
+    if (watch->on_release)
+        watch->on_release(watch);
+    selection_free(&watch->selection);
+    free(watch);
+}
+
+void *watch_begin(struct control *control, struct request *request, size_t size)
+{
+    struct watch *watch = xcalloc(1, size);
+    watch->control = control;
+    watch->request = request;
+    list_append(&control->watches, &watch->entry);
+    request_hold(request, release_watch, watch);
+    return watch;
+}
+
+void *watch_names(struct control *control, struct request *request, size_t size,
+                  enum select_scope scope)
+{
+    struct selection selection = {0};
+    if (!select_names(request, control_tree(control), scope, &selection))
+        return NULL;
+    struct watch *watch = watch_begin(control, request, size);
+    watch->selection = selection;
+    return watch;
+}
+
+static void on_effect(void *context, const struct effect *effect)
+{
+    struct control *control = context;
+    reload_hear(control, effect);
+    LIST_EACH (entry, &control->watches) {
+        struct watch *watch = CONTAINER_OF(entry, struct watch, entry);
+        if (watch->on_effect)
+            watch->on_effect(watch, effect);
+    }
+}
+
+struct control *control_open(struct daemon *daemon, const struct control_setup *setup,
+                             struct buf *error)
+{
+    if (setup->socket && !listener_may_use(setup->socket, error))
+        return NULL;
+    struct control *control = xmalloc(sizeof *control);
+    *control = (struct control){.daemon = daemon,
+                                .logs = setup->logs,
+                                .server = server_create(daemon_loop(daemon)),
+                                .launcher = setup->launcher,
+                                .on_reload = setup->on_reload,
+                                .context = setup->context};
+    list_init(&control->watches);
+    uv_idle_init(daemon_loop(daemon), &control->lifetime);
+    for (size_t i = 0; i < COUNT_OF(built_in_verbs); i++)
+        control_add_verb(control, built_in_verbs[i].name, built_in_verbs[i].handler, control);
+    daemon_subscribe(daemon, on_effect, control);
+    if (setup->socket)
+        control->listener =
+            listener_open(daemon_loop(daemon), setup->socket, setup->runtime_directory,
+                          tree_spec(daemon_tree(daemon)), control->server);
+    return control;
+}
+
+static void free_control(uv_handle_t *lifetime)
+{
+    struct control *control = CONTAINER_OF(lifetime, struct control, lifetime);
+    server_free(control->server);
+    VEC_FREE(&control->extensions);
+    VEC_FREE(&control->reloads);
+    free(control);
+}
+
+void control_close(struct control *control)
+{
+    if (control->listener)
+        listener_close(control->listener);
+    server_hang_up(control->server);
+    uv_close((uv_handle_t *)&control->lifetime, free_control);
+}
+
+void control_add_verb(struct control *control, const char *verb, verb_handler *handler,
+                      void *context)
+{
+    server_add_verb(control->server, verb, handler, context);
+}
+
+void control_adopt_messages(struct control *control, connection_adopter *adopt, void *context)
+{
+    server_adopt_messages(control->server, adopt, context);
+}
+
+void control_extend_status(struct control *control, const struct status_extension *extension)
+{
+    VEC_PUSH(&control->extensions, *extension);
+}

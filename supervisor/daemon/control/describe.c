@@ -1,0 +1,199 @@
+#include "daemon/control/describe.h"
+
+#include <inttypes.h>
+
+#include "base/signals.h"
+#include "base/text.h"
+#include "daemon/launch/launcher.h"
+#include "daemon/log/logs.h"
+
+enum { REMARK_SIZE_MAX = 120 };
+
+const char *node_type(const struct node *node)
+{
+    static const char *const types[] = {
+        [NODE_GROUP] = "group", [NODE_POOL] = "pool", [NODE_WORKER] = "process"};
+    return types[node->kind];
+}
+
+bool last_end_is_own_crash(const struct node *node)
+{
+    const struct end *end = node_end(node, 0);
+    return end && end->abnormal && end->cause && end->cause->launch == end->launch;
+}
+
+/* Appends `part` to the note that began at `start`, and empties it. */
+static void add_part(struct buf *out, size_t start, const char *separator, struct buf *part)
+{
+    if (part->length && out->length > start)
+        buf_puts(out, separator);
+    buf_append(out, part->data, part->length);
+    buf_clear(part);
+}
+
+static void add_last_words(struct control *control, const struct node *node, struct buf *out)
+{
+    bool is_out = node->state == STATE_BACKOFF || node->state == STATE_FAILED;
+    if (is_out && last_end_is_own_crash(node))
+        logs_last_line(control->logs, node->name, node_end(node, 0)->launch, out);
+    uint64_t launch = node_launch(node).number;
+    const char *remark = launch && !out->length ? launcher_remark(control->launcher, launch) : NULL;
+    if (remark)
+        text_plain(out, remark, text_fit(remark, strlen(remark), REMARK_SIZE_MAX));
+}
+
+static void add_log_trouble(struct control *control, const struct node *node, struct buf *out)
+{
+    struct log_stats stats = logs_stats(control->logs, node->name);
+    if (stats.is_waiting)
+        buf_puts(out, "waiting for its log");
+    else if (stats.dropped_lines)
+        buf_printf(out, "%" PRIu64 " log lines dropped", stats.dropped_lines);
+}
+
+void describe_note(struct control *control, const struct node *node, uint64_t now, struct buf *out)
+{
+    size_t start = out->length;
+    struct buf part = {0};
+    explain_state(node, now, out);
+    if (node->kind == NODE_WORKER) {
+        add_last_words(control, node, &part);
+        add_part(out, start, ": ", &part);
+        add_log_trouble(control, node, &part);
+        add_part(out, start, "; ", &part);
+    }
+    VEC_EACH (extension, &control->extensions) {
+        if (extension->annotate)
+            extension->annotate(extension->context, node, &part);
+        add_part(out, start, "; ", &part);
+    }
+    buf_free(&part);
+}
+
+static void put_seconds(json_t *item, const char *key, uint64_t ms)
+{
+    put_value(item, key, json_real((double)ms / 1000));
+}
+
+static void put_status(json_t *item, const struct end *end)
+{
+    bool has_code = end->has_status && !end->status.signal;
+    put_value(item, "code", has_code ? json_integer(end->status.code) : json_null());
+    put_text(item, "signal", end->has_status && !has_code ? signal_name(end->status.signal) : NULL);
+}
+
+static void describe_process(struct control *control, const struct node *node, uint64_t now,
+                             json_t *item)
+{
+    struct launch_view launch = node_launch(node);
+    put_pid(item, "pid", launch.pid);
+    put_seconds(item, "uptime_seconds", launch.pid ? now - launch.started_at : 0);
+    const struct end *end = node_end(node, 0);
+    json_t *last_exit = end && end->has_status ? json_object() : json_null();
+    if (json_is_object(last_exit))
+        put_status(last_exit, end);
+    put_value(item, "last_exit", last_exit);
+    put_flag(item, "down", node_is_down(node));
+    struct log_stats stats = logs_stats(control->logs, node->name);
+    put_flag(item, "log_waiting", stats.is_waiting);
+    put_number(item, "log_dropped_lines", stats.dropped_lines);
+}
+
+json_t *describe_briefly(const struct node *node)
+{
+    json_t *item = new_item(node_type(node));
+    put_text(item, "name", node->name);
+    put_text(item, "state", state_name(node->state));
+    if (node->kind == NODE_WORKER)
+        put_pid(item, "pid", node_launch(node).pid);
+    return item;
+}
+
+void describe_node(struct control *control, const struct node *node, json_t *item)
+{
+    static const char *const strategies[] = {[ONE_FOR_ONE] = "one_for_one",
+                                             [ONE_FOR_ALL] = "one_for_all",
+                                             [REST_FOR_ONE] = "rest_for_one",
+                                             [ESCALATE] = "escalate"};
+    uint64_t now = daemon_now(control->daemon);
+    put_text(item, "kind", node_type(node));
+    put_text(item, "name", node->name);
+    put_text(item, "group", node->parent && node->parent->parent ? node->parent->name : NULL);
+    put_text(item, "state", state_name(node->state));
+    put_seconds(item, "state_seconds", now - node->state_since);
+    put_flag(item, "ready", node_is_ready(node));
+    put_number(item, "restarts", node->restarts);
+    if (node->kind == NODE_WORKER)
+        describe_process(control, node, now, item);
+    else
+        put_text(item, "strategy", strategies[node->section->group.strategy]);
+    if (node->kind == NODE_POOL)
+        put_number(item, "size", node_size(node));
+
+    struct buf note = {0};
+    describe_note(control, node, now, &note);
+    put_buf(item, "note", &note);
+    buf_free(&note);
+    VEC_EACH (extension, &control->extensions) {
+        if (extension->describe)
+            extension->describe(extension->context, node, item);
+    }
+}
+
+static json_t *describe_cause(struct control *control, const struct cause *cause)
+{
+    json_t *item = new_item(cause_kind_name(cause->kind));
+    put_text(item, "subject", cause->subject);
+    put_text(item, "text", cause->text);
+    put_number(item, "time_ms", daemon_wall_time(control->daemon, cause->at));
+    return item;
+}
+
+static json_t *describe_causes(struct control *control, const struct cause *nearest)
+{
+    size_t length = 0;
+    for (const struct cause *cause = nearest; cause; cause = cause->because)
+        length++;
+    size_t omitted = length > CAUSES_SHOWN + 1 ? length - CAUSES_SHOWN : 0, at = 0;
+    json_t *chain = json_array();
+    for (const struct cause *cause = nearest; cause; cause = cause->because, at++) {
+        if (at < CAUSES_SHOWN / 2 || at >= CAUSES_SHOWN / 2 + omitted) {
+            json_array_append_new(chain, describe_cause(control, cause));
+        } else if (at == CAUSES_SHOWN / 2) {
+            json_t *gap = new_item("omitted");
+            put_number(gap, "count", omitted);
+            put_value(gap, "text", json_sprintf("%zu more steps", omitted));
+            json_array_append_new(chain, gap);
+        }
+    }
+    return chain;
+}
+
+void describe_end(struct control *control, const struct end *end, json_t *item)
+{
+    put_number(item, "time_ms", daemon_wall_time(control->daemon, end->ended_at));
+    put_pid(item, "pid", end->pid);
+    put_number(item, "launch", end->launch);
+    put_seconds(item, "ran_seconds", end->pid ? end->ended_at - end->started_at : 0);
+    struct buf how = {0};
+    explain_end(end, &how);
+    put_buf(item, "how", &how);
+    buf_free(&how);
+    put_status(item, end);
+    put_flag(item, "abnormal", end->abnormal);
+    put_number(item, "incident", end->cause ? end->cause->incident : 0);
+    put_value(item, "causes", describe_causes(control, end->cause));
+}
+
+static void collect_line(void *lines, const struct log_line *line)
+{
+    json_array_append_new(lines, json_from_bytes(line->text, line->length));
+}
+
+json_t *describe_lines(struct control *control, const char *name, uint64_t launch)
+{
+    json_t *lines = json_array();
+    if (launch)
+        logs_of_launch(control->logs, name, launch, LINES_SHOWN, collect_line, lines);
+    return lines;
+}

@@ -1,0 +1,68 @@
+/* `events`: state changes and ends, as they happen. */
+#include "daemon/control/describe.h"
+
+static json_t *new_event(struct control *control, const char *kind)
+{
+    json_t *item = new_item(kind);
+    put_number(item, "time_ms", daemon_wall_time(control->daemon, daemon_now(control->daemon)));
+    return item;
+}
+
+static void describe_change(struct control *control, const struct effect *effect, json_t *item)
+{
+    const struct node *node = effect->node;
+    put_text(item, "state", state_name(node->state));
+    put_text(item, "old_state", state_name(effect->old_state));
+    put_pid(item, "pid", node->kind == NODE_WORKER ? node_launch(node).pid : 0);
+    struct buf note = {0};
+    describe_note(control, node, daemon_now(control->daemon), &note);
+    put_buf(item, "note", &note);
+    buf_free(&note);
+}
+
+static const char *event_kind_of(const struct effect *effect)
+{
+    static const char *const kinds[EFFECT_EXIT + 1] = {[EFFECT_ADDED] = "added",
+                                                       [EFFECT_REMOVED] = "removed",
+                                                       [EFFECT_STATE] = "state",
+                                                       [EFFECT_ENDED] = "end"};
+    return (size_t)effect->kind < COUNT_OF(kinds) ? kinds[effect->kind] : NULL;
+}
+
+static void on_effect(struct watch *watch, const struct effect *effect)
+{
+    struct control *control = watch->control;
+    if (effect->kind == EFFECT_EXIT) {
+        json_t *item = new_event(control, "exit");
+        put_number(item, "exit_code", (uint64_t)effect->exit_code);
+        put_text(item, "text", effect->text);
+        request_send(watch->request, item);
+        request_finish(watch->request, NULL);
+        return;
+    }
+    const char *kind = event_kind_of(effect);
+    const struct node *node = effect->node;
+    if (!kind ||
+        !(selection_has(&watch->selection, "") || selection_covers(&watch->selection, node)) ||
+        request_skips(watch->request, 1))
+        return;
+    json_t *item = new_event(control, kind);
+    put_text(item, "name", node->name);
+    put_text(item, "type", node_type(node));
+    if (effect->kind == EFFECT_STATE)
+        describe_change(control, effect, item);
+    else if (effect->kind == EFFECT_ENDED)
+        describe_end(control, effect->end, item);
+    request_send(watch->request, item);
+}
+
+void serve_events(void *context, struct request *request)
+{
+    struct watch *watch = watch_names(context, request, sizeof *watch, SELECT_NODES);
+    if (!watch || !request_may_linger(request))
+        return;
+    watch->on_effect = on_effect;
+    json_t *item = new_event(context, "following");
+    put_text(item, "tree", tree_spec(control_tree(context))->name);
+    request_send(request, item);
+}

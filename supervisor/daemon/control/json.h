@@ -1,0 +1,25 @@
+/* Members of JSON objects. Text may be any bytes; what is not UTF-8 is replaced. */
+#ifndef DAEMON_CONTROL_JSON_H
+#define DAEMON_CONTROL_JSON_H
+
+#include <jansson.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/buf.h"
+
+json_t *json_from_bytes(const char *bytes, size_t size);
+
+/* Each takes the reference to a value. Null text, and a pid of 0, give null. */
+void put_value(json_t *object, const char *key, json_t *value);
+void put_text(json_t *object, const char *key, const char *text);
+void put_number(json_t *object, const char *key, uint64_t number);
+void put_flag(json_t *object, const char *key, bool flag);
+void put_pid(json_t *object, const char *key, int pid);
+/* Leaves `text` empty for the next use. */
+void put_buf(json_t *object, const char *key, struct buf *text);
+
+/* {"kind": KIND} */
+json_t *new_item(const char *kind);
+
+#endif

@@ -1,0 +1,334 @@
+#include "daemon/control/listener.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "daemon/log/notice.h"
+#include "wire/connect.h"
+
+enum {
+    REPAIR_DELAY_MS = 100, /* lets an `rm -r` finish first */
+    REPAIR_DELAY_MAX_MS = 30000,
+    ACCEPT_PAUSE_MS = 100,
+};
+
+/* What a listener keeps in place: the socket, and the links of wire/runtime.h. */
+enum file_role { FILE_SOCKET, FILE_POINTER, FILE_ALIAS, FILE_ROLES };
+
+/* A listening descriptor, from its bind to the close of its handle. */
+struct binding {
+    uv_poll_t poll;
+    int fd;
+    dev_t device;
+    ino_t inode;
+};
+
+struct listener {
+    uv_loop_t *loop;
+    struct server *server;
+    char *paths[FILE_ROLES]; /* null for a link that is not needed */
+    char *config;            /* as it was given */
+    char *runtime_directory;
+    struct binding *binding; /* null while it cannot listen */
+    int spare_fd;            /* given up to accept a client when descriptors run out */
+    uint64_t repair_delay_ms;
+    uv_timer_t repair, resume;
+    uv_fs_event_t socket_watch;
+    unsigned open_handles;
+};
+
+bool listener_may_use(const char *path, struct buf *error)
+{
+    struct stat status;
+    if (lstat(path, &status) < 0)
+        return true;
+    int fd = wire_dial(path, false);
+    if (fd >= 0)
+        close(fd);
+    if (fd >= 0 || fd == -EAGAIN) {
+        buf_printf(error, "something already listens on %s; stop it, or choose another --socket",
+                   path);
+        return false;
+    }
+    if (!S_ISSOCK(status.st_mode) && !S_ISLNK(status.st_mode)) {
+        buf_printf(error, "%s is not a socket; remove it, or choose another --socket", path);
+        return false;
+    }
+    return true;
+}
+
+/* Binds under another name and then renames, so that the socket appears whole or not at all. */
+static int bind_in_place(int fd, const char *path)
+{
+    char *parent = xstrndup(path, (size_t)(strrchr(path, '/') - path) + 1);
+    int directory = open(parent, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    int result = directory < 0 ? -errno : 0;
+    char draft[32];
+    snprintf(draft, sizeof draft, ".coppice-%" PRIx64, uv_hrtime());
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    size_t room = sizeof address.sun_path;
+    if ((size_t)snprintf(address.sun_path, room, "%s%s", parent, draft) >= room)
+        snprintf(address.sun_path, room, "/proc/self/fd/%d/%s", directory, draft);
+    free(parent);
+    if (result < 0)
+        return result;
+
+    /* The file takes its mode from the descriptor. */
+    if (fchmod(fd, S_IRUSR | S_IWUSR) < 0 ||
+        bind(fd, (struct sockaddr *)&address, sizeof address) < 0) {
+        result = -errno;
+    } else if (listen(fd, SOMAXCONN) < 0 || renameat(directory, draft, AT_FDCWD, path) < 0) {
+        result = -errno;
+        unlinkat(directory, draft, 0);
+    }
+    close(directory);
+    return result;
+}
+
+static bool is_in_place(const struct listener *listener)
+{
+    struct stat status;
+    return listener->binding && lstat(listener->paths[FILE_SOCKET], &status) == 0 &&
+           status.st_dev == listener->binding->device && status.st_ino == listener->binding->inode;
+}
+
+static void free_binding(uv_handle_t *handle)
+{
+    free(CONTAINER_OF(handle, struct binding, poll));
+}
+
+static void unbind(struct listener *listener)
+{
+    if (!listener->binding)
+        return;
+    uv_timer_stop(&listener->resume);
+    uv_close((uv_handle_t *)&listener->binding->poll, free_binding);
+    close(listener->binding->fd);
+    listener->binding = NULL;
+}
+
+static int accept_one(const struct listener *listener)
+{
+    int fd = accept4(listener->binding->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    return fd < 0 ? -errno : fd;
+}
+
+static bool give_up_spare(struct listener *listener)
+{
+    if (listener->spare_fd < 0)
+        return false;
+    close(listener->spare_fd);
+    listener->spare_fd = -1;
+    return true;
+}
+
+static void take_spare(struct listener *listener)
+{
+    if (listener->spare_fd < 0)
+        listener->spare_fd = open("/", O_PATH | O_CLOEXEC);
+}
+
+static void on_connection(uv_poll_t *poll, int status, int events);
+
+static void on_resume(uv_timer_t *timer)
+{
+    struct listener *listener = timer->data;
+    take_spare(listener);
+    uv_poll_start(&listener->binding->poll, UV_READABLE, on_connection);
+}
+
+static void on_connection(uv_poll_t *poll, int status, int events)
+{
+    (void)status, (void)events;
+    struct listener *listener = poll->data;
+    take_spare(listener);
+    int fd = accept_one(listener);
+    bool is_short = fd == -EMFILE || fd == -ENFILE;
+    if (is_short && (give_up_spare(listener) || server_shed_silent(listener->server)))
+        fd = accept_one(listener);
+    if (fd >= 0) {
+        server_adopt(listener->server, fd);
+    } else if (fd != -EAGAIN && fd != -ECONNABORTED && fd != -EINTR) {
+        uv_poll_stop(poll);
+        uv_timer_start(&listener->resume, on_resume, ACCEPT_PAUSE_MS, 0);
+    }
+}
+
+static bool bind_socket(struct listener *listener, struct buf *error)
+{
+    const char *path = listener->paths[FILE_SOCKET];
+    if (!listener_may_use(path, error))
+        return false;
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    int result = fd < 0 ? -errno : bind_in_place(fd, path);
+    struct stat status = {0};
+    if (result == 0 && lstat(path, &status) < 0)
+        result = -errno;
+    struct binding *binding = xmalloc(sizeof *binding);
+    *binding = (struct binding){.fd = fd, .device = status.st_dev, .inode = status.st_ino};
+    if (result == 0)
+        result = uv_poll_init(listener->loop, &binding->poll, fd);
+    if (result < 0) {
+        buf_printf(error, "cannot listen on %s: %s", path, strerror(-result));
+        if (fd >= 0)
+            close(fd);
+        free(binding);
+        return false;
+    }
+    unbind(listener);
+    listener->binding = binding;
+    binding->poll.data = listener;
+    uv_poll_start(&binding->poll, UV_READABLE, on_connection);
+    return true;
+}
+
+static void place_link(const char *path, const char *target)
+{
+    char present[PATH_MAX];
+    ssize_t length = path ? readlink(path, present, sizeof present) : 0;
+    if (!path || (length == (ssize_t)strlen(target) && !memcmp(present, target, (size_t)length)))
+        return;
+    unlink(path);
+    if (symlink(target, path) < 0)
+        notice("warning: cannot make %s: %s; coppicectl will need --socket", path, strerror(errno));
+}
+
+static void move_into(char **path, const char *directory)
+{
+    char *moved = xasprintf("%s%s", directory, strrchr(*path, '/'));
+    free(*path);
+    *path = moved;
+}
+
+/* The directory may have been deleted too, and another user may have its name by now. */
+static void renew_runtime_directory(struct listener *listener)
+{
+    struct buf ignored = {0};
+    char *fresh = runtime_directory_make(&ignored);
+    buf_free(&ignored);
+    if (!fresh)
+        return;
+    size_t length = strlen(listener->runtime_directory);
+    for (int role = 0; role < FILE_ROLES; role++) {
+        char **path = &listener->paths[role];
+        if (*path && strrchr(*path, '/') == *path + length &&
+            strncmp(*path, listener->runtime_directory, length) == 0)
+            move_into(path, fresh);
+    }
+    free(listener->runtime_directory);
+    listener->runtime_directory = fresh;
+}
+
+static void on_repair(uv_timer_t *timer);
+
+static void on_file_change(uv_fs_event_t *watch, const char *name, int events, int status)
+{
+    (void)name, (void)events, (void)status;
+    struct listener *listener = watch->data;
+    if (!uv_is_active((uv_handle_t *)&listener->repair))
+        uv_timer_start(&listener->repair, on_repair, REPAIR_DELAY_MS, 0);
+}
+
+static void put_in_place(struct listener *listener)
+{
+    struct buf error = {0};
+    bool was_failing = listener->repair_delay_ms != 0;
+    uv_fs_event_stop(&listener->socket_watch);
+    if (is_in_place(listener) || bind_socket(listener, &error)) {
+        if (was_failing)
+            notice("the control socket is at %s", listener->paths[FILE_SOCKET]);
+        listener->repair_delay_ms = 0;
+        place_link(listener->paths[FILE_POINTER], listener->paths[FILE_SOCKET]);
+        place_link(listener->paths[FILE_ALIAS], listener->config);
+        /* The file and not its directory, whose other files would wake an idle tree. */
+        int result = uv_fs_event_start(&listener->socket_watch, on_file_change,
+                                       listener->paths[FILE_SOCKET], 0);
+        if (!is_in_place(listener))
+            on_file_change(&listener->socket_watch, NULL, 0, 0);
+        else if (result < 0)
+            notice("warning: cannot watch %s (%s), so it will not come back if it is deleted",
+                   listener->paths[FILE_SOCKET], uv_strerror(result));
+    } else {
+        if (!was_failing)
+            notice("warning: running without a control socket: %s", buf_text(&error));
+        uint64_t delay = was_failing ? 2 * listener->repair_delay_ms : REPAIR_DELAY_MS;
+        listener->repair_delay_ms = delay < REPAIR_DELAY_MAX_MS ? delay : REPAIR_DELAY_MAX_MS;
+        uv_timer_start(&listener->repair, on_repair, listener->repair_delay_ms, 0);
+    }
+    buf_free(&error);
+}
+
+static void on_repair(uv_timer_t *timer)
+{
+    struct listener *listener = timer->data;
+    if (listener->runtime_directory)
+        renew_runtime_directory(listener);
+    put_in_place(listener);
+}
+
+static void name_links(struct listener *listener, const char *directory, const struct spec *spec)
+{
+    listener->runtime_directory = xstrdup(directory);
+    char *derived = runtime_path(directory, spec->path, SOCKET_SUFFIX);
+    if (strcmp(derived, listener->paths[FILE_SOCKET]) != 0)
+        listener->paths[FILE_POINTER] = derived;
+    else
+        free(derived);
+    if (strcmp(spec->given_path, spec->path) != 0)
+        listener->paths[FILE_ALIAS] = runtime_path(directory, spec->path, ALIAS_SUFFIX);
+}
+
+struct listener *listener_open(uv_loop_t *loop, const char *path, const char *runtime_directory,
+                               const struct spec *spec, struct server *server)
+{
+    struct listener *listener = xmalloc(sizeof *listener);
+    *listener = (struct listener){.loop = loop,
+                                  .server = server,
+                                  .paths[FILE_SOCKET] = xstrdup(path),
+                                  .config = xstrdup(spec->given_path),
+                                  .spare_fd = -1};
+    if (runtime_directory)
+        name_links(listener, runtime_directory, spec);
+    uv_timer_init(loop, &listener->repair);
+    uv_timer_init(loop, &listener->resume);
+    uv_fs_event_init(loop, &listener->socket_watch);
+    listener->repair.data = listener->resume.data = listener->socket_watch.data = listener;
+    take_spare(listener);
+    put_in_place(listener);
+    return listener;
+}
+
+static void on_handle_closed(uv_handle_t *handle)
+{
+    struct listener *listener = handle->data;
+    if (--listener->open_handles)
+        return;
+    for (int role = 0; role < FILE_ROLES; role++)
+        free(listener->paths[role]);
+    free(listener->config);
+    free(listener->runtime_directory);
+    free(listener);
+}
+
+void listener_close(struct listener *listener)
+{
+    if (is_in_place(listener))
+        unlink(listener->paths[FILE_SOCKET]);
+    for (int role = FILE_POINTER; role < FILE_ROLES; role++) {
+        if (listener->paths[role])
+            unlink(listener->paths[role]);
+    }
+    unbind(listener);
+    give_up_spare(listener);
+    void *handles[] = {&listener->repair, &listener->resume, &listener->socket_watch};
+    listener->open_handles = COUNT_OF(handles);
+    for (size_t i = 0; i < COUNT_OF(handles); i++)
+        uv_close(handles[i], on_handle_closed);
+}

@@ -1,0 +1,23 @@
+/* The control socket as a file: bound, linked to, and bound again if it is deleted. */
+#ifndef DAEMON_CONTROL_LISTENER_H
+#define DAEMON_CONTROL_LISTENER_H
+
+#include <uv.h>
+
+#include "daemon/control/server.h"
+#include "spec/spec.h"
+
+struct listener;
+
+/* False, with the reason, if a live socket or another kind of file is at `path`. */
+bool listener_may_use(const char *path, struct buf *error);
+
+/*
+ * Hands each connection to `server`. While it cannot listen it warns and tries again. It leaves
+ * links in `runtime_directory`, unless that is null, that lead from the spec's file to the socket.
+ */
+struct listener *listener_open(uv_loop_t *loop, const char *path, const char *runtime_directory,
+                               const struct spec *spec, struct server *server);
+void listener_close(struct listener *listener);
+
+#endif

@@ -1,0 +1,151 @@
+/* `reload` and SIGHUP. Whatever can fail is done first, so that a failure changes nothing. */
+#include <unistd.h>
+
+#include "core/reload.h"
+#include "daemon/control/verbs.h"
+#include "daemon/launch/launcher.h"
+#include "daemon/log/notice.h"
+#include "spec/load.h"
+
+#define NOTHING_CHANGED "nothing was changed, because of the errors above"
+
+/* A big reload would crowd everything else out of Coppice's own log. */
+enum { STEPS_LOGGED = 20 };
+
+/* Null if it cannot be used. Errors and warnings go to `remarks`, a line each. */
+static struct spec *load(struct control *control, struct buf *remarks)
+{
+    const struct spec *running = tree_spec(control_tree(control));
+    struct diagnostics diagnostics = {0};
+    struct spec *spec = spec_load(running->given_path, environ, &diagnostics);
+    diagnostics_render(&diagnostics, remarks);
+    diagnostics_free(&diagnostics);
+    if (!spec)
+        return NULL;
+    if (!launcher_prepare(control->launcher, spec, remarks)) {
+        spec_release(spec);
+        return NULL;
+    }
+    if (strcmp(spec->socket ? spec->socket : "", running->socket ? running->socket : "") != 0)
+        buf_printf(remarks, "%s: warning: a new `socket` takes effect when Coppice next starts\n",
+                   spec->given_path);
+    return spec;
+}
+
+/* Tells the request of errors and warnings, or, for SIGHUP, which has none, the log. */
+static struct spec *load_and_remark(struct control *control, struct request *request)
+{
+    struct buf remarks = {0};
+    struct spec *spec = load(control, &remarks);
+    char *text = buf_take(&remarks), *rest;
+    for (char *line = strtok_r(text, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
+        if (request) {
+            json_t *item = new_item("diagnostic");
+            put_text(item, "text", line);
+            request_send(request, item);
+        } else {
+            notice("%s", line);
+        }
+    }
+    free(text);
+    return spec;
+}
+
+static void send_plan(struct request *request, const reload_plan *plan)
+{
+    static const char *const types[] = {[SECTION_GROUP] = "group",
+                                        [SECTION_WORKER] = "process",
+                                        [SECTION_POOL] = "pool",
+                                        [SECTION_ROUTER] = "router"};
+    VEC_EACH (step, plan) {
+        json_t *item = new_item("step");
+        put_text(item, "action", reload_action_name(step->action));
+        put_text(item, "type", types[step->kind]);
+        put_text(item, "name", step->name);
+        put_text(item, "reason", step->reason);
+        request_send(request, item);
+    }
+}
+
+static void log_plan(const reload_plan *plan)
+{
+    for (size_t i = 0; i < plan->count && i < STEPS_LOGGED; i++) {
+        const struct reload_step *step = &plan->items[i];
+        notice("reload: %s %s%s%s", reload_action_name(step->action),
+               *step->name ? step->name : "[supervisor]", *step->reason ? ": " : "", step->reason);
+    }
+    if (plan->count > STEPS_LOGGED)
+        notice("reload: and %zu more changes", plan->count - STEPS_LOGGED);
+}
+
+static void announce(struct control *control, bool is_done)
+{
+    if (control->on_reload && !control->reloads.count)
+        control->on_reload(control->context, is_done);
+}
+
+static void post_reload(struct control *control, struct request *request, struct spec *spec)
+{
+    struct command command = {
+        .verb = COMMAND_RELOAD, .id = daemon_command_id(control->daemon), .spec = spec};
+    VEC_PUSH(&control->reloads, command.id);
+    if (request)
+        control_run_command(control, request, command);
+    else
+        daemon_post(control->daemon, &(struct event){.kind = EVENT_COMMAND, .command = command});
+}
+
+/* `request` is null for SIGHUP. */
+static void reload(struct control *control, struct request *request)
+{
+    bool is_dry_run = request && request_flag(request, "dry_run");
+    if (!is_dry_run)
+        announce(control, false);
+    struct spec *spec = load_and_remark(control, request);
+    if (!spec) {
+        if (request)
+            request_fail(request, OUTCOME_FAILED, NOTHING_CHANGED);
+        else
+            notice("reload: " NOTHING_CHANGED);
+        if (!is_dry_run)
+            announce(control, true);
+        return;
+    }
+    reload_plan plan = {0};
+    reload_plan_make(control_tree(control), spec, &plan);
+    if (request)
+        send_plan(request, &plan);
+    if (is_dry_run) {
+        request_finish(request, NULL);
+    } else {
+        log_plan(&plan);
+        post_reload(control, request, spec);
+    }
+    reload_plan_free(&plan);
+    spec_release(spec);
+}
+
+void serve_reload(void *context, struct request *request)
+{
+    reload(context, request);
+}
+
+void control_reload(struct control *control)
+{
+    reload(control, NULL);
+}
+
+void reload_hear(struct control *control, const struct effect *effect)
+{
+    for (size_t i = 0; effect->kind == EFFECT_OUTCOME && i < control->reloads.count; i++) {
+        if (control->reloads.items[i] != effect->command)
+            continue;
+        control->reloads.items[i] = control->reloads.items[--control->reloads.count];
+        if (effect->ok)
+            notice("reloaded");
+        else
+            notice("reload failed: %s", effect->text);
+        announce(control, true);
+        return;
+    }
+}

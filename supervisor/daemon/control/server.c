@@ -1,0 +1,474 @@
+#include "daemon/control/server.h"
+
+#include <errno.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/list.h"
+#include "base/table.h"
+#include "daemon/control/json.h"
+#include "wire/client.h"
+
+enum {
+    READ_SIZE = 16 << 10,
+    BATCH_SIZE = 32 << 10, /* of output made for one client in one turn of the loop */
+    BATCH_ITEMS = 64,
+    SILENT_MS = 1000,
+};
+
+enum phase {
+    PHASE_AWAITING,  /* the next request, which is read once the last answer has gone */
+    PHASE_SERVING,   /* a request that ends soon */
+    PHASE_LINGERING, /* a request that may last */
+    PHASE_PARTING,   /* it said something that cannot be read past: answer, then hang up */
+    PHASE_CLOSED,
+};
+
+/* A connection has one request at a time, so one struct is both. */
+struct request {
+    uv_poll_t poll;
+    struct server *server;
+    struct list entry;
+    int fd, interest;
+    enum phase phase;
+    uint64_t active_at;
+    struct buf in, out;
+    size_t unflushed; /* bytes queued since the last attempt to write */
+    uint64_t lost;
+
+    json_t *body;
+    void (*release)(void *state);
+    void (*produce)(void *state);
+    void *state;
+};
+
+struct verb {
+    verb_handler *handler;
+    void *context;
+};
+
+struct server {
+    uv_loop_t *loop;
+    struct table verbs;
+    connection_adopter *adopt;
+    void *adopt_context;
+    struct list connections; /* the longest inactive first */
+    size_t count, lingering, capacity;
+    size_t queued; /* bytes, for all clients */
+};
+
+static void on_ready(uv_poll_t *poll, int status, int events);
+
+bool request_is_open(const struct request *request)
+{
+    return request->phase == PHASE_SERVING || request->phase == PHASE_LINGERING;
+}
+
+static enum frame_status next_frame(const struct request *request, struct frame *frame)
+{
+    return frame_parse(request->in.data, request->in.length, REQUEST_SIZE_MAX, frame);
+}
+
+static bool is_message(const struct request *request)
+{
+    return request->server->adopt &&
+           frame_peek_type(request->in.data, request->in.length) >= FRAME_FIRST_MESSAGE_TYPE;
+}
+
+static bool needs_input(const struct request *request)
+{
+    struct frame frame;
+    return next_frame(request, &frame) == FRAME_PARTIAL && !is_message(request);
+}
+
+/* Whatever there is to do waits for the socket to be writable, and so for the loop's next turn. */
+static void watch(struct request *request)
+{
+    /* With nothing else to wait for, libuv reports a hang-up as priority data. */
+    int interest = UV_PRIORITIZED;
+    if (request->out.length || request->produce || request->phase == PHASE_PARTING)
+        interest |= UV_WRITABLE;
+    else if (request->phase == PHASE_AWAITING)
+        interest |= needs_input(request) ? UV_READABLE : UV_WRITABLE;
+    if (interest != request->interest && request->phase != PHASE_CLOSED)
+        uv_poll_start(&request->poll, interest, on_ready);
+    request->interest = interest;
+}
+
+/* False if the client is gone. */
+static bool flush(struct request *request)
+{
+    request->unflushed = 0;
+    if (!request->out.length)
+        return true;
+    ssize_t sent = send(request->fd, request->out.data, request->out.length, MSG_NOSIGNAL);
+    if (sent < 0)
+        return errno == EAGAIN || errno == EINTR;
+    buf_consume(&request->out, (size_t)sent);
+    request->server->queued -= (size_t)sent;
+    if (!request->out.length)
+        buf_free(&request->out);
+    return true;
+}
+
+static void enqueue(struct request *request, uint8_t type, json_t *value)
+{
+    size_t before = request->out.length;
+    frame_append_json(&request->out, type, value);
+    request->unflushed += request->out.length - before;
+    request->server->queued += request->out.length - before;
+    /* One step of a big tree can say more than the backlog holds. */
+    if (request->unflushed > 2 * BATCH_SIZE)
+        flush(request);
+    watch(request);
+}
+
+static void tell_of_losses(struct request *request)
+{
+    if (!request->lost)
+        return;
+    json_t *item = json_pack("{ss sI}", "kind", "lost", "count", (json_int_t)request->lost);
+    request->lost = 0;
+    enqueue(request, FRAME_ITEM, item);
+}
+
+static void end_request(struct request *request, enum phase next)
+{
+    void (*release)(void *) = request->release;
+    request->server->lingering -= request->phase == PHASE_LINGERING;
+    request->phase = next;
+    request->release = request->produce = NULL;
+    watch(request);
+    if (release)
+        release(request->state);
+}
+
+static void on_closed(uv_handle_t *handle)
+{
+    struct request *request = CONTAINER_OF(handle, struct request, poll);
+    json_decref(request->body);
+    buf_free(&request->in);
+    buf_free(&request->out);
+    free(request);
+}
+
+/* Leaves the descriptor open. */
+static void forget(struct request *request)
+{
+    list_remove(&request->entry);
+    request->server->count--;
+    request->server->queued -= request->out.length;
+    uv_close((uv_handle_t *)&request->poll, on_closed);
+    end_request(request, PHASE_CLOSED);
+}
+
+static void hang_up(struct request *request)
+{
+    forget(request);
+    close(request->fd);
+}
+
+static void dismiss(struct request *request, enum outcome code, const char *why)
+{
+    request_fail(request, code, "%s", why);
+    flush(request);
+    hang_up(request);
+}
+
+json_t *request_body(const struct request *request)
+{
+    return request->body;
+}
+
+const char *request_text(const struct request *request, const char *key)
+{
+    return json_string_value(json_object_get(request->body, key));
+}
+
+bool request_flag(const struct request *request, const char *key)
+{
+    return json_is_true(json_object_get(request->body, key));
+}
+
+int64_t request_number(const struct request *request, const char *key, int64_t fallback)
+{
+    const json_t *value = json_object_get(request->body, key);
+    return json_is_integer(value) ? json_integer_value(value) : fallback;
+}
+
+void request_send(struct request *request, json_t *item)
+{
+    tell_of_losses(request);
+    enqueue(request, FRAME_ITEM, item);
+}
+
+bool request_skips(struct request *request, size_t count)
+{
+    /* Once behind, it must catch up, so that it gets one gap and not a thousand. */
+    bool is_tight = request->lost || request->server->queued > ALL_BACKLOGS_MAX;
+    if (request->out.length <= (is_tight ? 2 * BATCH_SIZE : BACKLOG_MAX))
+        return false;
+    request->lost += count;
+    return true;
+}
+
+void request_offer(struct request *request, json_t *item)
+{
+    if (request_skips(request, 1))
+        json_decref(item);
+    else
+        request_send(request, item);
+}
+
+void request_finish(struct request *request, json_t *result)
+{
+    if (!result)
+        result = json_object();
+    if (!json_object_get(result, "code"))
+        put_number(result, "code", OUTCOME_DONE);
+    tell_of_losses(request);
+    enqueue(request, FRAME_RESULT, result);
+    end_request(request, PHASE_AWAITING);
+}
+
+void request_fail(struct request *request, enum outcome code, const char *format, ...)
+{
+    struct buf text = {0};
+    va_list args;
+    va_start(args, format);
+    buf_vprintf(&text, format, args);
+    va_end(args);
+    json_t *result = json_object();
+    put_number(result, "code", code);
+    put_buf(result, "error", &text);
+    buf_free(&text);
+    request_finish(request, result);
+}
+
+void request_hold(struct request *request, void (*release)(void *state), void *state)
+{
+    request->release = release;
+    request->state = state;
+}
+
+void request_stream(struct request *request, void (*produce)(void *state))
+{
+    request->produce = produce;
+    watch(request);
+}
+
+bool request_may_linger(struct request *request)
+{
+    /* The rest of the places are kept for short requests. */
+    struct server *server = request->server;
+    if (server->lingering >= server->capacity - server->capacity / 8) {
+        request_fail(request, OUTCOME_FAILED,
+                     "%zu clients are waiting or following already; end some of them first",
+                     server->lingering);
+        return false;
+    }
+    server->lingering += request->phase != PHASE_LINGERING;
+    request->phase = PHASE_LINGERING;
+    return true;
+}
+
+static bool is_list_of_strings(const json_t *list)
+{
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        if (!json_is_string(json_array_get(list, i)))
+            return false;
+    }
+    return json_is_array(list);
+}
+
+static void dispatch(struct request *request, const struct frame *frame)
+{
+    json_error_t error;
+    json_decref(request->body);
+    request->body = json_loadb(frame->payload, frame->size, 0, &error);
+    buf_consume(&request->in, FRAME_HEADER_SIZE + frame->size);
+    if (!request->in.length)
+        buf_free(&request->in);
+    request->phase = PHASE_SERVING;
+
+    const char *name = request_text(request, "verb");
+    const json_t *names = json_object_get(request->body, "names");
+    const struct verb *verb = name ? table_get_name(&request->server->verbs, name) : NULL;
+    if (!request->body)
+        request_fail(request, OUTCOME_USAGE, "the request is not JSON: %s", error.text);
+    else if (!name)
+        request_fail(request, OUTCOME_USAGE, "the request has no \"verb\"");
+    else if (names && !is_list_of_strings(names))
+        request_fail(request, OUTCOME_USAGE, "the request's \"names\" must be a list of strings");
+    else if (!verb)
+        request_fail(request, OUTCOME_USAGE, "coppice " COPPICE_VERSION " has no verb \"%.64s\"",
+                     name);
+    else
+        verb->handler(verb->context, request);
+}
+
+static void take_request(struct request *request)
+{
+    const struct server *server = request->server;
+    if (is_message(request)) {
+        forget(request);
+        server->adopt(server->adopt_context, request->fd, request->in.data, request->in.length);
+        return;
+    }
+    struct frame frame;
+    switch (next_frame(request, &frame)) {
+    case FRAME_PARTIAL:
+        return;
+    case FRAME_WHOLE:
+        if (frame.type == FRAME_REQUEST) {
+            dispatch(request, &frame);
+            return;
+        }
+        request_fail(request, OUTCOME_USAGE, "a frame of type %u is no request", frame.type);
+        break;
+    case FRAME_TOO_LARGE:
+        request_fail(request, OUTCOME_USAGE,
+                     "the request is over %d KB; name a group or a glob, not each worker",
+                     REQUEST_SIZE_MAX >> 10);
+        break;
+    case FRAME_OTHER_VERSION:
+        request_fail(request, OUTCOME_USAGE,
+                     "coppice " COPPICE_VERSION " speaks version %d of the protocol, and this "
+                     "client does not",
+                     WIRE_VERSION);
+        break;
+    }
+    request->phase = PHASE_PARTING;
+}
+
+/* False if the client is gone. */
+static bool receive(struct request *request)
+{
+    char bytes[READ_SIZE];
+    ssize_t got = read(request->fd, bytes, sizeof bytes);
+    if (got > 0)
+        buf_append(&request->in, bytes, (size_t)got);
+    return got > 0 || (got < 0 && (errno == EAGAIN || errno == EINTR));
+}
+
+static void note_activity(struct request *request)
+{
+    list_remove(&request->entry);
+    list_append(&request->server->connections, &request->entry);
+    request->active_at = uv_now(request->server->loop);
+}
+
+static void on_ready(uv_poll_t *poll, int status, int events)
+{
+    struct request *request = CONTAINER_OF(poll, struct request, poll);
+    if (status < 0 || ((events & UV_READABLE) && !receive(request))) {
+        hang_up(request);
+        return;
+    }
+    note_activity(request);
+    if (request->phase == PHASE_AWAITING && !request->out.length)
+        take_request(request);
+    if (request->phase == PHASE_CLOSED)
+        return;
+    for (int i = 0; i < BATCH_ITEMS && request->produce && request->out.length < BATCH_SIZE; i++)
+        request->produce(request->state);
+
+    bool is_there = flush(request) && !(events & UV_PRIORITIZED);
+    if (!is_there || (request->phase == PHASE_PARTING && !request->out.length)) {
+        hang_up(request);
+        return;
+    }
+    if (!request->out.length)
+        tell_of_losses(request);
+    watch(request);
+}
+
+bool server_shed_silent(struct server *server)
+{
+    LIST_EACH (entry, &server->connections) {
+        struct request *request = CONTAINER_OF(entry, struct request, entry);
+        if (uv_now(server->loop) - request->active_at < SILENT_MS)
+            break;
+        if (!request_is_open(request)) {
+            dismiss(request, OUTCOME_FAILED, "coppice is out of descriptors; connect again");
+            return true;
+        }
+    }
+    return false;
+}
+
+/* A newcomer is never refused, or silent clients could lock an operator out. */
+static void make_room(struct server *server)
+{
+    LIST_EACH (entry, &server->connections) {
+        struct request *request = CONTAINER_OF(entry, struct request, entry);
+        if (request->phase != PHASE_LINGERING) {
+            dismiss(request, OUTCOME_FAILED, "too many clients, and this was the least active");
+            return;
+        }
+    }
+}
+
+void server_adopt(struct server *server, int fd)
+{
+    struct request *request = xmalloc(sizeof *request);
+    *request = (struct request){.server = server, .fd = fd};
+    if (uv_poll_init(server->loop, &request->poll, fd) < 0) {
+        close(fd);
+        free(request);
+        return;
+    }
+    list_init(&request->entry);
+    note_activity(request);
+    server->count++;
+    watch(request);
+    uid_t user = wire_peer(fd).uid;
+    if (user != 0 && user != geteuid())
+        dismiss(request, OUTCOME_FAILED, "only the tree's owner and root may connect");
+    else if (server->count > server->capacity)
+        make_room(server);
+}
+
+void server_add_verb(struct server *server, const char *verb, verb_handler *handler, void *context)
+{
+    struct verb *row = xmalloc(sizeof *row);
+    *row = (struct verb){handler, context};
+    table_put_name(&server->verbs, verb, row);
+}
+
+void server_adopt_messages(struct server *server, connection_adopter *adopt, void *context)
+{
+    server->adopt = adopt;
+    server->adopt_context = context;
+}
+
+struct server *server_create(uv_loop_t *loop)
+{
+    struct server *server = xmalloc(sizeof *server);
+    *server = (struct server){.loop = loop, .capacity = CLIENTS_MAX};
+    list_init(&server->connections);
+    struct rlimit descriptors;
+    if (getrlimit(RLIMIT_NOFILE, &descriptors) == 0 && descriptors.rlim_cur / 4 < CLIENTS_MAX)
+        server->capacity = descriptors.rlim_cur / 4;
+    return server;
+}
+
+void server_hang_up(struct server *server)
+{
+    while (!list_is_empty(&server->connections)) {
+        struct request *request = CONTAINER_OF(server->connections.next, struct request, entry);
+        if (request_is_open(request))
+            request_fail(request, OUTCOME_FAILED, "the tree has stopped");
+        flush(request);
+        hang_up(request);
+    }
+}
+
+void server_free(struct server *server)
+{
+    size_t cursor = 0;
+    for (struct verb *verb; (verb = table_next(&server->verbs, &cursor));)
+        free(verb);
+    table_free(&server->verbs);
+    free(server);
+}

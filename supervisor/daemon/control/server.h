@@ -1,0 +1,30 @@
+/* Control connections: frames in, a verb's handler, frames out. It implements request.h. */
+#ifndef DAEMON_CONTROL_SERVER_H
+#define DAEMON_CONTROL_SERVER_H
+
+#include <uv.h>
+
+#include "daemon/control/request.h"
+
+enum {
+    CLIENTS_MAX = 1024, /* or a quarter of the descriptor limit, if that is less */
+    REQUEST_SIZE_MAX = 256 << 10,
+    BACKLOG_MAX = 4 << 20,       /* of live items queued for one client */
+    ALL_BACKLOGS_MAX = 32 << 20, /* past it, only clients that keep up get live items */
+};
+
+struct server;
+
+struct server *server_create(uv_loop_t *loop);
+/* Fails the requests that are left, and writes what their clients have room for. */
+void server_hang_up(struct server *server);
+void server_free(struct server *server);
+
+void server_add_verb(struct server *server, const char *verb, verb_handler *handler, void *context);
+void server_adopt_messages(struct server *server, connection_adopter *adopt, void *context);
+/* Takes a non-blocking descriptor. */
+void server_adopt(struct server *server, int fd);
+/* Frees a descriptor by hanging up on a client that has long asked nothing, if there is one. */
+bool server_shed_silent(struct server *server);
+
+#endif

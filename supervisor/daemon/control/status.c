@@ -1,0 +1,160 @@
+/* `status`: a summary, then an item for each node, or rows of the table, which cost far less. */
+#include <inttypes.h>
+
+#include "base/duration.h"
+#include "base/text.h"
+#include "daemon/control/describe.h"
+#include "spec/load.h"
+#include "wire/client.h"
+
+enum { ROWS_SIZE = 8 << 10 };
+
+struct report {
+    struct watch watch;
+    size_t next; /* in the selection */
+    size_t down;
+};
+
+static const char *tree_state(const struct tree *tree, size_t down)
+{
+    if (tree_is_stopping(tree))
+        return "stopping";
+    return down ? "degraded" : "healthy";
+}
+
+static json_t *summarise(struct report *report)
+{
+    const struct tree *tree = control_tree(report->watch.control);
+    size_t workers = 0;
+    VEC_EACH (name, &report->watch.selection.names) {
+        const struct node *node = tree_find(tree, *name);
+        if (node && node->kind == NODE_WORKER) {
+            workers++;
+            report->down += node_is_down(node);
+        }
+    }
+    const struct spec *spec = tree_spec(tree);
+    json_t *item = new_item("tree");
+    put_text(item, "name", spec->name);
+    put_text(item, "state", tree_state(tree, report->down));
+    put_number(item, "total", workers);
+    put_number(item, "down", report->down);
+    put_number(item, "restarts", tree_root(tree)->restarts);
+    put_pid(item, "pid", daemon_pid(report->watch.control->daemon));
+    put_text(item, "version", COPPICE_VERSION);
+    put_text(item, "config", spec->given_path);
+    put_text(item, "changed_file", spec_changed_file(spec));
+    return item;
+}
+
+/* Null if a reload has removed it. */
+static json_t *describe_router(struct control *control, const char *name)
+{
+    const struct section *router = spec_find(tree_spec(control_tree(control)), name);
+    if (!router || router->kind != SECTION_ROUTER)
+        return NULL;
+    json_t *item = new_item("router");
+    put_text(item, "name", name);
+    VEC_EACH (extension, &control->extensions) {
+        if (extension->describe_router)
+            extension->describe_router(extension->context, router, item);
+    }
+    return item;
+}
+
+static void finish_if_through(struct report *report)
+{
+    if (report->next == report->watch.selection.names.count)
+        request_finish(report->watch.request,
+                       json_pack("{si}", "code", report->down ? OUTCOME_DOWN : OUTCOME_DONE));
+}
+
+static void produce_item(void *state)
+{
+    struct report *report = state;
+    struct control *control = report->watch.control;
+    const char *name = report->watch.selection.names.items[report->next++];
+    const struct node *node = tree_find(control_tree(control), name);
+    json_t *item = node ? NULL : describe_router(control, name);
+    if (node && node->parent)
+        describe_node(control, node, item = json_object());
+    if (item)
+        request_send(report->watch.request, item);
+    finish_if_through(report);
+}
+
+static void draw_branch(const struct selection *shown, const struct node *node, bool is_own,
+                        struct buf *row)
+{
+    const struct node *parent = node->parent;
+    if (!parent || !selection_has(shown, parent->name))
+        return;
+    draw_branch(shown, parent, false, row);
+    if (parent->members.items[parent->members.count - 1] == node)
+        buf_puts(row, is_own ? "└─ " : "   ");
+    else
+        buf_puts(row, is_own ? "├─ " : "│  ");
+}
+
+static void add_node_row(struct report *report, const struct node *node, uint64_t now,
+                         struct buf *note, struct buf *rows)
+{
+    draw_branch(&report->watch.selection, node, true, rows);
+    buf_printf(rows, "%s\t%s\t", node->name, state_name(node->state));
+    int pid = node->kind == NODE_WORKER ? node_launch(node).pid : 0;
+    if (pid)
+        buf_printf(rows, "%d", pid);
+    else
+        buf_putc(rows, '-');
+    buf_printf(rows, "\t%s\t%" PRIu64 "\t", duration_rough(now - node->state_since).text,
+               node->restarts);
+    describe_note(report->watch.control, node, now, note);
+    text_plain(rows, note->data, note->length);
+    buf_clear(note);
+    buf_putc(rows, '\n');
+}
+
+static void add_router_row(struct control *control, const char *name, struct buf *rows)
+{
+    json_t *item = describe_router(control, name);
+    if (!item)
+        return;
+    const char *note = reply_text(item, "note");
+    buf_printf(rows, "%s\t%s\t-\t-\t-\t", name, reply_text(item, "state"));
+    text_plain(rows, note, strlen(note));
+    buf_putc(rows, '\n');
+    json_decref(item);
+}
+
+static void produce_rows(void *state)
+{
+    struct report *report = state;
+    struct control *control = report->watch.control;
+    const struct selection *selection = &report->watch.selection;
+    uint64_t now = daemon_now(control->daemon);
+    struct buf rows = {0}, note = {0};
+    while (report->next < selection->names.count && rows.length < ROWS_SIZE) {
+        const char *name = selection->names.items[report->next++];
+        const struct node *node = tree_find(control_tree(control), name);
+        if (!node)
+            add_router_row(control, name, &rows);
+        else if (node->parent)
+            add_node_row(report, node, now, &note, &rows);
+    }
+    json_t *item = new_item("rows");
+    put_buf(item, "text", &rows);
+    buf_free(&rows);
+    buf_free(&note);
+    request_send(report->watch.request, item);
+    finish_if_through(report);
+}
+
+void serve_status(void *context, struct request *request)
+{
+    struct report *report = watch_names(context, request, sizeof *report, SELECT_NODES_AND_ROUTERS);
+    if (!report)
+        return;
+    selection_expand(&report->watch.selection, control_tree(context), SELECT_ALL_BELOW);
+    request_send(request, summarise(report));
+    request_stream(request, request_flag(request, "rows") ? produce_rows : produce_item);
+}

@@ -1,0 +1,177 @@
+/*
+ * `why`: an item for each node that was asked about, and within it one for each node that is the
+ * real trouble: what a waiting node waits for in the end, or the members of a group.
+ */
+#include "daemon/control/describe.h"
+
+enum {
+    MEMBERS_EXPLAINED = 3,
+    RELATED_MAX = 8,
+    BLOCKERS_SHOWN = 8,
+};
+
+struct inquiry {
+    struct watch watch;
+    size_t next; /* in the selection */
+};
+
+/* The nodes of one answer, in the order in which they are explained. */
+struct trail {
+    const struct node *nodes[1 + RELATED_MAX];
+    size_t count;
+};
+
+static void trail_add(struct trail *trail, const struct node *node)
+{
+    for (size_t i = 0; i < trail->count; i++) {
+        if (trail->nodes[i] == node)
+            return;
+    }
+    if (trail->count < COUNT_OF(trail->nodes))
+        trail->nodes[trail->count++] = node;
+}
+
+/* The run whose own end began the chain, if it is not the one that `end` is about. */
+static json_t *describe_origin(struct control *control, const struct end *end)
+{
+    const struct cause *origin = NULL;
+    for (const struct cause *cause = end->cause; cause; cause = cause->because) {
+        if (cause->launch)
+            origin = cause;
+    }
+    if (!origin || origin->launch == end->launch)
+        return json_null();
+    json_t *item = json_object();
+    put_text(item, "name", origin->subject);
+    put_value(item, "lines", describe_lines(control, origin->subject, origin->launch));
+    return item;
+}
+
+static json_t *describe_ends(struct control *control, const struct node *node)
+{
+    json_t *ends = json_array();
+    const struct end *end;
+    for (size_t age = 0; (end = node_end(node, age)); age++) {
+        json_t *item = json_object();
+        describe_end(control, end, item);
+        put_value(item, "lines", describe_lines(control, node->name, end->launch));
+        put_value(item, "origin", describe_origin(control, end));
+        json_array_append_new(ends, item);
+    }
+    return ends;
+}
+
+/* Lists the first few that the node waits for, each through the one before, and the last. */
+static void add_blockers(const struct node *node, json_t *item, struct trail *trail)
+{
+    json_t *blockers = json_array();
+    size_t count = 0;
+    const struct node *last = NULL;
+    for (const struct node *next = node_blocker(node); next && count < MAX_WORKERS;
+         next = node_blocker(next)) {
+        if (++count < BLOCKERS_SHOWN)
+            json_array_append_new(blockers, describe_briefly(next));
+        last = next;
+    }
+    if (count >= BLOCKERS_SHOWN)
+        json_array_append_new(blockers, describe_briefly(last));
+    put_number(item, "waits_for_omitted", count - json_array_size(blockers));
+    put_value(item, "waits_for", blockers);
+    if (last)
+        trail_add(trail, last);
+}
+
+/* How much a worker tells of what is wrong with its group. */
+enum trouble { TROUBLE_NONE, TROUBLE_PAST, TROUBLE_STOPPED, TROUBLE_WAITING, TROUBLE_OWN };
+
+static enum trouble trouble_of(const struct node *worker)
+{
+    bool has_crashed = last_end_is_own_crash(worker);
+    if (!node_is_down(worker))
+        return has_crashed ? TROUBLE_PAST : TROUBLE_NONE;
+    if (has_crashed || worker->state == STATE_STARTING || worker->state == STATE_STOPPING)
+        return TROUBLE_OWN;
+    return worker->state == STATE_WAITING ? TROUBLE_WAITING : TROUBLE_STOPPED;
+}
+
+struct suspect {
+    const struct node *node;
+    enum trouble trouble;
+    uint64_t since;
+};
+
+static bool is_worse(struct suspect one, struct suspect other)
+{
+    return one.trouble != other.trouble ? one.trouble > other.trouble : one.since > other.since;
+}
+
+static void add_members(const struct node *group, json_t *item, struct trail *trail)
+{
+    struct suspect worst[MEMBERS_EXPLAINED] = {0};
+    size_t total = 0, down = 0;
+    for (const struct node *node = group; node; node = node_next(node, group)) {
+        if (node->kind != NODE_WORKER)
+            continue;
+        total++;
+        down += node_is_down(node);
+        struct suspect suspect = {node, trouble_of(node), node->state_since};
+        for (size_t i = 0; i < MEMBERS_EXPLAINED && suspect.trouble != TROUBLE_NONE; i++) {
+            if (is_worse(suspect, worst[i])) {
+                struct suspect displaced = worst[i];
+                worst[i] = suspect;
+                suspect = displaced;
+            }
+        }
+    }
+    put_number(item, "total", total);
+    put_number(item, "total_down", down);
+    /* Old crashes matter only when nothing is wrong now. */
+    for (size_t i = 0; i < MEMBERS_EXPLAINED && worst[i].node; i++) {
+        if (!down || worst[i].trouble != TROUBLE_PAST)
+            trail_add(trail, worst[i].node);
+    }
+}
+
+static json_t *explain(struct control *control, const struct node *node, struct trail *trail)
+{
+    json_t *item = json_object();
+    describe_node(control, node, item);
+    if (!node->parent)
+        put_text(item, "name", tree_spec(control_tree(control))->name);
+    put_value(item, "ends", describe_ends(control, node));
+    add_blockers(node, item, trail);
+    if (node->kind == NODE_WORKER)
+        put_value(item, "lines", describe_lines(control, node->name, node_launch(node).number));
+    else
+        add_members(node, item, trail);
+    struct buf next = {0};
+    explain_next(node, daemon_now(control->daemon), &next);
+    put_buf(item, "next", &next);
+    buf_free(&next);
+    return item;
+}
+
+static void produce_answer(void *state)
+{
+    struct inquiry *inquiry = state;
+    struct control *control = inquiry->watch.control;
+    const struct selection *selection = &inquiry->watch.selection;
+    const struct node *node =
+        tree_find(control_tree(control), selection->names.items[inquiry->next++]);
+    if (node) {
+        struct trail trail = {.nodes = {node}, .count = 1};
+        json_t *answer = explain(control, node, &trail), *related = json_array();
+        for (size_t i = 1; i < trail.count; i++)
+            json_array_append_new(related, explain(control, trail.nodes[i], &trail));
+        put_value(answer, "related", related);
+        request_send(inquiry->watch.request, answer);
+    }
+    if (inquiry->next == selection->names.count)
+        request_finish(inquiry->watch.request, NULL);
+}
+
+void serve_why(void *context, struct request *request)
+{
+    if (watch_names(context, request, sizeof(struct inquiry), SELECT_NODES))
+        request_stream(request, produce_answer);
+}

@@ -1,0 +1,126 @@
+#include "coppicectl/help.h"
+
+#include <string.h>
+
+const struct verb_option common_options[COMMON_OPTIONS] = {
+    [OPTION_CONFIG] = {"config", 'c', "FILE", "use the tree that runs this file"},
+    [OPTION_SOCKET] = {"socket", 's', "PATH", "use this control socket"},
+    [OPTION_TIMEOUT] = {"timeout", 't', "DURATION", "give up after this long, as in 500ms or 2m"},
+    [OPTION_JSON] = {"json", 0, NULL, "print JSON"},
+    [OPTION_NO_WAIT] = {"no-wait", 0, NULL, "do not wait for the outcome"},
+    [OPTION_HELP] = {"help", 'h', NULL, "print help"},
+    [OPTION_VERSION] = {"version", 0, NULL, "print the version"},
+};
+
+bool verb_takes(const struct verb *verb, enum common_option option)
+{
+    if (option == OPTION_JSON)
+        return verb->traits & VERB_REPORTS;
+    return option != OPTION_NO_WAIT || (verb->traits & VERB_WAITS);
+}
+
+static void print_option(FILE *out, const struct verb_option *option)
+{
+    char letter[] = {'-', option->letter, ',', '\0'}, spelling[64];
+    snprintf(spelling, sizeof spelling, "--%s %s", option->name,
+             option->value ? option->value : "");
+    fprintf(out, "  %3s %-20s %s\n", option->letter ? letter : "", spelling, option->help);
+}
+
+void print_overview(FILE *out)
+{
+    fputs("Usage: coppicectl [OPTION...] VERB [ARGUMENT...]\n"
+          "Inspects and controls a running Coppice tree.\n",
+          out);
+    const char *title = "";
+    for (const struct verb_area *area = verb_areas(); area; area = area->next) {
+        if (strcmp(title, area->title) != 0)
+            fprintf(out, "\n%s:\n", title = area->title);
+        for (size_t i = 0; i < area->count; i++)
+            fprintf(out, "  %-14s%s\n", area->verbs[i].name, area->verbs[i].summary);
+    }
+    fputs("\nOptions:\n", out);
+    for (size_t i = 0; i < COMMON_OPTIONS; i++)
+        print_option(out, &common_options[i]);
+    fputs("\nA NAME is a worker, a group, a pool, a glob or `all`.\n"
+          "Exit codes: 0 done, 1 failed, 2 usage, 3 something is down, 4 no such name,\n"
+          "5 no daemon. `coppicectl VERB --help` says more about a verb.\n",
+          out);
+}
+
+void print_verb_help(const struct verb *verb)
+{
+    const char *arguments = verb->arguments ? verb->arguments : "";
+    printf("Usage: coppicectl %s [OPTION...]%s%s\n%s.\n", verb->name, *arguments ? " " : "",
+           arguments, verb->summary);
+    if (verb->help)
+        printf("\n%s", verb->help);
+    puts("\nOptions:");
+    for (size_t i = 0; i < VERB_OPTIONS_MAX && verb->options[i].name; i++)
+        print_option(stdout, &verb->options[i]);
+    for (enum common_option option = 0; option < OPTION_VERSION; option++) {
+        if (verb_takes(verb, option))
+            print_option(stdout, &common_options[option]);
+    }
+}
+
+static json_t *option_as_json(const struct verb_option *option)
+{
+    return json_pack("{ss ss? ss? ss}", "name", option->name, "letter",
+                     option->letter ? (char[]){option->letter, '\0'} : NULL, "value", option->value,
+                     "help", option->help);
+}
+
+static json_t *verb_as_json(const struct verb_area *area, const struct verb *verb)
+{
+    json_t *own = json_array(), *common = json_array();
+    for (size_t i = 0; i < VERB_OPTIONS_MAX && verb->options[i].name; i++)
+        json_array_append_new(own, option_as_json(&verb->options[i]));
+    for (enum common_option option = 0; option < OPTION_VERSION; option++) {
+        if (verb_takes(verb, option))
+            json_array_append_new(common, option_as_json(&common_options[option]));
+    }
+    return json_pack("{ss ss? ss ss? ss ss so so}", "name", verb->name, "arguments",
+                     verb->arguments, "summary", verb->summary, "help", verb->help, "area",
+                     area->title, "manual", area->manual, "options", own, "common_options", common);
+}
+
+static void print_verbs_as_json(const struct verb *only)
+{
+    json_t *verbs = json_array();
+    for (const struct verb_area *area = verb_areas(); area; area = area->next) {
+        for (size_t i = 0; i < area->count; i++) {
+            if (!only || only == &area->verbs[i])
+                json_array_append_new(verbs, verb_as_json(area, &area->verbs[i]));
+        }
+    }
+    json_t *table = json_pack("{so}", "verbs", verbs);
+    print_json(table);
+    json_decref(table);
+}
+
+static int run_help(struct invocation *invocation)
+{
+    const struct verb *verb = NULL;
+    if (invocation->argument_count && !(verb = verb_find(invocation->arguments[0])))
+        return OUTCOME_USAGE;
+    if (invocation->json)
+        print_verbs_as_json(verb);
+    else if (verb)
+        print_verb_help(verb);
+    else
+        print_overview(stdout);
+    return OUTCOME_DONE;
+}
+
+static const struct verb verbs[] = {
+    {.name = "help",
+     .arguments = "[VERB]",
+     .max_arguments = 1,
+     .traits = VERB_REPORTS,
+     .summary = "Explain a verb, or list them all",
+     .help = "With --json, prints the table of verbs and their options.\n",
+     .run = run_help},
+};
+
+VERB_AREA(90, "Help", "docs/coppicectl.md", verbs)

@@ -1,0 +1,27 @@
+/* Help, made from the verb table. */
+#ifndef COPPICECTL_HELP_H
+#define COPPICECTL_HELP_H
+
+#include <stdio.h>
+
+#include "coppicectl/verb.h"
+
+enum common_option {
+    OPTION_CONFIG,
+    OPTION_SOCKET,
+    OPTION_TIMEOUT,
+    OPTION_JSON,
+    OPTION_NO_WAIT,
+    OPTION_HELP,
+    OPTION_VERSION,
+    COMMON_OPTIONS,
+};
+
+extern const struct verb_option common_options[COMMON_OPTIONS];
+
+bool verb_takes(const struct verb *verb, enum common_option option);
+
+void print_overview(FILE *out);
+void print_verb_help(const struct verb *verb);
+
+#endif

@@ -1,0 +1,149 @@
+/* coppicectl's command line: common options, a verb, and then options and arguments in any order.
+ */
+#include <ctype.h>
+#include <errno.h>
+#include <getopt.h>
+#include <string.h>
+
+#include "base/quantity.h"
+#include "coppicectl/help.h"
+
+enum {
+    OPTIONS_MAX = COMMON_OPTIONS + VERB_OPTIONS_MAX,
+    PLAIN_ARGUMENT = 1, /* what getopt calls one */
+    FIRST_LONG_CODE = 256,
+};
+
+/* The common options and then the verb's own, as getopt wants them. */
+struct syntax {
+    const struct verb_option *options[OPTIONS_MAX];
+    size_t count;
+    struct option long_options[OPTIONS_MAX + 1];
+    char letters[2 * OPTIONS_MAX + 2];
+};
+
+static void syntax_add(struct syntax *syntax, const struct verb_option *option)
+{
+    syntax->long_options[syntax->count] =
+        (struct option){option->name, option->value ? required_argument : no_argument, NULL,
+                        option->letter ? option->letter : FIRST_LONG_CODE + (int)syntax->count};
+    syntax->options[syntax->count++] = option;
+    char *end = strchr(syntax->letters, '\0');
+    *end = option->letter;
+    if (option->letter && option->value)
+        end[1] = ':';
+}
+
+static bool take_verb(struct invocation *invocation, struct syntax *syntax, const char *name)
+{
+    const struct verb *verb = invocation->verb = verb_find(name);
+    for (size_t i = 0; verb && i < VERB_OPTIONS_MAX && verb->options[i].name; i++)
+        syntax_add(syntax, &verb->options[i]);
+    return verb != NULL;
+}
+
+static bool take_word(struct invocation *invocation, struct syntax *syntax, char *word)
+{
+    if (!invocation->verb)
+        return take_verb(invocation, syntax, word);
+    invocation->arguments[invocation->argument_count++] = word;
+    return true;
+}
+
+/* False after saying what is wrong. */
+static bool parse(int argc, char **argv, struct invocation *invocation, const char **common)
+{
+    struct syntax syntax = {.letters = "-"};
+    for (size_t i = 0; i < COMMON_OPTIONS; i++)
+        syntax_add(&syntax, &common_options[i]);
+    for (;;) {
+        /* As in `tail -100 web` and `signal -9 web`. */
+        bool is_number = invocation->verb && optind < argc && argv[optind][0] == '-' &&
+                         isdigit((unsigned char)argv[optind][1]);
+        char *word = is_number ? argv[optind++] : NULL;
+        int code = word ? PLAIN_ARGUMENT
+                        : getopt_long(argc, argv, syntax.letters, syntax.long_options, NULL);
+        if (code == -1)
+            break;
+        if (code == PLAIN_ARGUMENT && !take_word(invocation, &syntax, word ? word : optarg))
+            return false;
+        if (code == '?') {
+            complain(OUTCOME_USAGE, "`coppicectl help%s%s` lists the options",
+                     invocation->verb ? " " : "", invocation->verb ? invocation->verb->name : "");
+            return false;
+        }
+        for (size_t i = 0; i < syntax.count; i++) {
+            if (syntax.long_options[i].val == code)
+                *(i < COMMON_OPTIONS ? &common[i] : &invocation->values[i - COMMON_OPTIONS]) =
+                    syntax.options[i]->value ? optarg : "";
+        }
+    }
+    while (optind < argc) {
+        if (!take_word(invocation, &syntax, argv[optind++]))
+            return false;
+    }
+    return true;
+}
+
+static int apply_common_options(struct invocation *invocation, const char *const *common)
+{
+    const struct verb *verb = invocation->verb;
+    for (enum common_option option = 0; option < COMMON_OPTIONS; option++) {
+        if (common[option] && !verb_takes(verb, option))
+            return complain(OUTCOME_USAGE, "%s has no --%s", verb->name,
+                            common_options[option].name);
+    }
+    const char *timeout = common[OPTION_TIMEOUT];
+    if (timeout && !parse_duration(timeout, &invocation->timeout_ms))
+        return complain(OUTCOME_USAGE, "--timeout takes a duration such as 500ms, 10s or 2m");
+    invocation->json = common[OPTION_JSON];
+    invocation->no_wait = common[OPTION_NO_WAIT];
+    invocation->target = (struct wire_target){.socket = common[OPTION_SOCKET],
+                                              .config = common[OPTION_CONFIG],
+                                              .only_reads = verb->traits & VERB_ONLY_READS};
+    if (invocation->timeout_ms)
+        invocation->client.deadline_ms = client_clock_ms() + invocation->timeout_ms;
+    else if (verb->traits & VERB_IS_QUICK)
+        invocation->client.patience_ms = QUICK_VERB_PATIENCE_MS;
+    return OUTCOME_DONE;
+}
+
+static int run(int argc, char **argv, struct invocation *invocation)
+{
+    const char *common[COMMON_OPTIONS] = {0};
+    if (!parse(argc, argv, invocation, common))
+        return OUTCOME_USAGE;
+    const struct verb *verb = invocation->verb;
+    if (common[OPTION_VERSION]) {
+        puts("coppicectl " COPPICE_VERSION);
+        return OUTCOME_DONE;
+    }
+    if (!verb) {
+        print_overview(common[OPTION_HELP] ? stdout : stderr);
+        return common[OPTION_HELP] ? OUTCOME_DONE : OUTCOME_USAGE;
+    }
+    if (common[OPTION_HELP]) {
+        print_verb_help(verb);
+        return OUTCOME_DONE;
+    }
+    int count = invocation->argument_count;
+    if (count < verb->min_arguments || count > verb->max_arguments)
+        return complain(OUTCOME_USAGE, "too %s arguments; usage: coppicectl %s %s",
+                        count < verb->min_arguments ? "few" : "many", verb->name,
+                        verb->arguments ? verb->arguments : "");
+    int outcome = apply_common_options(invocation, common);
+    return outcome == OUTCOME_DONE ? verb->run(invocation) : outcome;
+}
+
+int main(int argc, char **argv)
+{
+    struct invocation invocation = {.arguments = xcalloc((size_t)argc + 1, sizeof(char *)),
+                                    .client.fd = -1};
+    argv[0] = "coppicectl"; /* for getopt's messages */
+    int outcome = run(argc, argv, &invocation);
+    client_close(&invocation.client);
+    free(invocation.arguments);
+    if (fflush(stdout) != 0 || ferror(stdout))
+        return complain(OUTCOME_FAILED, "cannot write the output: %s", strerror(errno));
+    return outcome;
+}

@@ -1,0 +1,188 @@
+/* The verb why: the daemon's answer, told so that the cause is hard to miss. */
+#include <inttypes.h>
+#include <string.h>
+#include <time.h>
+
+#include "base/duration.h"
+#include "coppicectl/output.h"
+#include "coppicectl/verb.h"
+
+enum { LINES_OF_OLDER_RUN = 5 };
+
+struct story {
+    bool json;
+    size_t told;   /* nodes so far */
+    json_t *shown; /* the runs' lines that this answer has printed */
+};
+
+static struct duration_text span(const json_t *object, const char *key)
+{
+    return duration_rough((uint64_t)(json_number_value(json_object_get(object, key)) * 1000 + 0.5));
+}
+
+static struct duration_text age_of(const json_t *end)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    int64_t age = now.tv_sec * 1000 + now.tv_nsec / 1000000 - reply_number(end, "time_ms");
+    return duration_rough(age > 0 ? (uint64_t)age : 0);
+}
+
+static bool same_member(const json_t *one, const json_t *other, const char *key)
+{
+    return json_equal(json_object_get(one, key), json_object_get(other, key));
+}
+
+static bool is_repeat(const json_t *end, const json_t *of)
+{
+    const json_t *causes = json_object_get(end, "causes"), *others = json_object_get(of, "causes");
+    if (json_array_size(causes) != json_array_size(others))
+        return false;
+    for (size_t i = 0; i < json_array_size(causes); i++) {
+        if (!same_member(json_array_get(causes, i), json_array_get(others, i), "text"))
+            return false;
+    }
+    return same_member(end, of, "how") && same_member(end, of, "lines") &&
+           same_member(end, of, "origin");
+}
+
+static void tell_lines(struct story *story, const char *name, json_t *lines, size_t limit)
+{
+    if (!json_array_size(lines))
+        return;
+    for (size_t i = 0; i < json_array_size(story->shown); i++) {
+        if (json_array_size(lines) > 1 && json_equal(json_array_get(story->shown, i), lines)) {
+            print_styled(STYLE_DIM, "    last lines of %s: as above\n", name);
+            return;
+        }
+    }
+    if (json_array_size(lines) <= limit)
+        json_array_append(story->shown, lines);
+    print_styled(STYLE_DIM, "    last lines of %s:\n", name);
+    print_lines(stdout, "    ", lines, limit);
+}
+
+static void tell_end(struct story *story, const char *name, const json_t *end, size_t line_limit)
+{
+    printf("\n  %s (%s ago): ", clock_text(reply_number(end, "time_ms"), false).text,
+           age_of(end).text);
+    print_styled(json_is_true(json_object_get(end, "abnormal")) ? STYLE_BAD : STYLE_BOLD, "%s",
+                 reply_text(end, "how"));
+    if (reply_number(end, "pid"))
+        printf(" after %s, pid %" PRId64, span(end, "ran_seconds").text, reply_number(end, "pid"));
+    putchar('\n');
+    const json_t *causes = json_object_get(end, "causes");
+    for (size_t i = 0; i < json_array_size(causes); i++) {
+        const json_t *cause = json_array_get(causes, i);
+        bool is_gap = strcmp(reply_text(cause, "kind"), "omitted") == 0;
+        print_plain(stdout, "    %s %s\n", is_gap ? "..." : "because", reply_text(cause, "text"));
+    }
+    const json_t *origin = json_object_get(end, "origin");
+    tell_lines(story, reply_text(origin, "name"), json_object_get(origin, "lines"), line_limit);
+    tell_lines(story, name, json_object_get(end, "lines"),
+               json_is_object(origin) ? LINES_OF_OLDER_RUN : line_limit);
+}
+
+static void tell_ends(struct story *story, const json_t *node)
+{
+    const json_t *ends = json_object_get(node, "ends");
+    for (size_t i = 0; i < json_array_size(ends);) {
+        const json_t *end = json_array_get(ends, i);
+        tell_end(story, reply_text(node, "name"), end, i ? LINES_OF_OLDER_RUN : SIZE_MAX);
+        size_t first_repeat = ++i;
+        for (; i < json_array_size(ends) && is_repeat(json_array_get(ends, i), end); i++)
+            printf("%s%s", i == first_repeat ? "    the same happened at " : ", ",
+                   clock_text(reply_number(json_array_get(ends, i), "time_ms"), false).text);
+        if (i > first_repeat)
+            putchar('\n');
+    }
+}
+
+static void tell_state(const json_t *node)
+{
+    const char *state = reply_text(node, "state"), *note = reply_text(node, "note");
+    int64_t restarts = reply_number(node, "restarts");
+    print_styled(STYLE_BOLD, "%s: ", reply_text(node, "name"));
+    print_styled(style_of_state(state), "%s", state);
+    printf(" for %s", span(node, "state_seconds").text);
+    if (reply_number(node, "pid"))
+        printf(", pid %" PRId64, reply_number(node, "pid"));
+    if (restarts)
+        printf(", %" PRId64 " restart%s", restarts, restarts == 1 ? "" : "s");
+    if (json_object_get(node, "total"))
+        printf(", %" PRId64 " of %" PRId64 " down", reply_number(node, "total_down"),
+               reply_number(node, "total"));
+    print_plain(stdout, *note ? " (%s)\n" : "%s\n", note);
+}
+
+static void tell_blockers(const json_t *node)
+{
+    const json_t *blockers = json_object_get(node, "waits_for");
+    size_t count = json_array_size(blockers);
+    for (size_t i = 0; i < count; i++) {
+        const json_t *blocker = json_array_get(blockers, i);
+        if (i + 1 == count && reply_number(node, "waits_for_omitted"))
+            printf("  ... and on through %" PRId64 " more\n",
+                   reply_number(node, "waits_for_omitted"));
+        print_plain(stdout, "  %swaits for %s (%s)\n", i ? "which " : "",
+                    reply_text(blocker, "name"), reply_text(blocker, "state"));
+    }
+}
+
+static void tell_node(struct story *story, const json_t *node)
+{
+    if (story->told++)
+        putchar('\n');
+    tell_state(node);
+    tell_blockers(node);
+    /* What a slow start is saying now is the best clue to it. */
+    const char *state = reply_text(node, "state");
+    if (strcmp(state, "starting") == 0 || strcmp(state, "stopping") == 0)
+        tell_lines(story, "this run", json_object_get(node, "lines"), SIZE_MAX);
+    tell_ends(story, node);
+    if (json_array_size(json_object_get(node, "ends")))
+        putchar('\n');
+    else if (reply_number(node, "pid"))
+        puts("  It has never ended.");
+    if (*reply_text(node, "next")) {
+        print_styled(STYLE_BOLD, "  Next: ");
+        print_plain(stdout, "%s\n", reply_text(node, "next"));
+    }
+}
+
+static void tell_answer(void *context, json_t *answer)
+{
+    struct story *story = context;
+    if (story->json) {
+        print_json(answer);
+        return;
+    }
+    story->shown = json_array();
+    tell_node(story, answer);
+    const json_t *related = json_object_get(answer, "related");
+    for (size_t i = 0; i < json_array_size(related); i++)
+        tell_node(story, json_array_get(related, i));
+    json_decref(story->shown);
+}
+
+static int run_why(struct invocation *invocation)
+{
+    struct story story = {.json = invocation->json};
+    return invocation_ask(invocation, invocation_request(invocation, "why", 0),
+                          (struct exchange){.on_item = tell_answer, .context = &story});
+}
+
+static const struct verb verbs[] = {
+    {.name = "why",
+     .arguments = "[NAME...]",
+     .max_arguments = ANY_NUMBER,
+     .traits = VERB_ONLY_READS | VERB_REPORTS | VERB_IS_QUICK,
+     .summary = "Explain why something is down, or why it restarted",
+     .help = "Shows its last ends, newest first: when, how, the chain of causes, and the last\n"
+             "lines of the run and of the run that began it all. Then it says what happens\n"
+             "next. For something that waits, it goes on to explain what it waits for. For a\n"
+             "group, or with no NAME, it explains the members that are in most trouble.\n",
+     .run = run_why},
+};
+
+VERB_AREA(11, "Inspecting", "docs/coppicectl.md", verbs)

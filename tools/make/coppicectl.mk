@@ -1,0 +1,4 @@
+all: $(BUILD)/coppicectl
+
+$(BUILD)/coppicectl: $(call objects,tools/coppicectl) $(INTERNAL)
+	$(LINK) $^ -ljansson -pthread -o $@
