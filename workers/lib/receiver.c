@@ -1,0 +1,238 @@
+#include "receiver.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
+#include "actor.h"
+#include "channel.h"
+#include "client.h"
+#include "clock.h"
+#include "mailbox.h"
+
+enum { READ_BYTES = 64 * 1024 };
+
+enum intake {
+    INTAKE_OPEN,
+    INTAKE_REFUSED, /* the program never ran */
+    INTAKE_CLOSING, /* stopping, but what had arrived by then is still served */
+    INTAKE_CLOSED,
+};
+
+struct receiver {
+    struct coppice *runtime;
+    struct buf input;
+    bool has_whole_frame;
+    enum intake intake;
+    size_t closing_bytes;
+    struct jobs for_pool; /* deliveries are handed over together, so that they commit together */
+
+    struct coppice_actor served;
+    coppice_exit_handler *on_exit;
+    coppice_task *on_stop;
+    void *exit_context, *stop_context;
+};
+
+static void serve_nothing(struct coppice_message *message, void *context)
+{
+    (void)context;
+    coppice_fail(message, "this worker takes no messages: it has not called coppice_serve()");
+}
+
+struct receiver *receiver_new(struct coppice *runtime)
+{
+    struct receiver *receiver = xcalloc(1, sizeof *receiver);
+    receiver->runtime = runtime;
+    receiver->served.handler = serve_nothing;
+    return receiver;
+}
+
+void receiver_free(struct receiver *receiver)
+{
+    buf_free(&receiver->input);
+    free(receiver);
+}
+
+void receiver_refuse_deliveries(struct receiver *receiver)
+{
+    receiver->intake = INTAKE_REFUSED;
+}
+
+int coppice_serve(struct coppice *runtime, const struct coppice_actor *actor)
+{
+    if (runtime_check_setup(runtime, "coppice_serve") < 0)
+        return -EBUSY;
+    if (channel_check_inherited(runtime->channel, "serve messages") < 0)
+        return -ENOTCONN;
+    runtime->receiver->served = *actor;
+    if (actor->mailbox)
+        mailbox_reference(actor->mailbox);
+    return 0;
+}
+
+int coppice_trap_exits(struct coppice *runtime, coppice_exit_handler *handler, void *context)
+{
+    if (runtime_check_setup(runtime, "coppice_trap_exits") < 0)
+        return -EBUSY;
+    if (channel_check_inherited(runtime->channel, "trap exits") < 0)
+        return -ENOTCONN;
+    runtime->receiver->on_exit = handler;
+    runtime->receiver->exit_context = context;
+    channel_send(runtime->channel, &(struct wire_message){.type = MESSAGE_TRAP_EXITS});
+    return 0;
+}
+
+int coppice_on_stop(struct coppice *runtime, coppice_task *task, void *context)
+{
+    if (runtime_check_setup(runtime, "coppice_on_stop") < 0)
+        return -EBUSY;
+    runtime->receiver->on_stop = task;
+    runtime->receiver->stop_context = context;
+    return 0;
+}
+
+/* Every mailbox that does not block runs on this thread, so none of them is running now. */
+static void take_delivery(struct receiver *receiver, const struct wire_message *delivery)
+{
+    const struct coppice_actor *actor = &receiver->served;
+    struct coppice_message message = {from_wire(delivery->key), from_wire(delivery->body)};
+    struct sender sender = {.kind = SENDER_TREE, .mailbox = here.mailbox, .id = delivery->id};
+    if (!actor->mailbox || actor->safe) {
+        actor_invoke(actor, message, &sender);
+    } else if (actor->mailbox->blocks) {
+        jobs_push(&receiver->for_pool, actor_letter(actor, message, &sender));
+    } else {
+        here.mailbox = actor->mailbox;
+        actor_invoke(actor, message, &sender);
+        here.mailbox = sender.mailbox;
+    }
+}
+
+static void take_exit(struct receiver *receiver, const struct wire_message *notice)
+{
+    if (!receiver->on_exit)
+        return;
+    char *name = xstrndup(from_wire(notice->name).data, notice->name.size);
+    char *reason = xstrndup(from_wire(notice->body).data, notice->body.size);
+    receiver->on_exit(name, reason, receiver->exit_context);
+    free(name);
+    free(reason);
+}
+
+static void take_message(struct receiver *receiver, const struct wire_message *message)
+{
+    struct coppice *runtime = receiver->runtime;
+    enum message_type type = message->type;
+    if (type == MESSAGE_DELIVERY && receiver->intake != INTAKE_CLOSED)
+        take_delivery(receiver, message);
+    else if (type == MESSAGE_REPLY || type == MESSAGE_FAILURE || type == MESSAGE_DONE)
+        client_take_answer(runtime->client, message);
+    else if (type == MESSAGE_EXIT)
+        take_exit(receiver, message);
+    else if (type == MESSAGE_FORGET && runtime->store)
+        runtime->store_keys_moved(runtime->store);
+    else if (type == MESSAGE_DOUBT)
+        error_print("%.*s", (int)message->body.size, from_wire(message->body).data);
+}
+
+static void lose_connection(struct receiver *receiver, int error, const char *reason)
+{
+    struct coppice *runtime = receiver->runtime;
+    buf_free(&receiver->input);
+    receiver->has_whole_frame = false;
+    receiver->closing_bytes = 0;
+    if (channel_is_inherited(runtime->channel))
+        runtime_fail(runtime, error, reason);
+    client_fail_all(runtime->client, error, reason);
+}
+
+/* Takes frames for a few milliseconds at most, so that the other agents get their turn. */
+static int take_frames(struct receiver *receiver)
+{
+    struct buf *input = &receiver->input;
+    uint64_t started = coarse_ns();
+    for (int count = 0;; count++) {
+        struct frame frame;
+        struct wire_message message;
+        enum frame_status status =
+            frame_parse(input->data, input->length, MESSAGE_MAX_PAYLOAD, &frame);
+        receiver->has_whole_frame = status == FRAME_WHOLE;
+        if (status == FRAME_PARTIAL || (count && status == FRAME_WHOLE && coarse_ns() != started))
+            return count;
+        if (status != FRAME_WHOLE || !message_parse(&frame, &message)) {
+            lose_connection(
+                receiver, -EPROTO,
+                "Coppice sent what this libcoppice cannot read; use one release of both");
+            return count;
+        }
+        take_message(receiver, &message);
+        mailbox_note_progress();
+        size_t size = FRAME_HEADER_SIZE + frame.size;
+        buf_consume(input, size);
+        receiver->closing_bytes -= size < receiver->closing_bytes ? size : receiver->closing_bytes;
+    }
+}
+
+static int receive(struct receiver *receiver, int fd)
+{
+    struct buf *input = &receiver->input;
+    ssize_t size = 1;
+    if (!receiver->has_whole_frame) {
+        size = recv(fd, buf_reserve(input, READ_BYTES), READ_BYTES, MSG_DONTWAIT);
+        if (size < 0 && (errno == EAGAIN || errno == EINTR))
+            return 0;
+        buf_commit(input, size > 0 ? (size_t)size : 0);
+    }
+
+    struct place outer;
+    int count = 0;
+    mailbox_enter(coppice_main_mailbox(receiver->runtime), &outer);
+    if (size > 0)
+        count = take_frames(receiver);
+    else
+        lose_connection(receiver, -ECONNRESET, "the connection to Coppice was lost");
+    mailbox_leave(&outer);
+
+    buf_trim(input);
+    mailbox_post_all(receiver->served.mailbox, &receiver->for_pool);
+    if (receiver->has_whole_frame)
+        agent_nudge(receiver->runtime->agents, AGENT_RECEIVER);
+    return count ? count : 1;
+}
+
+static void begin_closing(struct receiver *receiver, int fd)
+{
+    int unread = 0;
+    if (receiver->intake == INTAKE_OPEN && fd >= 0 && ioctl(fd, FIONREAD, &unread) == 0)
+        receiver->closing_bytes = receiver->input.length + (size_t)unread;
+    if (receiver->intake == INTAKE_OPEN && receiver->on_stop) {
+        struct place outer;
+        mailbox_enter(coppice_main_mailbox(receiver->runtime), &outer);
+        receiver->on_stop(receiver->stop_context);
+        mailbox_leave(&outer);
+    }
+    receiver->intake = INTAKE_CLOSING;
+}
+
+static void close_intake_if_due(struct receiver *receiver)
+{
+    if (receiver->intake != INTAKE_CLOSING || receiver->closing_bytes)
+        return;
+    receiver->intake = INTAKE_CLOSED;
+    runtime_end_work(receiver->runtime);
+}
+
+int receiver_step(struct coppice *runtime, bool nudged)
+{
+    struct receiver *receiver = runtime->receiver;
+    int fd = channel_fd(runtime->channel);
+    if (receiver->intake < INTAKE_CLOSING && runtime->stop_asked)
+        begin_closing(receiver, fd);
+    close_intake_if_due(receiver);
+    int work = nudged ? scheduler_step(runtime->scheduler) : 0;
+    if (fd >= 0)
+        work += receive(receiver, fd);
+    close_intake_if_due(receiver);
+    return work;
+}

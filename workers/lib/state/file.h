@@ -1,0 +1,58 @@
+/*
+ * The state file: all that knows SQL. Within a transaction, the first error makes every later call
+ * do nothing, and file_end() returns it.
+ */
+#ifndef LIB_STATE_FILE_H
+#define LIB_STATE_FILE_H
+
+#include "../coppice.h"
+
+struct state_file;
+
+struct state_key {
+    struct coppice_bytes service, key;
+};
+
+/* One version of a document, in one allocation. A NUL follows the data. */
+struct revision {
+    struct revision *older;
+    uint64_t version;
+    size_t size;
+    char data[];
+};
+
+struct revision *revision_new(uint64_t version, struct coppice_bytes data);
+
+/* Creates it if need be. A file that cannot be used is left as it is. */
+int file_open(const char *path, struct state_file **opened);
+void file_close(struct state_file *file);
+
+enum access { ACCESS_READ, ACCESS_WRITE };
+
+/* Returns the file's epoch, which changes when anyone else has committed. */
+int64_t file_begin(struct state_file *file, enum access access);
+bool file_is_ok(const struct state_file *file);
+/* Commits durably, or rolls back. */
+int file_end(struct state_file *file);
+const char *file_error_text(const struct state_file *file);
+/* After damage, or an upgrade by a newer release, every transaction fails. */
+bool file_is_unusable(const struct state_file *file);
+/* Between transactions: keeps the write-ahead log from growing. */
+void file_checkpoint_if_due(struct state_file *file);
+
+/* The current version, for the caller to free, or null. */
+struct revision *file_read(struct state_file *file, struct state_key key);
+void file_write(struct state_file *file, struct state_key key, const struct revision *revision);
+void file_remove_through(struct state_file *file, struct state_key key, uint64_t version);
+
+void file_set_maintained(struct state_file *file, struct state_key key, bool maintained);
+/* Visits up to `limit` of the service's maintained keys, in order from `first`. Returns the count.
+ */
+size_t file_list_maintained(struct state_file *file, struct state_key first, size_t limit,
+                            void (*visit)(struct coppice_bytes key, void *context), void *context);
+bool file_is_maintained(struct state_file *file, struct state_key key);
+/* When the service's last round of maintenance began, in milliseconds since 1970, or 0. */
+uint64_t file_last_round(struct state_file *file, struct coppice_bytes service);
+void file_set_last_round(struct state_file *file, struct coppice_bytes service, uint64_t ms);
+
+#endif
