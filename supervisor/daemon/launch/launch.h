@@ -48,7 +48,7 @@ void launch_fail(struct launch *launch, enum failure failure, const char *text);
 /* start.c */
 
 /* Sets launch->child, or gives the reason. */
-bool launch_start(struct launch *launch, const struct child_handlers *handlers, struct buf *error);
+bool launch_spawn(struct launch *launch, const struct child_handlers *handlers, struct buf *error);
 /* What the launch and its probes both get, unless the file says otherwise. */
 void launch_add_defaults(const struct launch *launch, environment *defaults);
 

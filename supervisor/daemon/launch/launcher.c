@@ -101,7 +101,7 @@ static void start(struct launch *launch)
     launcher->spawns_this_turn++;
     list_remove(&launch->in_list);
     use_section(launch, launch->node->section);
-    if (launch_start(launch, &handlers, &error)) {
+    if (launch_spawn(launch, &handlers, &error)) {
         event.pid = child_pid(launch->child);
         enter_stage(launch, LAUNCH_STARTING);
     } else {

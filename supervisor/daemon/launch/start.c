@@ -207,7 +207,7 @@ static void free_kit(struct kit *kit)
     environment_free(&kit->defaults);
 }
 
-bool launch_start(struct launch *launch, const struct child_handlers *handlers, struct buf *error)
+bool launch_spawn(struct launch *launch, const struct child_handlers *handlers, struct buf *error)
 {
     struct kit kit = {
         .launch = launch,
