@@ -151,7 +151,8 @@ static bool check(struct state_file *file, int result)
         fail(file, -ENOSPC, "cannot grow: the disk is full");
         break;
     default:
-        fail(file, -EIO, "failed: %s (%s)", sqlite3_errmsg(file->db), strerror(cause));
+        fail(file, -EIO, "failed: %s; check its disk",
+             cause ? strerror(cause) : sqlite3_errmsg(file->db));
     }
     return !file->error;
 }
