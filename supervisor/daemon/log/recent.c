@@ -95,15 +95,15 @@ void recent_add(struct recent *recent, const struct lines *lines, size_t share)
 
 static void forget_last_words(struct recent *recent, uint64_t launch)
 {
-    struct list forgotten;
-    list_init(&forgotten);
-    LIST_EACH (link, &recent->last_words) {
-        if (chunk_of(link)->lines.launch == launch) {
-            list_remove(link);
-            list_append(&forgotten, link);
-        }
+    struct list *link = recent->last_words.next;
+    list_init(&recent->last_words);
+    for (struct list *next; link != &recent->last_words; link = next) {
+        next = link->next;
+        if (chunk_of(link)->lines.launch == launch)
+            free(chunk_of(link));
+        else
+            list_append(&recent->last_words, link);
     }
-    free_chunks(&forgotten);
 }
 
 static void forget_surplus_launch(struct recent *recent)
