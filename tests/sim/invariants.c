@@ -1,0 +1,220 @@
+/* What must hold after every effect, after every step, and once the faults stop. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "sim.h"
+
+void violation(const struct world *world, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    printf("sim: seed %" PRIu64 " at %" PRIu64 " ms: ", world->seed, world->now);
+    vprintf(format, args);
+    va_end(args);
+    printf("\nsim: replay it with: make sim SIM_ARGS='--seed %" PRIu64 "'\n", world->seed);
+    fflush(stdout);
+    _Exit(1);
+}
+
+static bool is_within(const struct unit *unit, const struct unit *top)
+{
+    while (unit && unit != top)
+        unit = unit_parent(unit);
+    return unit;
+}
+
+static size_t count_processes(const struct world *world, const struct unit *top)
+{
+    size_t count = 0;
+    VEC_EACH (process, &world->processes)
+        count += is_within(unit_find(world->tree, process->name), top);
+    return count;
+}
+
+static bool is_serving(const struct world *world, const struct unit *worker)
+{
+    VEC_EACH (process, &world->processes)
+        if (!strcmp(process->name, worker->node.name) && process->serving && !process->signalled &&
+            !process->exited)
+            return true;
+    return false;
+}
+
+/* Where a later decision in the same step undid it, the spawn was right when it was ordered. */
+static bool is_overruled(const struct unit *unit)
+{
+    return unit->doomed;
+}
+
+static void check_requirements(struct world *world, const struct unit *worker)
+{
+    /* A reload may give a running group a new need, which holds only from its next start. */
+    for (const struct unit *unit = worker; unit;
+         unit = world->has_reloaded ? NULL : unit_parent(unit)) {
+        VEC_EACH (it, &unit->required) {
+            const struct unit *required = *it;
+            if (required->node.section->on_demand || unit_parent(required)->node.section->on_demand)
+                continue;
+            bool is_process = unit_is_worker(required) && !unit_is_one_shot(required);
+            if (is_process ? !is_serving(world, required) : !node_is_ready(&required->node))
+                violation(world, "%s started before %s was ready", worker->node.name,
+                          required->node.name);
+        }
+    }
+}
+
+static void check_incident_is_over(struct world *world, const struct unit *worker)
+{
+    const struct end *end = node_end(&worker->node, 0);
+    if (!end || worker->spare ||
+        (end->cause->kind != CAUSE_EXIT && end->cause->kind != CAUSE_LINK &&
+         end->cause->kind != CAUSE_STRATEGY))
+        return;
+    UNIT_EACH (other, world->tree->root)
+        if (other->launch && other->launch->cause &&
+            other->launch->cause->incident == end->cause->incident)
+            violation(world, "%s returned while %s was still going down with it", worker->node.name,
+                      other->node.name);
+}
+
+static bool is_followed_by_reload(const struct world *world, const struct effect *effect)
+{
+    while (++effect < world->effects.items + world->effects.count)
+        if (effect->kind == EFFECT_UPDATED)
+            return true;
+    return false;
+}
+
+static void check_spawn(struct world *world, const struct effect *effect)
+{
+    const struct unit *worker = unit_of(effect->node);
+    size_t running = count_processes(world, worker);
+    if (running > (worker->spare && unit_can_overlap(worker) ? 1 : 0) && !is_overruled(worker))
+        violation(world, "%s runs twice", worker->node.name);
+    VEC_EACH (name, &world->stopped_by_operator)
+        if (is_within(worker, unit_find(world->tree, *name)))
+            violation(world, "%s started although an operator stopped '%s'", worker->node.name,
+                      *name);
+    if (!is_overruled(worker) && !world->has_reloaded)
+        check_incident_is_over(world, worker);
+    if (!is_overruled(worker) && !is_followed_by_reload(world, effect))
+        check_requirements(world, worker);
+}
+
+static void check_turn_to_stop(struct world *world, const struct unit *worker, uint64_t launch)
+{
+    if (world->has_reloaded || !worker->launch || worker->launch->number != launch)
+        return;
+    for (const struct unit *unit = worker; unit; unit = unit_parent(unit)) {
+        /* A group that stays ready, a finished one-shot and the idle keep what requires them. */
+        if (unit_is_available(unit) || unit->node.section->on_demand ||
+            (unit != worker && !unit->doomed))
+            continue;
+        VEC_EACH (requirer, &unit->requirers)
+            if (count_processes(world, *requirer))
+                violation(world, "%s was signalled before %s, which requires it, was gone",
+                          worker->node.name, (*requirer)->node.name);
+    }
+}
+
+static void forget_stop(struct world *world, const char *name)
+{
+    for (size_t i = world->stopped_by_operator.count; i; i--) {
+        char **stop = &world->stopped_by_operator.items[i - 1];
+        if (!strcmp(*stop, name)) {
+            free(*stop);
+            *stop = world->stopped_by_operator.items[--world->stopped_by_operator.count];
+        }
+    }
+}
+
+void check_effect(struct world *world, const struct effect *effect)
+{
+    const struct unit *unit = unit_of(effect->node);
+    const struct process *process = world_process(world, effect->launch);
+    if (world->has_exited && effect->kind != EFFECT_OUTCOME)
+        violation(world, "an effect after the exit");
+    if (effect->kind == EFFECT_SPAWN) {
+        check_spawn(world, effect);
+    } else if (effect->kind == EFFECT_TERMINATE) {
+        if (!process || !process->spawned || process->exited || process->signalled)
+            violation(world, "%s was signalled, but was not alive or had been already",
+                      unit->node.name);
+        if (!process->draining)
+            check_turn_to_stop(world, unit, effect->launch);
+    } else if (effect->kind == EFFECT_DRAIN) {
+        check_turn_to_stop(world, unit, effect->launch);
+    } else if (effect->kind == EFFECT_KILL && (!process || !process->spawned)) {
+        violation(world, "%s was killed with no process", unit->node.name);
+    } else if (effect->kind == EFFECT_REMOVED) {
+        forget_stop(world, unit->node.name);
+        if (unit->launch || unit->spare)
+            violation(world, "%s was removed while it ran", unit->node.name);
+    } else if (effect->kind == EFFECT_EXIT && world->processes.count) {
+        violation(world, "%s outlived Coppice", world->processes.items[0].name);
+    }
+}
+
+static void check_unit(struct world *world, const struct unit *unit)
+{
+    const char *name = unit->node.name;
+    if (unit->node.state != unit_state(unit))
+        violation(world, "'%s' is %s but reports %s", name, state_name(unit_state(unit)),
+                  state_name(unit->node.state));
+    bool is_active = unit->phase != PHASE_DOWN && !unit->doomed;
+    const struct unit *parent = unit_parent(unit);
+    if (is_active &&
+        (!unit_is_coming(unit) || (parent && (parent->doomed || parent->phase == PHASE_DOWN))))
+        violation(world, "'%s' runs although it, or its group, should not", name);
+    if (is_active && !world->has_reloaded)
+        VEC_EACH (required, &unit->required)
+            if (!unit_is_available(*required) && !(*required)->node.section->on_demand)
+                violation(world, "%s runs without %s", name, (*required)->node.name);
+    for (size_t i = 0; i < unit->charges.count; i++)
+        for (size_t j = 0; j < i; j++)
+            if (unit->charges.items[i].incident == unit->charges.items[j].incident)
+                violation(world, "'%s' was charged twice for one incident", name);
+}
+
+/*
+ * The core looks only at what it was told has changed. Looking at everything must start and stop
+ * nothing more. It may find sooner that a wait is hopeless, and so end a command or the tree.
+ */
+static void check_nothing_was_missed(struct world *world)
+{
+    bool was_stopping = tree_is_stopping(world->tree);
+    size_t open_commands = world->open_commands.count;
+    order_touch_all(world->tree, world->tree->root);
+    world_step(world, &(struct event){.kind = EVENT_READY});
+    if (world->effects.count && tree_is_stopping(world->tree) == was_stopping &&
+        world->open_commands.count == open_commands)
+        violation(world, "the core overlooked something");
+}
+
+void check_step(struct world *world)
+{
+    UNIT_EACH (unit, world->tree->root)
+        check_unit(world, unit);
+    if (world->tree->launches.count != world->processes.count)
+        violation(world, "the core knows of %zu launches, but there are %zu",
+                  world->tree->launches.count, world->processes.count);
+    if (world->effects.count && !pick(world, 8))
+        check_nothing_was_missed(world);
+}
+
+void check_settled(struct world *world)
+{
+    if (world->open_commands.count)
+        violation(world, "command %" PRIu64 " never had an outcome", world->open_commands.items[0]);
+    UNIT_EACH (unit, world->tree->root) {
+        enum state state = unit->node.state;
+        const struct unit *last = unit;
+        while (last->blocker)
+            last = last->blocker;
+        bool is_excused = last != unit && !unit_is_coming(last);
+        if ((unit->leaving && !world->has_exited) || unit->spare || state == STATE_STOPPING ||
+            state == STATE_BACKOFF ||
+            ((state == STATE_WAITING || state == STATE_STARTING) && !is_excused))
+            violation(world, "'%s' is still %s", unit->node.name, state_name(state));
+    }
+}

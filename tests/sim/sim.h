@@ -1,0 +1,69 @@
+/* A seeded world of fake processes and operators around the real core. */
+#ifndef SIM_H
+#define SIM_H
+
+#include "base/hash.h"
+#include "core/internal.h"
+
+enum { MAX_ROWS = 14 };
+
+/* A config, as one seed per row and per aspect, so that a reload can change a little of it. */
+struct blueprint {
+    size_t rows;
+    struct row {
+        uint64_t shape, rules, edges, version;
+        bool omitted;
+    } row[MAX_ROWS];
+};
+
+/* What the world knows of a launch, from effects alone. */
+struct process {
+    uint64_t launch;
+    char name[16];
+    bool spawned, serving, draining, signalled, exited, unkillable;
+};
+
+struct pending {
+    uint64_t at;
+    struct event event;
+};
+
+struct world {
+    uint64_t seed, random, now;
+    bool is_tracing, is_calm, has_reloaded, has_exited;
+    struct blueprint blueprint;
+    struct tree *tree;
+    effect_list effects;
+    VEC(struct pending) pending;
+    VEC(struct process) processes;
+    VEC(uint64_t) open_commands;
+    VEC(char *) stopped_by_operator;
+    uint64_t last_command, incidents, steps;
+};
+
+static inline uint64_t pick(struct world *world, uint64_t bound)
+{
+    return random_below(&world->random, bound);
+}
+
+/* blueprint.c. Both draw until the config is valid. */
+struct spec *blueprint_draw(struct world *world);
+struct spec *blueprint_mutate(struct world *world);
+
+/* world.c */
+void world_step(struct world *world, const struct event *event);
+/* Delivers the next event or tick. Returns false if there is none up to `until`. */
+bool world_advance(struct world *world, uint64_t until);
+struct process *world_process(struct world *world, uint64_t launch);
+
+/* faults.c */
+void inject_fault(struct world *world);
+void forget_operator_stops(struct world *world);
+
+/* invariants.c */
+_Noreturn void violation(const struct world *world, const char *format, ...) PRINTF_LIKE(2, 3);
+void check_effect(struct world *world, const struct effect *effect);
+void check_step(struct world *world);
+void check_settled(struct world *world);
+
+#endif

@@ -1,0 +1,200 @@
+/* The fake operating system: it answers the core's orders, late and sometimes badly. */
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+
+#include "sim.h"
+
+struct process *world_process(struct world *world, uint64_t launch)
+{
+    VEC_EACH (process, &world->processes)
+        if (process->launch == launch)
+            return process;
+    return NULL;
+}
+
+static void forget_process(struct world *world, uint64_t launch)
+{
+    struct process *process = world_process(world, launch);
+    if (process)
+        *process = world->processes.items[--world->processes.count];
+}
+
+static void later(struct world *world, uint64_t longest_delay, struct event event)
+{
+    VEC_PUSH(&world->pending, (struct pending){world->now + pick(world, longest_delay + 1), event});
+}
+
+static bool misbehaves(struct world *world, uint64_t one_in)
+{
+    return !world->is_calm && !pick(world, one_in);
+}
+
+static void exit_later(struct world *world, uint64_t launch, uint64_t longest_delay,
+                       struct exit_status status)
+{
+    later(world, longest_delay,
+          (struct event){.kind = EVENT_EXITED, .launch = launch, .status = status});
+}
+
+static void begin_running(struct world *world, const struct process *process)
+{
+    const struct node *node = tree_find(world->tree, process->name);
+    if (misbehaves(world, 12))
+        exit_later(world, process->launch, 40, (struct exit_status){.code = (int)pick(world, 2)});
+    else if (misbehaves(world, 30))
+        return; /* It never gets ready. */
+    else if (node->section->worker.ready == READY_EXIT)
+        exit_later(world, process->launch, 40, (struct exit_status){0});
+    else
+        later(world, 40, (struct event){.kind = EVENT_READY, .launch = process->launch});
+}
+
+static void spawn(struct world *world, const struct effect *effect)
+{
+    struct process process = {.launch = effect->launch, .unkillable = misbehaves(world, 200)};
+    snprintf(process.name, sizeof process.name, "%s", effect->node->name);
+    VEC_PUSH(&world->processes, process);
+    struct event event = {.kind = EVENT_SPAWNED, .launch = effect->launch, .pid = 1000};
+    if (misbehaves(world, 25))
+        event = (struct event){
+            .kind = EVENT_FAILED, .launch = effect->launch, .failure = FAILURE_SPAWN};
+    later(world, 2, event);
+}
+
+static void close_command(struct world *world, uint64_t id)
+{
+    VEC_EACH (open, &world->open_commands) {
+        if (*open == id) {
+            *open = world->open_commands.items[--world->open_commands.count];
+            return;
+        }
+    }
+    violation(world, "command %" PRIu64 " had a second outcome", id);
+}
+
+static void obey_order(struct world *world, const struct effect *effect, struct process *process)
+{
+    struct event gone = {.kind = EVENT_GONE, .launch = effect->launch};
+    if (effect->kind == EFFECT_DRAIN) {
+        process->draining = true;
+        if (!misbehaves(world, 10))
+            later(world, 30, (struct event){.kind = EVENT_DRAINED, .launch = effect->launch});
+    } else if (effect->kind == EFFECT_TERMINATE) {
+        process->signalled = true;
+        if (!process->unkillable && !misbehaves(world, 10))
+            exit_later(world, effect->launch, 40, (struct exit_status){.signal = SIGTERM});
+    } else if (effect->kind == EFFECT_SWEEP && !misbehaves(world, 10)) {
+        later(world, 10, gone);
+    } else if (effect->kind == EFFECT_KILL && !process->unkillable) {
+        process->signalled = true;
+        if (process->exited)
+            later(world, 2, gone);
+        else
+            exit_later(world, effect->launch, 2, (struct exit_status){.signal = SIGKILL});
+    } else if (effect->kind == EFFECT_SERVING) {
+        process->serving = true;
+    } else if (effect->kind == EFFECT_ABANDON) {
+        forget_process(world, effect->launch);
+    }
+}
+
+static void obey(struct world *world, const struct effect *effect)
+{
+    struct process *process = world_process(world, effect->launch);
+    if (effect->kind == EFFECT_SPAWN)
+        spawn(world, effect);
+    else if (effect->kind == EFFECT_OUTCOME)
+        close_command(world, effect->command);
+    else if (effect->kind == EFFECT_EXIT)
+        world->has_exited = true;
+    else if (effect->kind == EFFECT_ENDED)
+        world->incidents +=
+            effect->end->cause->launch && effect->end->cause->launch == effect->launch;
+    else if (process)
+        obey_order(world, effect, process);
+}
+
+static void trace_effect(const struct effect *effect)
+{
+    static const char *const names[] = {"spawn",   "drain",   "terminate", "sweep",   "kill",
+                                        "abandon", "tell",    "added",     "updated", "removed",
+                                        "state",   "serving", "ended",     "outcome", "exit"};
+    printf("        %s %s #%" PRIu64 " %s\n", names[effect->kind],
+           effect->node ? effect->node->name : "",
+           effect->kind == EFFECT_OUTCOME ? effect->command : effect->launch,
+           effect->kind == EFFECT_STATE ? state_name(effect->node->state)
+           : effect->end                ? effect->end->cause->text
+           : effect->text               ? effect->text
+                                        : "");
+}
+
+static void trace_event(const struct world *world, const struct event *event)
+{
+    static const char *const names[] = {"boot",    "tick",   "shutdown", "abort",  "command",
+                                        "spawned", "ready",  "remark",   "failed", "overgrown",
+                                        "drained", "exited", "gone",     "link",   "unlink",
+                                        "trap",    "demand", "idle"};
+    static const char *const verbs[] = {"start", "stop", "restart", "roll", "scale", "reload"};
+    printf("%7" PRIu64 " %s #%" PRIu64 " %s", world->now, names[event->kind],
+           event->launch + event->command.id, event->name ? event->name : "");
+    if (event->kind == EVENT_COMMAND)
+        printf("%s", verbs[event->command.verb]);
+    for (size_t i = 0; i < event->command.name_count; i++)
+        printf(" '%s'", event->command.names[i]);
+    putchar('\n');
+}
+
+/* Keeps the world's own record in step with an event that it is about to send. */
+static void note_event(struct world *world, const struct event *event)
+{
+    struct process *process = world_process(world, event->launch);
+    if (!process)
+        return;
+    if (event->kind == EVENT_SPAWNED) {
+        process->spawned = true;
+        begin_running(world, process);
+    } else if (event->kind == EVENT_EXITED) {
+        process->exited = true;
+    } else if (event->kind == EVENT_GONE ||
+               (event->kind == EVENT_FAILED && event->failure == FAILURE_SPAWN)) {
+        forget_process(world, event->launch);
+    }
+}
+
+void world_step(struct world *world, const struct event *event)
+{
+    if (world->is_tracing)
+        trace_event(world, event);
+    note_event(world, event);
+    tree_step(world->tree, event, world->now, &world->effects);
+    world->steps++;
+    VEC_EACH (effect, &world->effects) {
+        if (world->is_tracing)
+            trace_effect(effect);
+        check_effect(world, effect);
+        obey(world, effect);
+    }
+    check_step(world);
+}
+
+bool world_advance(struct world *world, uint64_t until)
+{
+    struct pending *first = NULL;
+    VEC_EACH (pending, &world->pending)
+        if (!first || pending->at < first->at)
+            first = pending;
+
+    struct pending next = {tree_deadline(world->tree), {.kind = EVENT_TICK}};
+    bool is_tick = !first || next.at < first->at;
+    if (!is_tick)
+        next = *first;
+    if (next.at > until || next.at == NO_DEADLINE)
+        return false;
+    if (!is_tick)
+        *first = world->pending.items[--world->pending.count];
+    if (next.at > world->now)
+        world->now = next.at;
+    world_step(world, &next.event);
+    return true;
+}
