@@ -10,7 +10,8 @@
 struct draft {
     struct section *section;
     const struct raw_section *raw;
-    size_t mark; /* for a pass's own use */
+    bool has_unknown_messaging; /* its `routing`, `protocol` or `size` is bad */
+    size_t mark;                /* for a pass's own use */
 };
 
 struct builder {

@@ -121,7 +121,13 @@ static void read_environment(struct builder *builder, const struct draft *draft,
     VEC_FREE(&lines);
 }
 
-static void read_entries(struct builder *builder, const struct draft *draft,
+static bool decides_messaging(const struct key *key)
+{
+    return !strcmp(key->name, "routing") || !strcmp(key->name, "protocol") ||
+           key->type == VALUE_POOL_SIZE;
+}
+
+static void read_entries(struct builder *builder, struct draft *draft,
                          const struct setting_place *place)
 {
     const struct entry *seen[MAX_KEYS] = {0};
@@ -141,6 +147,7 @@ static void read_entries(struct builder *builder, const struct draft *draft,
             setting_apply(key, entry->value, draft->section, place);
         else if (!first)
             read_names(builder, draft, key, place->scope);
+        draft->has_unknown_messaging |= place->error->length && decides_messaging(key);
         report_entry(builder, entry, place->error);
         seen[key - config_keys] = first ? first : entry;
     }
@@ -152,7 +159,7 @@ static bool is_built(const struct section *section)
 }
 
 /* The recursion is bounded by MAX_GROUP_DEPTH. */
-static void build_section(struct builder *builder, const struct draft *draft,
+static void build_section(struct builder *builder, struct draft *draft,
                           const struct fields *defaults)
 {
     struct section *section = draft->section;

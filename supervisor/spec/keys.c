@@ -245,7 +245,7 @@ static void append_homes(const struct key *key, struct buf *out)
     }
 }
 
-static const struct key *likely_key(const char *name, unsigned section)
+const struct key *key_guess(const char *name, unsigned section)
 {
     for (size_t i = 0; i < COUNT_OF(synonyms); i++)
         if (!strcmp(name, synonyms[i].theirs))
@@ -268,7 +268,7 @@ void key_explain(const char *name, const struct section *section, struct buf *ou
         append_homes(key, out);
         return;
     }
-    key = likely_key(name, section_bit(section));
+    key = key_guess(name, section_bit(section));
     if (!key && (!strcmp(name, "members") || !strcmp(name, "programs"))) {
         buf_printf(out, "; write `group = %s` in each member instead", section->name);
     } else if (!key && strpbrk(name, BLANKS)) {

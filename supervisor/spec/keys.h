@@ -87,6 +87,8 @@ extern const size_t config_key_count;
 
 /* `name` is folded. Null if there is no such key. */
 const struct key *key_find(const char *name);
+/* The key that a mistyped one likely stands for, preferring those of `section`, a FOR_ bit. */
+const struct key *key_guess(const char *name, unsigned section);
 bool key_repeats(const struct key *key);
 /* Writable only while the section is being built. */
 void *key_field(const struct key *key, const struct section *section);

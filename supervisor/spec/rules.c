@@ -18,12 +18,23 @@ static void refuse(const struct rules *rules, const char *key, const char *reaso
                  reason);
 }
 
+/* It has then been reported as an unknown key. */
+static bool has_misspelt_command(const struct rules *rules)
+{
+    VEC_EACH (entry, &rules->draft->raw->entries) {
+        const struct key *key = key_guess(entry->key, section_bit(rules->section));
+        if (key && (key->type == VALUE_COMMAND || key->type == VALUE_SHELL))
+            return true;
+    }
+    return false;
+}
+
 static void check_command(const struct rules *rules)
 {
     bool has_command = is_given(rules, "command"), has_shell = is_given(rules, "shell");
     if (has_command && has_shell)
         refuse(rules, "shell", "`command` is set too; keep one of the two");
-    else if (!has_command && !has_shell)
+    else if (!has_command && !has_shell && !has_misspelt_command(rules))
         report_error(rules->builder->diagnostics, rules->section->origin,
                      "%s has nothing to run; add `command = ...` or `shell = ...`",
                      draft_header(rules->builder, rules->draft));
@@ -76,7 +87,11 @@ static void settle_pool(const struct rules *rules)
     if (section->group.strategy == REST_FOR_ONE)
         refuse(rules, "strategy",
                "routees have no order; use one_for_one, one_for_all or escalate");
+}
 
+static void settle_routing(const struct rules *rules)
+{
+    struct section *section = rules->section;
     bool takes_messages = section->protocol || section->messages->serve.kind;
     if (!section->routing && takes_messages && !is_given(rules, "routing"))
         section->routing = ROUTING_ROUND_ROBIN;
@@ -98,7 +113,7 @@ static void settle_router(const struct rules *rules)
 {
     if (!is_given(rules, "routing"))
         rules->section->routing = ROUTING_ROUND_ROBIN;
-    else if (!rules->section->routing)
+    else if (!rules->section->routing && !rules->draft->has_unknown_messaging)
         refuse(rules, "routing", "a router needs one, such as round_robin");
     if (!is_given(rules, "routees"))
         report_error(rules->builder->diagnostics, rules->section->origin,
@@ -187,7 +202,13 @@ void apply_rules(struct builder *builder, const struct draft *draft)
     if (runs_processes(draft->section)) {
         check_command(&rules);
         settle_lifetime(&rules);
-        check_messages(&rules);
     }
+    /* The rest would only repeat that error in other words. */
+    if (draft->has_unknown_messaging)
+        return;
+    if (draft->section->kind == SECTION_POOL)
+        settle_routing(&rules);
+    if (runs_processes(draft->section))
+        check_messages(&rules);
     warn_of_idle_keys(&rules);
 }

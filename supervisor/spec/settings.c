@@ -185,7 +185,7 @@ static bool parse_range(const char *text, const char *separator,
 
 static void set_backoff(const struct setting *setting)
 {
-    enum { LONGEST_PAUSE_MS = 30U * 86400000 / 2 };
+    enum { LONGEST_PAUSE_MS = 7 * 86400000 };
     struct backoff backoff = {0};
     if (!is_keyword(setting->text, "none") &&
         (!parse_range(setting->text, "..", parse_duration, &backoff.first_ms,
@@ -360,8 +360,10 @@ static void set_health(const struct setting *setting)
 
 static void set_ready_from_text(const struct setting *setting, const char *text)
 {
-    static const char *const keywords[] = {"spawn",     "notify",  "exit", "delay:DURATION",
-                                           "log:REGEX", "a probe", NULL};
+    static const char *const keywords[] = {
+        "spawn",        "notify",   "exit",      "delay:DURATION",
+        "log:REGEX",    "tcp:PORT", "unix:PATH", "http://HOST:PORT/PATH",
+        "exec:COMMAND", NULL};
     struct worker_rules *rules = &setting->section->worker;
     const char *delay = after_prefix(text, "delay:"), *pattern = after_prefix(text, "log:");
     if (pattern) {
@@ -371,7 +373,7 @@ static void set_ready_from_text(const struct setting *setting, const char *text)
         rules->ready = READY_DELAY;
         if (!parse_duration(skip_blanks(delay), &rules->ready_delay_ms))
             refuse(setting, delay, a_duration);
-    } else if (is_probe(text) || is_keyword(text, "a probe")) {
+    } else if (is_probe(text)) {
         rules->ready = READY_PROBE;
         set_template(setting);
     } else {
