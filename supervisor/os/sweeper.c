@@ -86,9 +86,8 @@ static void signal_once(struct sweeper *sweeper, struct sweep *sweep, const stru
         VEC_PUSH(&sweep->touched, stray->pid);
     stray->owner = sweep->owner;
     stray->signal = sweep->signal;
-    if (sweep->group_has_signal && process->group == sweep->owner)
-        return;
-    proc_signal(process, sweep->signal);
+    if (!sweep->group_has_signal || process->group != sweep->owner)
+        proc_signal(process, sweep->signal);
     if (process->state == 'T' && sweep->signal != SIGKILL)
         proc_signal(process, SIGCONT);
 }

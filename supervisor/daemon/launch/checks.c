@@ -47,10 +47,10 @@ static void set_text(char **field, char *text)
     *field = text;
 }
 
-static void post_ready(struct launch *launch)
+static void report_progress(struct launch *launch, enum event_kind kind, const char *text)
 {
-    struct event event = {.kind = EVENT_READY, .launch = launch->number};
-    daemon_post(launch->launcher->daemon, &event);
+    if (launch->stage == LAUNCH_STARTING)
+        daemon_post(launch->launcher->daemon, &(struct event){kind, launch->number, .text = text});
 }
 
 /* Anyone can reach an abstract socket, but only its own user or its own processes may speak. */
@@ -91,8 +91,10 @@ static bool hear_notifications(struct checks *checks)
         heard.is_ready |= message.is_ready;
         heard.is_alive |= message.is_alive;
         heard.is_hung |= message.is_hung;
-        if (message.status)
+        if (message.status) {
+            heard.status = message.status;
             keep_status(checks, &message);
+        }
     }
 
     if (heard.is_alive && checks->watchdog)
@@ -100,7 +102,9 @@ static bool hear_notifications(struct checks *checks)
     if (heard.is_hung && launch->stage != LAUNCH_ENDING)
         launch_fail(launch, FAILURE_WATCHDOG, "it sent WATCHDOG=trigger");
     else if (heard.is_ready && launch->section->worker.ready == READY_NOTIFY)
-        post_ready(launch);
+        report_progress(launch, EVENT_READY, NULL);
+    else if (heard.status && checks->status)
+        report_progress(launch, EVENT_REMARK, checks->status);
     return heard.is_alive;
 }
 
@@ -146,7 +150,7 @@ static void on_watchdog(void *context)
 static void judge_readiness(struct checks *checks, struct probe_result result)
 {
     if (!result.failure) {
-        post_ready(checks->launch);
+        report_progress(checks->launch, EVENT_READY, NULL);
         return;
     }
     if (result.timed_out)
@@ -155,6 +159,7 @@ static void judge_readiness(struct checks *checks, struct probe_result result)
     uint64_t pause = waited / READY_PAUSE_DIVISOR;
     pause = pause < READY_PAUSE_MIN_MS ? READY_PAUSE_MIN_MS : pause;
     alarm_set(checks->next_probe, pause > READY_PAUSE_MAX_MS ? READY_PAUSE_MAX_MS : pause);
+    report_progress(checks->launch, EVENT_REMARK, result.failure);
 }
 
 static void judge_health(struct checks *checks, struct probe_result result)

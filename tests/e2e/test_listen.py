@@ -1,0 +1,127 @@
+"""Sockets that Coppice holds for its workers."""
+
+import json
+import os
+import socket
+import stat
+
+from harness import DEADLINE, free_port, wait_for
+
+# Tells each client of its first socket what it was given.
+SERVER = """
+    import json, os, socket
+    count = int(os.environ["LISTEN_FDS"])
+    sockets = [socket.socket(fileno=3 + i) for i in range(count)]
+    report = dict(
+        pid=os.getpid(),
+        listen_pid=int(os.environ["LISTEN_PID"]),
+        names=os.environ["LISTEN_FDNAMES"],
+        addresses=[each.getsockname() for each in sockets],
+    )
+    while True:
+        with sockets[0].accept()[0] as client:
+            client.sendall(json.dumps(report).encode())
+"""
+
+
+def web(tree, *addresses, kind="worker", keys=""):
+    tree.write("server.py", SERVER)
+    listens = "".join(f"listen = {address}\n" for address in addresses)
+    return f"[{kind}:web]\ncommand = /usr/bin/python3 -S server.py\n{listens}{keys}\n"
+
+
+def connect(port):
+    return socket.create_connection(("127.0.0.1", port), timeout=DEADLINE)
+
+
+def hear(client):
+    with client, client.makefile() as stream:
+        return json.load(stream)
+
+
+def is_listening(port):
+    with socket.socket() as client:
+        return client.connect_ex(("127.0.0.1", port)) == 0
+
+
+def test_sockets_are_passed_in_order_as_systemd_passes_them(tree):
+    port = free_port()
+    paths = [str(tree.dir / f"{i}.sock") for i in range(10)]
+    tree.up(web(tree, f"tcp:{port}", *(f"unix:{path}" for path in paths)))
+    report = hear(connect(port))
+    assert report["pid"] == report["listen_pid"] == tree.pid("web")
+    assert report["addresses"] == [["127.0.0.1", port], *paths]
+    assert report["names"].split(":") == ["web"] * 11
+    assert tree.stop() == 0
+    assert not any(map(os.path.exists, paths))
+
+
+def test_a_client_waits_while_the_worker_is_down_or_reloaded(tree):
+    port = free_port()
+    tree.up(web(tree, f"tcp:{port}"))
+    tree.ctl("stop", "web")
+    client = connect(port)
+    tree.write(tree.config, web(tree, f"tcp:{port}", keys="env = NEW=1"))
+    tree.ctl("reload")
+    tree.ctl("start", "web")
+    assert hear(client)["pid"] == tree.pid("web")
+
+
+def test_a_pool_shares_one_socket(tree):
+    tree.up(web(tree, f"tcp:{free_port()}", kind="pool", keys="size = 3"))
+    assert len({os.readlink(f"/proc/{tree.pid(f'web.{i}')}/fd/3") for i in (1, 2, 3)}) == 1
+
+
+def test_a_reload_binds_what_is_new_first_and_closes_what_it_drops(tree):
+    old, new = free_port(), free_port()
+    tree.up(web(tree, f"tcp:{old}"))
+    pid = tree.pid("web")
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        tree.write(tree.config, web(tree, f"tcp:{new}", f"tcp:{taken.getsockname()[1]}"))
+        assert "Address already in use" in tree.ctl("reload", code=1).stderr
+    assert hear(connect(old))["pid"] == pid
+    wait_for(lambda: not is_listening(new), "the unused socket to close")
+
+    tree.write(tree.config, web(tree, f"tcp:{new}"))
+    tree.ctl("reload")
+    assert hear(connect(new))["pid"] == tree.pid("web") != pid
+    wait_for(lambda: not is_listening(old), "the dropped socket to close")
+
+
+def test_only_a_stale_socket_is_replaced(tree):
+    path = tree.dir / "web.sock"
+    tree.write(tree.config, web(tree, "unix:web.sock", keys="umask = 007"))
+    with socket.create_server(str(path), family=socket.AF_UNIX):
+        assert "cannot listen on unix:" in tree.run("coppice", code=2).stderr
+    tree.up()
+    assert stat.S_IMODE(path.stat().st_mode) == 0o660
+    tree.stop()
+    path.write_text("precious")
+    tree.run("coppice", code=2)
+    assert path.read_text() == "precious"
+
+
+def test_on_demand_starts_at_the_first_connection_and_again_after_a_normal_end(tree):
+    port = free_port()
+    tree.write("once.py", "import socket\nsocket.socket(fileno=3).accept()[0].sendall(b'7')")
+    tree.up(f"""
+        [worker:web]
+        command = /usr/bin/python3 -S once.py
+        listen = tcp:{port}
+        on_demand = true
+        restart = transient
+    """)
+    for _ in range(2):
+        tree.wait_state("web", "idle")
+        assert hear(connect(port)) == 7
+
+
+def test_a_connection_wakes_an_idle_pool_but_not_a_stopped_one(tree):
+    port = free_port()
+    tree.up(web(tree, f"tcp:{port}", kind="pool", keys="size = 2\non_demand = true"))
+    assert set(tree.states().values()) == {"idle"}
+    hear(connect(port))
+    assert set(tree.settle().values()) == {"running"}
+    tree.ctl("stop", "web")
+    with connect(port):
+        assert set(tree.settle().values()) == {"stopped"}
