@@ -1,6 +1,5 @@
 #include "wire/connect.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -102,24 +101,11 @@ static char *real_config_path(const char *config)
     return real;
 }
 
-static void list_by_suffix(const char *directory, const char *suffix, path_list *paths)
-{
-    DIR *entries = opendir(directory);
-    if (!entries)
-        return;
-    for (const struct dirent *entry; (entry = readdir(entries));) {
-        const char *ending = strrchr(entry->d_name, '.');
-        if (ending && strcmp(ending, suffix) == 0)
-            VEC_PUSH(paths, xasprintf("%s/%s", directory, entry->d_name));
-    }
-    closedir(entries);
-}
-
 static int connect_by_alias(const char *directory, uid_t user, const char *real_config,
                             struct buf *error)
 {
     path_list aliases = {0};
-    list_by_suffix(directory, ALIAS_SUFFIX, &aliases);
+    runtime_list(directory, ALIAS_SUFFIX, &aliases);
     int fd = -ENOENT;
     for (size_t i = 0; i < aliases.count && is_absent(fd); i++) {
         const char *alias = aliases.items[i];
@@ -170,18 +156,11 @@ static int connect_to_config(const char *config, struct buf *error)
 
 static void add_if_live(path_list *sockets, const char *path)
 {
-    char *real = realpath(path, NULL);
-    /* A link left by a killed tree may lead to a socket that another tree has now. */
-    bool is_new = real != NULL;
-    VEC_EACH (known, sockets)
-        is_new = is_new && strcmp(*known, real) != 0;
-    int fd = is_new ? wire_dial(real, false) : -1;
-    if (fd < 0) {
-        free(real);
+    int fd = wire_dial(path, false);
+    if (fd < 0)
         return;
-    }
     close(fd);
-    VEC_PUSH(sockets, real);
+    VEC_PUSH(sockets, xstrdup(path));
 }
 
 void wire_running_trees(path_list *sockets)
@@ -189,7 +168,7 @@ void wire_running_trees(path_list *sockets)
     path_list directories = {0}, paths = {0};
     runtime_directories(geteuid(), &directories);
     VEC_EACH (directory, &directories)
-        list_by_suffix(*directory, SOCKET_SUFFIX, &paths);
+        runtime_list(*directory, SOCKET_SUFFIX, &paths);
     VEC_EACH (path, &paths)
         add_if_live(sockets, *path);
     path_list_free(&paths);

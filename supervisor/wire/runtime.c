@@ -1,5 +1,6 @@
 #include "wire/runtime.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <glob.h>
 #include <inttypes.h>
@@ -115,4 +116,17 @@ char *runtime_directory_make(struct buf *error)
 char *runtime_path(const char *directory, const char *config, const char *suffix)
 {
     return xasprintf("%s/%016" PRIx64 "%s", directory, hash_bytes(config, strlen(config)), suffix);
+}
+
+void runtime_list(const char *directory, const char *suffix, path_list *paths)
+{
+    DIR *entries = opendir(directory);
+    if (!entries)
+        return;
+    for (const struct dirent *entry; (entry = readdir(entries));) {
+        const char *ending = strrchr(entry->d_name, '.');
+        if (ending && strcmp(ending, suffix) == 0)
+            VEC_PUSH(paths, xasprintf("%s/%s", directory, entry->d_name));
+    }
+    closedir(entries);
 }

@@ -27,6 +27,9 @@ char *runtime_directory_make(struct buf *error);
 /* DIRECTORY/HASH followed by `suffix`, where HASH stands for a config file's real path. */
 NEVER_NULL char *runtime_path(const char *directory, const char *config, const char *suffix);
 
+/* Appends the path of each file in the directory that has the suffix. */
+void runtime_list(const char *directory, const char *suffix, path_list *paths);
+
 /* The suffix of a tree's socket, or of the symbolic link to it if it is elsewhere. */
 #define SOCKET_SUFFIX ".sock"
 /*

@@ -128,15 +128,20 @@ def test_damaged_requests_and_sudden_departures_leak_nothing(tree):
 
 
 def test_silent_clients_and_followers_cannot_lock_an_operator_out(tree):
-    tree.up(ONE, **with_descriptors(128))
+    slow = "[worker:slow]\ncommand = dummy await=go\nready = notify\nautostart = no"
+    tree.up(ONE + slow, **with_descriptors(128))
     with contextlib.ExitStack() as stack:
-        followers = [stack.enter_context(Client(tree)).send("events") for _ in range(28)]
+        starter = stack.enter_context(Client(tree)).send("start", "slow")
+        tree.wait_event("start slow")
+        followers = [stack.enter_context(Client(tree)).send("events", "a") for _ in range(28)]
         assert all(follower.item()["kind"] == "following" for follower in followers)
         assert "28 clients are waiting" in tree.ctl("events", code=1).stderr
         silent = [stack.enter_context(Client(tree)) for _ in range(200)]
         assert_unharmed(tree)
         assert "too many clients" in silent[0].answer()[1]["error"]
         assert all(follower.item()["name"] == "a" for follower in followers)
+        tree.write("go", "")
+        assert starter.answer()[1] == {"code": 0}
 
 
 def test_running_out_of_descriptors_does_not_spin_or_shut_everyone_out(tree):

@@ -120,6 +120,20 @@ def test_a_deleted_socket_comes_back_with_its_directory(bare):
     assert bare.events() == ["start a"]
 
 
+def test_the_link_to_a_socket_comes_back_and_never_leads_to_another_tree(bare):
+    bare.launch("[supervisor]\nsocket = key.sock\n" + ONE)
+    await_tree(bare)
+    (link,) = bare.runtime.iterdir()
+    link.unlink()
+    await_tree(bare)
+    bare.ctl("shutdown")
+    link.symlink_to(bare.dir / "key.sock")  # as SIGKILL leaves it
+    other = bare.write("other.ini", bare.read(bare.config))
+    bare.launch(argv=["coppice", other])
+    await_tree(bare, "-c", other)
+    bare.ctl("-c", bare.config, "stop", "all", code=5)
+
+
 def test_a_file_or_anothers_socket_at_the_path_is_left_alone(tree):
     tree.write(tree.config, ONE)
     tree.socket.write_text("precious")

@@ -30,7 +30,8 @@ static void print_end(const json_t *event)
     print_styled(json_is_true(json_object_get(event, "abnormal")) ? STYLE_BAD : STYLE_PLAIN, "%s",
                  reply_text(event, "how"));
     const json_t *causes = json_object_get(event, "causes");
-    for (size_t i = 0; i < json_array_size(causes); i++)
+    size_t first = cause_is_the_end(json_array_get(causes, 0), reply_text(event, "name"));
+    for (size_t i = first; i < json_array_size(causes); i++)
         print_plain(stdout, ", because %s", reply_text(json_array_get(causes, i), "text"));
     print_styled(STYLE_DIM, " [incident %" PRId64 "]\n", reply_number(event, "incident"));
 }

@@ -47,7 +47,7 @@ static void take_item(void *context, json_t *item)
     } else if (reader->json) {
         print_json(item);
     } else if (strcmp(kind, "lost") == 0) {
-        complain(OUTCOME_DONE, "fell behind and missed %" PRId64 " lines; the log has them",
+        complain(OUTCOME_DONE, "fell behind and missed %" PRId64 " lines",
                  reply_number(item, "count"));
     } else if (!reader->unwanted_stream ||
                strcmp(reply_text(item, "stream"), reader->unwanted_stream) != 0) {

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "wire/client.h"
 
 enum { COLUMNS_MAX = 16, COLUMN_GAP = 2 };
 
@@ -157,6 +158,13 @@ void print_table(const struct buf *rows)
     }
     fputs(buf_text(&table), stdout);
     buf_free(&table);
+}
+
+bool cause_is_the_end(const json_t *cause, const char *name)
+{
+    const char *kind = reply_text(cause, "kind");
+    return strcmp(reply_text(cause, "subject"), name) == 0 &&
+           (strcmp(kind, "exit") == 0 || strcmp(kind, "gave_up") == 0);
 }
 
 struct clock_text clock_text(int64_t ms_since_1970, bool with_ms)

@@ -28,6 +28,9 @@ void print_lines(FILE *out, const char *indent, const json_t *lines, size_t limi
  */
 void print_table(const struct buf *rows);
 
+/* Whether a cause only says again how `name` ended. */
+bool cause_is_the_end(const json_t *cause, const char *name);
+
 struct clock_text {
     char text[32];
 };

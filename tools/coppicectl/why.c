@@ -75,7 +75,10 @@ static void tell_end(struct story *story, const char *name, const json_t *end, s
     for (size_t i = 0; i < json_array_size(causes); i++) {
         const json_t *cause = json_array_get(causes, i);
         bool is_gap = strcmp(reply_text(cause, "kind"), "omitted") == 0;
-        print_plain(stdout, "    %s %s\n", is_gap ? "..." : "because", reply_text(cause, "text"));
+        const char *lead = is_gap                                    ? "... "
+                           : i == 0 && cause_is_the_end(cause, name) ? ""
+                                                                     : "because ";
+        print_plain(stdout, "    %s%s\n", lead, reply_text(cause, "text"));
     }
     const json_t *origin = json_object_get(end, "origin");
     tell_lines(story, reply_text(origin, "name"), json_object_get(origin, "lines"), line_limit);
@@ -144,7 +147,8 @@ static void tell_node(struct story *story, const json_t *node)
         putchar('\n');
     else if (reply_number(node, "pid"))
         puts("  It has never ended.");
-    if (*reply_text(node, "next")) {
+    /* That a group keeps running is no comfort while its members are down. */
+    if (!reply_number(node, "total_down") || strcmp(state, "running") != 0) {
         print_styled(STYLE_BOLD, "  Next: ");
         print_plain(stdout, "%s\n", reply_text(node, "next"));
     }

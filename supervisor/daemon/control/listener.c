@@ -6,6 +6,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/inotify.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -40,8 +41,9 @@ struct listener {
     int spare_fd;            /* given up to accept a client when descriptors run out */
     uint64_t repair_delay_ms;
     uv_timer_t repair, resume;
-    uv_fs_event_t socket_watch;
-    unsigned open_handles;
+    int inotify_fd; /* or -1 */
+    uv_poll_t changes;
+    size_t open_handles;
 };
 
 bool listener_may_use(const char *path, struct buf *error)
@@ -189,11 +191,28 @@ static bool bind_socket(struct listener *listener, struct buf *error)
     return true;
 }
 
-static void place_link(const char *path, const char *target)
+static bool leads_to(const char *link, const char *target)
 {
     char present[PATH_MAX];
-    ssize_t length = path ? readlink(path, present, sizeof present) : 0;
-    if (!path || (length == (ssize_t)strlen(target) && !memcmp(present, target, (size_t)length)))
+    ssize_t length = readlink(link, present, sizeof present);
+    return length == (ssize_t)strlen(target) && memcmp(present, target, (size_t)length) == 0;
+}
+
+/* One that a killed tree left would let a command for that tree's file reach this tree. */
+static void remove_links_to(const char *socket, const char *directory)
+{
+    path_list links = {0};
+    runtime_list(directory, SOCKET_SUFFIX, &links);
+    VEC_EACH (link, &links) {
+        if (leads_to(*link, socket))
+            unlink(*link);
+    }
+    path_list_free(&links);
+}
+
+static void place_link(const char *path, const char *target)
+{
+    if (!path || leads_to(path, target))
         return;
     unlink(path);
     if (symlink(target, path) < 0)
@@ -228,33 +247,61 @@ static void renew_runtime_directory(struct listener *listener)
 
 static void on_repair(uv_timer_t *timer);
 
-static void on_file_change(uv_fs_event_t *watch, const char *name, int events, int status)
+static void repair_soon(struct listener *listener)
 {
-    (void)name, (void)events, (void)status;
-    struct listener *listener = watch->data;
     if (!uv_is_active((uv_handle_t *)&listener->repair))
         uv_timer_start(&listener->repair, on_repair, REPAIR_DELAY_MS, 0);
+}
+
+static void on_file_change(uv_poll_t *poll, int status, int events)
+{
+    (void)status, (void)events;
+    struct listener *listener = poll->data;
+    char changes[1024];
+    if (read(listener->inotify_fd, changes, sizeof changes) > 0)
+        repair_soon(listener);
+}
+
+/* libuv's watcher would follow the links. */
+static void open_inotify(struct listener *listener)
+{
+    int fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+    int result = fd < 0 ? -errno : uv_poll_init(listener->loop, &listener->changes, fd);
+    if (result < 0) {
+        notice("warning: no inotify (%s), so the control socket will not come back if deleted",
+               strerror(-result));
+        if (fd >= 0)
+            close(fd);
+        return;
+    }
+    listener->inotify_fd = fd;
+    listener->changes.data = listener;
+    uv_poll_start(&listener->changes, UV_READABLE, on_file_change);
+}
+
+/* Each file itself and not its directory, whose other files would wake an idle tree. */
+static void watch_files(struct listener *listener)
+{
+    for (int role = 0; role < FILE_ROLES && listener->inotify_fd >= 0; role++) {
+        if (listener->paths[role])
+            inotify_add_watch(listener->inotify_fd, listener->paths[role],
+                              IN_ATTRIB | IN_DELETE_SELF | IN_MOVE_SELF | IN_DONT_FOLLOW);
+    }
+    if (!is_in_place(listener))
+        repair_soon(listener);
 }
 
 static void put_in_place(struct listener *listener)
 {
     struct buf error = {0};
     bool was_failing = listener->repair_delay_ms != 0;
-    uv_fs_event_stop(&listener->socket_watch);
     if (is_in_place(listener) || bind_socket(listener, &error)) {
         if (was_failing)
             notice("the control socket is at %s", listener->paths[FILE_SOCKET]);
         listener->repair_delay_ms = 0;
         place_link(listener->paths[FILE_POINTER], listener->paths[FILE_SOCKET]);
         place_link(listener->paths[FILE_ALIAS], listener->config);
-        /* The file and not its directory, whose other files would wake an idle tree. */
-        int result = uv_fs_event_start(&listener->socket_watch, on_file_change,
-                                       listener->paths[FILE_SOCKET], 0);
-        if (!is_in_place(listener))
-            on_file_change(&listener->socket_watch, NULL, 0, 0);
-        else if (result < 0)
-            notice("warning: cannot watch %s (%s), so it will not come back if it is deleted",
-                   listener->paths[FILE_SOCKET], uv_strerror(result));
+        watch_files(listener);
     } else {
         if (!was_failing)
             notice("warning: running without a control socket: %s", buf_text(&error));
@@ -276,6 +323,7 @@ static void on_repair(uv_timer_t *timer)
 static void name_links(struct listener *listener, const char *directory, const struct spec *spec)
 {
     listener->runtime_directory = xstrdup(directory);
+    remove_links_to(listener->paths[FILE_SOCKET], directory);
     char *derived = runtime_path(directory, spec->path, SOCKET_SUFFIX);
     if (strcmp(derived, listener->paths[FILE_SOCKET]) != 0)
         listener->paths[FILE_POINTER] = derived;
@@ -293,13 +341,14 @@ struct listener *listener_open(uv_loop_t *loop, const char *path, const char *ru
                                   .server = server,
                                   .paths[FILE_SOCKET] = xstrdup(path),
                                   .config = xstrdup(spec->given_path),
-                                  .spare_fd = -1};
+                                  .spare_fd = -1,
+                                  .inotify_fd = -1};
     if (runtime_directory)
         name_links(listener, runtime_directory, spec);
     uv_timer_init(loop, &listener->repair);
     uv_timer_init(loop, &listener->resume);
-    uv_fs_event_init(loop, &listener->socket_watch);
-    listener->repair.data = listener->resume.data = listener->socket_watch.data = listener;
+    listener->repair.data = listener->resume.data = listener;
+    open_inotify(listener);
     take_spare(listener);
     put_in_place(listener);
     return listener;
@@ -327,8 +376,10 @@ void listener_close(struct listener *listener)
     }
     unbind(listener);
     give_up_spare(listener);
-    void *handles[] = {&listener->repair, &listener->resume, &listener->socket_watch};
-    listener->open_handles = COUNT_OF(handles);
-    for (size_t i = 0; i < COUNT_OF(handles); i++)
+    void *handles[] = {&listener->repair, &listener->resume, &listener->changes};
+    listener->open_handles = COUNT_OF(handles) - (listener->inotify_fd < 0);
+    for (size_t i = 0; i < listener->open_handles; i++)
         uv_close(handles[i], on_handle_closed);
+    if (listener->inotify_fd >= 0)
+        close(listener->inotify_fd);
 }

@@ -398,13 +398,16 @@ bool server_shed_silent(struct server *server)
 }
 
 /* A newcomer is never refused, or silent clients could lock an operator out. */
-static void make_room(struct server *server)
+static void make_room(struct server *server, const struct request *newcomer)
 {
-    LIST_EACH (entry, &server->connections) {
-        struct request *request = CONTAINER_OF(entry, struct request, entry);
-        if (request->phase != PHASE_LINGERING) {
-            dismiss(request, OUTCOME_FAILED, "too many clients, and this was the least active");
-            return;
+    static const enum phase expendable[] = {PHASE_PARTING, PHASE_AWAITING, PHASE_SERVING};
+    for (size_t i = 0; i < COUNT_OF(expendable); i++) {
+        LIST_EACH (entry, &server->connections) {
+            struct request *request = CONTAINER_OF(entry, struct request, entry);
+            if (request->phase == expendable[i] && request != newcomer) {
+                dismiss(request, OUTCOME_FAILED, "too many clients, and this was the least active");
+                return;
+            }
         }
     }
 }
@@ -426,7 +429,7 @@ void server_adopt(struct server *server, int fd)
     if (user != 0 && user != geteuid())
         dismiss(request, OUTCOME_FAILED, "only the tree's owner and root may connect");
     else if (server->count > server->capacity)
-        make_room(server);
+        make_room(server, request);
 }
 
 void server_add_verb(struct server *server, const char *verb, verb_handler *handler, void *context)
