@@ -107,7 +107,7 @@ static void doom(struct tree *tree, struct unit *unit, struct cause *cause)
         return;
 
     unit->doomed = true;
-    unit->outage->doomed++;
+    tree->gathering->doomed++;
     count_doomed(tree, unit);
     if (unit->launch && !unit->launch->cause)
         cause_hold(&unit->launch->cause, cause);

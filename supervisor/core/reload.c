@@ -9,8 +9,9 @@
 /* The section that carries on where `old` leaves off, or null. */
 static const struct section *successor(const struct spec *spec, const struct section *old)
 {
-    const struct section *section =
-        *old->name ? spec_find(spec, old->name) : spec->sections.items[0];
+    if (!*old->name)
+        return spec->sections.items[0];
+    const struct section *section = spec_find(spec, old->name);
     return section && section->kind == old->kind ? section : NULL;
 }
 
@@ -152,6 +153,12 @@ static bool update_goal(struct tree *tree, struct unit *unit, const struct secti
     return true;
 }
 
+static void await_all(struct unit *top, unit_list *awaited)
+{
+    UNIT_EACH (unit, top)
+        VEC_PUSH(awaited, unit);
+}
+
 void reload_finish(struct tree *tree, struct spec *spec, unit_list *awaited)
 {
     struct spec *old_spec = spec_retain(tree->spec);
@@ -165,8 +172,7 @@ void reload_finish(struct tree *tree, struct spec *spec, unit_list *awaited)
     UNIT_EACH (unit, tree->root) {
         const struct section *old = successor(old_spec, unit->node.section);
         if (!old || update_goal(tree, unit, old))
-            UNIT_EACH (started, unit)
-                VEC_PUSH(awaited, started);
+            await_all(unit, awaited);
         else if (unit->required.count &&
                  section_compare(old, unit->node.section, NULL) != SECTION_SAME)
             VEC_PUSH(&needy, unit);

@@ -123,10 +123,10 @@ static void trace_effect(const struct effect *effect)
     printf("        %s %s #%" PRIu64 " %s\n", names[effect->kind],
            effect->node ? effect->node->name : "",
            effect->kind == EFFECT_OUTCOME ? effect->command : effect->launch,
-           effect->kind == EFFECT_STATE ? state_name(effect->node->state)
-           : effect->end                ? effect->end->cause->text
-           : effect->text               ? effect->text
-                                        : "");
+           effect->kind == EFFECT_STATE && effect->node ? state_name(effect->node->state)
+           : effect->end                                ? effect->end->cause->text
+           : effect->text                               ? effect->text
+                                                        : "");
 }
 
 static void trace_event(const struct world *world, const struct event *event)
