@@ -1,0 +1,14 @@
+/* What the library's benchmark programs share. */
+#ifndef BENCH_LIBRARY_CLOCK_H
+#define BENCH_LIBRARY_CLOCK_H
+
+#include <time.h>
+
+static inline double seconds_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
+#endif
