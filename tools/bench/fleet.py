@@ -72,7 +72,6 @@ class Fleet:
         return max(at for _, at in self.starts(len(self.manager.names))) - began
 
     def settle(self) -> None:
-        """runit and s6 pause before they replace a worker that is less than a second old."""
         self.manager.wait_started()
         time.sleep(0.2 if self.trial.quick else 2)
 

@@ -7,6 +7,7 @@ import json
 import os
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 from .framework import TIMEOUT, Trial
@@ -37,7 +38,7 @@ class Manager:
         self.process = self.trial.spawn(str(self.command[0]), *self.command[1:])
 
     def wait_started(self) -> None:
-        """Waits for whatever runs only during the start."""
+        """Waits until the manager is past whatever it does only after a start."""
 
     def stop(self) -> None:
         self.process.send_signal(self.stop_signal)
@@ -81,6 +82,10 @@ class ServiceDirectories(Manager):
                 script = f"#!/bin/sh\nexec {logger} '{self.logs}'\n"
                 self.trial.write(f"{service}/log/run", script).chmod(0o755)
         return services
+
+    def wait_started(self) -> None:
+        """They pause before they replace a worker that is less than a second old."""
+        time.sleep(2)
 
 
 class Runit(ServiceDirectories):
