@@ -134,7 +134,9 @@ static void read_entries(struct builder *builder, struct draft *draft,
     VEC_EACH (entry, &draft->raw->entries) {
         const struct key *key = key_find(entry->key);
         if (!key || !(key->sections & section_bit(draft->section))) {
-            key_explain(entry->key, draft->section, place->error);
+            /* Past the cap it is only counted, and a hint takes time. */
+            if (builder->diagnostics->errors <= MAX_DIAGNOSTICS)
+                key_explain(entry->key, draft->section, place->error);
             report_error(builder->diagnostics, entry->origin, "%s", buf_text(place->error));
             buf_clear(place->error);
             continue;
@@ -150,6 +152,19 @@ static void read_entries(struct builder *builder, struct draft *draft,
         draft->has_unknown_messaging |= place->error->length && decides_messaging(key);
         report_entry(builder, entry, place->error);
         seen[key - config_keys] = first ? first : entry;
+    }
+}
+
+/* Most sections use no variable, and need not work out all that their groups set. */
+static void fill_scope(const struct draft *draft, struct scope *scope)
+{
+    scope_free(scope);
+    *scope = (struct scope){0};
+    VEC_EACH (entry, &draft->raw->entries) {
+        if (strpbrk(entry->value, "$~")) {
+            scope_of_section(draft->section, scope);
+            return;
+        }
     }
 }
 
@@ -176,13 +191,10 @@ static void build_section(struct builder *builder, struct draft *draft,
     struct buf error = {0};
     struct scope scope = {0};
     struct setting_place place = {&scope, fields.templates.base, arena, &error};
-    scope_of_section(section, &scope);
+    fill_scope(draft, &scope);
     read_environment(builder, draft, &place, &fields.templates);
-    if (fields.templates.env.count) {
-        scope_free(&scope);
-        scope = (struct scope){0};
-        scope_of_section(section, &scope);
-    }
+    if (fields.templates.env.count)
+        fill_scope(draft, &scope);
     read_entries(builder, draft, &place);
     apply_rules(builder, draft);
     scope_free(&scope);

@@ -95,9 +95,12 @@ static void check_program(struct host *host, const struct plan *plan, char **arg
         table_put_name(&host->programs, arena_text(&host->arena, question), (void *)problem);
     }
     free(question);
+    bool is_one_word = !argv[1] && strchr(argv[0], ' ');
     if (*problem)
-        report_warning(diagnostics, entry->origin, "%s: the program \"%.200s\" %s", entry->key,
-                       argv[0], problem);
+        report_warning(diagnostics, entry->origin, "%s: the program \"%.200s\" %s%s", entry->key,
+                       argv[0], problem,
+                       is_one_word ? "; if that is a program with its arguments, remove the quotes"
+                                   : "");
 }
 
 void host_check(struct host *host, const struct section *section, const struct plan *plan,

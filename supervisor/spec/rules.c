@@ -21,6 +21,8 @@ static void refuse(const struct rules *rules, const char *key, const char *reaso
 /* It has then been reported as an unknown key. */
 static bool has_misspelt_command(const struct rules *rules)
 {
+    if (rules->draft->raw->entries.count > MAX_KEYS)
+        return false;
     VEC_EACH (entry, &rules->draft->raw->entries) {
         const struct key *key = key_guess(entry->key, section_bit(rules->section));
         if (key && (key->type == VALUE_COMMAND || key->type == VALUE_SHELL))

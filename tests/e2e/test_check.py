@@ -63,12 +63,15 @@ def test_what_this_machine_lacks_is_a_warning(tree):
         [worker:found]
         command = local
         env = PATH=.
+        [worker:quoted]
+        command = "sleep 1"
         """,
     )
     result = check(tree)
-    assert re.findall(r"coppice.ini:(\d+): warning", result.stderr) == ["2", "3", "4", "6", "7"]
-    assert "chmod +x" in result.stderr and "put ./ before it" in result.stderr
-    assert "5 warnings" in result.stdout
+    assert re.findall(r"coppice.ini:(\d+): warning", result.stderr) == "2 3 4 6 7 12".split()
+    for remedy in "chmod +x", "put ./ before it", "remove the quotes":
+        assert remedy in result.stderr
+    assert "6 warnings" in result.stdout
 
 
 def test_json_gives_each_process_as_it_would_start(tree):
@@ -143,6 +146,17 @@ def test_errors_in_included_files_name_those_files(tree):
     assert 'coppice.ini:2: include: there is no file "missing.ini"' in errors
     assert 'conf.d/a.ini:1: the name "a" is already taken by the group at coppice.ini:3' in errors
     assert "conf.d/a.ini:3: include: an included file cannot include more" in errors
+
+
+@pytest.mark.parametrize("changed", ["coppice.ini", "conf.d/a.ini", "conf.d/new.ini", ".env"])
+def test_status_notices_a_change_to_any_file_that_was_read(tree, changed):
+    tree.write(".env", "A=1\n")
+    tree.write("conf.d/a.ini", "[worker:a]\ncommand = dummy\n")
+    tree.up("[supervisor]\ninclude = conf.d/*.ini\nenv_file = .env\n")
+    assert "reload" not in tree.ctl("status").stdout
+    addition = "B=2\n" if changed == ".env" else "[worker:b]\ncommand = dummy\n"
+    tree.write(changed, tree.read(changed) + addition)
+    assert "reload" in tree.ctl("status").stdout
 
 
 def test_print_tidies_and_merges_without_changing_the_meaning(tree):
