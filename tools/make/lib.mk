@@ -6,11 +6,13 @@ LIBRARY_EXAMPLES := $(addprefix $(BUILD)/examples/,ask counter echo file_cache i
 
 all: $(LIBRARY) $(BUILD)/libcoppice.so $(BUILD)/coppice.h $(LIBRARY_EXAMPLES)
 
+# Packing a pointer and a size into one vector move stalls the next load, and doubles a direct call.
+PIC_FLAGS := -fPIC -fvisibility=hidden -fno-semantic-interposition -fno-tree-slp-vectorize
 pic_objects = $(patsubst $(BUILD)/obj/%,$(BUILD)/obj/pic/%,$(call objects,$(1)))
 
 $(BUILD)/obj/pic/%.o: %.c
 	@mkdir -p $(@D)
-	$(COMPILE) -fPIC -fvisibility=hidden -fno-semantic-interposition -c $< -o $@
+	$(COMPILE) $(PIC_FLAGS) -c $< -o $@
 
 $(BUILD)/obj/pic/libshared.a: $(call pic_objects,supervisor/base supervisor/wire)
 	@rm -f $@

@@ -60,7 +60,7 @@ int actor_check_mutable(const char *deed)
 {
     if (!here.immutable)
         return 0;
-    return error_set(-EPERM, "an immutable actor may send only to immutable actors, not %s", deed);
+    return error_set(-EPERM, "an actor with no mailbox is immutable, and may not %s", deed);
 }
 
 static bool is_immutable(const struct coppice_actor *actor)
@@ -312,10 +312,10 @@ static void letter_open(struct job *job, bool undone)
         letter_free(letter);
 }
 
-struct job *actor_letter(const struct coppice_actor *actor, struct coppice_message message,
+struct job *actor_letter(const struct coppice_actor *actor, const struct coppice_message *message,
                          const struct sender *sender)
 {
-    struct letter *letter = letter_new(&message, sender);
+    struct letter *letter = letter_new(message, sender);
     letter->to = *actor;
     letter->job.run = letter_open;
     return &letter->job;
@@ -348,8 +348,7 @@ static void letter_release(struct job *job, bool undone)
     mailbox_release(mailbox);
 }
 
-OUT_OF_LINE static int send_by_mail(const struct coppice_actor *to, struct coppice_message message,
-                                    coppice_callback *on_reply, void *context)
+OUT_OF_LINE static int send_by_mail(const struct coppice_actor *to, const struct delivery *delivery)
 {
     struct coppice_mailbox *mailbox = to->mailbox;
     if (runtime_check_not_stopped(mailbox->runtime) < 0)
@@ -358,10 +357,11 @@ OUT_OF_LINE static int send_by_mail(const struct coppice_actor *to, struct coppi
         return error_set(-EAGAIN, "the mailbox is full, at %d messages or %d bytes; try later",
                          MAILBOX_MAX_MESSAGES, MAILBOX_MAX_BYTES);
     mailbox->messages++;
-    mailbox->bytes += size_of(&message);
+    mailbox->bytes += size_of(&delivery->message);
 
-    struct sender sender = sender_here(mailbox->runtime, on_reply, context);
-    struct job *job = actor_letter(to, message, &sender);
+    struct sender sender =
+        sender_here(mailbox->runtime, delivery->sender.callback, delivery->sender.context);
+    struct job *job = actor_letter(to, &delivery->message, &sender);
     job->run = here.held ? letter_release : letter_arrive;
     if (here.held) {
         mailbox_reference(mailbox);
@@ -372,22 +372,21 @@ OUT_OF_LINE static int send_by_mail(const struct coppice_actor *to, struct coppi
     return 0;
 }
 
-static inline int dispatch(const struct coppice_actor *to, struct coppice_message message,
-                           coppice_callback *on_reply, void *context)
+static inline int dispatch(const struct coppice_actor *to, struct delivery *delivery)
 {
     if (here.immutable && !is_immutable(to))
-        return actor_check_mutable("to one that has a mailbox or is marked safe");
+        return actor_check_mutable("send to one that is not");
     bool needs_mailbox = to->mailbox && !to->safe;
     if (needs_mailbox && (to->mailbox != here.mailbox || here.held))
-        return send_by_mail(to, message, on_reply, context);
+        return send_by_mail(to, delivery);
 
-    struct delivery delivery = {
-        message, {SENDER_ACTOR, here.immutable, here.mailbox, on_reply, {context}}, NULL};
+    delivery->sender.immutable = here.immutable;
+    delivery->sender.mailbox = here.mailbox;
     enum depth depth = descend(needs_mailbox);
     if (depth == DEPTH_TOO_DEEP)
-        jobs_push(&here.too_deep, actor_letter(to, message, &delivery.sender));
+        jobs_push(&here.too_deep, actor_letter(to, &delivery->message, &delivery->sender));
     else
-        invoke(to, &delivery);
+        invoke(to, delivery);
     ascend(depth);
     return 0;
 }
@@ -395,11 +394,13 @@ static inline int dispatch(const struct coppice_actor *to, struct coppice_messag
 int coppice_send(const struct coppice_actor *to, struct coppice_bytes body,
                  coppice_callback *on_reply, void *context)
 {
-    return dispatch(to, (struct coppice_message){coppice_text(""), body}, on_reply, context);
+    return coppice_send_keyed(to, coppice_text(""), body, on_reply, context);
 }
 
 int coppice_send_keyed(const struct coppice_actor *to, struct coppice_bytes key,
                        struct coppice_bytes body, coppice_callback *on_reply, void *context)
 {
-    return dispatch(to, (struct coppice_message){key, body}, on_reply, context);
+    struct delivery delivery = {
+        {key, body}, {SENDER_ACTOR, false, NULL, on_reply, {context}}, NULL};
+    return dispatch(to, &delivery);
 }

@@ -43,7 +43,7 @@ int actor_check_mutable(const char *deed);
 void actor_invoke(const struct coppice_actor *actor, struct coppice_message message,
                   const struct sender *sender);
 /* A job that does the same later, with a copy of the message. Post it to the actor's mailbox. */
-struct job *actor_letter(const struct coppice_actor *actor, struct coppice_message message,
+struct job *actor_letter(const struct coppice_actor *actor, const struct coppice_message *message,
                          const struct sender *sender);
 
 /* Copies `bytes` to `*space`, and moves that past them. */

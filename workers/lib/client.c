@@ -120,7 +120,7 @@ static void request_release(struct job *job, bool undone)
 
 static int check_request(const struct client *client, const struct wire_message *message)
 {
-    if (actor_check_mutable("to the tree") < 0)
+    if (actor_check_mutable("send to the tree") < 0)
         return -EPERM;
     if (!message->name.size || message->name.size > MESSAGE_MAX_NAME)
         return error_set(-EINVAL, "a name must have 1 to %d bytes", MESSAGE_MAX_NAME);

@@ -101,7 +101,7 @@ static void take_delivery(struct receiver *receiver, const struct wire_message *
     if (!actor->mailbox || actor->safe) {
         actor_invoke(actor, message, &sender);
     } else if (actor->mailbox->blocks) {
-        jobs_push(&receiver->for_pool, actor_letter(actor, message, &sender));
+        jobs_push(&receiver->for_pool, actor_letter(actor, &message, &sender));
     } else {
         here.mailbox = actor->mailbox;
         actor_invoke(actor, message, &sender);
