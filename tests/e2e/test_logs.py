@@ -10,6 +10,7 @@ import socket
 import stat
 import subprocess
 import tty
+from pathlib import Path
 
 import pytest
 from harness import needs_root, wait_for
@@ -206,7 +207,7 @@ def test_a_crash_is_narrated(tree):
         command = dummy say=boom exit=3
         """)
     shown = tree.run("coppice", code=1, stderr=subprocess.STDOUT).stdout
-    assert len(re.findall(r"a \| boom\n(?:coppice: a started.*\n)?coppice: a exited with code 3", shown)) == 3
+    assert re.findall("boom|a exited with code 3", shown) == ["boom", "a exited with code 3"] * 3
     assert shown.count("coppice: a started (pid") == 3
     assert "coppice: a starts again in" in shown
     assert "gave up: more than 2 restarts" in shown.splitlines()[-1]
@@ -233,3 +234,27 @@ def test_many_files_need_few_threads(tree):
     wait_for(lambda: all(tree.read(f"{n}.log") == f"{n}\n" for n in range(100)))
     threads = f"/proc/{supervisor_pid(tree)}/task"
     wait_for(lambda: len(os.listdir(threads)) <= 4, "spare threads to end")
+
+
+def test_a_reload_changes_the_format_live_and_lets_go_of_old_files(tree):
+    ini = "[worker:a]\ncommand = dummy\nlog = {}.log\nlog_format = {}\n"
+    tree.up(ini.format(0, "raw"))
+    pid = tree.pid("a")
+    tree.write(tree.config, ini.format(0, "prefixed"))
+    tree.ctl("reload")
+    tree.tell("a", "say=hello")
+    wait_for(lambda: tree.read("0.log") == "a | hello\n")
+    assert tree.pid("a") == pid
+
+    def open_logs():
+        descriptors = Path(f"/proc/{supervisor_pid(tree)}/fd").iterdir()
+        paths = map(os.path.realpath, descriptors)
+        return [os.path.basename(path) for path in paths if path.endswith(".log")]
+
+    for number in range(1, 6):
+        tree.write(tree.config, ini.format(number, "raw"))
+        tree.ctl("reload")
+    wait_for(lambda: open_logs() == ["5.log"])
+    tree.write(tree.config, "[worker:b]\ncommand = dummy\n")
+    tree.ctl("reload")
+    wait_for(lambda: open_logs() == [])

@@ -5,7 +5,9 @@
 enum {
     LONGEST_LINE = 1 << 20, /* a longer one is split */
 
-    SINK_QUEUE = 256 << 10,      /* waits for one log, beside what is being written to it */
+    SINK_QUEUE = 512 << 10,        /* waits for one log, beside what is being written to it */
+    CROWDED_SINK_QUEUE = 32 << 10, /* the same while more than SINK_CROWD logs are busy */
+    SINK_CROWD = 16,
     NOTICE_QUEUE = 1 << 20,      /* Coppice's own messages that wait for stderr */
     LOG_FILE_QUEUE = 64 << 20,   /* waits for a file that is no worker's log */
     WORKER_BACKLOG = 2 << 20,    /* one worker's output that could not be left in its pipe */

@@ -14,7 +14,7 @@ enum {
     GULP = 256 << 10, /* a read that goes to its sink as it is */
     /* Pipe memory counts against a quota of the user's, so only a few busy pipes grow. */
     MOST_GROWN_PIPES = 16,
-    GROWN_PIPE_SIZE = 1 << 20,
+    GROWN_PIPE_SIZE = 512 << 10,
     RECHECK_MS = 250,
 };
 

@@ -141,7 +141,8 @@ bool sink_is_for(const struct sink *sink, const char *path)
 
 bool sink_has_room(const struct sink *sink)
 {
-    return sink->health != HEALTH_UNKNOWN && sink->queue.length < SINK_QUEUE;
+    size_t limit = sink->sinks->busy_count > SINK_CROWD ? CROWDED_SINK_QUEUE : SINK_QUEUE;
+    return sink->health != HEALTH_UNKNOWN && sink->queue.length < limit;
 }
 
 bool sink_is_terminal(const struct sink *sink)
