@@ -20,6 +20,8 @@ static void narrate_end(const struct node *node, const struct end *end)
         notice("%s (pid %d, after %s)", cause->text, end->pid, life.text);
     else if (cause->kind == CAUSE_FAILURE)
         notice("%s (%s, after %s)", cause->text, buf_text(&how), life.text);
+    else if (cause->kind == CAUSE_SHUTDOWN)
+        notice("%s stopped (%s)", node->name, buf_text(&how));
     else
         notice("%s stopped (%s): %s", node->name, buf_text(&how), cause->text);
     buf_free(&how);
@@ -48,7 +50,8 @@ static void narrate_state(const struct node *node, uint64_t now)
     if (node->state == STATE_STARTING && node->kind == NODE_WORKER &&
         node->section->worker.ready != READY_SPAWN)
         notice("%s is starting", node->name);
-    else if ((node->state == STATE_BACKOFF || node->state == STATE_FAILED) && node->parent)
+    else if ((node->state == STATE_BACKOFF || node->state == STATE_FAILED) && node->parent &&
+             node->parent->state != STATE_FAILED)
         narrate_next(node, now);
 }
 
