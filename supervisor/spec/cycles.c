@@ -176,8 +176,7 @@ void check_cycles(struct builder *builder)
                             .predecessors = xcalloc(count, sizeof *search.predecessors)};
     VEC_EACH (draft, &builder->drafts) {
         const struct section_list *members = &draft->section->members;
-        for (size_t i = 1; i < members->count && draft->section->group.start == START_SEQUENTIAL;
-             i++)
+        for (size_t i = 1; i < members->count && draft->section->group.start != START_PARALLEL; i++)
             search.predecessors[members->items[i]->index] = members->items[i - 1];
     }
     for (size_t vertex = 0; vertex < 2 * count; vertex++)

@@ -12,7 +12,7 @@ const char *const threading_names[] = {"shared", "shared_network", "dedicated", 
 const char *const idling_names[] = {"block", "backoff", "yield", "spin", NULL};
 static const char *const strategies[] = {"one_for_one", "one_for_all", "rest_for_one", "escalate",
                                          NULL};
-static const char *const orders[] = {"sequential", "parallel", NULL};
+static const char *const orders[] = {"sequential", "parallel", "staggered", NULL};
 static const char *const log_formats[] = {"", "prefixed", "raw", "timestamped", "json", NULL};
 static const char *const overflows[] = {"wait", "drop", NULL};
 static const char *const protocols[] = {"none", "lines", "tagged", "library", NULL};
@@ -72,11 +72,15 @@ const struct key config_keys[] = {
     KEY(stop_signal, PROCESSES, SIGNAL, APPLY, "TERM", SECTION(worker.stop_signal)),
     KEY(stop_timeout, PROCESSES, DURATION, APPLY, "10s", SECTION(worker.stop_timeout_ms),
         RANGE(0, YEAR_MS)),
+    KEY(stop_group, PROCESSES, BOOLEAN, APPLY, "false", SECTION(worker.stop_group)),
     KEY(restart, MEMBERS, KEYWORD, APPLY, "permanent", SECTION(restart), .keywords = restart_names),
     KEY(success_codes, PROCESSES, CODES, APPLY, "0", SECTION(worker.success_codes)),
     KEY(critical, FOR_WORKER, CRITICAL, APPLY, "false", SECTION(worker.critical)),
     KEY(backoff, TREE, BACKOFF, APPLY, "100ms..30s", SECTION(backoff)),
     KEY(listen, PROCESSES, ADDRESSES, RESTART, NULL, SECTION(listen)),
+    KEY(listen_stdin, PROCESSES, BOOLEAN, RESTART, "false", SECTION(worker.listen_stdin)),
+    KEY(listen_mode, PROCESSES, UMASK, RESTART, NULL, SECTION(worker.listen_mode)),
+    KEY(listen_owner, PROCESSES, TEXT, RESTART, NULL, SECTION(worker.listen_owner)),
     KEY(on_demand, PROCESSES, BOOLEAN, APPLY, "false", SECTION(on_demand)),
     KEY(idle_timeout, PROCESSES, DURATION, APPLY, "none", MESSAGES(idle_timeout_ms),
         RANGE(1, UNLIMITED), .need = NEEDS_MESSAGES),

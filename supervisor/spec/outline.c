@@ -50,7 +50,7 @@ static bool is_name(const char *name)
         bool is_control = byte == 0xc2 && (unsigned char)at[1] < 0xa0;
         bool is_allowed =
             byte >= 0x80 ? !is_control && !invisible_at(at)
-                         : variable_name_length((char[]){*at, '\0'}) || strchr(DIGITS "-.@+", *at);
+                         : variable_name_length((char[]){*at, '\0'}) || strchr(DIGITS "-.@+:", *at);
         if (!is_allowed)
             return false;
     }
@@ -74,7 +74,7 @@ static void claim_name(struct builder *builder, struct section *section)
                      "this name is longer than the limit of %d bytes", MAX_NAME_BYTES);
     else if (!is_name(name))
         report_error(builder->diagnostics, section->origin,
-                     "\"%s\" cannot be a name; use letters, digits and _ - . @ +, and start with "
+                     "\"%s\" cannot be a name; use letters, digits and _ - . @ + :, and start with "
                      "neither - nor .",
                      name);
     else if (is_keyword(name, "all"))

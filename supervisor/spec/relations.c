@@ -113,11 +113,17 @@ void read_names(struct builder *builder, const struct draft *draft, const struct
     buf_free(&error);
 }
 
+/* As the routees of a pool do, but under names of their own. */
+static bool may_share(const struct section *a, const struct section *b)
+{
+    return a != b && a->parent == b->parent && a->worker.listen_stdin && b->worker.listen_stdin;
+}
+
 static void claim_address(struct builder *builder, struct table *claimed, const struct draft *draft,
                           const char *key, const struct address *address)
 {
     const struct draft *first = table_get_name(claimed, address->text);
-    if (first)
+    if (first && (strcmp(key, "listen") != 0 || !may_share(first->section, draft->section)))
         report_error(builder->diagnostics, draft_origin(draft, key),
                      "%s: %s is already taken by %s; pick another, or share it in a pool", key,
                      address->text, draft_header(builder, first));

@@ -140,6 +140,10 @@ static void check_messages(const struct rules *rules)
                "each key must belong to one process; set `routing = consistent_hash`, or "
                "`size = 1`");
 
+    if (section->worker.listen_stdin && (section->listen.count > 1 || section->protocol))
+        refuse(rules, "listen_stdin",
+               "there is one stdin; give one `listen` address and no `protocol`");
+
     if (section->on_demand && section->every_ms)
         refuse(rules, "on_demand", "`every` already says when it runs; keep one of the two");
     else if (section->on_demand && !section->listen.count && !section->protocol &&

@@ -26,7 +26,7 @@ enum {
 enum section_kind { SECTION_GROUP, SECTION_WORKER, SECTION_POOL, SECTION_ROUTER };
 enum restart { RESTART_PERMANENT, RESTART_TRANSIENT, RESTART_TEMPORARY };
 enum strategy { ONE_FOR_ONE, ONE_FOR_ALL, REST_FOR_ONE, ESCALATE };
-enum start_order { START_SEQUENTIAL, START_PARALLEL };
+enum start_order { START_SEQUENTIAL, START_PARALLEL, START_STAGGERED };
 enum critical { CRITICAL_NEVER, CRITICAL_ALWAYS, CRITICAL_ON_FAILURE };
 enum readiness { READY_SPAWN, READY_NOTIFY, READY_EXIT, READY_DELAY, READY_LOG, READY_PROBE };
 enum probe_kind { PROBE_NONE, PROBE_CONNECT, PROBE_HTTP, PROBE_EXEC };
@@ -89,14 +89,18 @@ struct worker_rules {
     uint8_t success_codes[256 / 8]; /* see section_is_success() */
     enum critical critical;
     bool trap_exit;
+    bool stop_group;   /* the stop signal goes to the whole process group */
+    bool listen_stdin; /* its one socket is its stdin */
     enum readiness ready;
     uint64_t ready_delay_ms;
     const char *ready_pattern; /* POSIX extended */
     uint64_t ready_timeout_ms; /* or UNLIMITED */
     int stop_signal;
     uint64_t stop_timeout_ms;
-    const char *user; /* null: Coppice's own */
-    int umask;        /* -1: inherited */
+    const char *user;         /* null: Coppice's own */
+    int umask;                /* -1: inherited */
+    int listen_mode;          /* -1: what `umask` allows */
+    const char *listen_owner; /* USER[:GROUP], or null */
 
     enum log_format log_format;
     enum log_overflow log_overflow;
