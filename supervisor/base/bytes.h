@@ -2,7 +2,10 @@
 #ifndef BASE_BYTES_H
 #define BASE_BYTES_H
 
+#include <stdbool.h>
 #include <string.h>
+
+#include "base/buf.h"
 
 struct bytes {
     const char *data;
@@ -19,6 +22,48 @@ static inline struct bytes bytes_before(struct bytes bytes, char stop)
 {
     const char *found = bytes.size > 0 ? memchr(bytes.data, stop, bytes.size) : NULL;
     return (struct bytes){bytes.data, found ? (size_t)(found - bytes.data) : bytes.size};
+}
+
+static inline struct bytes bytes_in(const struct buf *buf)
+{
+    return (struct bytes){buf->data, buf->length};
+}
+
+/* A line that was saved with CRLF, as if it had not been. */
+static inline struct bytes bytes_without_cr(struct bytes line)
+{
+    bool has_cr = line.size > 0 && line.data[line.size - 1] == '\r';
+    return (struct bytes){line.data, line.size - has_cr};
+}
+
+static inline bool bytes_have_newline(struct bytes bytes)
+{
+    return bytes_before(bytes, '\n').size < bytes.size;
+}
+
+static inline void buf_append_line(struct buf *buf, struct bytes line)
+{
+    char *at = buf_reserve(buf, line.size + 1);
+    if (line.size > 0)
+        memcpy(at, line.data, line.size);
+    at[line.size] = '\n';
+    buf->length += line.size + 1;
+}
+
+/*
+ * Takes the first whole line, which lasts until the buffer is added to. `*scanned` starts at 0 and
+ * saves searching a long line again each time that more of it arrives.
+ */
+static inline bool buf_take_line(struct buf *buf, size_t *scanned, struct bytes *line)
+{
+    const char *end =
+        *scanned < buf->length ? memchr(buf->data + *scanned, '\n', buf->length - *scanned) : NULL;
+    *scanned = end ? 0 : buf->length;
+    if (!end)
+        return false;
+    *line = (struct bytes){buf->data, (size_t)(end - buf->data)};
+    buf_consume(buf, line->size + 1);
+    return true;
 }
 
 #endif

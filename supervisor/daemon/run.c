@@ -8,6 +8,7 @@
 #include "daemon/launch/hooks.h"
 #include "daemon/launch/launcher.h"
 #include "daemon/log/logs.h"
+#include "daemon/pump/pump.h"
 #include "daemon/upstream.h"
 #include "os/mark.h"
 
@@ -24,6 +25,7 @@ struct modules {
     struct hooks *hooks;
     struct upstream upstream;
     struct control *control;
+    struct pump *pump;
 
     unsigned interrupts[2]; /* those sent to the supervisor, and to the keeper */
     bool is_aborted;
@@ -124,13 +126,18 @@ static bool open_modules(struct modules *modules, struct buf *error)
         .on_reload = on_reload,
         .context = modules,
     };
-    return (modules->control = control_open(daemon, &control, error));
+    if (!(modules->control = control_open(daemon, &control, error)))
+        return false;
+    modules->pump = pump_open(daemon, modules->launcher, modules->logs, modules->control, error);
+    return modules->pump;
 }
 
 static void close_modules(struct modules *modules)
 {
     if (modules->daemon)
         daemon_halt(modules->daemon);
+    if (modules->pump)
+        pump_close(modules->pump);
     if (modules->control)
         control_close(modules->control);
     if (modules->launcher) {

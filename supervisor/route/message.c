@@ -42,7 +42,7 @@ struct message *message_create(struct sender *sender, struct router *router,
     message->kind = (uint8_t)what->kind;
     message->spread = SPREAD_ONE;
     message->stage = STAGE_BLOCKED;
-    message->is_multiline = what->body.size > 0 && memchr(what->body.data, '\n', what->body.size);
+    message->is_multiline = bytes_have_newline(what->body);
     if (what->key.size > 0)
         memcpy(message->bytes, what->key.data, what->key.size);
     if (what->body.size > 0)
@@ -228,8 +228,7 @@ static void count_down(struct message *message, void *port)
     if (message->stage == STAGE_ACCEPTED) {
         const struct tally *tally = message->tally;
         if (tally && (tally->fault || tally->has_reply))
-            conclude(message, tally->fault, (struct bytes){tally->body.data, tally->body.length},
-                     port);
+            conclude(message, tally->fault, bytes_in(&tally->body), port);
         else
             conclude(message, FAULT_STOPPED, bytes_of(router_stopped_reason(message->router)),
                      NULL);

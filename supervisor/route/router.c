@@ -218,7 +218,7 @@ static void fail_stopped(struct router *router, struct parcel *parcel)
     } else {
         router_stopped_reason(router);
     }
-    parcel_end(parcel, FAULT_STOPPED, (struct bytes){text->data, text->length}, NULL);
+    parcel_end(parcel, FAULT_STOPPED, bytes_in(text), NULL);
 }
 
 static void reroute(struct router *router, struct parcel *parcel, bool is_draining)

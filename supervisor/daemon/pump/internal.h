@@ -1,0 +1,290 @@
+/* What the pump's files share. Callbacks only record things; the next turn does the rest. */
+#ifndef DAEMON_PUMP_INTERNAL_H
+#define DAEMON_PUMP_INTERNAL_H
+
+#include <jansson.h>
+
+#include "base/list.h"
+#include "base/reorder.h"
+#include "base/table.h"
+#include "daemon/launch/launcher.h"
+#include "daemon/log/logs.h"
+#include "daemon/pump/io.h"
+#include "daemon/pump/pump.h"
+#include "route/hub.h"
+#include "route/resizer.h"
+#include "wire/message.h"
+
+enum {
+    MAX_CONNECTIONS = 4096,        /* of message clients, and as many again through `serve` */
+    STALL_BYTES = 1024 * 1024,     /* of unread answers, at which a sender's messages are held */
+    CONGESTION_BYTES = 256 * 1024, /* of unwritten deliveries, at which a routee gets no more */
+    DEAD_LETTERS_KEPT = 1000,      /* in memory, for the whole tree */
+    DEAD_LETTER_KEPT_BYTES = 1024, /* of each one's message and reason */
+    QUOTED_BYTES = 120,            /* of a line, in a message about it */
+    MILLISECOND = 1000,
+    SECOND = 1000 * MILLISECOND,
+};
+
+enum peer_kind {
+    PEER_CLIENT,  /* frames on a control connection */
+    PEER_CHANNEL, /* frames on a library worker's channel */
+    PEER_LINES,   /* a connection to a `serve` address */
+};
+
+/* An event for the core, which hears of it once the hub is at rest. */
+struct outgoing {
+    struct event event;
+    char *name, *text;
+};
+
+struct pump {
+    struct daemon *daemon;
+    uv_loop_t *loop;
+    struct logs *logs;
+    struct control *control;
+    struct hub *hub;
+    uv_idle_t turn; /* active only while there is work */
+    struct reminder hub_reminder;
+    bool is_closed;
+
+    struct table members, pools; /* by the address of the node */
+    struct table routers;        /* by name */
+    struct table runners;        /* by launch */
+    uint64_t generation;         /* changes whenever a name may mean something else */
+    bool are_routers_stale;
+
+    struct list peers, doors, poisoned;
+    struct list peers_to_resume, peers_to_flush, runners_to_flush;
+    size_t connections[PEER_LINES + 1];
+    uint64_t serial;
+    VEC(struct outgoing) outgoing;
+
+    struct kept_letter *letters; /* a ring */
+    uint64_t letter_count;
+    VEC(char *) cures;
+};
+
+/* A name that takes messages. */
+struct target {
+    struct pump *pump;
+    char *name;
+    struct router *router;
+    const struct node *pool; /* or null */
+    char *letters_path;
+    struct log_file *letters;
+    struct resizer resizer;
+    struct reminder resize_reminder, idle_reminder;
+    const struct node *idler; /* what to report as idle, or null */
+
+    struct list in_poisoned;
+    uint64_t poison_command;
+    bool is_poison_posted;
+};
+
+/* A worker or routee that has a protocol. */
+struct member {
+    struct pump *pump;
+    const struct node *node;
+    struct routee *routee;
+    struct target *direct; /* a routee's is made at its first use */
+    bool has_replied;
+};
+
+enum runner_stage {
+    RUNNER_OPEN,
+    RUNNER_HUNG_UP,   /* it closed its side, and has a moment to exit */
+    RUNNER_FINISHED,  /* it has been signalled: what it prints beyond its replies is log */
+    RUNNER_CONDEMNED, /* nothing that it says counts any more */
+};
+
+/* The pump's side of one launch of a member. */
+struct runner {
+    struct member *member;
+    uint64_t launch;
+    int pid;
+    enum protocol protocol;
+    enum runner_stage stage;
+    struct port *port;
+
+    struct peer *channel;       /* PROTOCOL_LIBRARY */
+    struct tap *input, *output; /* otherwise: its stdin and stdout */
+    struct buf to_input, from_output;
+    size_t scanned;
+    struct list in_flush;
+
+    uint64_t written;     /* bytes, so far */
+    VEC(uint64_t) starts; /* where each delivery begins, from `begun` on those not yet written */
+    size_t begun;
+
+    struct reminder reminder;
+    uint64_t hung_up_at, advice_at;
+    struct buf last_reply;  /* its start */
+    uint64_t last_listener; /* the `epoch` of the peer that got it */
+    bool is_opaque;         /* it was not seen to return to its stdin after a reply */
+};
+
+/* Whatever sends messages. */
+struct peer {
+    struct pump *pump;
+    enum peer_kind kind;
+    struct sender *sender;
+    struct tap *tap;
+    struct buf in, out;
+    struct list in_peers, in_resume, in_flush;
+    bool has_input_ended;
+    bool is_held_back; /* it is not read, so that it must wait */
+
+    struct buf target_name; /* the last one, which is usually the next one too */
+    struct target *target;
+    uint64_t target_generation;
+
+    struct table heard; /* the `lines` runners that have replied to it, by launch */
+    uint64_t epoch;     /* changes when that is emptied */
+    struct settling *settling;
+
+    struct runner *runner; /* PEER_CHANNEL */
+    size_t unread_frames;  /* added to `out` since the worker last read any */
+
+    struct reorder replies; /* PEER_LINES */
+    uint64_t lines_taken;
+    size_t scanned;
+};
+
+static inline void list_append_once(struct list *head, struct list *entry)
+{
+    if (list_is_empty(entry))
+        list_append(head, entry);
+}
+
+static inline uint64_t microseconds(uint64_t ms)
+{
+    return ms > NEVER / 4 / MILLISECOND ? NEVER : ms * MILLISECOND;
+}
+
+/* pump.c */
+
+/* Call it on entering from outside: it tells the hub the time, and asks for a turn. */
+void pump_stir(struct pump *pump);
+/* Copies the event's name and text. A command's one name goes in `name`. */
+void pump_post(struct pump *pump, struct event event);
+
+/* targets.c */
+
+void targets_hear(struct pump *pump, const struct effect *effect);
+void targets_refresh_routers(struct pump *pump);
+void targets_close(struct pump *pump);
+struct member *member_of(const struct pump *pump, const struct node *node);
+/* Makes or updates it. Null for a node that has never had a protocol. */
+struct member *member_sync(struct pump *pump, const struct node *node);
+void member_refresh(struct member *member);
+/* Null if it has none, or none yet. */
+struct target *target_of(const struct pump *pump, const struct node *node);
+/* Null, with the fault and a sentence, if the name takes no messages. */
+struct target *target_find(struct pump *pump, const char *name, enum fault *fault,
+                           struct buf *reason);
+void target_on_released(void *owner);
+
+/* sizing.c: what a target's load asks of the core. */
+
+void target_on_changed(void *owner);
+void member_on_demand(void *owner);
+void target_watch_idleness(struct target *target);
+/* Returns the id of the command that will stop it. */
+uint64_t target_poison(struct target *target);
+void target_post_poison(struct target *target);
+void poison_hear(struct pump *pump, const struct effect *outcome);
+
+/* runner.c */
+
+struct channel_provider runners_provider(struct pump *pump);
+void runners_hear(struct pump *pump, const struct effect *effect);
+void runners_close(struct pump *pump);
+struct runner *runner_of(const struct pump *pump, uint64_t launch);
+bool runner_on_deliver(void *owner, const struct delivery *delivery);
+void runner_on_forget(void *owner);
+void runner_on_drained(void *owner);
+void runner_flush(struct runner *runner);
+/* `size` more bytes have left `out`, which holds its deliveries. */
+void runner_note_written(struct runner *runner, size_t size, const struct buf *out);
+/* Takes in all that it has written so far. */
+void runner_catch_up(struct runner *runner);
+void runner_hang_up(struct runner *runner);
+void runner_rearm(struct runner *runner);
+void runner_condemn(struct runner *runner, enum failure failure, const char *format, ...)
+    PRINTF_LIKE(3, 4);
+void runner_log(struct runner *runner, struct bytes line);
+/* Deliveries that have begun to reach it, and are not answered. */
+size_t runner_awaited(const struct runner *runner);
+
+/* replies.c: the `lines` and `tagged` protocols. */
+
+void replies_format(enum protocol protocol, const struct delivery *delivery, struct buf *out);
+void replies_take(struct runner *runner);
+
+/* cures.c: against buffered output. */
+
+char *const *cures_environment(struct pump *pump);
+/* Tells whoever waits for a silent routee's first reply. False if it is too early to say. */
+bool cures_advise(struct runner *runner);
+
+/* peer.c */
+
+/* Null, with the descriptor closed, if it cannot be watched. */
+struct peer *peer_open(struct pump *pump, enum peer_kind kind, int fd);
+void peer_close(struct peer *peer);
+/* Reads once, and acts on it. The peer may be gone unless it is a channel. */
+enum transfer peer_read(struct peer *peer);
+void peer_resume(struct peer *peer);
+void peer_flush(struct peer *peer);
+void peer_touch(struct peer *peer);
+/* Whether more of its requests may be taken now. */
+bool peer_may_send(const struct peer *peer);
+void peer_submit(struct peer *peer, struct bytes name, const struct submission *what);
+/* Null, after failing request `id`, if the name takes no messages. */
+struct target *peer_target(struct peer *peer, struct bytes name, uint64_t id);
+void peer_fail(struct peer *peer, uint64_t id, enum fault fault, const char *reason);
+void peer_on_answer(void *owner, const struct answer *answer);
+void peer_on_unblocked(void *owner);
+
+/* frames.c: clients and channels. */
+
+void frames_adopt(void *context, int fd, const char *unread, size_t size);
+/* False if the peer is to be closed. */
+bool frames_take(struct peer *peer);
+void frames_answer(struct peer *peer, const struct answer *answer);
+void frames_send(struct peer *peer, const struct wire_message *message);
+void frames_tell_exit(struct runner *runner, const char *text);
+
+/* serve.c */
+
+/* Opens and closes `serve` addresses to match the spec. False if any could not be bound. */
+bool doors_sync(struct pump *pump, const struct spec *spec, struct buf *error);
+void doors_close(struct pump *pump);
+bool serve_take(struct peer *peer);
+void serve_answer(struct peer *peer, const struct answer *answer);
+void serve_doubt(struct peer *peer, const char *reason);
+bool serve_has_room(const struct peer *peer);
+bool serve_is_through(const struct peer *peer);
+
+/* settle.c: whether replies under `lines` were the right ones. */
+
+void settle_note_reply(struct peer *peer, struct runner *runner);
+void settle_begin(struct peer *peer, uint64_t id);
+void settle_cast_doubt(struct runner *runner, const char *reason);
+void settle_forget_runner(struct runner *runner);
+void settle_forget_peer(struct peer *peer);
+
+/* letters.c */
+
+void letters_on_dead(void *owner, const struct dead_letter *letter);
+void letters_set_file(struct target *target, const char *path);
+/* The letter with that serial, from 0, or null if it is no longer kept. */
+json_t *letters_describe(const struct pump *pump, uint64_t serial);
+void letters_free(struct pump *pump);
+
+/* verbs.c */
+
+void pump_add_verbs(struct pump *pump);
+
+#endif

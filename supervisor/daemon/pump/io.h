@@ -1,0 +1,47 @@
+/* The pump's handles. Each may be closed at any moment, even from its own callback. */
+#ifndef DAEMON_PUMP_IO_H
+#define DAEMON_PUMP_IO_H
+
+#include <stdbool.h>
+#include <uv.h>
+
+#include "base/buf.h"
+
+/* A non-blocking descriptor, which it owns. An error on it counts as every event. */
+struct tap;
+
+struct tap *tap_open(uv_loop_t *loop, int fd, void (*on_events)(void *owner, int events),
+                     void *owner);
+int tap_fd(const struct tap *tap);
+/* `events` are libuv's. These two do nothing to a null tap. */
+void tap_watch(struct tap *tap, int events);
+void tap_close(struct tap **tap);
+
+enum transfer { TRANSFER_SOME, TRANSFER_NONE, TRANSFER_ENDED };
+
+/* One read, of a size that follows the traffic, so that a quiet peer costs little memory. */
+enum transfer tap_read(struct tap *tap, struct buf *in);
+/* Writes and consumes as much as there is room for. */
+enum transfer tap_write(struct tap *tap, struct buf *out);
+/* Gives back the storage of an empty buffer that a large message has stretched. */
+void buf_slacken(struct buf *buf);
+
+/* An alarm that is cheap to set again for every message. A zeroed one is off. */
+struct reminder {
+    struct alarm *alarm;
+    uint64_t at; /* 0 while it is not set */
+    void (*ring)(void *owner);
+    void *owner;
+};
+
+/* Microseconds on the monotonic clock. */
+uint64_t pump_clock(void);
+/*
+ * Rings once, by `at`; UINT64_MAX turns it off. It may ring early, since an earlier time that is
+ * already set is kept: `ring` must look at the clock, and set it again.
+ */
+void reminder_set(struct reminder *reminder, uv_loop_t *loop, uint64_t at,
+                  void (*ring)(void *owner), void *owner);
+void reminder_close(struct reminder *reminder);
+
+#endif

@@ -1,0 +1,116 @@
+/* Dead letters: the latest in memory, cut short, and each one whole in its target's file. */
+#include "base/text.h"
+#include "daemon/control/json.h"
+#include "daemon/pump/internal.h"
+
+struct kept_letter {
+    struct buf name, reason, key, body;
+    size_t size; /* of the whole body */
+    uint64_t time_ms;
+    enum fault fault;
+    unsigned attempts;
+};
+
+void letters_set_file(struct target *target, const char *path)
+{
+    if (path && target->letters_path && strcmp(path, target->letters_path) == 0)
+        return;
+    if (target->letters)
+        log_file_close(target->letters);
+    target->letters = NULL;
+    free(target->letters_path);
+    target->letters_path = path ? xstrdup(path) : NULL;
+}
+
+/* JSON holds only text, so other bytes are given in hex as well, from which they can be resent. */
+static void put_exact(json_t *item, const char *key, const char *hex_key, struct bytes bytes)
+{
+    put_value(item, key, json_from_bytes(bytes.data, bytes.size));
+    if (text_is_utf8(bytes.data, bytes.size))
+        return;
+    struct buf hex = {0};
+    for (size_t i = 0; i < bytes.size; i++) {
+        buf_putc(&hex, "0123456789abcdef"[(unsigned char)bytes.data[i] >> 4]);
+        buf_putc(&hex, "0123456789abcdef"[bytes.data[i] & 0xf]);
+    }
+    put_buf(item, hex_key, &hex);
+    buf_free(&hex);
+}
+
+static json_t *describe(const char *name, uint64_t time_ms, const struct dead_letter *letter)
+{
+    json_t *item = json_object();
+    put_number(item, "time_ms", time_ms);
+    put_text(item, "target", name);
+    put_text(item, "fault", fault_name(letter->fault));
+    put_value(item, "reason", json_from_bytes(letter->reason.data, letter->reason.size));
+    put_number(item, "attempts", letter->attempts);
+    if (letter->key.size > 0)
+        put_exact(item, "key", "key_hex", letter->key);
+    put_exact(item, "message", "message_hex", letter->body);
+    return item;
+}
+
+static void write_letter(struct target *target, uint64_t time_ms, const struct dead_letter *letter)
+{
+    if (!target->letters)
+        target->letters = log_file_open(target->pump->logs, target->letters_path);
+    json_t *item = describe(target->name, time_ms, letter);
+    char *line = json_dumps(item, JSON_COMPACT);
+    if (!line || !log_file_append(target->letters, line, strlen(line)))
+        notice("a dead letter of %s was not written: %s is too slow", target->name,
+               target->letters_path);
+    free(line);
+    json_decref(item);
+}
+
+static void keep_start(struct buf *kept, struct bytes bytes)
+{
+    buf_clear(kept);
+    if (bytes.size > 0)
+        buf_append(kept, bytes.data, text_fit(bytes.data, bytes.size, DEAD_LETTER_KEPT_BYTES));
+    buf_text(kept);
+}
+
+void letters_on_dead(void *owner, const struct dead_letter *letter)
+{
+    struct target *target = owner;
+    struct pump *pump = target->pump;
+    if (!pump->letters)
+        pump->letters = xcalloc(DEAD_LETTERS_KEPT, sizeof *pump->letters);
+    struct kept_letter *kept = &pump->letters[pump->letter_count++ % DEAD_LETTERS_KEPT];
+    keep_start(&kept->name, bytes_of(target->name));
+    keep_start(&kept->reason, letter->reason);
+    keep_start(&kept->key, letter->key);
+    keep_start(&kept->body, letter->body);
+    kept->size = letter->body.size;
+    kept->time_ms = daemon_wall_time(pump->daemon, daemon_now(pump->daemon));
+    kept->fault = letter->fault;
+    kept->attempts = letter->attempts;
+    if (target->letters_path)
+        write_letter(target, kept->time_ms, letter);
+}
+
+json_t *letters_describe(const struct pump *pump, uint64_t serial)
+{
+    if (serial >= pump->letter_count || pump->letter_count - serial > DEAD_LETTERS_KEPT)
+        return NULL;
+    const struct kept_letter *kept = &pump->letters[serial % DEAD_LETTERS_KEPT];
+    struct dead_letter letter = {kept->fault, bytes_in(&kept->reason), bytes_in(&kept->key),
+                                 bytes_in(&kept->body), kept->attempts};
+    json_t *item = describe(kept->name.data, kept->time_ms, &letter);
+    put_number(item, "size", kept->size);
+    put_flag(item, "truncated", kept->body.length < kept->size);
+    return item;
+}
+
+void letters_free(struct pump *pump)
+{
+    for (size_t i = 0; pump->letters && i < DEAD_LETTERS_KEPT; i++) {
+        buf_free(&pump->letters[i].name);
+        buf_free(&pump->letters[i].reason);
+        buf_free(&pump->letters[i].key);
+        buf_free(&pump->letters[i].body);
+    }
+    free(pump->letters);
+}

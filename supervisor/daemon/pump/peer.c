@@ -1,0 +1,200 @@
+/* A sender's connection: when to read it, when to hold it back, and when it is over. */
+#include "daemon/pump/internal.h"
+
+static bool is_stalled(const struct peer *peer)
+{
+    return peer->out.length >= STALL_BYTES;
+}
+
+bool peer_may_send(const struct peer *peer)
+{
+    if (peer->kind == PEER_CHANNEL)
+        return true;
+    return sender_load(peer->sender)->blocked == 0 && !is_stalled(peer) && !peer->settling &&
+           (peer->kind != PEER_LINES || serve_has_room(peer));
+}
+
+void peer_touch(struct peer *peer)
+{
+    list_append_once(&peer->pump->peers_to_flush, &peer->in_flush);
+}
+
+/* A channel is part of its runner, which closes it. */
+static void peer_end(struct peer *peer)
+{
+    if (peer->kind != PEER_CHANNEL) {
+        peer_close(peer);
+        return;
+    }
+    tap_close(&peer->tap);
+    runner_hang_up(peer->runner);
+}
+
+void peer_resume(struct peer *peer)
+{
+    list_remove(&peer->in_resume);
+    peer_touch(peer);
+    if (!(peer->kind == PEER_LINES ? serve_take(peer) : frames_take(peer))) {
+        if (peer->tap)
+            tap_write(peer->tap, &peer->out);
+        peer_end(peer);
+        return;
+    }
+    buf_slacken(&peer->in);
+    peer->is_held_back = !peer_may_send(peer);
+}
+
+enum transfer peer_read(struct peer *peer)
+{
+    enum transfer transfer = peer->tap ? tap_read(peer->tap, &peer->in) : TRANSFER_ENDED;
+    peer->has_input_ended |= transfer == TRANSFER_ENDED;
+    if (transfer == TRANSFER_ENDED && peer->kind != PEER_LINES)
+        peer_end(peer);
+    else
+        peer_resume(peer);
+    return transfer;
+}
+
+static void on_events(void *owner, int events)
+{
+    struct peer *peer = owner;
+    pump_stir(peer->pump);
+    peer_touch(peer);
+    if ((events & UV_DISCONNECT) && peer->kind == PEER_CLIENT && peer->is_held_back)
+        peer_close(peer);
+    else if ((events & UV_READABLE) && !peer->is_held_back && !peer->has_input_ended)
+        peer_read(peer);
+}
+
+/* False if nobody listens any more. */
+static bool write_out(struct peer *peer)
+{
+    size_t length = peer->out.length;
+    if (tap_write(peer->tap, &peer->out) == TRANSFER_ENDED)
+        return false;
+    if (peer->out.length < length || length == 0)
+        peer->unread_frames = 0;
+    if (peer->runner)
+        runner_note_written(peer->runner, length - peer->out.length, &peer->out);
+    return true;
+}
+
+void peer_flush(struct peer *peer)
+{
+    list_remove(&peer->in_flush);
+    if (!peer->tap)
+        return;
+    if (!write_out(peer)) {
+        if (peer->runner)
+            runner_catch_up(peer->runner);
+        peer_end(peer);
+        return;
+    }
+    if (peer->kind == PEER_LINES && serve_is_through(peer)) {
+        peer_close(peer);
+        return;
+    }
+    if (peer->runner)
+        runner_rearm(peer->runner);
+    sender_set_stalled(peer->sender, is_stalled(peer));
+    if (peer->is_held_back && peer_may_send(peer))
+        list_append_once(&peer->pump->peers_to_resume, &peer->in_resume);
+
+    int events = peer->out.length > 0 ? UV_WRITABLE : 0;
+    if (!peer->is_held_back && !peer->has_input_ended)
+        events |= UV_READABLE;
+    else if (peer->kind == PEER_CLIENT)
+        events |= UV_DISCONNECT;
+    tap_watch(peer->tap, events);
+}
+
+struct peer *peer_open(struct pump *pump, enum peer_kind kind, int fd)
+{
+    struct peer *peer = xcalloc(1, sizeof *peer);
+    peer->tap = tap_open(pump->loop, fd, on_events, peer);
+    if (!peer->tap) {
+        free(peer);
+        return NULL;
+    }
+    peer->pump = pump;
+    peer->kind = kind;
+    peer->sender = sender_open(pump->hub, peer);
+    peer->epoch = ++pump->serial;
+    list_init(&peer->in_resume);
+    list_init(&peer->in_flush);
+    list_append(&pump->peers, &peer->in_peers);
+    pump->connections[kind]++;
+    tap_watch(peer->tap, UV_READABLE);
+    return peer;
+}
+
+void peer_close(struct peer *peer)
+{
+    sender_close(peer->sender);
+    settle_forget_peer(peer);
+    peer->pump->connections[peer->kind]--;
+    list_remove(&peer->in_peers);
+    list_remove(&peer->in_resume);
+    list_remove(&peer->in_flush);
+    tap_close(&peer->tap);
+    buf_free(&peer->in);
+    buf_free(&peer->out);
+    buf_free(&peer->target_name);
+    reorder_free(&peer->replies);
+    free(peer);
+}
+
+void peer_on_answer(void *owner, const struct answer *answer)
+{
+    struct peer *peer = owner;
+    if (answer->port)
+        settle_note_reply(peer, answer->port);
+    if (peer->kind == PEER_LINES)
+        serve_answer(peer, answer);
+    else
+        frames_answer(peer, answer);
+}
+
+void peer_on_unblocked(void *owner)
+{
+    struct peer *peer = owner;
+    list_append_once(&peer->pump->peers_to_resume, &peer->in_resume);
+}
+
+void peer_fail(struct peer *peer, uint64_t id, enum fault fault, const char *reason)
+{
+    peer_on_answer(peer,
+                   &(struct answer){
+                       .kind = ANSWER_FAILURE, .id = id, .fault = fault, .body = bytes_of(reason)});
+}
+
+struct target *peer_target(struct peer *peer, struct bytes name, uint64_t id)
+{
+    struct pump *pump = peer->pump;
+    struct buf *known = &peer->target_name;
+    bool is_known = known->length == name.size &&
+                    (name.size == 0 || memcmp(known->data, name.data, name.size) == 0);
+    if (is_known && peer->target && peer->target_generation == pump->generation)
+        return peer->target;
+    if (!is_known) {
+        buf_clear(known);
+        buf_append(known, name.data, name.size);
+    }
+
+    enum fault fault = FAULT_UNKNOWN_NAME;
+    struct buf reason = {0};
+    const char *text = buf_text(known);
+    peer->target = target_find(pump, strlen(text) == name.size ? text : "", &fault, &reason);
+    peer->target_generation = pump->generation;
+    if (!peer->target)
+        peer_fail(peer, id, fault, buf_text(&reason));
+    buf_free(&reason);
+    return peer->target;
+}
+
+void peer_submit(struct peer *peer, struct bytes name, const struct submission *what)
+{
+    struct target *target = peer_target(peer, name, what->id);
+    if (target)
+        sender_submit(peer->sender, target->router, what);
+}

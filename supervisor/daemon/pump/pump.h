@@ -1,0 +1,24 @@
+/* The message pump: carries bytes between senders, the mailboxes of route/ and routees. */
+#ifndef DAEMON_PUMP_PUMP_H
+#define DAEMON_PUMP_PUMP_H
+
+#include "daemon/daemon.h"
+
+struct pump;
+struct control;
+struct launcher;
+struct logs;
+
+/* Call it before EVENT_BOOT. Null, with the reason, if a `serve` address cannot be bound. */
+struct pump *pump_open(struct daemon *daemon, struct launcher *launcher, struct logs *logs,
+                       struct control *control, struct buf *error);
+/*
+ * Fails what is left and hangs up. Call it before the other three are closed; the loop's next turn
+ * frees the rest.
+ */
+void pump_close(struct pump *pump);
+
+/* Before a reload: whether each `serve` address that `spec` adds is free. It changes nothing. */
+bool pump_prepare(struct pump *pump, const struct spec *spec, struct buf *error);
+
+#endif

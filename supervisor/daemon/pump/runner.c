@@ -1,0 +1,392 @@
+/* One launch of a routee: its descriptors, its deliveries, its timeouts and its end. */
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/duration.h"
+#include "core/history.h"
+#include "daemon/pump/internal.h"
+#include "os/fd.h"
+
+enum {
+    EXIT_GRACE = 2 * SECOND, /* for a routee that has closed its side to turn out to have exited */
+    ADVICE_AFTER = 2 * SECOND,
+    CATCH_UP_READS = 64, /* more than any pipe holds; what it left behind may never stop writing */
+};
+
+struct runner *runner_of(const struct pump *pump, uint64_t launch)
+{
+    return table_get(&pump->runners, &launch, sizeof launch);
+}
+
+static size_t count_unsent(const struct runner *runner)
+{
+    return runner->starts.count - runner->begun;
+}
+
+size_t runner_awaited(const struct runner *runner)
+{
+    size_t held = port_held(runner->port), unsent = count_unsent(runner);
+    return held > unsent ? held - unsent : 0;
+}
+
+void runner_log(struct runner *runner, struct bytes line)
+{
+    logs_inject(runner->member->pump->logs, runner->member->node->name, runner->launch, line.data,
+                line.size);
+}
+
+void runner_condemn(struct runner *runner, enum failure failure, const char *format, ...)
+{
+    if (runner->stage == RUNNER_CONDEMNED)
+        return;
+    runner->stage = RUNNER_CONDEMNED;
+    struct buf reason = {0};
+    buf_printf(&reason, "%s %s: ", runner->member->node->name,
+               failure == FAILURE_HUNG ? "hung" : "broke its protocol");
+    size_t detail_at = reason.length;
+    va_list arguments;
+    va_start(arguments, format);
+    buf_vprintf(&reason, format, arguments);
+    va_end(arguments);
+
+    const char *text = buf_text(&reason);
+    port_condemn(runner->port, failure == FAILURE_HUNG ? FAULT_TIMEOUT : FAULT_PROTOCOL, text);
+    pump_post(runner->member->pump, (struct event){.kind = EVENT_FAILED,
+                                                   .launch = runner->launch,
+                                                   .failure = failure,
+                                                   .text = text + detail_at});
+    buf_free(&reason);
+}
+
+/* ---- Time ---- */
+
+static uint64_t grace_deadline(const struct runner *runner)
+{
+    return runner->stage == RUNNER_HUNG_UP ? runner->hung_up_at + EXIT_GRACE : NEVER;
+}
+
+static uint64_t advice_deadline(const struct runner *runner)
+{
+    bool is_due = runner->advice_at && !runner->member->has_replied && runner->stage == RUNNER_OPEN;
+    return is_due ? runner->advice_at : NEVER;
+}
+
+static void on_reminder(void *owner)
+{
+    struct runner *runner = owner;
+    pump_stir(runner->member->pump);
+    runner_catch_up(runner);
+    uint64_t now = pump_clock();
+    if (now >= port_deadline(runner->port))
+        runner_condemn(runner, FAILURE_HUNG, "no reply within its timeout of %s%s",
+                       duration_exact(runner->member->node->section->messages->timeout_ms).text,
+                       runner->member->has_replied || runner->channel
+                           ? ""
+                           : "; it has never replied, so it may be buffering its output");
+    if (now >= grace_deadline(runner))
+        runner_condemn(runner, FAILURE_PROTOCOL, "it closed its %s and kept running",
+                       runner->channel ? "channel" : "stdin or stdout");
+    if (now >= advice_deadline(runner))
+        runner->advice_at = cures_advise(runner) ? NEVER : now + ADVICE_AFTER;
+    runner_rearm(runner);
+}
+
+void runner_rearm(struct runner *runner)
+{
+    const uint64_t deadlines[] = {port_deadline(runner->port), grace_deadline(runner),
+                                  advice_deadline(runner)};
+    uint64_t first = NEVER;
+    for (size_t i = 0; i < COUNT_OF(deadlines); i++)
+        first = deadlines[i] < first ? deadlines[i] : first;
+    reminder_set(&runner->reminder, runner->member->pump->loop, first, on_reminder, runner);
+}
+
+/* Nearly always it has died, and its exit status will say more than this could. */
+void runner_hang_up(struct runner *runner)
+{
+    port_shut(runner->port);
+    if (runner->stage != RUNNER_OPEN)
+        return;
+    runner->stage = RUNNER_HUNG_UP;
+    runner->hung_up_at = pump_clock();
+    runner_rearm(runner);
+}
+
+/* ---- Bytes ---- */
+
+bool runner_on_deliver(void *owner, const struct delivery *delivery)
+{
+    struct runner *runner = owner;
+    struct buf *out = runner->channel ? &runner->channel->out : &runner->to_input;
+    VEC_PUSH(&runner->starts, runner->written + out->length);
+    list_append_once(&runner->member->pump->runners_to_flush, &runner->in_flush);
+    if (runner->channel) {
+        message_append(
+            out, &(struct wire_message){.type = MESSAGE_DELIVERY,
+                                        .id = delivery->id,
+                                        .code = delivery->shares_key ? DELIVERY_SHARED_KEY : 0,
+                                        .key = delivery->key,
+                                        .body = delivery->body});
+        peer_touch(runner->channel);
+    } else {
+        replies_format(runner->protocol, delivery, out);
+        if (!runner->advice_at)
+            runner->advice_at = pump_clock() + ADVICE_AFTER;
+    }
+    return out->length < CONGESTION_BYTES;
+}
+
+void runner_on_forget(void *owner)
+{
+    frames_send(((struct runner *)owner)->channel, &(struct wire_message){.type = MESSAGE_FORGET});
+}
+
+void runner_note_written(struct runner *runner, size_t size, const struct buf *out)
+{
+    runner->written += size;
+    if (out->length == 0)
+        runner->begun = runner->starts.count;
+    while (count_unsent(runner) > 0 && runner->starts.items[runner->begun] < runner->written)
+        runner->begun++;
+    size_t unsent = count_unsent(runner);
+    if (runner->begun > unsent) {
+        memmove(runner->starts.items, runner->starts.items + runner->begun,
+                unsent * sizeof *runner->starts.items);
+        runner->starts.count = unsent;
+        runner->begun = 0;
+    }
+    if (out->length < CONGESTION_BYTES)
+        port_resume(runner->port);
+}
+
+void runner_flush(struct runner *runner)
+{
+    list_remove(&runner->in_flush);
+    runner_rearm(runner);
+    if (!runner->input)
+        return;
+    size_t length = runner->to_input.length;
+    if (tap_write(runner->input, &runner->to_input) == TRANSFER_ENDED) {
+        tap_close(&runner->input);
+        runner_hang_up(runner);
+        return;
+    }
+    runner_note_written(runner, length - runner->to_input.length, &runner->to_input);
+    tap_watch(runner->input, runner->to_input.length > 0 ? UV_WRITABLE : 0);
+}
+
+static void on_input_ready(void *owner, int events)
+{
+    (void)events;
+    struct runner *runner = owner;
+    pump_stir(runner->member->pump);
+    runner_flush(runner);
+}
+
+static enum transfer read_output(struct runner *runner)
+{
+    if (runner->channel)
+        return peer_read(runner->channel);
+    if (!runner->output)
+        return TRANSFER_ENDED;
+    enum transfer transfer = tap_read(runner->output, &runner->from_output);
+    if (transfer == TRANSFER_SOME) {
+        replies_take(runner);
+        buf_slacken(&runner->from_output);
+        list_append_once(&runner->member->pump->runners_to_flush, &runner->in_flush);
+    } else if (transfer == TRANSFER_ENDED) {
+        tap_close(&runner->output);
+        runner_hang_up(runner);
+    }
+    return transfer;
+}
+
+static void on_output_ready(void *owner, int events)
+{
+    (void)events;
+    struct runner *runner = owner;
+    pump_stir(runner->member->pump);
+    read_output(runner);
+}
+
+void runner_catch_up(struct runner *runner)
+{
+    for (int i = 0; i < CATCH_UP_READS && read_output(runner) == TRANSFER_SOME; i++)
+        continue;
+}
+
+/* ---- Beginning and end ---- */
+
+static void runner_close(struct runner *runner, const char *how)
+{
+    struct pump *pump = runner->member->pump;
+    table_remove(&pump->runners, &runner->launch, sizeof runner->launch);
+    if (runner->from_output.length > 0)
+        runner_log(runner, bytes_in(&runner->from_output));
+    port_close(runner->port, count_unsent(runner), FAULT_CRASHED, how);
+    if (runner->channel)
+        peer_close(runner->channel);
+    settle_forget_runner(runner);
+    list_remove(&runner->in_flush);
+    tap_close(&runner->input);
+    tap_close(&runner->output);
+    reminder_close(&runner->reminder);
+    buf_free(&runner->to_input);
+    buf_free(&runner->from_output);
+    buf_free(&runner->last_reply);
+    VEC_FREE(&runner->starts);
+    free(runner);
+    pump_stir(pump);
+}
+
+static bool open_pipes(struct runner *runner, struct channel_ends *ends)
+{
+    struct pump *pump = runner->member->pump;
+    int fds[2];
+    if (pipe2(fds, O_CLOEXEC) < 0)
+        return false;
+    ends->input = fds[0];
+    runner->input = tap_open(pump->loop, fds[1], on_input_ready, runner);
+    if (!runner->input || pipe2(fds, O_CLOEXEC) < 0)
+        return false;
+    ends->output = fds[1];
+    runner->output = tap_open(pump->loop, fds[0], on_output_ready, runner);
+    tap_watch(runner->output, UV_READABLE);
+    ends->environment = cures_environment(pump);
+    return runner->output;
+}
+
+static bool open_channel(struct runner *runner, struct channel_ends *ends)
+{
+    int fds[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, fds) < 0)
+        return false;
+    ends->channel = fds[1];
+    runner->channel = peer_open(runner->member->pump, PEER_CHANNEL, fds[0]);
+    if (runner->channel)
+        runner->channel->runner = runner;
+    return runner->channel;
+}
+
+static bool on_open(void *context, const struct node *node, uint64_t launch,
+                    struct channel_ends *ends, struct buf *error)
+{
+    struct pump *pump = context;
+    struct runner *runner = xcalloc(1, sizeof *runner);
+    runner->member = member_sync(pump, node);
+    runner->launch = launch;
+    runner->protocol = node->section->protocol;
+    runner->port = port_open(runner->member->routee, runner);
+    list_init(&runner->in_flush);
+    table_put(&pump->runners, &runner->launch, sizeof launch, runner);
+    pump_stir(pump);
+    if (runner->protocol == PROTOCOL_LIBRARY ? open_channel(runner, ends)
+                                             : open_pipes(runner, ends))
+        return true;
+
+    buf_printf(error, "cannot open descriptors for its messages: %s", strerror(errno));
+    fd_close(&ends->input);
+    fd_close(&ends->output);
+    fd_close(&ends->channel);
+    runner_close(runner, "");
+    return false;
+}
+
+static void on_exited(void *context, uint64_t launch)
+{
+    struct runner *runner = runner_of(context, launch);
+    if (!runner)
+        return;
+    pump_stir(context);
+    runner_catch_up(runner);
+    port_shut(runner->port);
+}
+
+static void on_gone(void *context, uint64_t launch)
+{
+    struct runner *runner = runner_of(context, launch);
+    if (runner)
+        runner_close(runner, "its routee ended");
+}
+
+struct channel_provider runners_provider(struct pump *pump)
+{
+    return (struct channel_provider){pump, on_open, on_exited, on_gone};
+}
+
+static void on_ended(struct runner *runner, const struct end *end)
+{
+    const char *name = runner->member->node->name;
+    struct buf how = {0}, last_line = {0};
+    if (port_held(runner->port) > 0) {
+        buf_printf(&how, "%s ended before it replied: ", name);
+        if (end->cause && end->cause->kind != CAUSE_EXIT)
+            buf_puts(&how, end->cause->text);
+        else
+            explain_end(end, &how);
+        if (logs_last_line(runner->member->pump->logs, name, runner->launch, &last_line))
+            buf_printf(&how, "; its last log line: %s", buf_text(&last_line));
+    }
+    member_refresh(runner->member);
+    runner_close(runner, buf_text(&how));
+    buf_free(&how);
+    buf_free(&last_line);
+}
+
+void runner_on_drained(void *owner)
+{
+    struct runner *runner = owner;
+    pump_post(runner->member->pump,
+              (struct event){.kind = EVENT_DRAINED, .launch = runner->launch});
+}
+
+static void on_drain(struct runner *runner)
+{
+    const struct node *node = runner->member->node;
+    member_refresh(runner->member);
+    bool is_stopping = !node_is_leaving(node) && !node_is_wanted(node);
+    /* A pool that a reload removes has no other routee to pass its queue to. */
+    bool is_last = node_is_leaving(node) && (!node->instance || node_is_leaving(node->parent));
+    port_drain(runner->port, is_stopping || is_last ? DRAIN_QUEUE : DRAIN_HELD);
+}
+
+/* Closing its stdin as well ends those that ignore the signal, or only look for it between lines.
+ */
+static void on_signalled(struct runner *runner)
+{
+    member_refresh(runner->member);
+    port_shut(runner->port);
+    if (runner->stage != RUNNER_CONDEMNED)
+        runner->stage = RUNNER_FINISHED;
+    if (runner->to_input.length == 0)
+        tap_close(&runner->input);
+}
+
+void runners_hear(struct pump *pump, const struct effect *effect)
+{
+    struct runner *runner =
+        runner_of(pump, effect->kind == EFFECT_ENDED ? effect->end->launch : effect->launch);
+    if (!runner)
+        return;
+    if (effect->kind == EFFECT_SERVING) {
+        runner->pid = node_launch(effect->node).pid;
+        port_serve(runner->port);
+    } else if (effect->kind == EFFECT_DRAIN) {
+        on_drain(runner);
+    } else if (effect->kind == EFFECT_TERMINATE || effect->kind == EFFECT_KILL) {
+        on_signalled(runner);
+    } else if (effect->kind == EFFECT_ENDED) {
+        on_ended(runner, effect->end);
+    } else if (effect->kind == EFFECT_TELL_EXIT && runner->channel) {
+        frames_tell_exit(runner, effect->text);
+    }
+}
+
+void runners_close(struct pump *pump)
+{
+    while (pump->runners.count > 0)
+        runner_close(table_next(&pump->runners, &(size_t){0}), "Coppice stopped");
+    table_free(&pump->runners);
+}

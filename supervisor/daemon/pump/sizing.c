@@ -1,0 +1,125 @@
+/* What a target's load asks of the core: to resize it, wake it, let it idle or stop it. */
+#include "daemon/pump/internal.h"
+
+static void post_command(struct target *target, struct command command)
+{
+    pump_post(target->pump,
+              (struct event){.kind = EVENT_COMMAND, .name = target->name, .command = command});
+}
+
+static void on_resize_reminder(void *owner)
+{
+    struct target *target = owner;
+    pump_stir(target->pump);
+    target_on_changed(target);
+}
+
+static void resize(struct target *target)
+{
+    const struct section *section = target->pool->section;
+    const struct router_counters *counters = router_counters(target->router);
+    uint64_t deadline = UNLIMITED;
+    if (section->min_size < section->max_size && counters->up > 0 && node_is_wanted(target->pool)) {
+        struct pool_load load = {node_size(target->pool), counters->up, counters->coming,
+                                 counters->busy, counters->queued};
+        uint64_t now = pump_clock() / MILLISECOND;
+        uint64_t size = resizer_observe(&target->resizer, section, &load, now);
+        if (size != load.size)
+            post_command(target, (struct command){.verb = COMMAND_SCALE, .size = size});
+        deadline = resizer_deadline(&target->resizer, section);
+    } else {
+        target->resizer = (struct resizer){0};
+    }
+    reminder_set(&target->resize_reminder, target->pump->loop, microseconds(deadline),
+                 on_resize_reminder, target);
+}
+
+static bool is_empty(const struct target *target)
+{
+    const struct router_counters *counters = router_counters(target->router);
+    return counters->queued + counters->held + counters->blocked == 0;
+}
+
+void target_on_changed(void *owner)
+{
+    struct target *target = owner;
+    if (target->pool)
+        resize(target);
+    if (is_empty(target))
+        target_post_poison(target);
+}
+
+void member_on_demand(void *owner)
+{
+    struct member *member = owner;
+    pump_post(member->pump, (struct event){.kind = EVENT_DEMAND, .name = member->node->name});
+}
+
+/* Routees also work for group routers and for those who name them, so each is asked. */
+static void note_activity(void *context, void *routee)
+{
+    uint64_t *active_at = context;
+    const struct routee_counters *counters = routee_counters(((struct member *)routee)->routee);
+    uint64_t at = counters->held + counters->queued > 0 ? pump_clock() : counters->active_at;
+    if (at > *active_at)
+        *active_at = at;
+}
+
+static void on_idle_reminder(void *target)
+{
+    target_watch_idleness(target);
+}
+
+void target_watch_idleness(struct target *target)
+{
+    const struct node *node = target->idler;
+    uint64_t timeout = NEVER;
+    if (node && node->section->on_demand && node->state == STATE_RUNNING)
+        timeout = microseconds(node->section->messages->idle_timeout_ms);
+    if (timeout == NEVER) {
+        reminder_close(&target->idle_reminder);
+        return;
+    }
+    uint64_t now = pump_clock();
+    uint64_t up_for = (daemon_now(target->pump->daemon) - node->state_since) * MILLISECOND;
+    uint64_t active_at = is_empty(target) && up_for < now ? now - up_for : now;
+    router_each_routee(target->router, note_activity, &active_at);
+    if (now < active_at + timeout) {
+        reminder_set(&target->idle_reminder, target->pump->loop, active_at + timeout,
+                     on_idle_reminder, target);
+        return;
+    }
+    pump_stir(target->pump);
+    pump_post(target->pump, (struct event){.kind = EVENT_IDLE, .name = target->name});
+}
+
+uint64_t target_poison(struct target *target)
+{
+    if (list_is_empty(&target->in_poisoned)) {
+        list_append(&target->pump->poisoned, &target->in_poisoned);
+        target->poison_command = daemon_command_id(target->pump->daemon);
+        target->is_poison_posted = false;
+        router_set_refusing(target->router, true);
+        pump_stir(target->pump);
+    }
+    return target->poison_command;
+}
+
+void target_post_poison(struct target *target)
+{
+    if (list_is_empty(&target->in_poisoned) || target->is_poison_posted)
+        return;
+    target->is_poison_posted = true;
+    post_command(target, (struct command){.verb = COMMAND_STOP, .id = target->poison_command});
+}
+
+void poison_hear(struct pump *pump, const struct effect *outcome)
+{
+    LIST_EACH (it, &pump->poisoned) {
+        struct target *target = CONTAINER_OF(it, struct target, in_poisoned);
+        if (target->poison_command == outcome->command) {
+            list_remove(it);
+            router_set_refusing(target->router, false);
+        }
+    }
+}

@@ -1,0 +1,288 @@
+/* What the pump adds to the control socket: its verbs, and its part of `status`. */
+#include <inttypes.h>
+
+#include "core/history.h"
+#include "daemon/control/verbs.h"
+#include "daemon/pump/internal.h"
+#include "spec/keys.h"
+#include "wire/client.h"
+
+/* ---- status ---- */
+
+static json_t *describe_latency(const struct latency *latency)
+{
+    json_t *item = json_object(), *buckets = json_array();
+    put_number(item, "p50_us", latency_percentile(latency, 50));
+    put_number(item, "p99_us", latency_percentile(latency, 99));
+    put_number(item, "sum_us", latency->sum);
+    for (int i = 0; i < LATENCY_BUCKETS; i++)
+        json_array_append_new(buckets, json_integer((json_int_t)latency->buckets[i]));
+    put_value(item, "buckets", buckets);
+    return item;
+}
+
+static void describe_target(const struct target *target, enum routing routing, json_t *item)
+{
+    const struct router_counters *counters = router_counters(target->router);
+    put_text(item, "routing", routing ? key_find("routing")->keywords[routing] : NULL);
+    put_number(item, "busy", counters->busy);
+    put_number(item, "held", counters->held);
+    put_number(item, "queued", counters->queued);
+    put_number(item, "blocked", counters->blocked);
+    json_t *messages = json_object();
+    put_number(messages, "accepted", counters->accepted);
+    put_number(messages, "replied", counters->replied);
+    put_number(messages, "failed", counters->failed);
+    put_number(messages, "cancelled", counters->cancelled);
+    put_number(messages, "retried", counters->retried);
+    put_number(messages, "refused", counters->refused);
+    put_value(messages, "latency", describe_latency(&counters->latency));
+    put_value(item, "messages", messages);
+}
+
+/* A routee's figures are those of all that it is sent, through any name. */
+static void describe_member(const struct member *member, json_t *item)
+{
+    const struct routee_counters *counters = routee_counters(member->routee);
+    put_number(item, "held", counters->held);
+    put_number(item, "queued", counters->queued);
+    put_number(item, "replied", counters->replied);
+    put_number(item, "failed", counters->failed);
+}
+
+static void describe(void *context, const struct node *node, json_t *item)
+{
+    if (node->section->protocol == PROTOCOL_NONE)
+        return;
+    const struct target *target = target_of(context, node);
+    if (target && !node->instance)
+        describe_target(target, node->section->routing, item);
+    const struct member *member = member_of(context, node);
+    if (member)
+        describe_member(member, item);
+}
+
+static void summarise(const struct target *target, size_t size, struct buf *note)
+{
+    const struct router_counters *counters = router_counters(target->router);
+    buf_printf(note, "%zu of %zu busy, %zu queued", counters->busy, size, counters->queued);
+    if (counters->blocked > 0)
+        buf_puts(note, ", senders wait");
+    if (counters->failed > 0)
+        buf_printf(note, ", %" PRIu64 " failed", counters->failed);
+    if (!list_is_empty(&target->in_poisoned))
+        buf_puts(note, "; stops once that is done");
+}
+
+static void annotate(void *context, const struct node *node, struct buf *note)
+{
+    if (node->section->protocol == PROTOCOL_NONE)
+        return;
+    const struct target *pool = node->kind == NODE_POOL ? target_of(context, node) : NULL;
+    if (pool)
+        summarise(pool, node_size(node), note);
+    const struct member *member = member_of(context, node);
+    const struct routee_counters *counters = member ? routee_counters(member->routee) : NULL;
+    if (counters && counters->held + counters->queued > 0)
+        buf_printf(note, "holds %zu, %zu queued", counters->held, counters->queued);
+}
+
+static void describe_router(void *context, const struct section *section, json_t *item)
+{
+    const struct pump *pump = context;
+    const struct target *target = table_get_name(&pump->routers, section->name);
+    if (!target)
+        return;
+    const struct router_counters *counters = router_counters(target->router);
+    put_text(item, "state", state_name(counters->up > 0 ? STATE_RUNNING : STATE_WAITING));
+    put_number(item, "size", counters->routees);
+    put_number(item, "up", counters->up);
+    describe_target(target, section->routing, item);
+    struct buf note = {0};
+    buf_printf(&note, "router, %zu up, ", counters->up);
+    summarise(target, counters->routees, &note);
+    put_buf(item, "note", &note);
+    buf_free(&note);
+}
+
+/* ---- Verbs ---- */
+
+/* The request's one name: a node, a router, or neither if that has failed the request. */
+struct named {
+    const struct node *node;
+    const struct section *router;
+};
+
+static struct named find_named(struct pump *pump, struct request *request)
+{
+    const struct tree *tree = daemon_tree(pump->daemon);
+    const json_t *names = json_object_get(request_body(request), "names");
+    const char *name = json_string_value(json_array_get(names, 0));
+    if (!name || !*name || json_array_size(names) != 1) {
+        request_fail(request, OUTCOME_USAGE, "give one name");
+        return (struct named){0};
+    }
+    if (table_get_name(&pump->routers, name))
+        return (struct named){.router = spec_find(tree_spec(tree), name)};
+    const struct node *node = tree_find(tree, name);
+    if (!node)
+        select_refuse(request, tree, name);
+    return (struct named){.node = node};
+}
+
+static void send_routee(struct request *request, const struct node *node,
+                        const struct member *member)
+{
+    json_t *item = json_object();
+    put_text(item, "name", node->name);
+    put_text(item, "state", state_name(node->state));
+    put_pid(item, "pid", node_launch(node).pid);
+    put_number(item, "restarts", node->restarts);
+    if (member)
+        describe_member(member, item);
+    request_send(request, item);
+}
+
+static void send_member(void *request, void *member)
+{
+    send_routee(request, ((struct member *)member)->node, member);
+}
+
+static void serve_routees(void *context, struct request *request)
+{
+    struct pump *pump = context;
+    struct named named = find_named(pump, request);
+    json_t *result = NULL;
+    if (named.router) {
+        targets_refresh_routers(pump);
+        const struct target *target = table_get_name(&pump->routers, named.router->name);
+        router_each_routee(target->router, send_member, request);
+        describe_router(pump, named.router, result = json_object());
+    } else if (named.node && named.node->kind == NODE_POOL) {
+        VEC_EACH (routee, &named.node->members)
+            send_routee(request, *routee, member_of(pump, *routee));
+        describe(pump, named.node, result = json_object());
+        put_number(result, "size", node_size(named.node));
+    } else if (named.node) {
+        request_fail(request, OUTCOME_FAILED, "%s is neither a pool nor a router",
+                     named.node->name);
+    }
+    if (result)
+        request_finish(request, result);
+}
+
+static void run_command(struct pump *pump, struct request *request, const struct node *node,
+                        struct command command)
+{
+    const char *names[] = {node->name};
+    command.names = names;
+    command.name_count = 1;
+    control_run_command(pump->control, request, command);
+}
+
+static void serve_scale(void *context, struct request *request)
+{
+    struct named named = find_named(context, request);
+    if (!named.node && !named.router)
+        return;
+    if (named.router || named.node->kind != NODE_POOL) {
+        request_fail(request, OUTCOME_FAILED, "%s is not a pool, so it has no size",
+                     named.router ? named.router->name : named.node->name);
+        return;
+    }
+    const struct section *section = named.node->section;
+    bool resizes = section->min_size < section->max_size;
+    uint64_t least = resizes ? section->min_size : 0;
+    uint64_t most = resizes ? section->max_size : MAX_POOL_SIZE;
+    int64_t size = request_number(request, "size", -1);
+    if (size < 0 || (uint64_t)size < least || (uint64_t)size > most)
+        request_fail(request, OUTCOME_FAILED,
+                     "the size of %s must be from %" PRIu64 " to %" PRIu64 "%s", section->name,
+                     least, most, resizes ? ", as its `size` says" : "");
+    else
+        run_command(context, request, named.node,
+                    (struct command){.verb = COMMAND_SCALE, .size = (uint64_t)size});
+}
+
+struct poison_watch {
+    struct watch watch;
+    uint64_t id;
+};
+
+static void on_poison_effect(struct watch *watch, const struct effect *effect)
+{
+    if (effect->kind != EFFECT_OUTCOME ||
+        effect->command != CONTAINER_OF(watch, struct poison_watch, watch)->id)
+        return;
+    if (effect->ok)
+        request_finish(watch->request, NULL);
+    else
+        request_fail(watch->request, OUTCOME_FAILED, "%s", effect->text);
+}
+
+static void serve_poison(void *context, struct request *request)
+{
+    struct pump *pump = context;
+    struct named named = find_named(pump, request);
+    if (named.router)
+        request_fail(request, OUTCOME_FAILED,
+                     "%s is a router, and its routees are not its to stop; poison those",
+                     named.router->name);
+    if (!named.node)
+        return;
+    struct target *target = target_of(pump, named.node);
+    if (!target) {
+        run_command(pump, request, named.node, (struct command){.verb = COMMAND_STOP});
+        return;
+    }
+    uint64_t id = target_poison(target);
+    if (request_flag(request, "no_wait")) {
+        request_finish(request, NULL);
+        return;
+    }
+    struct poison_watch *pending = watch_begin(pump->control, request, sizeof *pending);
+    pending->id = id;
+    pending->watch.on_effect = on_poison_effect;
+}
+
+/* A pool's letters include those that were sent to one of its routees. */
+static bool is_selected(const struct tree *tree, const struct selection *selection,
+                        const char *name)
+{
+    if (selection_has(selection, "") || selection_has(selection, name))
+        return true;
+    for (const struct node *node = tree_find(tree, name); node; node = node->parent)
+        if (selection_has(selection, node->name))
+            return true;
+    return false;
+}
+
+static void serve_dead_letters(void *context, struct request *request)
+{
+    struct pump *pump = context;
+    const struct tree *tree = daemon_tree(pump->daemon);
+    struct selection selection = {0};
+    if (!select_names(request, tree, SELECT_NODES_AND_ROUTERS, &selection))
+        return;
+    uint64_t count = pump->letter_count;
+    uint64_t forgotten = count > DEAD_LETTERS_KEPT ? count - DEAD_LETTERS_KEPT : 0;
+    for (uint64_t serial = forgotten; serial < count; serial++) {
+        json_t *item = letters_describe(pump, serial);
+        if (is_selected(tree, &selection, reply_text(item, "target")))
+            request_send(request, item);
+        else
+            json_decref(item);
+    }
+    selection_free(&selection);
+    request_finish(request, json_pack("{sI}", "forgotten", (json_int_t)forgotten));
+}
+
+void pump_add_verbs(struct pump *pump)
+{
+    control_add_verb(pump->control, "routees", serve_routees, pump);
+    control_add_verb(pump->control, "scale", serve_scale, pump);
+    control_add_verb(pump->control, "poison", serve_poison, pump);
+    control_add_verb(pump->control, "dead-letters", serve_dead_letters, pump);
+    control_extend_status(pump->control,
+                          &(struct status_extension){pump, describe, annotate, describe_router});
+}

@@ -1,0 +1,264 @@
+#include "coppicectl/map.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/quantity.h"
+#include "base/reorder.h"
+#include "base/text.h"
+#include "coppicectl/progress.h"
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+enum {
+    DEFAULT_IN_FLIGHT = 8192,
+    MOST_IN_FLIGHT = 1024 * 1024,
+    READ_SIZE = 128 * 1024,
+    MAX_UNSENT_BYTES = 256 * 1024,
+    MAX_EARLY_BYTES = 16 * 1024 * 1024, /* of replies that wait for an earlier one */
+    EXCERPT_SIZE = 60,
+};
+
+/* Enough of a line to name it, should it fail. */
+struct excerpt {
+    uint32_t size; /* of the whole line */
+    char start[EXCERPT_SIZE];
+};
+
+enum input_state { INPUT_OPEN, INPUT_SKIPPING, INPUT_ENDED };
+
+struct mapping {
+    struct courier courier;
+    enum message_type type;
+    bool is_raw, shares_terminal;
+    struct progress progress;
+
+    struct buf input;
+    size_t scanned;
+    enum input_state state; /* it skips the rest of a line that is too long */
+    int outcome;
+
+    uint64_t taken, in_flight;
+    struct excerpt *excerpts; /* a ring */
+    uint64_t excerpt_mask;
+    struct reorder order;
+    struct buf output;
+};
+
+static void make_way(struct courier *courier)
+{
+    progress_erase(&CONTAINER_OF(courier, struct mapping, courier)->progress);
+}
+
+static void report(struct mapping *mapping, uint64_t number, struct bytes reason)
+{
+    const struct excerpt *excerpt = &mapping->excerpts[number & mapping->excerpt_mask];
+    bool is_cut = excerpt->size > EXCERPT_SIZE;
+    size_t size = is_cut ? text_fit(excerpt->start, EXCERPT_SIZE, EXCERPT_SIZE - 1) : excerpt->size;
+    progress_erase(&mapping->progress);
+    mapping->progress.failed++;
+    mapping->outcome =
+        complain(OUTCOME_FAILED, "line %" PRIu64 " (%.*s%s) failed: %.*s", number + 1, (int)size,
+                 excerpt->start, is_cut ? "..." : "", (int)reason.size, reason.data);
+}
+
+static void conclude(struct mapping *mapping, uint64_t number, enum fault fault, struct bytes body)
+{
+    bool is_json = mapping->courier.invocation->json;
+    if (!fault && !is_json && bytes_have_newline(body)) {
+        fault = FAULT_INVALID;
+        body = bytes_of("its reply has a line break in it; --json can show that");
+    }
+    if (fault)
+        report(mapping, number, body);
+    mapping->progress.done++;
+    mapping->progress.done_bytes += mapping->excerpts[number & mapping->excerpt_mask].size + 1;
+    if (!is_json) {
+        reorder_put(&mapping->order, number, fault ? (struct bytes){0} : body, &mapping->output);
+        return;
+    }
+    json_t *item = json_pack("{sI}", "line", (json_int_t)number + 1);
+    describe_answer(item, fault, body);
+    char *text = json_dumps(item, JSON_COMPACT);
+    reorder_put(&mapping->order, number, bytes_of(text ? text : "null"), &mapping->output);
+    free(text);
+    json_decref(item);
+}
+
+static void send_line(struct mapping *mapping, struct bytes line)
+{
+    uint64_t number = mapping->taken++;
+    size_t whole = line.size, mark = sizeof BYTE_ORDER_MARK - 1;
+    if (!mapping->is_raw) {
+        line = bytes_without_cr(line);
+        if (number == 0 && line.size >= mark && memcmp(line.data, BYTE_ORDER_MARK, mark) == 0)
+            line = (struct bytes){line.data + mark, line.size - mark};
+    }
+    mapping->progress.done_bytes += whole - line.size;
+    struct excerpt *excerpt = &mapping->excerpts[number & mapping->excerpt_mask];
+    excerpt->size = (uint32_t)line.size;
+    memcpy(excerpt->start, line.data, line.size < EXCERPT_SIZE ? line.size : EXCERPT_SIZE);
+    if (line.size > MESSAGE_MAX_BODY)
+        conclude(mapping, number, FAULT_INVALID, bytes_of("it is longer than 16MB"));
+    else
+        courier_queue(&mapping->courier, mapping->type, number + 1, line);
+}
+
+static bool has_room(const struct mapping *mapping)
+{
+    return mapping->taken - mapping->order.next < mapping->in_flight &&
+           mapping->courier.out.length < MAX_UNSENT_BYTES &&
+           mapping->order.early_bytes < MAX_EARLY_BYTES;
+}
+
+/* True if it stopped for want of input. */
+static bool send_lines_at_hand(struct mapping *mapping)
+{
+    struct buf *input = &mapping->input;
+    struct bytes line;
+    while (has_room(mapping) && buf_take_line(input, &mapping->scanned, &line)) {
+        if (mapping->state == INPUT_SKIPPING)
+            mapping->state = INPUT_OPEN;
+        else
+            send_line(mapping, line);
+    }
+    if (!has_room(mapping))
+        return false;
+
+    bool is_too_long = input->length > MESSAGE_MAX_BODY + sizeof BYTE_ORDER_MARK;
+    if (mapping->state == INPUT_OPEN && is_too_long) {
+        send_line(mapping, bytes_in(input));
+        mapping->state = INPUT_SKIPPING;
+    } else if (mapping->state == INPUT_ENDED && input->length > 0) {
+        send_line(mapping, bytes_in(input));
+    }
+    if (mapping->state != INPUT_OPEN) {
+        buf_clear(input);
+        mapping->scanned = 0;
+    }
+    return mapping->state != INPUT_ENDED;
+}
+
+static void read_input(struct mapping *mapping)
+{
+    ssize_t size = read(STDIN_FILENO, buf_reserve(&mapping->input, READ_SIZE), READ_SIZE);
+    if (size > 0) {
+        buf_commit(&mapping->input, (size_t)size);
+    } else if (size == 0) {
+        mapping->state = INPUT_ENDED;
+    } else if (errno != EAGAIN && errno != EINTR) {
+        progress_erase(&mapping->progress);
+        mapping->outcome = complain(OUTCOME_FAILED, "cannot read the input: %s", strerror(errno));
+        mapping->state = INPUT_ENDED;
+        buf_clear(&mapping->input);
+        mapping->scanned = 0;
+    }
+}
+
+static void take_answers(struct mapping *mapping)
+{
+    struct wire_message answer;
+    while (courier_next(&mapping->courier, &answer)) {
+        uint64_t number = answer.id - 1;
+        if (number < mapping->taken && !reorder_has(&mapping->order, number))
+            conclude(mapping, number, (enum fault)answer.code, answer.body);
+    }
+}
+
+static void write_output(struct mapping *mapping)
+{
+    if (mapping->type == MESSAGE_CALL && mapping->output.length > 0) {
+        if (mapping->shares_terminal)
+            progress_erase(&mapping->progress);
+        print_replies(bytes_in(&mapping->output));
+    }
+    buf_clear(&mapping->output);
+    progress_update(&mapping->progress);
+}
+
+static bool has_sent_all(const struct mapping *mapping)
+{
+    return mapping->state == INPUT_ENDED && mapping->input.length == 0;
+}
+
+static void give_up(struct mapping *mapping, enum courier_news news)
+{
+    for (uint64_t number = mapping->order.next; number < mapping->taken; number++)
+        if (!reorder_has(&mapping->order, number))
+            conclude(mapping, number, FAULT_STOPPED, bytes_of(courier_trouble(news)));
+    write_output(mapping);
+    progress_erase(&mapping->progress);
+    if (!has_sent_all(mapping))
+        mapping->outcome =
+            complain(OUTCOME_FAILED, "%s; nothing after line %" PRIu64 " was sent",
+                     news == COURIER_LOST ? "the daemon hung up" : "timed out", mapping->taken);
+}
+
+static void pump_lines(struct mapping *mapping)
+{
+    int patience_ms = mapping->progress.is_enabled ? PROGRESS_INTERVAL_MS : -1;
+    for (;;) {
+        bool needs_input = send_lines_at_hand(mapping);
+        bool was_full = !has_room(mapping);
+        courier_send(&mapping->courier);
+        write_output(mapping);
+        if (ferror(stdout))
+            return;
+        if (has_sent_all(mapping) && mapping->order.next == mapping->taken)
+            break;
+        /* Sending may have made room for more lines, and then nothing need be waited for. */
+        enum courier_news news = courier_wait(&mapping->courier, needs_input ? STDIN_FILENO : -1,
+                                              was_full && has_room(mapping) ? 0 : patience_ms);
+        if (news == COURIER_TIMED_OUT || news == COURIER_LOST) {
+            give_up(mapping, news);
+            return;
+        }
+        if (news == COURIER_INPUT)
+            read_input(mapping);
+        take_answers(mapping);
+    }
+    if (courier_settle(&mapping->courier) != OUTCOME_DONE)
+        mapping->outcome = OUTCOME_FAILED;
+}
+
+/* A name that takes no messages is one error, not one for each line. */
+static int check_name(struct courier *courier)
+{
+    struct wire_message answer;
+    courier_queue(courier, MESSAGE_ROOM, 0, (struct bytes){0});
+    int outcome = courier_receive(courier, &answer);
+    return outcome == OUTCOME_DONE && answer.code ? courier_report(courier, &answer) : outcome;
+}
+
+int send_lines(struct invocation *invocation, enum message_type type)
+{
+    struct mapping mapping = {.type = type,
+                              .is_raw = invocation_option(invocation, "raw"),
+                              .shares_terminal = isatty(STDOUT_FILENO),
+                              .in_flight = DEFAULT_IN_FLIGHT};
+    const char *limit = invocation_option(invocation, "in-flight");
+    if (limit && (!parse_count(limit, &mapping.in_flight) || mapping.in_flight < 1 ||
+                  mapping.in_flight > MOST_IN_FLIGHT))
+        return complain(OUTCOME_USAGE, "--in-flight takes a number from 1 to %d", MOST_IN_FLIGHT);
+
+    mapping.outcome = courier_open(&mapping.courier, invocation);
+    if (mapping.outcome == OUTCOME_DONE)
+        mapping.outcome = check_name(&mapping.courier);
+    if (mapping.outcome == OUTCOME_DONE) {
+        while (mapping.excerpt_mask < mapping.in_flight - 1)
+            mapping.excerpt_mask = 2 * mapping.excerpt_mask + 1;
+        mapping.excerpts = xcalloc(mapping.excerpt_mask + 1, sizeof *mapping.excerpts);
+        mapping.courier.make_way = make_way;
+        progress_begin(&mapping.progress);
+        pump_lines(&mapping);
+        progress_end(&mapping.progress);
+    }
+    courier_close(&mapping.courier);
+    free(mapping.excerpts);
+    buf_free(&mapping.input);
+    buf_free(&mapping.output);
+    reorder_free(&mapping.order);
+    return mapping.outcome;
+}
