@@ -8,28 +8,18 @@
 
 #define PARTNER "scratchy"
 
-static void link_to_partner(void *runtime);
-
 static void on_linked(const struct coppice_result *result, void *runtime)
 {
-    if (result->error) {
-        printf("no link yet: %.*s\n", (int)result->body.size, result->body.data);
-        coppice_after(runtime, 100, link_to_partner, runtime);
-        return;
-    }
-    printf("linked to " PARTNER "\n");
+    if (result->error)
+        errx(1, "%.*s", (int)result->body.size, result->body.data);
     coppice_ready(runtime);
 }
 
-static void link_to_partner(void *runtime)
+static void on_exit_of(const char *name, const char *reason, void *context)
 {
-    coppice_link(runtime, PARTNER, on_linked, runtime);
-}
-
-static void on_exit_of(const char *name, const char *reason, void *runtime)
-{
+    (void)context;
     printf("%s ended: %s\n", name, reason);
-    link_to_partner(runtime);
+    fflush(stdout);
 }
 
 static void pass_on(struct coppice_message *message, void *runtime)
@@ -44,13 +34,12 @@ static void pass_on(struct coppice_message *message, void *runtime)
 int main(int argc, char **argv)
 {
     bool traps = argc > 1 && !strcmp(argv[1], "--trap");
-    setvbuf(stdout, NULL, _IOLBF, 0);
     struct coppice *runtime = coppice_open(&(struct coppice_options){.manual_ready = true});
-    if (!runtime || (traps && coppice_trap_exits(runtime, on_exit_of, runtime)))
+    if (!runtime || (traps && coppice_trap_exits(runtime, on_exit_of, NULL)))
         errx(1, "%s", coppice_error());
     struct coppice_actor itchy = {pass_on, runtime, coppice_main_mailbox(runtime), false};
-    link_to_partner(runtime);
-    if (coppice_serve(runtime, &itchy) || coppice_run(runtime))
+    if (coppice_link(runtime, PARTNER, on_linked, runtime) || coppice_serve(runtime, &itchy) ||
+        coppice_run(runtime))
         errx(1, "%s", coppice_error());
     return coppice_close(runtime);
 }

@@ -27,9 +27,9 @@ enum {
 
 static const char schema[] =
     "CREATE TABLE versions (service TEXT NOT NULL, key TEXT NOT NULL, version INTEGER NOT NULL,"
-    " data BLOB NOT NULL, PRIMARY KEY (service, key, version)) WITHOUT ROWID;"
+    " data BLOB NOT NULL, PRIMARY KEY (key, service, version)) WITHOUT ROWID;"
     "CREATE VIEW documents AS SELECT service, key, max(version) AS version, data FROM versions"
-    " GROUP BY service, key;"
+    " GROUP BY key, service;"
     "CREATE TABLE maintained (service TEXT NOT NULL, key TEXT NOT NULL,"
     " PRIMARY KEY (service, key)) WITHOUT ROWID;"
     "CREATE TABLE rounds (service TEXT NOT NULL PRIMARY KEY, began_ms INTEGER NOT NULL)"
