@@ -69,6 +69,9 @@ def growth(kind: type[Manager], count: int, trial: Trial) -> Figures:
     fleet = Fleet(kind(trial, count))
     times = {"load": duration(trial, "coppice", "check"), "start": fleet.start()}
     fleet.settle()
+    with (trial.dir / "coppice.ini").open("a") as config:
+        config.write("stop_timeout = 20s\n")
+    times["reload"] = duration(trial, "coppicectl", "reload")
     times["stop"] = fleet.stop()
     return {key: milliseconds * 1e3 / count for key, milliseconds in times.items()}
 
@@ -122,7 +125,7 @@ BENCHMARKS = [
         "growth",
         [
             Measure(key, f"{key.capitalize()}, microseconds a worker", GROWS_LINEARLY)
-            for key in ("load", "start", "stop")
+            for key in ("load", "start", "reload", "stop")
         ],
         {
             f"{shape} {count:,}": partial(growth, kind, count)
