@@ -221,8 +221,12 @@ static bool have_all_stopped(const struct tree *tree, struct operation *operatio
 
 static bool is_settled(const struct operation *operation, const struct unit *unit)
 {
-    if (!unit || unit->leaving || unit->ready_step > operation->began_step ||
-        unit_is_available(unit))
+    if (!unit || unit->leaving)
+        return true;
+    /* A one-shot is not done until what it left is gone. */
+    if (unit->succeeded && unit->launch && unit->launch->exited)
+        return false;
+    if (unit->ready_step > operation->began_step || unit_is_available(unit))
         return true;
     /* Only a start must get past what an operator holds back. */
     if (operation->verb == COMMAND_START || operation->verb == COMMAND_RESTART)
@@ -268,7 +272,7 @@ static bool advance(struct tree *tree, struct operation *operation)
         return false;
     struct unit *unit = first_unready(tree, operation);
     if (unit) {
-        if (!unit_is_coming(unit) || unit->hope != HOPE_COMING)
+        if (!unit_is_ready(unit) && (!unit_is_coming(unit) || unit->hope != HOPE_COMING))
             fail_as_stuck(tree, operation, unit);
         return false;
     }

@@ -274,7 +274,7 @@ static void plan_requirers(const struct spec *spec, unit_list *restarted, reload
 void reload_plan_make(const struct tree *tree, const struct spec *spec, reload_plan *plan)
 {
     VEC_EACH (old, &tree->spec->sections)
-        if (!successor(spec, *old))
+        if (*(*old)->name && !successor(spec, *old))
             add_step(plan, RELOAD_REMOVE, *old, xstrdup(""));
     unit_list restarted = {0};
     VEC_EACH (new, &spec->sections)

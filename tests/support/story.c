@@ -63,7 +63,7 @@ static void obey(struct story *story, const struct effect *effect)
             answer(story, EVENT_EXITED, effect);
     } else if (effect->kind == EFFECT_DRAIN) {
         answer(story, EVENT_DRAINED, effect);
-    } else if (effect->kind == EFFECT_SWEEP) {
+    } else if (effect->kind == EFFECT_SWEEP && !is_listed(story->leaving_children, name)) {
         answer(story, EVENT_GONE, effect);
     } else if (effect->kind == EFFECT_TELL_EXIT) {
         buf_printf(&story->journal, " %s<%s", name, effect->text);

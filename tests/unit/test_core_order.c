@@ -124,6 +124,16 @@ static void a_one_shot_that_finishes_while_waiting_to_be_stopped_is_done(void **
     assert_string_equal(story_exit(story, "x", 0), "+db +x");
 }
 
+static void starting_a_one_shot_succeeds_only_once_what_it_left_is_gone(void **state)
+{
+    struct story *story = *state;
+    story_boot(story, "[worker:m]|ready=exit|autostart=false");
+    story->leaving_children = " m ";
+    assert_string_equal(story_command(story, COMMAND_START, "m"), "+m");
+    assert_string_equal(story_post(story, (struct event){.kind = EVENT_GONE, .launch = 1}), "ok");
+    assert_string_equal(story_state(story, "m"), "done");
+}
+
 static void an_idle_pool_starts_on_demand_and_keeps_what_requires_it(void **state)
 {
     struct story *story = *state;
@@ -166,6 +176,7 @@ int main(void)
         STORY_TEST(start_fails_at_the_first_failed_attempt_of_what_it_waits_for),
         STORY_TEST(start_fails_at_once_when_nothing_would_ever_let_it_go_on),
         STORY_TEST(a_one_shot_that_finishes_while_waiting_to_be_stopped_is_done),
+        STORY_TEST(starting_a_one_shot_succeeds_only_once_what_it_left_is_gone),
         STORY_TEST(an_idle_pool_starts_on_demand_and_keeps_what_requires_it),
         STORY_TEST(a_long_chain_starts_and_stops_without_recursion),
     };
