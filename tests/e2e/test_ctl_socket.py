@@ -114,9 +114,10 @@ def test_a_stale_socket_is_replaced(tree):
 def test_a_deleted_socket_comes_back_with_its_directory(bare):
     bare.launch(ONE)
     await_tree(bare)
-    for delete in lambda: next(bare.runtime.iterdir()).unlink(), lambda: shutil.rmtree(bare.runtime):
-        delete()
-        await_tree(bare)
+    next(bare.runtime.iterdir()).unlink()
+    await_tree(bare)
+    shutil.rmtree(bare.runtime)
+    await_tree(bare)
     assert bare.events() == ["start a"]
 
 

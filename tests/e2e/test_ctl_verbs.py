@@ -233,7 +233,8 @@ def test_logs_shows_recent_lines_with_names_where_needed(shop):
     assert shop.ctl("logs", "front").stdout == "web-1 | one\nweb-2 | two\n"
     line = json.loads(shop.ctl("logs", "web-1", "--json").stdout)
     assert (line["name"], line["text"]) == ("web-1", "one")
-    assert re.fullmatch(r".*\d\d:\d\d\.\d{3} one\n", shop.ctl("logs", "web-1", "--timestamps").stdout)
+    stamped = shop.ctl("logs", "web-1", "--timestamps").stdout
+    assert re.fullmatch(r".*\d\d:\d\d\.\d{3} one\n", stamped)
 
 
 def test_logs_follows_through_a_restart_until_the_tree_stops(shop):

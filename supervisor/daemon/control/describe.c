@@ -89,9 +89,11 @@ static void describe_process(struct control *control, const struct node *node, u
     put_pid(item, "pid", launch.pid);
     put_seconds(item, "uptime_seconds", launch.pid ? now - launch.started_at : 0);
     const struct end *end = node_end(node, 0);
-    json_t *last_exit = end && end->has_status ? json_object() : json_null();
-    if (json_is_object(last_exit))
+    json_t *last_exit = json_null();
+    if (end && end->has_status) {
+        last_exit = json_object();
         put_status(last_exit, end);
+    }
     put_value(item, "last_exit", last_exit);
     put_flag(item, "down", node_is_down(node));
     struct log_stats stats = logs_stats(control->logs, node->name);

@@ -44,7 +44,7 @@ static void on_effect(struct watch *watch, const struct effect *effect)
     const struct node *node = effect->node;
     if (!kind ||
         !(selection_has(&watch->selection, "") || selection_covers(&watch->selection, node)) ||
-        request_skips(watch->request, 1))
+        request_skips(watch->request))
         return;
     json_t *item = new_event(control, kind);
     put_text(item, "name", node->name);

@@ -14,7 +14,7 @@ static void send_line(void *context, const struct log_line *line)
     static const char *const streams[] = {
         [STREAM_BOTH] = "both", [STREAM_STDOUT] = "stdout", [STREAM_STDERR] = "stderr"};
     struct reader *reader = context;
-    if (request_skips(reader->watch.request, 1))
+    if (request_skips(reader->watch.request))
         return;
     json_t *item = new_item("line");
     put_text(item, "name", line->name);

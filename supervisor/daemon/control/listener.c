@@ -94,6 +94,11 @@ static int bind_in_place(int fd, const char *path)
     return result;
 }
 
+static bool has_file(const struct listener *listener, int role)
+{
+    return role == FILE_SOCKET || listener->paths[role];
+}
+
 static bool is_in_place(const struct listener *listener)
 {
     struct stat status;
@@ -237,7 +242,7 @@ static void renew_runtime_directory(struct listener *listener)
     size_t length = strlen(listener->runtime_directory);
     for (int role = 0; role < FILE_ROLES; role++) {
         char **path = &listener->paths[role];
-        if (*path && strrchr(*path, '/') == *path + length &&
+        if (has_file(listener, role) && strrchr(*path, '/') == *path + length &&
             strncmp(*path, listener->runtime_directory, length) == 0)
             move_into(path, fresh);
     }
@@ -283,7 +288,7 @@ static void open_inotify(struct listener *listener)
 static void watch_files(struct listener *listener)
 {
     for (int role = 0; role < FILE_ROLES && listener->inotify_fd >= 0; role++) {
-        if (listener->paths[role])
+        if (has_file(listener, role))
             inotify_add_watch(listener->inotify_fd, listener->paths[role],
                               IN_ATTRIB | IN_DELETE_SELF | IN_MOVE_SELF | IN_DONT_FOLLOW);
     }
@@ -366,6 +371,12 @@ static void on_handle_closed(uv_handle_t *handle)
     free(listener);
 }
 
+static void close_handle(struct listener *listener, void *handle)
+{
+    listener->open_handles++;
+    uv_close(handle, on_handle_closed);
+}
+
 void listener_close(struct listener *listener)
 {
     if (is_in_place(listener))
@@ -376,10 +387,10 @@ void listener_close(struct listener *listener)
     }
     unbind(listener);
     give_up_spare(listener);
-    void *handles[] = {&listener->repair, &listener->resume, &listener->changes};
-    listener->open_handles = COUNT_OF(handles) - (listener->inotify_fd < 0);
-    for (size_t i = 0; i < listener->open_handles; i++)
-        uv_close(handles[i], on_handle_closed);
-    if (listener->inotify_fd >= 0)
+    close_handle(listener, &listener->repair);
+    close_handle(listener, &listener->resume);
+    if (listener->inotify_fd >= 0) {
+        close_handle(listener, &listener->changes);
         close(listener->inotify_fd);
+    }
 }

@@ -26,12 +26,10 @@ int64_t request_number(const struct request *request, const char *key, int64_t f
 /* Queues an item, and takes its reference. */
 void request_send(struct request *request, json_t *item);
 /*
- * The same for a live stream. While the client is too far behind the item is dropped, and it
- * later gets {"kind": "lost", "count": N} in its place.
+ * Ask before each item of a live stream. True while the client is too far behind: leave the item
+ * out, and the client later gets {"kind": "lost", "count": N} in the place of all that it missed.
  */
-void request_offer(struct request *request, json_t *item);
-/* Whether to drop `count` items, which are then counted as lost. It saves making them. */
-bool request_skips(struct request *request, size_t count);
+bool request_skips(struct request *request);
 
 /* These end the request. `result` is an object, whose reference is taken, or null. */
 void request_finish(struct request *request, json_t *result);

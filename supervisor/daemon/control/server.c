@@ -202,22 +202,14 @@ void request_send(struct request *request, json_t *item)
     enqueue(request, FRAME_ITEM, item);
 }
 
-bool request_skips(struct request *request, size_t count)
+bool request_skips(struct request *request)
 {
     /* Once behind, it must catch up, so that it gets one gap and not a thousand. */
     bool is_tight = request->lost || request->server->queued > ALL_BACKLOGS_MAX;
     if (request->out.length <= (is_tight ? 2 * BATCH_SIZE : BACKLOG_MAX))
         return false;
-    request->lost += count;
+    request->lost++;
     return true;
-}
-
-void request_offer(struct request *request, json_t *item)
-{
-    if (request_skips(request, 1))
-        json_decref(item);
-    else
-        request_send(request, item);
 }
 
 void request_finish(struct request *request, json_t *result)

@@ -34,7 +34,8 @@ class Client:
 
     def daemon_pid(self):
         """The process that serves the socket, which is not the one that was started."""
-        return struct.unpack("3i", self.socket.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
+        credentials = self.socket.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+        return struct.unpack("3i", credentials)[0]
 
     def send(self, verb, *names, **fields):
         self.socket.sendall(frame(dict(verb=verb, names=names, **fields)))
