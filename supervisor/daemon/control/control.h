@@ -41,6 +41,12 @@ void control_close(struct control *control);
 /* What SIGHUP does: as `coppicectl reload`, with the report in Coppice's own log. */
 void control_reload(struct control *control);
 
+/* False, with the reason in `error`, refuses the spec. It hears of dry runs too. */
+typedef bool reload_vetter(void *context, const struct spec *spec, struct buf *error);
+
+/* Has `vet` look at each newly loaded spec before anything changes. There is room for one. */
+void control_vet_reloads(struct control *control, reload_vetter *vet, void *context);
+
 /* `verb` is borrowed. */
 void control_add_verb(struct control *control, const char *verb, verb_handler *handler,
                       void *context);

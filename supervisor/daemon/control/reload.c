@@ -22,7 +22,8 @@ static struct spec *load(struct control *control, struct buf *remarks)
     diagnostics_free(&diagnostics);
     if (!spec)
         return NULL;
-    if (!launcher_prepare(control->launcher, spec, remarks)) {
+    if ((control->vet && !control->vet(control->vet_context, spec, remarks)) ||
+        !launcher_prepare(control->launcher, spec, remarks)) {
         spec_release(spec);
         return NULL;
     }
@@ -133,6 +134,12 @@ void serve_reload(void *context, struct request *request)
 void control_reload(struct control *control)
 {
     reload(control, NULL);
+}
+
+void control_vet_reloads(struct control *control, reload_vetter *vet, void *context)
+{
+    control->vet = vet;
+    control->vet_context = context;
 }
 
 void reload_hear(struct control *control, const struct effect *effect)
