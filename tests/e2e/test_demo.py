@@ -1,5 +1,6 @@
 """`make demo`, its tree and its workers. They run from a copy, as Coppice locks a file in use."""
 
+import hashlib
 import shutil
 
 import pytest
@@ -14,7 +15,7 @@ def checkout(tree):
     return tree
 
 
-def test_the_demo_shows_the_link_and_the_group_restart_and_ends(checkout):
+def test_the_demo_shows_the_link_the_group_restart_and_a_pool_and_ends(checkout):
     output = checkout.run("tools/demo", BUILD).stdout
     shown = dict(part.split("\n#")[0].partition("\n")[::2] for part in output.split("\n$ ")[1:])
     for word in "link", "writer", "SIGKILL":
@@ -22,6 +23,9 @@ def test_the_demo_shows_the_link_and_the_group_restart_and_ends(checkout):
     for word in "one_for_all", "pipeline", "writer", "SIGKILL":
         assert word in shown["coppicectl why reader"]
     assert "uploader went down: link=writer" in shown["coppicectl logs watcher"]
+    digest = hashlib.sha256((ROOT / "etc/demo.ini").read_bytes()).hexdigest()
+    assert digest in output
+    assert "forever-and-a-day" in shown["coppicectl dead-letters"]
     assert descendants() == []
 
 
