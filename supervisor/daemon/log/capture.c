@@ -34,6 +34,13 @@ struct tap {
     struct list impatient;
 };
 
+/* Stands for a pipe that someone else reads, so that it waits by the same rules. */
+struct proxy {
+    struct tap tap;
+    void (*on_resume)(void *context, uint64_t launch);
+    void *context;
+};
+
 struct capture {
     struct captures *captures;
     struct source *source;
@@ -43,6 +50,7 @@ struct capture {
     bool has_matched;        /* and on_ready is still owed */
     void (*on_ready)(void *context, uint64_t launch);
     void *context;
+    struct proxy *proxy; /* made when first needed */
     size_t tap_count;
     struct tap taps[];
 };
@@ -191,14 +199,19 @@ static void resume(struct outlet_waiter *waiter)
         return;
     list_remove(&waiter->link);
     list_remove(&tap->impatient);
-    tap->capture->source->paused_pipes--;
-    poller_change(tap->capture->captures->poller, tap->fd, &tap->watch, EPOLLIN);
+    struct capture *capture = tap->capture;
+    capture->source->paused_pipes--;
+    if (tap->fd >= 0)
+        poller_change(capture->captures->poller, tap->fd, &tap->watch, EPOLLIN);
+    else if (capture->proxy->on_resume)
+        capture->proxy->on_resume(capture->proxy->context, capture->launch);
 }
 
 static void pause_tap(struct tap *tap)
 {
     struct capture *capture = tap->capture;
-    poller_change(capture->captures->poller, tap->fd, &tap->watch, 0);
+    if (tap->fd >= 0)
+        poller_change(capture->captures->poller, tap->fd, &tap->watch, 0);
     outlet_await(tap->outlet, &tap->waiter);
     capture->source->paused_pipes++;
     if (capture->phase != PHASE_RUNNING)
@@ -256,6 +269,11 @@ static void capture_free(struct capture *capture)
         close_tap(&capture->taps[i]);
     if (capture->phase == PHASE_EXITED)
         source_keep_last_words(capture->source, capture->launch);
+    if (capture->proxy) {
+        resume(&capture->proxy->tap.waiter);
+        outlet_release(capture->proxy->tap.outlet);
+        free(capture->proxy);
+    }
     forget_pattern(capture);
     source_release(capture->source);
     free(capture);
@@ -289,6 +307,17 @@ static void on_event(struct watch *watch, uint32_t events)
     conclude(tap->capture);
 }
 
+static void init_tap(struct tap *tap, struct capture *capture, int fd, enum log_stream stream)
+{
+    *tap = (struct tap){.capture = capture,
+                        .fd = fd,
+                        .stream = stream,
+                        .watch = {on_event},
+                        .waiter = {.resume = resume}};
+    list_init(&tap->waiter.link);
+    list_init(&tap->impatient);
+}
+
 /* Returns the write end or a negative errno. */
 static int open_tap(struct capture *capture, const struct capture_request *request,
                     enum log_stream stream, struct outlet *outlet)
@@ -297,13 +326,7 @@ static int open_tap(struct capture *capture, const struct capture_request *reque
     if (pipe2(ends, O_CLOEXEC) < 0)
         return -errno;
     struct tap *tap = &capture->taps[capture->tap_count];
-    *tap = (struct tap){.capture = capture,
-                        .fd = ends[0],
-                        .stream = stream,
-                        .watch = {on_event},
-                        .waiter = {.resume = resume}};
-    list_init(&tap->waiter.link);
-    list_init(&tap->impatient);
+    init_tap(tap, capture, ends[0], stream);
     /* Without the right to give the pipe away, all that fails is opening /dev/stdout. */
     bool is_given = request->uid == (uid_t)-1 || !fchown(ends[1], request->uid, request->gid);
     (void)is_given;
@@ -384,6 +407,8 @@ void captures_note_stopping(struct captures *captures, uint64_t launch)
     forget_pattern(capture);
     for (size_t i = 0; i < capture->tap_count; i++)
         resume(&capture->taps[i].waiter);
+    if (capture->proxy)
+        resume(&capture->proxy->tap.waiter);
 }
 
 void captures_catch_up(struct captures *captures, uint64_t launch)
@@ -411,6 +436,23 @@ void captures_inject(struct captures *captures, struct source *source, uint64_t 
         conclude(live);
 }
 
+bool captures_hold(struct captures *captures, uint64_t launch,
+                   void (*on_resume)(void *context, uint64_t launch), void *context)
+{
+    struct capture *capture = find(captures, launch);
+    if (!capture || !must_wait(&(struct tap){.capture = capture, .outlet = capture->source->out}))
+        return false;
+    if (!capture->proxy) {
+        capture->proxy = xmalloc(sizeof *capture->proxy);
+        *capture->proxy = (struct proxy){.on_resume = on_resume, .context = context};
+        init_tap(&capture->proxy->tap, capture, -1, STREAM_STDOUT);
+        capture->proxy->tap.outlet = outlet_retain(capture->source->out);
+    }
+    if (!is_paused(&capture->proxy->tap))
+        pause_tap(&capture->proxy->tap);
+    return true;
+}
+
 void captures_init(struct captures *captures, struct poller *poller)
 {
     *captures = (struct captures){.poller = poller};
@@ -433,6 +475,8 @@ void captures_close(struct captures *captures)
     for (struct capture *capture; (capture = table_next(&captures->by_launch, &cursor));) {
         for (size_t i = 0; i < capture->tap_count; i++)
             drain(&capture->taps[i]);
+        if (capture->proxy)
+            capture->proxy->on_resume = NULL;
         capture_free(capture);
     }
     table_free(&captures->by_launch);

@@ -25,5 +25,7 @@ void captures_note_stopping(struct captures *captures, uint64_t launch);
 void captures_catch_up(struct captures *captures, uint64_t launch);
 void captures_inject(struct captures *captures, struct source *source, uint64_t launch,
                      const char *text, size_t length);
+bool captures_hold(struct captures *captures, uint64_t launch,
+                   void (*on_resume)(void *context, uint64_t launch), void *context);
 
 #endif

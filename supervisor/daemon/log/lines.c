@@ -4,6 +4,8 @@
 
 #include "base/text.h"
 
+enum { LARGEST_JOINED = 4096 };
+
 bool lines_next(struct lines *rest, struct log_line *line)
 {
     const char *end = rest->size ? memchr(rest->text, '\n', rest->size) : NULL;
@@ -47,4 +49,26 @@ struct chunk *chunk_create(const struct lines *lines)
     chunk->lines = *lines;
     chunk->lines.text = memcpy(chunk->storage, lines->text, lines->size);
     return chunk;
+}
+
+static bool can_join(const struct lines *first, const struct lines *second)
+{
+    return first->launch == second->launch && first->stream == second->stream &&
+           first->wall_ms == second->wall_ms && first->size + second->size <= LARGEST_JOINED;
+}
+
+size_t chunks_append(struct list *chunks, const struct lines *lines)
+{
+    struct chunk *last = list_is_empty(chunks) ? NULL : chunk_of(chunks->prev);
+    if (!last || !can_join(&last->lines, lines)) {
+        list_append(chunks, &chunk_create(lines)->link);
+        return chunk_cost(lines);
+    }
+    list_remove(&last->link);
+    last = xreallocarray(last, chunk_cost(&last->lines) + lines->size, 1);
+    memcpy(last->storage + last->lines.size, lines->text, lines->size);
+    last->lines.text = last->storage;
+    last->lines.size += lines->size;
+    list_append(chunks, &last->link);
+    return lines->size;
 }

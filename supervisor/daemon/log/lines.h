@@ -28,6 +28,10 @@ struct chunk {
 /* Free it with free(). */
 struct chunk *chunk_create(const struct lines *lines);
 
+/* Adds them at the end of a list, to its last chunk if they belong there. Returns the added cost.
+ */
+size_t chunks_append(struct list *chunks, const struct lines *lines);
+
 static inline struct chunk *chunk_of(struct list *link)
 {
     return CONTAINER_OF(link, struct chunk, link);

@@ -191,6 +191,12 @@ void logs_inject(struct logs *logs, const char *name, uint64_t launch, const cha
         captures_inject(&logs->captures, source, launch, text, length);
 }
 
+bool logs_hold(struct logs *logs, uint64_t launch,
+               void (*on_resume)(void *context, uint64_t launch), void *context)
+{
+    return captures_hold(&logs->captures, launch, on_resume, context);
+}
+
 /* ---- Reading ---- */
 
 void logs_recent(struct logs *logs, const char *const *names, size_t name_count, size_t limit,

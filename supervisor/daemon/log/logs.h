@@ -57,6 +57,13 @@ void logs_catch_up(struct logs *logs, uint64_t launch);
 void logs_inject(struct logs *logs, const char *name, uint64_t launch, const char *text,
                  size_t length);
 
+/*
+ * Whether the caller should stop reading what it injects, because the log is slow. If so,
+ * `on_resume` is called once, unless logs_finish() comes first, and must not call into this module.
+ */
+bool logs_hold(struct logs *logs, uint64_t launch,
+               void (*on_resume)(void *context, uint64_t launch), void *context);
+
 /* ---- Reading ---- */
 
 enum log_stream { STREAM_BOTH, STREAM_STDOUT, STREAM_STDERR }; /* BOTH: they share a pipe */

@@ -146,9 +146,9 @@ void outlet_put(struct outlet *outlet, const struct lines *lines)
     }
     if (list_is_empty(&outlet->backlog))
         outlet_retain(outlet);
-    list_append(&outlet->backlog, &chunk_create(lines)->link);
-    source->backlog += chunk_cost(lines);
-    source->sources->backlog += chunk_cost(lines);
+    size_t cost = chunks_append(&outlet->backlog, lines);
+    source->backlog += cost;
+    source->sources->backlog += cost;
 }
 
 void outlet_await(struct outlet *outlet, struct outlet_waiter *waiter)
