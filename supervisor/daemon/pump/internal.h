@@ -260,6 +260,8 @@ void frames_tell_exit(struct runner *runner, const char *text);
 
 /* Opens and closes `serve` addresses to match the spec. False if any could not be bound. */
 bool doors_sync(struct pump *pump, const struct spec *spec, struct buf *error);
+/* Whether each address that the spec adds is free. It changes nothing. */
+bool doors_vet(void *context, const struct spec *spec, struct buf *error);
 void doors_close(struct pump *pump);
 bool serve_take(struct peer *peer);
 void serve_answer(struct peer *peer, const struct answer *answer);

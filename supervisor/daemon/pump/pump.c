@@ -121,6 +121,7 @@ struct pump *pump_open(struct daemon *daemon, struct launcher *launcher, struct 
     struct channel_provider provider = runners_provider(pump);
     launcher_provide_channels(launcher, &provider);
     control_adopt_messages(control, frames_adopt, pump);
+    control_vet_reloads(control, doors_vet, pump);
     pump_add_verbs(pump);
     daemon_subscribe(daemon, on_effect, pump);
     return pump;

@@ -18,7 +18,4 @@ struct pump *pump_open(struct daemon *daemon, struct launcher *launcher, struct 
  */
 void pump_close(struct pump *pump);
 
-/* Before a reload: whether each `serve` address that `spec` adds is free. It changes nothing. */
-bool pump_prepare(struct pump *pump, const struct spec *spec, struct buf *error);
-
 #endif

@@ -256,8 +256,9 @@ static bool has_door_on_port(const struct pump *pump, const struct address *addr
     return false;
 }
 
-bool pump_prepare(struct pump *pump, const struct spec *spec, struct buf *error)
+bool doors_vet(void *context, const struct spec *spec, struct buf *error)
 {
+    const struct pump *pump = context;
     VEC_EACH (section, &spec->sections) {
         const struct address *address = &(*section)->messages->serve;
         if (!needs_door(pump, *section) || has_door_on_port(pump, address))
