@@ -27,6 +27,14 @@ void link_remove(struct launch *owner, const struct unit *peer)
     }
 }
 
+void node_list_bonds(const struct node *node, node_list *peers)
+{
+    const struct launch *launch = unit_of(node)->launch;
+    if (launch)
+        LIST_EACH (entry, &launch->bonds)
+            VEC_PUSH(peers, &CONTAINER_OF(entry, struct bond, in_owner)->peer->node);
+}
+
 struct spread {
     struct tree *tree;
     unit_list *dead;

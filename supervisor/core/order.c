@@ -100,7 +100,8 @@ static struct unit *start_blocker(struct unit *unit)
     if (blocker || unit->occasion == OCCASION_LONE_START || unit->occasion == OCCASION_LONE_RESTART)
         return blocker;
     blocker = search(unit->after.items, unit->after.count, &unit->after_cursor, holds_order);
-    if (blocker || !unit_is_sequential(parent))
+    /* Staggered members need no blocker: the queue holds them in their order. */
+    if (blocker || unit_start_order(parent) != START_SEQUENTIAL)
         return blocker;
     return earlier_sibling_in_the_way(unit, parent);
 }
@@ -163,8 +164,9 @@ static struct unit *stop_blocker(struct unit *unit)
     for (struct unit *parent; (parent = unit_parent(unit)); unit = parent) {
         if (unit->doomed_dependents)
             return unit;
-        struct unit *sibling =
-            unit_is_sequential(parent) ? later_sibling_in_the_way(unit, parent) : NULL;
+        struct unit *sibling = unit_start_order(parent) != START_PARALLEL
+                                   ? later_sibling_in_the_way(unit, parent)
+                                   : NULL;
         if (sibling)
             return sibling;
     }

@@ -53,6 +53,9 @@ bool node_is_down(const struct node *node);
 /* A pool's size, without routees that are leaving. */
 size_t node_size(const struct node *node);
 
+/* Appends the workers to which its current launch has linked itself at run time. */
+void node_list_bonds(const struct node *node, node_list *peers);
+
 struct launch_view {
     uint64_t number; /* 0: none */
     int pid;         /* 0 unless its main process lives */

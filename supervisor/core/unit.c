@@ -58,9 +58,9 @@ bool unit_is_critical(const struct unit *unit)
     return unit_is_worker(unit) && unit->node.section->worker.critical != CRITICAL_NEVER;
 }
 
-bool unit_is_sequential(const struct unit *group)
+enum start_order unit_start_order(const struct unit *group)
 {
-    return group->node.kind == NODE_GROUP && group->node.section->group.start == START_SEQUENTIAL;
+    return group->node.kind == NODE_GROUP ? group->node.section->group.start : START_PARALLEL;
 }
 
 bool unit_is_paused(const struct unit *unit)

@@ -134,7 +134,7 @@ static inline enum goal unit_fate(const struct unit *unit)
 bool unit_is_one_shot(const struct unit *unit);
 bool unit_is_periodic(const struct unit *unit);
 bool unit_is_critical(const struct unit *unit);
-bool unit_is_sequential(const struct unit *group);
+enum start_order unit_start_order(const struct unit *group);
 bool unit_is_paused(const struct unit *unit);
 /* It runs, or is being started or retried. */
 bool unit_is_coming(const struct unit *unit);

@@ -25,7 +25,8 @@ static void write_group(struct buf *text, uint64_t *state, bool is_root)
 {
     buf_printf(text, "strategy = %s\n",
                ONE_OF(state, "one_for_one", "one_for_one", "one_for_all", "rest_for_one"));
-    buf_puts(text, ONE_OF(state, "", "start = sequential\n", "start = parallel\n"));
+    buf_puts(text, ONE_OF(state, "", "start = sequential\n", "start = parallel\n",
+                          "start = staggered\n"));
     if (!is_root)
         buf_puts(text, ONE_OF(state, "", "", "restart = transient\n", "restart = temporary\n"));
     write_limits(text, state, is_root);

@@ -34,6 +34,17 @@ static void what_requires_a_worker_returns_uncharged_even_if_temporary(void **st
     assert_string_equal(cause->because->text, "db exited with code 1");
 }
 
+static void staggered_members_launch_in_order_without_waiting_and_stop_in_reverse(void **state)
+{
+    struct story *story = *state;
+    story->slow_to_start = " a ";
+    assert_string_equal(
+        story_boot(story, "[supervisor]|start=staggered[worker:a][pool:p]|size=2[worker:c]"),
+        "+a +p.1 +p.2 +c");
+    assert_string_equal(story_command(story, COMMAND_RESTART, ""),
+                        "-c -p.1 -p.2 -a +a +p.1 +p.2 +c");
+}
+
 static void a_lone_restart_ignores_order(void **state)
 {
     struct story *story = *state;
@@ -167,6 +178,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         STORY_TEST(order_carries_across_a_finished_one_shot),
         STORY_TEST(what_requires_a_worker_returns_uncharged_even_if_temporary),
+        STORY_TEST(staggered_members_launch_in_order_without_waiting_and_stop_in_reverse),
         STORY_TEST(a_lone_restart_ignores_order),
         STORY_TEST(a_lone_restart_does_not_wait_for_an_unrelated_stop),
         STORY_TEST(a_group_stays_ready_unless_it_restarts_as_a_whole),
