@@ -132,12 +132,6 @@ void control_adopt_messages(struct control *control, connection_adopter *adopt, 
     server_adopt_messages(control->server, adopt, context);
 }
 
-void control_vet_reloads(struct control *control, reload_vetter *vet, void *context)
-{
-    control->vet = vet;
-    control->vet_context = context;
-}
-
 void control_extend_status(struct control *control, const struct status_extension *extension)
 {
     VEC_PUSH(&control->extensions, *extension);

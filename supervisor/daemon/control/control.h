@@ -60,11 +60,6 @@ void control_adopt_messages(struct control *control, connection_adopter *adopt, 
  */
 void control_run_command(struct control *control, struct request *request, struct command command);
 
-/* False, with the reason in `error`, refuses a reload before it has changed anything. */
-typedef bool reload_vetter(void *context, const struct spec *spec, struct buf *error);
-
-void control_vet_reloads(struct control *control, reload_vetter *vet, void *context);
-
 /* What another module adds to `status`. Any function may be null. */
 struct status_extension {
     void *context;
