@@ -64,6 +64,8 @@ static void on_keeper_lost(void *context)
 {
     struct modules *modules = context;
     notice("process %d was killed, so every worker is killed too", daemon_pid(modules->daemon));
+    /* Nothing more will start, and the search needs descriptors even if workers have the rest. */
+    spawner_close(&modules->spawner);
     mark_purge(modules->setup->keeper->tree);
     abort_tree(modules);
     children_end_sweeps(&modules->children);

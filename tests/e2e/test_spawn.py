@@ -6,7 +6,8 @@ import resource
 import signal
 from pathlib import Path
 
-from harness import needs_root, wait_for
+import pytest
+from harness import alive, needs_root, wait_for
 
 
 def proc(pid, name):
@@ -115,7 +116,8 @@ def test_a_tight_loop_of_failed_starts_holds_nothing_else_up(tree):
     assert tree.stop() == 0
 
 
-def test_running_out_of_descriptors_only_fails_starts(tree):
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
+def test_running_out_of_descriptors_only_fails_starts(tree, ending):
     def limit():
         resource.setrlimit(resource.RLIMIT_NOFILE, (100, 100))
 
@@ -125,8 +127,9 @@ def test_running_out_of_descriptors_only_fails_starts(tree):
     tree.wait_event("start w0")
     tree.tell("w0", "daemon", "note=left")
     tree.wait_event("left w0")
-    assert tree.stop() == 0
-    assert "stop w0/daemon" in tree.events()
+    tree.stop(ending)
+    wait_for(lambda: not alive(tree.dummy_pid("w0/daemon")), "the daemon to end")
+    assert ("stop w0/daemon" in tree.events()) == (ending == signal.SIGTERM)
 
 
 @needs_root

@@ -114,19 +114,17 @@ static void start(struct launch *launch)
     buf_free(&error);
 }
 
-static void start_queued(struct launcher *launcher)
-{
-    while (launcher->spawns_this_turn < SPAWNS_PER_TURN && !list_is_empty(&launcher->queue))
-        start(CONTAINER_OF(launcher->queue.next, struct launch, in_list));
-}
-
 static void on_next_turn(uv_idle_t *idle)
 {
     struct launcher *launcher = idle->data;
     launcher->spawns_this_turn = 0;
     if (list_is_empty(&launcher->queue))
         uv_idle_stop(idle);
-    start_queued(launcher);
+    LIST_EACH (entry, &launcher->queue) {
+        if (launcher->spawns_this_turn >= SPAWNS_PER_TURN)
+            break;
+        start(CONTAINER_OF(entry, struct launch, in_list));
+    }
 }
 
 static void order_spawn(struct launcher *launcher, const struct node *node, uint64_t number)
@@ -137,7 +135,6 @@ static void order_spawn(struct launcher *launcher, const struct node *node, uint
     table_put(&launcher->launches, &launch->number, sizeof launch->number, launch);
     list_append(&launcher->queue, &launch->in_list);
     uv_idle_start(&launcher->next_turn, on_next_turn);
-    /* Within one turn, a restart need not wait behind a large boot. */
     if (launcher->spawns_this_turn < SPAWNS_PER_TURN)
         start(launch);
 }
