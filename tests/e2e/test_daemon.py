@@ -152,7 +152,8 @@ def test_as_pid_1_it_reaps_orphans_and_obeys_sigterm(tree):
 
 
 def test_as_pid_1_it_passes_on_a_critical_workers_status(tree):
-    tree.launch("[worker:a]\ncommand = dummy exit=42\ncritical = true", argv=as_pid_1("--mount-proc"))
+    ini = "[worker:a]\ncommand = dummy exit=42\ncritical = true"
+    tree.launch(ini, argv=as_pid_1("--mount-proc"))
     assert tree.wait_exit() == 42
 
 

@@ -59,7 +59,13 @@ def test_a_hung_probe_is_killed_with_all_that_it_started(tree):
 
 def test_only_failures_in_a_row_count(tree):
     tree.write("flip", "#!/bin/sh\necho >> tries\nrm flag 2>/dev/null || ! : > flag\n", mode=0o755)
-    tree.up("[worker:a]\ncommand = dummy\nhealth = exec:./flip\nhealth_interval = 1ms\nhealth_failures = 2")
+    tree.up("""
+        [worker:a]
+        command = dummy
+        health = exec:./flip
+        health_interval = 1ms
+        health_failures = 2
+    """)
     wait_for(lambda: len(tree.read("tries")) > 8, "several probes")
     assert tree.events() == ["start a"]
 
@@ -140,6 +146,23 @@ def test_on_event_hears_of_crashes_and_of_the_final_give_up_in_order(tree):
     assert heard[:2] == ["crash a 3 $(touch injected)"] * 2
     assert [line.split()[0] for line in heard[2:]] == ["gave_up"]
     assert "on_event: hook ran" in tree.output()
+
+
+def test_a_backlog_of_events_is_bounded_and_counted(tree):
+    tree.start("""
+        [supervisor]
+        on_event = sh -c 'echo $COPPICE_EVENT_DROPPED >> dropped; exec dummy await=go exit=0'
+
+        [pool:p]
+        size = 100
+        command = false
+        restart = temporary
+    """)
+    tree.settle()
+    tree.write("go", "")
+    counts = lambda: [int(count) for count in tree.read("dropped").split()]
+    wait_for(lambda: len(counts()) + sum(counts()) == 100, "each event to be run or counted")
+    assert sum(counts()) > 0 and "on_event is too slow" in tree.output()
 
 
 def test_hung_hooks_do_not_pile_up_and_a_second_sigint_ends_them(tree):

@@ -58,7 +58,13 @@ def test_another_user_cannot_declare_a_worker_ready(tree):
 
 @pytest.mark.parametrize("ready, step", [("notify", "ready"), ("log:^up$", "say=up")])
 def test_a_worker_that_ends_right_after_saying_so_was_ready(tree, ready, step):
-    tree.up(f"[pool:p]\nsize = 10\ncommand = dummy {step} exit=0\nready = {ready}\nrestart = temporary")
+    tree.up(f"""
+        [pool:p]
+        size = 10
+        command = dummy {step} exit=0
+        ready = {ready}
+        restart = temporary
+    """)
     assert set(tree.states().values()) == {"done"}
 
 
@@ -107,8 +113,8 @@ def test_an_exec_probe_runs_as_the_worker_does_and_leaves_nothing(tree):
         [worker:a]
         command = dummy
         directory = sub
-        env = WANTED=go
-        ready = exec:sh -c 'test -e $WANTED || { echo no $WANTED yet; exit 3; }; dummy daemon exit=0'
+        env = WANT=go
+        ready = exec:sh -c 'test -e $WANT && exec dummy daemon exit=0; echo no $WANT yet; exit 3'
     """)
     wait_note(tree, "exit 3: no go yet")
     tree.write("sub/go", "")

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #include "base/duration.h"
-#include "base/list.h"
 #include "base/signals.h"
 #include "core/history.h"
 #include "daemon/launch/environment.h"
@@ -19,7 +18,6 @@ enum {
 };
 
 struct hook {
-    struct list in_list;
     struct hooks *hooks;
     environment variables;
     bool is_give_up;
@@ -27,31 +25,40 @@ struct hook {
     uint64_t started_at;
 };
 
+typedef VEC(struct hook *) hook_list;
+
 struct hooks {
     struct daemon *daemon;
     struct children *children;
     struct logs *logs;
     const char *socket_path;
     struct alarm *alarm;
-    struct list waiting, running; /* oldest first */
-    size_t waiting_count, running_count;
-    uint64_t dropped;   /* since the last hook started */
-    uint64_t finish_by; /* NO_DEADLINE until the tree has ended */
+    hook_list waiting, running; /* oldest first */
+    uint64_t dropped;           /* since the last hook started */
+    uint64_t finish_by;         /* NO_DEADLINE until the tree has ended */
 };
 
-static struct hook *hook_at(struct list *entry)
+static struct hook *take(hook_list *list, size_t index)
 {
-    return CONTAINER_OF(entry, struct hook, in_list);
+    struct hook *hook = list->items[index];
+    list->count--;
+    memmove(list->items + index, list->items + index + 1, (list->count - index) * sizeof hook);
+    return hook;
 }
 
-static void free_hook(struct hook *hook, size_t *count)
+static void free_hook(struct hook *hook)
 {
     if (hook->errand)
         errand_cancel(hook->errand);
-    list_remove(&hook->in_list);
     environment_free(&hook->variables);
     free(hook);
-    --*count;
+}
+
+static void free_all(hook_list *list)
+{
+    VEC_EACH (hook, list)
+        free_hook(*hook);
+    VEC_FREE(list);
 }
 
 static void on_hook_done(void *context, const char *failure, const char *output)
@@ -65,7 +72,11 @@ static void on_hook_done(void *context, const char *failure, const char *output)
         notice("on_event failed: %s", failure);
     hook->errand = NULL;
     alarm_set(hook->hooks->alarm, 0);
-    free_hook(hook, &hook->hooks->running_count);
+    hook_list *running = &hook->hooks->running;
+    size_t index = 0;
+    while (running->items[index] != hook)
+        index++;
+    free_hook(take(running, index));
 }
 
 static void run_hook(struct hook *hook, const struct spec *spec)
@@ -87,7 +98,7 @@ static void run_hook(struct hook *hook, const struct spec *spec)
 static void start_next(struct hooks *hooks)
 {
     const struct spec *spec = tree_spec(daemon_tree(hooks->daemon));
-    struct hook *hook = hook_at(hooks->waiting.next);
+    struct hook *hook = take(&hooks->waiting, 0);
     if (hooks->dropped)
         notice("on_event is too slow: it missed %" PRIu64 " events", hooks->dropped);
     environment_add(&hook->variables, "COPPICE_EVENT_DROPPED=%" PRIu64, hooks->dropped);
@@ -97,33 +108,30 @@ static void start_next(struct hooks *hooks)
     if (spec->on_event)
         run_hook(hook, spec);
     if (!hook->errand) {
-        free_hook(hook, &hooks->waiting_count);
+        free_hook(hook);
         return;
     }
     hook->started_at = daemon_now(hooks->daemon);
-    list_remove(&hook->in_list);
-    list_append(&hooks->running, &hook->in_list);
-    hooks->waiting_count--;
-    hooks->running_count++;
+    VEC_PUSH(&hooks->running, hook);
 }
 
 /* When the next waiting hook may start. */
 static uint64_t next_turn(const struct hooks *hooks)
 {
-    if (!hooks->waiting_count || hooks->running_count >= MAX_RUNNING)
+    if (!hooks->waiting.count || hooks->running.count >= MAX_RUNNING)
         return NO_DEADLINE;
-    return hooks->running_count ? hook_at(hooks->running.prev)->started_at + TURN_MS : 0;
+    size_t count = hooks->running.count;
+    return count ? hooks->running.items[count - 1]->started_at + TURN_MS : 0;
 }
 
 static uint64_t next_timeout(const struct hooks *hooks)
 {
-    return hooks->running_count ? hook_at(hooks->running.next)->started_at + TIMEOUT_MS
-                                : NO_DEADLINE;
+    return hooks->running.count ? hooks->running.items[0]->started_at + TIMEOUT_MS : NO_DEADLINE;
 }
 
 static bool is_busy(const struct hooks *hooks)
 {
-    return hooks->waiting_count || hooks->running_count;
+    return hooks->waiting.count || hooks->running.count;
 }
 
 static void attend(void *context)
@@ -132,7 +140,7 @@ static void attend(void *context)
     uint64_t now = daemon_now(hooks->daemon);
     while (next_timeout(hooks) <= now) {
         notice("on_event was killed after %s", duration_exact(TIMEOUT_MS).text);
-        free_hook(hook_at(hooks->running.next), &hooks->running_count);
+        free_hook(take(&hooks->running, 0));
     }
     while (next_turn(hooks) <= now)
         start_next(hooks);
@@ -169,10 +177,10 @@ static void describe(struct hook *hook, const struct node *node, const struct en
 
 static void drop_one(struct hooks *hooks)
 {
-    struct list *victim = hooks->waiting.next;
-    while (victim != &hooks->waiting && hook_at(victim)->is_give_up)
-        victim = victim->next;
-    free_hook(hook_at(victim == &hooks->waiting ? victim->next : victim), &hooks->waiting_count);
+    size_t victim = 0;
+    while (victim < hooks->waiting.count && hooks->waiting.items[victim]->is_give_up)
+        victim++;
+    free_hook(take(&hooks->waiting, victim < hooks->waiting.count ? victim : 0));
     hooks->dropped++;
 }
 
@@ -187,8 +195,8 @@ static void on_effect(void *context, const struct effect *effect)
     struct hook *hook = xmalloc(sizeof *hook);
     *hook = (struct hook){.hooks = hooks, .is_give_up = is_give_up};
     describe(hook, effect->node, effect->end);
-    list_append(&hooks->waiting, &hook->in_list);
-    if (++hooks->waiting_count > MAX_WAITING)
+    VEC_PUSH(&hooks->waiting, hook);
+    if (hooks->waiting.count > MAX_WAITING)
         drop_one(hooks);
     /* Not now: the restart comes first. */
     alarm_set(hooks->alarm, 0);
@@ -204,8 +212,6 @@ struct hooks *hooks_open(struct daemon *daemon, struct children *children, struc
                             .socket_path = socket_path,
                             .alarm = alarm_new(daemon_loop(daemon), attend, hooks),
                             .finish_by = NO_DEADLINE};
-    list_init(&hooks->waiting);
-    list_init(&hooks->running);
     daemon_subscribe(daemon, on_effect, hooks);
     return hooks;
 }
@@ -215,12 +221,12 @@ void hooks_finish(struct hooks *hooks)
     if (!is_busy(hooks))
         return;
     /* The last event is why the tree ended, so no backlog may use up its time. */
-    if (hooks->waiting_count > MAX_RUNNING - hooks->running_count) {
-        struct list *last = hooks->waiting.prev;
-        list_remove(last);
-        list_append(hooks->waiting.next, last);
-        if (hooks->running_count == MAX_RUNNING)
-            free_hook(hook_at(hooks->running.next), &hooks->running_count);
+    if (hooks->waiting.count > MAX_RUNNING - hooks->running.count) {
+        struct hook **first = hooks->waiting.items, *last = first[hooks->waiting.count - 1];
+        memmove(first + 1, first, (hooks->waiting.count - 1) * sizeof *first);
+        *first = last;
+        if (hooks->running.count == MAX_RUNNING)
+            free_hook(take(&hooks->running, 0));
     }
     hooks->finish_by = daemon_now(hooks->daemon) + FINISH_MS;
     alarm_set(hooks->alarm, 0);
@@ -239,11 +245,9 @@ void hooks_close(struct hooks *hooks)
 {
     if (is_busy(hooks))
         notice("on_event had not finished with %zu events",
-               hooks->waiting_count + hooks->running_count);
-    LIST_EACH (entry, &hooks->waiting)
-        free_hook(hook_at(entry), &hooks->waiting_count);
-    LIST_EACH (entry, &hooks->running)
-        free_hook(hook_at(entry), &hooks->running_count);
+               hooks->waiting.count + hooks->running.count);
+    free_all(&hooks->waiting);
+    free_all(&hooks->running);
     alarm_free(&hooks->alarm);
     free(hooks);
 }

@@ -180,7 +180,9 @@ static void carry_out(struct launch *launch, const struct effect *effect)
                         &(struct event){.kind = EVENT_DRAINED, .launch = launch->number});
         break;
     case EFFECT_TERMINATE:
-        child_terminate(launch->child, effect->signal, launch->section->worker.is_shell);
+        child_terminate(launch->child, effect->signal,
+                        launch->section->worker.is_shell ||
+                            launch->node->section->worker.stop_group);
         enter_stage(launch, LAUNCH_ENDING);
         break;
     case EFFECT_KILL:

@@ -2,14 +2,16 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <grp.h>
 #include <unistd.h>
 
+#include "base/quantity.h"
 #include "base/table.h"
 #include "daemon/log/notice.h"
 #include "os/listen.h"
+#include "os/user.h"
 
-/* As under systemd, and as on a loopback port, anyone may connect, unless `umask` says otherwise.
- */
+/* As under systemd, and as on a loopback port, anyone may connect by default. */
 enum { SOCKET_MODE = 0666 };
 
 struct listener {
@@ -37,6 +39,41 @@ struct listeners {
     struct table demands; /* by node */
 };
 
+/* `owner` is USER or USER:GROUP. Appends the reason to `error` if it fails. */
+static void give_socket(const char *path, const char *owner, struct buf *error)
+{
+    const char *colon = strchrnul(owner, ':');
+    char *name = xstrndup(owner, (size_t)(colon - owner));
+    struct user *user = user_find(name, error);
+    const struct group *group = *colon ? getgrnam(colon + 1) : NULL;
+    uint64_t gid = group ? group->gr_gid : user ? user->gid : 0;
+    if (user && *colon && !group && !parse_count(colon + 1, &gid))
+        buf_printf(error, "there is no group \"%s\"", colon + 1);
+    else if (user && lchown(path, user->uid, (gid_t)gid) < 0)
+        buf_printf(error, "cannot give it to %s: %s", owner, strerror(errno));
+    user_free(user);
+    free(name);
+}
+
+/* Negative on failure, with the reason in `error`, which starts out empty. */
+static int open_socket(const struct worker_rules *rules, const struct address *address,
+                       struct buf *error)
+{
+    mode_t mask = rules->umask < 0 ? 0 : (mode_t)rules->umask;
+    mode_t mode = rules->listen_mode < 0 ? SOCKET_MODE & ~mask : (mode_t)rules->listen_mode;
+    int fd =
+        address->path ? listen_unix(address->path, mode) : listen_tcp(address->host, address->port);
+    if (fd < 0)
+        buf_printf(error, "%s%s", strerror(-fd), listen_remedy(fd));
+    else if (address->path && rules->listen_owner)
+        give_socket(address->path, rules->listen_owner, error);
+    if (fd < 0 || !error->length)
+        return fd;
+    close(fd);
+    unlink_stale_socket(address->path);
+    return -1;
+}
+
 int listeners_get(struct listeners *listeners, const struct section *section,
                   const struct address *address, struct buf *error)
 {
@@ -45,13 +82,12 @@ int listeners_get(struct listeners *listeners, const struct section *section,
         return listener->fd;
 
     bool is_unix = address->kind == ADDRESS_UNIX;
-    mode_t mask = section->worker.umask < 0 ? 0 : (mode_t)section->worker.umask;
-    int fd = is_unix ? listen_unix(address->path, SOCKET_MODE & ~mask)
-                     : listen_tcp(address->host, address->port);
+    struct buf reason = {0};
+    int fd = open_socket(&section->worker, address, &reason);
     if (fd < 0) {
-        buf_printf(error, "%s:%u: %s cannot listen on %s: %s%s", section->origin.file,
-                   section->origin.line, section->name, address->text, strerror(-fd),
-                   listen_remedy(fd));
+        buf_printf(error, "%s:%u: %s cannot listen on %s: %s", section->origin.file,
+                   section->origin.line, section->name, address->text, buf_text(&reason));
+        buf_free(&reason);
         return -1;
     }
     listener = xmalloc(sizeof *listener);

@@ -84,6 +84,10 @@ static bool add_sockets(struct kit *kit)
         int fd = listeners_get(kit->launch->launcher->listeners, section, address, kit->error);
         if (fd < 0)
             return false;
+        if (section->worker.listen_stdin) {
+            kit->descriptors[STDIN_FILENO] = fd;
+            return true;
+        }
         kit->descriptors[kit->descriptor_count++] = fd;
     }
     struct buf names = {0};
@@ -160,7 +164,8 @@ static bool add_standard_streams(struct kit *kit)
     if (!succeeded(kit, logs_capture(launch->launcher->logs, &request, &ends), "its log pipes"))
         return false;
     kit->capture = ends;
-    kit->descriptors[STDIN_FILENO] = kit->channel.input;
+    if (kit->channel.input >= 0)
+        kit->descriptors[STDIN_FILENO] = kit->channel.input;
     kit->descriptors[STDOUT_FILENO] = request.stdout_taken ? kit->channel.output : ends.out;
     kit->descriptors[STDERR_FILENO] = ends.err;
     return true;
@@ -182,7 +187,7 @@ static bool spawn_with(struct kit *kit, const struct child_handlers *handlers)
         .directory = kit->plan->directory,
         .descriptors = kit->descriptors,
         .descriptor_count = kit->descriptor_count,
-        .sets_listen_pid = section->listen.count > 0,
+        .sets_listen_pid = section->listen.count > 0 && !section->worker.listen_stdin,
         .user = launch->user,
         .umask = section->worker.umask >= 0 ? &section->worker.umask : NULL,
         .nice = limits->nice != NICE_INHERITED ? &limits->nice : NULL,
@@ -212,6 +217,7 @@ bool launch_spawn(struct launch *launch, const struct child_handlers *handlers, 
     struct kit kit = {
         .launch = launch,
         .error = error,
+        .descriptors = {[STDIN_FILENO] = -1},
         .descriptor_count = STANDARD_DESCRIPTORS,
         .channel = {.input = -1, .output = -1, .channel = -1},
         .capture = {-1, -1},
