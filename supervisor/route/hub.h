@@ -63,6 +63,7 @@ struct dead_letter {
     enum fault fault;
     struct bytes reason, key, body;
     unsigned attempts;
+    bool is_unheard; /* no sender is told of it */
 };
 
 /* Each gets the owner that its object was opened with. None may call back into the hub. */

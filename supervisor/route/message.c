@@ -93,6 +93,7 @@ static void bury(const struct message *message, enum fault fault, struct bytes r
         .reason = reason,
         .key = key_of(message),
         .body = body_of(message),
+        .is_unheard = message->kind == SEND_CAST || !message->sender->owner,
     };
     for (const struct parcel *parcel = &message->parcel; parcel; parcel = parcel->sibling)
         letter.attempts += parcel->attempts;

@@ -180,3 +180,13 @@ def test_a_pool_at_rest_never_wakes(tree):
         return supervisor.read_text().partition("voluntary")[2] == before
 
     wait_for(slept_through)
+
+
+def test_casts_that_a_shutdown_cuts_off_are_written_down(tree):
+    tree.up(pool(stop_timeout="10ms", mailbox=20_000, dead_letters="dead.jsonl"))
+    messages = [f"{n} {'x' * 1000}\twait=never" for n in range(20_000)]
+    tree.ctl("cast", "p", input="\n".join(messages))
+    assert tree.stop() == 0
+    letters = map(json.loads, tree.read("dead.jsonl").splitlines())
+    assert sorted(letter["message"] for letter in letters) == sorted(messages)
+    assert "20000 messages to p failed" in tree.output()

@@ -73,6 +73,8 @@ struct target {
     const struct node *pool; /* or null */
     char *letters_path;
     struct log_file *letters;
+    uint64_t unheard; /* failures that nobody waited for, and that the log has not told of yet */
+    struct reminder unheard_reminder;
     struct resizer resizer;
     struct reminder resize_reminder, idle_reminder;
     const struct node *idler; /* what to report as idle, or null */
@@ -111,6 +113,7 @@ struct runner {
     struct tap *input, *output; /* otherwise: its stdin and stdout */
     struct buf to_input, from_output;
     size_t scanned;
+    uint64_t logged_lines;
     struct list in_flush;
 
     uint64_t written;     /* bytes, so far */
@@ -280,6 +283,7 @@ void settle_forget_peer(struct peer *peer);
 /* letters.c */
 
 void letters_on_dead(void *owner, const struct dead_letter *letter);
+void letters_tell_unheard(void *owner);
 void letters_set_file(struct target *target, const char *path);
 /* The letter with that serial, from 0, or null if it is no longer kept. */
 json_t *letters_describe(const struct pump *pump, uint64_t serial);

@@ -1,4 +1,6 @@
 /* Dead letters: the latest in memory, cut short, and each one whole in its target's file. */
+#include <inttypes.h>
+
 #include "base/text.h"
 #include "daemon/control/json.h"
 #include "daemon/pump/internal.h"
@@ -72,6 +74,18 @@ static void keep_start(struct buf *kept, struct bytes bytes)
     buf_text(kept);
 }
 
+void letters_tell_unheard(void *owner)
+{
+    struct target *target = owner;
+    reminder_close(&target->unheard_reminder);
+    if (target->unheard > 0)
+        notice("%" PRIu64 " message%s to %s failed with no sender waiting; %s%s", target->unheard,
+               target->unheard == 1 ? "" : "s", target->name,
+               target->letters_path ? "see " : "a `dead_letters` file would keep such messages",
+               target->letters_path ? target->letters_path : "");
+    target->unheard = 0;
+}
+
 void letters_on_dead(void *owner, const struct dead_letter *letter)
 {
     struct target *target = owner;
@@ -89,6 +103,9 @@ void letters_on_dead(void *owner, const struct dead_letter *letter)
     kept->attempts = letter->attempts;
     if (target->letters_path)
         write_letter(target, kept->time_ms, letter);
+    if (letter->is_unheard && target->unheard++ == 0)
+        reminder_set(&target->unheard_reminder, pump->loop, pump_clock() + SECOND,
+                     letters_tell_unheard, target);
 }
 
 json_t *letters_describe(const struct pump *pump, uint64_t serial)
@@ -96,8 +113,9 @@ json_t *letters_describe(const struct pump *pump, uint64_t serial)
     if (serial >= pump->letter_count || pump->letter_count - serial > DEAD_LETTERS_KEPT)
         return NULL;
     const struct kept_letter *kept = &pump->letters[serial % DEAD_LETTERS_KEPT];
-    struct dead_letter letter = {kept->fault, bytes_in(&kept->reason), bytes_in(&kept->key),
-                                 bytes_in(&kept->body), kept->attempts};
+    struct dead_letter letter = {kept->fault,          bytes_in(&kept->reason),
+                                 bytes_in(&kept->key), bytes_in(&kept->body),
+                                 kept->attempts,       false};
     json_t *item = describe(kept->name.data, kept->time_ms, &letter);
     put_number(item, "size", kept->size);
     put_flag(item, "truncated", kept->body.length < kept->size);

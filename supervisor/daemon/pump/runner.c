@@ -33,6 +33,7 @@ size_t runner_awaited(const struct runner *runner)
 
 void runner_log(struct runner *runner, struct bytes line)
 {
+    runner->logged_lines++;
     logs_inject(runner->member->pump->logs, runner->member->node->name, runner->launch, line.data,
                 line.size);
 }
@@ -203,12 +204,24 @@ static enum transfer read_output(struct runner *runner)
     return transfer;
 }
 
+static void on_log_has_room(void *pump, uint64_t launch)
+{
+    struct runner *runner = runner_of(pump, launch);
+    if (runner && runner->output)
+        tap_watch(runner->output, UV_READABLE);
+}
+
 static void on_output_ready(void *owner, int events)
 {
     (void)events;
     struct runner *runner = owner;
-    pump_stir(runner->member->pump);
+    struct pump *pump = runner->member->pump;
+    pump_stir(pump);
+    uint64_t logged = runner->logged_lines;
     read_output(runner);
+    if (runner->output && runner->logged_lines != logged &&
+        logs_hold(pump->logs, runner->launch, on_log_has_room, pump))
+        tap_watch(runner->output, 0);
 }
 
 void runner_catch_up(struct runner *runner)

@@ -54,6 +54,7 @@ static void target_close(struct target *target)
 void target_on_released(void *owner)
 {
     struct target *target = owner;
+    letters_tell_unheard(target);
     letters_set_file(target, NULL);
     free(target->name);
     free(target);
