@@ -59,16 +59,16 @@ static bool can_join(const struct lines *first, const struct lines *second)
 
 size_t chunks_append(struct list *chunks, const struct lines *lines)
 {
-    struct chunk *last = list_is_empty(chunks) ? NULL : chunk_of(chunks->prev);
-    if (!last || !can_join(&last->lines, lines)) {
+    if (list_is_empty(chunks) || !can_join(&chunk_of(chunks->prev)->lines, lines)) {
         list_append(chunks, &chunk_create(lines)->link);
         return chunk_cost(lines);
     }
-    list_remove(&last->link);
+    struct chunk *last = chunk_of(chunks->prev);
+    struct list *before = last->link.prev;
     last = xreallocarray(last, chunk_cost(&last->lines) + lines->size, 1);
     memcpy(last->storage + last->lines.size, lines->text, lines->size);
     last->lines.text = last->storage;
     last->lines.size += lines->size;
-    list_append(chunks, &last->link);
+    before->next = chunks->prev = &last->link;
     return lines->size;
 }
