@@ -246,3 +246,10 @@ def test_a_hard_link_in_a_shared_directory_is_refused(tree):
     result = job(tree, ["command = echo hello", "log = shared/a.log"])
     assert "hard link" in result.stderr and "\nhello\n" in result.stderr
     assert target.read_text() == "intact\n"
+
+
+def test_a_tagged_routees_other_output_waits_too(tree, unread):
+    ini = "[pool:p]\ncommand = dummy count=300000\nrouting = round_robin\nprotocol = tagged\n"
+    tree.up(ini, stdout=unread[1])
+    wait_for(lambda: waits(tree, "p.1"))
+    assert read_until(unread[0], " 300000\n").splitlines() == numbered("p.1 | p.1", 300000)
