@@ -18,14 +18,16 @@ enum { EXIT_BAD_CONFIG = 2 };
 enum output { OUTPUT_SUMMARY, OUTPUT_NATIVE, OUTPUT_JSON };
 
 static const char usage[] =
-    "Usage: coppice check [--print | --json] [FILE]\n"
+    "Usage: coppice check [OPTION]... [FILE]\n"
     "\n"
     "Reports every error in FILE (default ./" DEFAULT_CONFIG_PATH "), and starts nothing.\n"
     "Exits 0 if it is valid, even with warnings, and 2 if not.\n"
     "\n"
-    "  --print     write the config as one native file, with variables as written\n"
-    "  --json      write each process with its final arguments, variables and directory\n"
-    "  -h, --help  show this text\n";
+    "      --print           write the config as one native file, with variables as written\n"
+    "      --json            write each process with its final arguments and variables\n"
+    "      --format FORMAT   " FORMAT_CHOICES "; by default, as FILE looks\n"
+    "  -m, --formation LIST  how many of each line of a Procfile, as in web=2,worker=3\n"
+    "  -h, --help            show this text\n";
 
 /* An inherited variable or a directory's name may hold any bytes. */
 static json_t *json_text(const char *text)
@@ -105,19 +107,19 @@ static void print_summary(const char *path, const struct spec *spec, size_t warn
     putchar('\n');
 }
 
-static int check(const char *path, enum output output)
+static int check(const char *path, struct dialect dialect, enum output output)
 {
     struct diagnostics diagnostics = {0};
     struct buf native = {0}, messages = {0};
-    struct spec *spec =
-        spec_load_and_print(path, environ, &diagnostics, output == OUTPUT_NATIVE ? &native : NULL);
+    struct spec *spec = spec_examine(path, dialect, environ, &diagnostics,
+                                     output == OUTPUT_NATIVE ? &native : NULL);
     diagnostics_render(&diagnostics, &messages);
     fputs(buf_text(&messages), stderr);
 
-    int status = spec ? EXIT_SUCCESS : EXIT_BAD_CONFIG;
+    int status = spec && !diagnostics.errors ? EXIT_SUCCESS : EXIT_BAD_CONFIG;
     if (spec && output == OUTPUT_JSON)
         print_json(spec);
-    else if (spec && output == OUTPUT_SUMMARY)
+    else if (status == EXIT_SUCCESS && output == OUTPUT_SUMMARY)
         print_summary(path, spec, diagnostics.warnings);
     fputs(buf_text(&native), stdout);
     if (fflush(stdout) || ferror(stdout)) {
@@ -144,23 +146,32 @@ int check_main(int argc, char **argv)
     static const struct option options[] = {
         {"print", no_argument, NULL, OUTPUT_NATIVE},
         {"json", no_argument, NULL, OUTPUT_JSON},
+        {"format", required_argument, NULL, 'f'},
+        {"formation", required_argument, NULL, 'm'},
         {"help", no_argument, NULL, 'h'},
         {0},
     };
     enum output output = OUTPUT_SUMMARY;
+    struct dialect dialect = {0};
     optind = 0;
-    for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
+    for (int option; (option = getopt_long(argc, argv, "hm:", options, NULL)) != -1;) {
         if (option == 'h') {
             fputs(usage, stdout);
             return EXIT_SUCCESS;
         }
         if (option == '?')
             return refuse_usage(NULL);
+        if (option == 'f' && !format_from_name(optarg, &dialect.format))
+            return refuse_usage("--format takes " FORMAT_CHOICES);
+        if (option == 'm')
+            dialect.formation = optarg;
+        if (option == 'f' || option == 'm')
+            continue;
         if (output != OUTPUT_SUMMARY && output != (enum output)option)
             return refuse_usage("give --print or --json, not both");
         output = (enum output)option;
     }
     if (argc - optind > 1)
         return refuse_usage("give one file");
-    return check(optind < argc ? argv[optind] : DEFAULT_CONFIG_PATH, output);
+    return check(optind < argc ? argv[optind] : DEFAULT_CONFIG_PATH, dialect, output);
 }

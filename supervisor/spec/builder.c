@@ -55,7 +55,8 @@ static const char *default_name(struct arena *arena, const struct spec *spec)
     if (dot && dot > name)
         *dot = '\0';
     const char *directory = strrchr(spec->directory, '/') + 1;
-    return !strcmp(name, "coppice") && *directory ? directory : name;
+    bool is_usual = !strcmp(name, "coppice") || !strcmp(name, "Procfile");
+    return is_usual && *directory ? directory : name;
 }
 
 static struct spec_storage *create_storage(const struct document *document,
@@ -68,6 +69,8 @@ static struct spec_storage *create_storage(const struct document *document,
     spec->given_path = arena_text(&storage->arena, absolute);
     spec->path = real ? arena_text(&storage->arena, real) : spec->given_path;
     spec->directory = arena_share_text(&storage->arena, document->directory);
+    spec->dialect = document->dialect;
+    spec->format = document->format;
     spec->name = default_name(&storage->arena, spec);
     scope_inherit(&storage->inherited, environment);
     free(real);

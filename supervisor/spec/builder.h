@@ -40,6 +40,8 @@ const struct section *find_named(struct builder *builder, const struct entry *en
 
 /* outline.c: makes a draft of each section, and gives it its parent and members. */
 void build_outline(struct builder *builder);
+/* Whether a section's name may be spelt so. */
+bool is_section_name(const char *name);
 /* fields.c: reads every key. */
 void build_fields(struct builder *builder);
 /* relations.c: adds the sections that an entry names to the key's list. */

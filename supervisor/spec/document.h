@@ -32,6 +32,8 @@ struct raw_section {
 struct document {
     const char *path; /* as the user gave it */
     const char *directory;
+    struct dialect dialect;
+    enum config_format format;
     VEC(struct raw_section *) sections;
     const char *last_comment;
     struct sources sources;

@@ -49,8 +49,7 @@ static bool is_new(struct includer *includer, const char *path)
     return !is_known;
 }
 
-/* Messages give it as they give the main file, so that it can be opened from the same place. */
-static const char *shown_path(struct document *document, const char *path)
+const char *include_shown_path(struct document *document, const char *path)
 {
     size_t length = strlen(document->directory);
     if (strncmp(path, document->directory, length) != 0 || path[length] != '/')
@@ -68,7 +67,7 @@ static void include_file(struct includer *includer, const char *path, struct ori
     struct document *document = includer->document;
     if (!is_new(includer, path))
         return;
-    const char *shown = shown_path(document, path);
+    const char *shown = include_shown_path(document, path);
     char *text = sources_read(&document->sources, shown, wanted_by, includer->diagnostics);
     if (!text)
         return;
@@ -80,14 +79,14 @@ static void include_file(struct includer *includer, const char *path, struct ori
     free(text);
 }
 
-static void match(struct includer *includer, const char *directory, const char *pattern,
-                  path_list *paths)
+void include_match(struct document *document, const char *directory, const char *pattern,
+                   path_list *paths)
 {
     struct buf escaped = {0};
     for (const char *at = directory; *at; at++)
         buf_printf(&escaped, strchr(GLOB_CHARACTERS "\\", *at) ? "\\%c" : "%c", *at);
     char *absolute = path_join(buf_text(&escaped), pattern);
-    sources_glob(&includer->document->sources, absolute, paths);
+    sources_glob(&document->sources, absolute, paths);
     free(absolute);
     buf_free(&escaped);
 }
@@ -99,11 +98,11 @@ static void follow_entry(struct includer *includer, const struct entry *entry,
     path_list paths = {0};
     char **whole = expand_entry(includer, entry, SPLIT_NEVER);
     if (whole)
-        match(includer, directory, *whole, &paths);
+        include_match(includer->document, directory, *whole, &paths);
     char **list = whole && !paths.count ? expand_entry(includer, entry, SPLIT_LIST) : NULL;
     for (; list && *list; list++) {
         size_t before = paths.count;
-        match(includer, directory, *list, &paths);
+        include_match(includer->document, directory, *list, &paths);
         if (paths.count == before && !strpbrk(*list, GLOB_CHARACTERS))
             report_error(includer->diagnostics, entry->origin,
                          "include: there is no file \"%.200s\" in %s; name files, or a pattern "

@@ -6,6 +6,7 @@
 #include "spec/spec.h"
 
 #define DEFAULT_CONFIG_PATH "coppice.ini"
+#define FORMAT_CHOICES "native, supervisord or procfile"
 
 /*
  * Reads the file, its includes and its env files. `environment` is like `environ`, may be null, and
@@ -13,9 +14,18 @@
  */
 struct spec *spec_load(const char *path, char *const *environment, struct diagnostics *diagnostics);
 
-/* The same, and appends the config to `native` as one native file if it is valid. */
-struct spec *spec_load_and_print(const char *path, char *const *environment,
-                                 struct diagnostics *diagnostics, struct buf *native);
+struct spec *spec_load_as(const char *path, struct dialect dialect, char *const *environment,
+                          struct diagnostics *diagnostics);
+
+/*
+ * For `check`. Also appends the config to `native`, unless that is null, as one native file. If the
+ * only errors are sections of another tool's that Coppice has no use for, the result is the rest.
+ */
+struct spec *spec_examine(const char *path, struct dialect dialect, char *const *environment,
+                          struct diagnostics *diagnostics, struct buf *native);
+
+/* Takes the value of --format. Returns false if it is not one of FORMAT_CHOICES. */
+bool format_from_name(const char *name, enum config_format *format);
 
 /*
  * As if `text` were in the file at `path`, which need not exist. Does not look for programs,

@@ -43,7 +43,7 @@ static int read_kind(struct builder *builder, const struct raw_section *raw)
     return guess.best ? find_kind(guess.best) : KIND_UNKNOWN;
 }
 
-static bool is_name(const char *name)
+bool is_section_name(const char *name)
 {
     for (const char *at = name; *at; at++) {
         unsigned char byte = (unsigned char)*at;
@@ -72,7 +72,7 @@ static void claim_name(struct builder *builder, struct section *section)
     if (strlen(name) > MAX_NAME_BYTES)
         report_error(builder->diagnostics, section->origin,
                      "this name is longer than the limit of %d bytes", MAX_NAME_BYTES);
-    else if (!is_name(name))
+    else if (!is_section_name(name))
         report_error(builder->diagnostics, section->origin,
                      "\"%s\" cannot be a name; use letters, digits and _ - . @ + :, and start with "
                      "neither - nor .",

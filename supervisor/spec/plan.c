@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "spec/characters.h"
+#include "spec/import/import.h"
 #include "spec/keys.h"
 #include "spec/storage.h"
 #include "spec/values.h"
@@ -82,6 +83,8 @@ static void set_identity(const struct section *section, unsigned instance, struc
     } else if (section->index) {
         scope_set(scope, "COPPICE_NAME", section->name, RANK_COPPICE);
     }
+    if (section->spec->format == FORMAT_SUPERVISORD && runs_processes(section))
+        supervisord_identify(section, scope_get(scope, "COPPICE_NAME"), scope);
     if (section->protocol != PROTOCOL_LIBRARY)
         return;
     const struct message_rules *rules = section->messages;

@@ -195,12 +195,23 @@ struct source_list {
     size_t count;
 };
 
+enum config_format { FORMAT_UNKNOWN, FORMAT_NATIVE, FORMAT_SUPERVISORD, FORMAT_PROCFILE };
+
+/* How a file is read. A zeroed one lets the file decide. */
+struct dialect {
+    enum config_format format;
+    const char *formation; /* a Procfile's counts, such as web=2,worker=3; borrowed, or null */
+    uint64_t file_limit;   /* on descriptors, before Coppice raised its own; 0: as it is now */
+};
+
 struct spec {
-    const char *path;       /* the file's real path */
-    const char *given_path; /* absolute, with symbolic links kept: what a reload should read */
-    const char *directory;  /* the file's */
-    const char *name;       /* what `status` calls the tree */
-    const char *socket;     /* absolute, or null */
+    const char *path;          /* the file's real path */
+    const char *given_path;    /* absolute, with symbolic links kept: what a reload should read */
+    const char *directory;     /* the file's */
+    const char *name;          /* what `status` calls the tree */
+    const char *socket;        /* absolute, or null */
+    struct dialect dialect;    /* what a reload should read it with */
+    enum config_format format; /* what it turned out to be */
     struct section_list sections; /* in file order; the root group is first */
     char *const *on_event;        /* null-terminated words, or null; runs in `directory` */
     struct source_list files;     /* the file, its includes and env files */

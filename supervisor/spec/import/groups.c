@@ -1,0 +1,369 @@
+#include "spec/import/groups.h"
+
+#include <inttypes.h>
+
+#include "spec/characters.h"
+#include "spec/import/program.h"
+
+enum { USUAL_PRIORITY = 999 };
+
+struct member {
+    const char *name;
+    int64_t priority;
+    size_t position;
+    struct raw_section keys;
+};
+
+/* To supervisord, a program that no [group:NAME] lists is a group too. */
+struct group {
+    const struct ini_section *section;
+    const char *name;
+    int64_t priority;
+    enum { AS_GROUP, AS_WORKER, AS_POOL } form;
+    VEC(struct member) members;
+};
+
+struct grouping {
+    struct conversion *conversion;
+    const struct import *import;
+    VEC(struct group) groups;
+    struct table listed;  /* the programs of a [group:NAME], by header */
+    struct table names;   /* every name in use */
+    struct table repeats; /* those that are wanted more than once */
+    int64_t process_count;
+    bool is_full;
+};
+
+static bool is_kind(const struct ini_section *section, const char *kind)
+{
+    return section->name && !strcmp(section->kind, kind);
+}
+
+static int64_t read_integer(struct grouping *grouping, const struct group *group,
+                            const struct ini_section *section, const char *key, int64_t fallback)
+{
+    struct reading reading;
+    reading_open(&reading, grouping->conversion, section);
+    reading.names.program_name = section->name;
+    reading.names.group_name = group->section->name;
+    int64_t number = option_integer(&reading, option_find(&reading, key), fallback);
+    reading_close(&reading);
+    return number;
+}
+
+static bool has_same_keys(const struct raw_section *a, const struct raw_section *b)
+{
+    bool is_same = a->entries.count == b->entries.count;
+    for (size_t i = 0; is_same && i < a->entries.count; i++)
+        is_same = !strcmp(a->entries.items[i].key, b->entries.items[i].key) &&
+                  !strcmp(a->entries.items[i].value, b->entries.items[i].value);
+    return is_same;
+}
+
+static void drop_members(struct group *group)
+{
+    VEC_EACH (member, &group->members)
+        VEC_FREE(&member->keys.entries);
+    VEC_FREE(&group->members);
+}
+
+static bool has_room(struct grouping *grouping, const struct ini_section *program, int64_t count)
+{
+    if (grouping->is_full)
+        return false;
+    grouping->is_full = count > MAX_POOL_SIZE || grouping->process_count + count > MAX_WORKERS ||
+                        conversion_is_too_large(grouping->conversion);
+    if (grouping->is_full)
+        report_error(grouping->import->diagnostics, program->origin,
+                     "this passes the limit of %d processes of one program, %d in all, or %d MB of "
+                     "values",
+                     MAX_POOL_SIZE, MAX_WORKERS, MAX_CONFIG_BYTES >> 20);
+    return !grouping->is_full;
+}
+
+/* Stops at the first process with an error, as the rest would repeat it. */
+static void add_members(struct grouping *grouping, struct group *group, struct instance instance)
+{
+    const struct ini_section *program = instance.program;
+    int64_t priority = read_integer(grouping, group, program, "priority", USUAL_PRIORITY);
+    size_t errors = grouping->import->diagnostics->errors;
+    for (int64_t i = 0; i < instance.count && errors == grouping->import->diagnostics->errors &&
+                        has_room(grouping, program, instance.count);
+         i++, instance.number++) {
+        struct member member = {
+            .priority = priority, .position = group->members.count, .keys.origin = program->origin};
+        member.name = convert_process(grouping->conversion, &instance, &member.keys);
+        if (i == 0)
+            member.keys.comments = program->comments;
+        for (size_t j = 0; i > 0 && j < member.keys.entries.count; j++)
+            member.keys.entries.items[j].comments = (struct comments){0};
+        VEC_PUSH(&group->members, member);
+    }
+}
+
+static bool could_be_pool(const struct group *group)
+{
+    bool fits = group->members.count > 1;
+    for (size_t i = 0; fits && i < group->members.count; i++) {
+        const struct member *member = &group->members.items[i];
+        char *name = xasprintf("%s.%zu", group->name, i + 1);
+        fits = !strcmp(member->name, name) &&
+               has_same_keys(&member->keys, &group->members.items[0].keys);
+        free(name);
+    }
+    return fits;
+}
+
+static void add_program(struct grouping *grouping, struct group *group,
+                        const struct ini_section *program)
+{
+    bool is_alone = group->section == program;
+    struct instance instance = {
+        .program = program,
+        .group_name = group->section->name,
+        .number = read_integer(grouping, group, program, "numprocs_start", 0),
+        .count = read_integer(grouping, group, program, "numprocs", 1),
+        .has_socket = is_alone && is_kind(program, "fcgi-program"),
+    };
+    if (instance.count < 1) {
+        report_warning(grouping->import->diagnostics, program->origin,
+                       "[%.200s] has no processes, as numprocs is %" PRId64, program->header,
+                       instance.count);
+        return;
+    }
+    if (is_alone && instance.number == 1 && instance.count > 1) {
+        instance.is_routee = true;
+        add_members(grouping, group, instance);
+        instance.is_routee = false;
+        if (could_be_pool(group))
+            group->form = AS_POOL;
+        else
+            drop_members(group);
+    }
+    if (group->form != AS_POOL)
+        add_members(grouping, group, instance);
+    grouping->process_count += grouping->is_full ? 0 : instance.count;
+}
+
+static const struct ini_section *find_program(const struct ini *ini, const char *kind,
+                                              const char *name)
+{
+    char *header = xasprintf("%s:%s", kind, name);
+    const struct ini_section *section = table_get_name(&ini->by_header, header);
+    free(header);
+    return section;
+}
+
+static void add_listed(struct grouping *grouping, struct group *group, struct reading *reading,
+                       const char *name)
+{
+    const struct ini *ini = &grouping->conversion->ini;
+    const struct ini_option *option = option_find(reading, "programs");
+    const struct ini_section *plain = find_program(ini, "program", name);
+    const struct ini_section *fastcgi = find_program(ini, "fcgi-program", name);
+    const struct ini_section *program = plain ? plain : fastcgi;
+    if (!program) {
+        option_error(reading, option,
+                     "there is no [program:%.200s]; list programs with commas between them", name);
+        return;
+    }
+    if (plain && fastcgi)
+        option_error(reading, option, "\"%.200s\" is both a program and an fcgi-program", name);
+    else if (fastcgi)
+        option_warning(
+            reading, option,
+            "in a group, the fcgi-program \"%.200s\" gets no socket, as under supervisord", name);
+    table_put_name(&grouping->listed, program->header, (void *)program);
+    add_program(grouping, group, program);
+}
+
+static void add_all_listed(struct grouping *grouping, struct group *group)
+{
+    struct reading reading;
+    reading_open(&reading, grouping->conversion, group->section);
+    const char *list = option_text(&reading, option_find(&reading, "programs"));
+    char *rest = list && *list ? arena_text(&reading.arena, list) : NULL;
+    if (!rest)
+        report_warning(grouping->import->diagnostics, group->section->origin,
+                       "[%.200s] has no processes; add `programs = ...`", group->section->header);
+    for (char *at = rest; at && (at = strchr(at, '\n'));)
+        *at = ' ';
+    for (char *name; (name = strsep(&rest, ","));)
+        add_listed(grouping, group, &reading, trim(name));
+    reading_close(&reading);
+}
+
+static void add_group(struct grouping *grouping, const struct ini_section *section)
+{
+    struct group group = {section, import_name(grouping->import, section->name, section->origin),
+                          .form = AS_GROUP};
+    group.priority = read_integer(grouping, &group, section, "priority", USUAL_PRIORITY);
+    if (is_kind(section, "group"))
+        add_all_listed(grouping, &group);
+    else
+        add_program(grouping, &group, section);
+    VEC_EACH (member, &group.members)
+        member->name = import_name(grouping->import, member->name, member->keys.origin);
+    if (group.members.count == 1 && !strcmp(group.members.items[0].name, group.name))
+        group.form = AS_WORKER;
+    if (group.members.count)
+        VEC_PUSH(&grouping->groups, group);
+}
+
+static void want_name(struct grouping *grouping, const char *name)
+{
+    bool is_taken = table_get_name(&grouping->names, name);
+    table_put_name(is_taken ? &grouping->repeats : &grouping->names, name, grouping);
+}
+
+/* supervisord needs a name to be unique only in its group. Where it is not, GROUP:NAME is. */
+static void qualify_names(struct grouping *grouping)
+{
+    VEC_EACH (group, &grouping->groups) {
+        want_name(grouping, group->name);
+        for (size_t i = 0; group->form != AS_WORKER && i < group->members.count; i++)
+            want_name(grouping, group->members.items[i].name);
+    }
+    VEC_EACH (group, &grouping->groups) {
+        VEC_EACH (member, &group->members) {
+            if (group->form != AS_GROUP || !table_get_name(&grouping->repeats, member->name))
+                continue;
+            char *name = xasprintf("%s:%s", group->name, member->name);
+            member->name = arena_text(&grouping->import->document->arena, name);
+            free(name);
+        }
+    }
+}
+
+static int compare(int64_t a, int64_t b)
+{
+    return (a > b) - (a < b);
+}
+
+static int by_member_priority(const void *left, const void *right)
+{
+    const struct member *a = left, *b = right;
+    int order = compare(a->priority, b->priority);
+    return order ? order : compare((int64_t)a->position, (int64_t)b->position);
+}
+
+static int by_group_priority(const void *left, const void *right)
+{
+    const struct group *a = left, *b = right;
+    int order = compare(a->priority, b->priority);
+    return order ? order : strcmp(a->name, b->name);
+}
+
+/* Leaves out the key called `except`, if any. */
+static void copy_keys(struct raw_section *to, const struct raw_section *from, const char *except)
+{
+    VEC_EACH (entry, &from->entries)
+        if (!except || strcmp(entry->key, except) != 0)
+            VEC_PUSH(&to->entries, *entry);
+}
+
+/* On the group, it lets `start GROUP` start them all, as `supervisorctl start GROUP:*` does. */
+static const struct entry *shared_autostart(const struct group *group)
+{
+    const struct entry *first = raw_find(&group->members.items[0].keys, "autostart");
+    VEC_EACH (member, &group->members) {
+        const struct entry *entry = raw_find(&member->keys, "autostart");
+        /* A member's own variables are not its group's. */
+        if (!first || !entry || strcmp(entry->value, first->value) != 0 ||
+            strchr(entry->value, '$'))
+            return NULL;
+    }
+    return first;
+}
+
+static void put_members(const struct import *import, struct group *group, struct raw_section *top)
+{
+    struct member *members = group->members.items;
+    size_t count = group->members.count;
+    qsort(members, count, sizeof *members, by_member_priority);
+    if (count > 1)
+        import_entry(import, top, "start", top->origin,
+                     members[0].priority == members[count - 1].priority ? "parallel" : "staggered");
+    const struct entry *autostart = shared_autostart(group);
+    if (autostart)
+        VEC_PUSH(&top->entries, *autostart);
+    VEC_EACH (member, &group->members) {
+        struct raw_section *worker =
+            document_add_section(import->document, "worker", member->name, member->keys.origin);
+        if (is_kind(group->section, "group"))
+            worker->comments = member->keys.comments;
+        import_entry(import, worker, "group", worker->origin, "%s", group->name);
+        copy_keys(worker, &member->keys, autostart ? "autostart" : NULL);
+    }
+}
+
+static void put_group(const struct import *import, struct group *group)
+{
+    static const char *const kinds[] = {
+        [AS_GROUP] = "group", [AS_WORKER] = "worker", [AS_POOL] = "pool"};
+    const struct raw_section *first = &group->members.items[0].keys;
+    struct raw_section *top =
+        document_add_section(import->document, kinds[group->form], group->name,
+                             group->form == AS_GROUP ? group->section->origin : first->origin);
+    top->comments = group->form == AS_GROUP ? group->section->comments : first->comments;
+    if (group->form == AS_POOL)
+        import_entry(import, top, "size", top->origin, "%zu", group->members.count);
+    if (group->form == AS_GROUP)
+        put_members(import, group, top);
+    else
+        copy_keys(top, first, NULL);
+}
+
+static void note_copies(const struct grouping *grouping)
+{
+    VEC_EACH (group, &grouping->groups) {
+        if (group->form != AS_GROUP || is_kind(group->section, "group") || group->members.count < 2)
+            continue;
+        import_note(grouping->import,
+                    "Copies made by numprocs have a section each, to keep their names. One "
+                    "[pool:%s] with `size = %zu` would call them %s.1 and on.",
+                    group->name, group->members.count, group->name);
+        return;
+    }
+}
+
+bool convert_groups(struct conversion *conversion)
+{
+    struct grouping grouping = {.conversion = conversion, .import = conversion->import};
+    VEC_EACH (section, &conversion->ini.sections)
+        if (is_kind(*section, "group"))
+            add_group(&grouping, *section);
+    VEC_EACH (section, &conversion->ini.sections)
+        if ((is_kind(*section, "program") || is_kind(*section, "fcgi-program")) &&
+            !table_get_name(&grouping.listed, (*section)->header))
+            add_group(&grouping, *section);
+    qualify_names(&grouping);
+    note_copies(&grouping);
+
+    bool is_ordered = false;
+    VEC_EACH (group, &grouping.groups)
+        is_ordered |= group->priority != grouping.groups.items[0].priority;
+    if (is_ordered)
+        qsort(grouping.groups.items, grouping.groups.count, sizeof(struct group),
+              by_group_priority);
+    VEC_EACH (group, &grouping.groups) {
+        if (!grouping.is_full)
+            put_group(conversion->import, group);
+        drop_members(group);
+    }
+    VEC_FREE(&grouping.groups);
+    table_free(&grouping.listed);
+    table_free(&grouping.names);
+    table_free(&grouping.repeats);
+    return is_ordered;
+}
+
+void supervisord_identify(const struct section *section, const char *name, struct scope *scope)
+{
+    bool is_member = section->kind == SECTION_WORKER && section->parent->index;
+    const char *colon = strchr(name, ':');
+    scope_set(scope, "SUPERVISOR_ENABLED", "1", RANK_GIVEN);
+    scope_set(scope, "SUPERVISOR_PROCESS_NAME", colon ? colon + 1 : name, RANK_GIVEN);
+    scope_set(scope, "SUPERVISOR_GROUP_NAME", is_member ? section->parent->name : section->name,
+              RANK_GIVEN);
+}

@@ -1,0 +1,10 @@
+/* supervisord's groups of processes, as native sections. */
+#ifndef SPEC_IMPORT_GROUPS_H
+#define SPEC_IMPORT_GROUPS_H
+
+#include "spec/import/options.h"
+
+/* Adds a section for each group and process. Returns whether their order matters. */
+bool convert_groups(struct conversion *conversion);
+
+#endif

@@ -1,0 +1,204 @@
+#include "spec/import/leftovers.h"
+
+#include "base/suggest.h"
+#include "spec/characters.h"
+#include "spec/keys.h"
+
+#define KEYS(...) ((const char *const[]){__VA_ARGS__, NULL})
+#define PROGRAM_KEYS                                                                               \
+    "command", "process_name", "numprocs", "numprocs_start", "priority", "autostart", "startsecs", \
+        "autorestart", "exitcodes", "stopsignal", "stopwaitsecs", "stopasgroup", "user", "umask",  \
+        "directory", "environment", "redirect_stderr", "stdout_logfile",                           \
+        "stdout_logfile_maxbytes", "stdout_logfile_backups", "stdout_syslog", "stderr_logfile",    \
+        "stderr_logfile_maxbytes", "stderr_logfile_backups", "stderr_syslog"
+#define NEEDLESS_PROGRAM_KEYS                                              \
+    "startretries", "killasgroup", "serverurl", "stdout_capture_maxbytes", \
+        "stderr_capture_maxbytes", "stdout_events_enabled", "stderr_events_enabled"
+
+/* A kind of section. One with no `converted` keys is needless as a whole. */
+static const struct kind {
+    const char *name;
+    bool is_named;
+    const char *const *converted, *const *needless;
+} kinds[] = {
+    {"program", true, KEYS(PROGRAM_KEYS), KEYS(NEEDLESS_PROGRAM_KEYS)},
+    {"fcgi-program", true, KEYS(PROGRAM_KEYS, "socket", "socket_owner", "socket_mode"),
+     KEYS(NEEDLESS_PROGRAM_KEYS, "socket_backlog")},
+    {"group", true, KEYS("programs", "priority"), NULL},
+    {"include", false, KEYS("files"), NULL},
+    {"supervisord", false,
+     KEYS("environment", "user", "umask", "directory", "childlogdir", "minfds", "strip_ansi"),
+     KEYS("nodaemon", "silent", "logfile", "logfile_maxbytes", "logfile_backups", "loglevel",
+          "pidfile", "identifier", "minprocs", "nocleanup")},
+    {"supervisorctl", false, NULL, NULL},
+    {"unix_http_server", false, NULL, NULL},
+    {"inet_http_server", false, NULL, NULL},
+    {"rpcinterface", true, NULL, NULL},
+    {"ctlplugin", true, NULL, NULL},
+    {"eventlistener", true, NULL, NULL},
+};
+
+struct ledger {
+    const struct import *import;
+    const struct ini *ini;
+    struct table noted;
+    struct buf needless;
+};
+
+static bool is_listed(const char *key, const char *const *list)
+{
+    while (list && *list && strcmp(*list, key) != 0)
+        list++;
+    return list && *list;
+}
+
+static bool is_known(const struct kind *kind, const char *key)
+{
+    return is_listed(key, kind->converted) || is_listed(key, kind->needless);
+}
+
+static void note_needless(struct ledger *ledger, const char *name, bool is_section)
+{
+    if (table_get_name(&ledger->noted, name))
+        return;
+    table_put_name(&ledger->noted, name, ledger);
+    buf_printf(&ledger->needless, is_section ? "%s[%s]" : "%s%s",
+               ledger->needless.length ? ", " : "", name);
+}
+
+static void warn_of_key(const struct ledger *ledger, const struct kind *kind,
+                        const struct ini_option *option)
+{
+    struct guess guess = {.typed = option->key};
+    for (const char *const *key = kind->converted; *key; key++)
+        guess_offer(&guess, *key);
+    for (const char *const *key = kind->needless; key && *key; key++)
+        guess_offer(&guess, *key);
+    const struct key *ours = key_find(after_prefix(option->key, "depend") ? "after" : option->key);
+
+    struct buf hint = {0};
+    if (guess.best)
+        buf_printf(&hint, "did you mean \"%s\"?", guess.best);
+    else if (ours)
+        buf_printf(&hint, "for Coppice's `%s`, convert the file with `coppice check --print`",
+                   ours->name);
+    else
+        buf_puts(&hint, "remove it");
+    report_warning(ledger->import->diagnostics, option->origin,
+                   "supervisord ignores \"%.80s\" here, and so does Coppice; %s", option->key,
+                   buf_text(&hint));
+    buf_free(&hint);
+}
+
+/* An indented key is easily taken for one that counts. */
+static void warn_of_swallowed_key(const struct ledger *ledger, const struct kind *kind,
+                                  const struct ini_option *option)
+{
+    for (const char *line = option->value; (line = strchr(line, '\n'));) {
+        size_t length = variable_name_length(++line);
+        char *key = xstrndup(line, length);
+        if (*skip_blanks(line + length) == '=' && is_known(kind, key))
+            report_warning(ledger->import->diagnostics, option->origin,
+                           "%.80s: the indented `%s` below is part of this value, as under "
+                           "supervisord; line the keys up",
+                           option->key, key);
+        free(key);
+    }
+}
+
+static void check_option(struct ledger *ledger, const struct kind *kind,
+                         const struct ini_option *option)
+{
+    if (!is_known(kind, option->key))
+        warn_of_key(ledger, kind, option);
+    else if (is_listed(option->key, kind->needless))
+        note_needless(ledger, option->key, false);
+    warn_of_swallowed_key(ledger, kind, option);
+}
+
+static bool mentions(const char *text, const char *const *words)
+{
+    while (*words && !strcasestr(text, *words))
+        words++;
+    return *words;
+}
+
+/* Judged by the words in its name, command and events. */
+static const char *replacement_for(const char *text)
+{
+    if (mentions(text, KEYS("memmon", "memory")))
+        return "set `max_memory` on the workers that it watches";
+    if (mentions(text, KEYS("httpok", "health", "check")))
+        return "set a `health` probe on the workers that it watches";
+    if (mentions(text, KEYS("dependent")))
+        return "order the workers with `after` and `ready`";
+    if (mentions(text, KEYS("PROCESS_LOG")))
+        return "leave `log` unset, which puts each worker's lines on Coppice's stdout";
+    if (mentions(text, KEYS("mail", "slack", "sms", "notif", "alert")))
+        return "run a command on crashes with `on_event`";
+    if (mentions(text, KEYS("FATAL", "EXITED", "kill", "quit")))
+        return "set `critical = true` on each worker whose end should stop everything";
+    if (mentions(text, KEYS("TICK")))
+        return "run a worker periodically with `every`";
+    return "run a command on crashes with `on_event`";
+}
+
+static void refuse_listener(const struct ledger *ledger, const struct ini_section *section)
+{
+    const struct ini_option *command = ini_find(ledger->ini, section, "command");
+    const struct ini_option *events = ini_find(ledger->ini, section, "events");
+    char *text = xasprintf("%s %s %s", section->name, command ? command->value : "",
+                           events ? events->value : "");
+    const char *replacement = replacement_for(text);
+    report_error(
+        ledger->import->omissions, section->origin,
+        "[%.200s]: Coppice runs no event listeners, but has `critical`, `health`, "
+        "`max_memory` and `on_event`; convert the rest with `coppice check --print`, and %s",
+        section->header, replacement);
+    import_note(ledger->import, "To do: [%.200s] was not converted. In its place, %s.",
+                section->header, replacement);
+    free(text);
+}
+
+static void check_section(struct ledger *ledger, const struct ini_section *section)
+{
+    const struct kind *kind = NULL;
+    struct guess guess = {.typed = section->kind};
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        guess_offer(&guess, kinds[i].name);
+        if (!strcmp(kinds[i].name, section->kind) && kinds[i].is_named == !!section->name)
+            kind = &kinds[i];
+    }
+    if (!kind) {
+        report_warning(ledger->import->diagnostics, section->origin,
+                       "supervisord ignores [%.200s], and so does Coppice; did you mean [%s%s]?",
+                       section->header, guess.best ? guess.best : "program",
+                       section->name || !guess.best || !strcmp(guess.best, "program") ? ":NAME"
+                                                                                      : "");
+    } else if (!strcmp(kind->name, "eventlistener")) {
+        refuse_listener(ledger, section);
+    } else if (!kind->converted) {
+        note_needless(ledger, section->header, true);
+    } else {
+        VEC_EACH (option, &section->options)
+            check_option(ledger, kind, *option);
+    }
+}
+
+void account_for_leftovers(struct conversion *conversion)
+{
+    struct ledger ledger = {.import = conversion->import, .ini = &conversion->ini};
+    VEC_EACH (section, &conversion->ini.sections)
+        check_section(&ledger, *section);
+    VEC_EACH (option, &conversion->ini.defaults.options) {
+        const struct kind *kind = &kinds[0];
+        for (size_t i = COUNT_OF(kinds); i-- > 0;)
+            kind = is_known(&kinds[i], (*option)->key) ? &kinds[i] : kind;
+        check_option(&ledger, kind, *option);
+    }
+    if (ledger.needless.length)
+        import_note(ledger.import, "Left out, as Coppice has no use for them: %s.",
+                    buf_text(&ledger.needless));
+    table_free(&ledger.noted);
+    buf_free(&ledger.needless);
+}

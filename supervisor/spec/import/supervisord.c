@@ -1,0 +1,186 @@
+/* A supervisord config as a whole: its files, and what [supervisord] gives every program. */
+#include <libgen.h>
+#include <sys/utsname.h>
+
+#include "spec/characters.h"
+#include "spec/import/groups.h"
+#include "spec/import/leftovers.h"
+#include "spec/include.h"
+
+static const char *keep(const struct conversion *conversion, char *text)
+{
+    const char *kept = arena_text(&conversion->import->document->arena, text);
+    free(text);
+    return kept;
+}
+
+/* %(here)s keeps symbolic links, such as a `current` that points to a release. */
+static const char *here_of(const struct conversion *conversion, const char *path)
+{
+    char *absolute = path_absolute(path);
+    char *here = strstr(absolute, "/../") ? path_directory(absolute) : xstrdup(dirname(absolute));
+    free(absolute);
+    return keep(conversion, here);
+}
+
+static void include_file(struct conversion *conversion, const char *path, struct origin wanted_by)
+{
+    const struct import *import = conversion->import;
+    const char *shown = include_shown_path(import->document, path);
+    char *text = sources_read(&import->document->sources, shown, wanted_by, import->diagnostics);
+    if (text)
+        ini_read(&conversion->ini, shown, here_of(conversion, path), text, import->diagnostics);
+    free(text);
+}
+
+static void follow_patterns(struct reading *reading, const struct ini_option *option,
+                            char *patterns)
+{
+    struct document *document = reading->conversion->import->document;
+    for (char *pattern; (pattern = strsep(&patterns, " \t\n"));) {
+        path_list paths = {0};
+        if (*pattern)
+            include_match(document, option->here, pattern, &paths);
+        if (*pattern && !paths.count)
+            option_warning(reading, option, "no file matches %.200s", pattern);
+        VEC_EACH (path, &paths)
+            include_file(reading->conversion, *path, option->origin);
+        VEC_FREE(&paths);
+        if (document->sources.patterns.count > MAX_FILES) {
+            option_error(reading, option, "there are more patterns than the limit of %d",
+                         MAX_FILES);
+            break;
+        }
+    }
+}
+
+static void read_includes(struct conversion *conversion)
+{
+    const struct ini_section *section = table_get_name(&conversion->ini.by_header, "include");
+    struct reading reading;
+    reading_open(&reading, conversion, section);
+    const struct ini_option *option = option_find(&reading, "files");
+    if (section && !option)
+        report_error(conversion->import->diagnostics, section->origin,
+                     "[include] needs `files = ...`");
+    const char *patterns = option_text(&reading, option);
+    if (option && patterns) {
+        /* An included [include] overwrites the option. */
+        struct ini_option first = *option;
+        follow_patterns(&reading, &first, arena_text(&reading.arena, patterns));
+        if (strcmp(option->value, first.value) != 0)
+            option_warning(&reading, option,
+                           "an included file cannot include more, as under supervisord");
+    }
+    reading_close(&reading);
+}
+
+/* supervisord heeds these only as it goes into the background. */
+static const struct ini_option *daemon_option(struct reading *reading, const char *key)
+{
+    const struct ini_option *option = option_find(reading, key);
+    if (!option || !option_boolean(reading, option_find(reading, "nodaemon"), false))
+        return option;
+    if (table_get_name(&reading->section->by_key, key))
+        option_warning(reading, option,
+                       "supervisord ignores this beside nodaemon, and so does Coppice; set it in "
+                       "each program");
+    return NULL;
+}
+
+static void read_daemon(struct conversion *conversion, struct raw_section *root)
+{
+    struct reading reading;
+    reading_open(&reading, conversion, table_get_name(&conversion->ini.by_header, "supervisord"));
+    const char *directory = option_text(&reading, daemon_option(&reading, "directory"));
+    conversion->directory = keep(conversion, path_absolute(directory ? directory : "."));
+    const char *logs = option_text(&reading, option_find(&reading, "childlogdir"));
+    if (logs)
+        conversion->log_directory = keep(conversion, path_join(conversion->directory, logs));
+    conversion->umask = daemon_option(&reading, "umask");
+
+    const struct ini_option *option = option_find(&reading, "user");
+    const char *user = option_word(&reading, option).text;
+    if (user && strcmp(user, "root") != 0 && strcmp(user, "0") != 0)
+        conversion->user = option;
+
+    /* It only ever raises the limit. */
+    option = option_find(&reading, "minfds");
+    int64_t least = option_integer(&reading, option, 0);
+    if (least > 0 && (uint64_t)least > conversion->import->dialect->file_limit)
+        conversion->file_limit = option;
+    else if (least > 0)
+        import_note(conversion->import,
+                    "minfds is met already here. `limit_nofile` sets the limit.");
+
+    option = option_find(&reading, "strip_ansi");
+    if (option_boolean(&reading, option, false))
+        option_warning(&reading, option, "Coppice writes lines as they come, colours included");
+
+    put_environment(&reading, root);
+    VEC_EACH (variable, &reading.theirs.variables)
+        scope_put(&conversion->globals, (*variable)->text, RANK_FILE);
+    reading_close(&reading);
+}
+
+static void note_differences(const struct conversion *conversion)
+{
+    const struct import *import = conversion->import;
+    struct buf names = {0};
+    VEC_EACH (variable, &conversion->replaced.variables)
+        buf_printf(&names, "%s$%.*s", names.length ? ", " : "", (int)(*variable)->name_length,
+                   (*variable)->text);
+    if (names.length)
+        import_note(import, "Written out as they were at the conversion: %s.", buf_text(&names));
+    buf_free(&names);
+
+    bool uses_identity = false, uses_directory = false;
+    VEC_EACH (section, &import->document->sections) {
+        const struct entry *command = raw_find(*section, "command");
+        const struct entry *directory = raw_find(*section, "directory");
+        uses_identity |= command && strstr(command->value, "SUPERVISOR_");
+        uses_directory |= directory && directory->origin.line == (*section)->origin.line;
+    }
+    if (uses_identity)
+        import_note(import,
+                    "To do: a native file sets $COPPICE_NAME, and no $SUPERVISOR_* variable.");
+    if (uses_directory)
+        import_note(import,
+                    "Programs that had no `directory` run where supervisord would have: in %s.",
+                    conversion->directory);
+}
+
+void import_supervisord(const struct import *import, char *text)
+{
+    struct document *document = import->document;
+    struct utsname host = {0};
+    uname(&host);
+    struct conversion conversion = {
+        .import = import,
+        .ini.arena = &document->arena,
+        .host = host.nodename,
+        .globals.outer = import->environment,
+    };
+    ini_read(&conversion.ini, document->path, here_of(&conversion, document->path), text,
+             import->diagnostics);
+    struct origin origin = {document->path, 1};
+    if (!conversion.ini.sections.count && !import->diagnostics->errors)
+        report_error(import->diagnostics, (struct origin){document->path, 0},
+                     "this file has no sections; start with [program:NAME] and `command = ...`");
+    read_includes(&conversion);
+
+    struct raw_section *root = document_add_section(document, "supervisor", NULL, origin);
+    read_daemon(&conversion, root);
+    if (convert_groups(&conversion))
+        import_entry(import, root, "start", origin, "staggered")->comments.beside =
+            "# sections are in order of priority";
+    if (!root->entries.count && document->sections.count > 1)
+        memmove(document->sections.items, document->sections.items + 1,
+                --document->sections.count * sizeof *document->sections.items);
+    account_for_leftovers(&conversion);
+    note_differences(&conversion);
+
+    ini_free(&conversion.ini);
+    scope_free(&conversion.globals);
+    scope_free(&conversion.replaced);
+}
