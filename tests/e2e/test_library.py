@@ -74,11 +74,13 @@ def test_sigterm_lets_a_worker_finish_what_it_holds(tree, mode):
 
 @every_mode
 def test_the_watchdog_replaces_a_worker_whose_handler_hangs(tree, mode):
-    tree.up(puppet("a", mode, watchdog="600ms", stop_timeout="50ms"))
-    pid = tree.pid("a")
-    failure(tree, "a", "hang")
-    wait_replaced(tree, "a", pid)
-    assert "watchdog" in tree.ctl("why", "a").stdout.lower()
+    keys = dict(watchdog="1s", stop_timeout="50ms")
+    tree.up(puppet("hung", mode, **keys) + puppet("idle", mode, **keys))
+    hung, idle = tree.pid("hung"), tree.pid("idle")
+    failure(tree, "hung", "hang")
+    wait_replaced(tree, "hung", hung)
+    assert "watchdog" in tree.ctl("why", "hung").stdout.lower()
+    assert tree.pid("idle") == idle
 
 
 @pytest.mark.skipif("COPPICE_LIBRARY_BUILD" in os.environ, reason="the sanitizer's thread wakes")

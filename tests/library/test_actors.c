@@ -1,6 +1,7 @@
 /* Actors, mailboxes and timers. */
 #include <dirent.h>
 #include <pthread.h>
+#include <sched.h>
 
 #include "stage.h"
 
@@ -223,6 +224,9 @@ static void threads_are_those_of_the_mode_and_a_pool_of_fixed_size(UNUSED void *
                                   [COPPICE_DEDICATED] = 3,
                                   [COPPICE_INVOKER] = 0};
     options.blocking_threads = 2;
+    /* An earlier test's thread can be listed for a moment after it was joined. */
+    while (library_threads() > 0)
+        sched_yield();
     begin();
     assert_int_equal(library_threads(), of_mode[options.threading]);
     if (is_invoker())

@@ -165,6 +165,17 @@ static void a_program_that_never_ran_is_never_ready_and_serves_nothing(UNUSED vo
     assert_true(read(channel, &byte, 1) <= 0);
 }
 
+static void a_cast_is_sent_even_if_the_runtime_is_only_closed(UNUSED void **state)
+{
+    stage_open();
+    coppice_cast(runtime, "a", coppice_text("parting"), note_result, "cast");
+    tree_send((struct wire_message){.type = MESSAGE_DONE, .id = 1});
+    assert_int_equal(coppice_close(runtime), 0);
+    runtime = NULL;
+    tree_expect(MESSAGE_CAST, 1, "parting");
+    EXPECT("cast ");
+}
+
 static void losing_coppice_fails_calls_and_stops_the_worker(UNUSED void **state)
 {
     stage_open();
@@ -276,6 +287,7 @@ int main(void)
         STAGE_TEST(a_stop_finishes_what_had_arrived_and_takes_no_more),
         STAGE_TEST(a_stop_gives_up_at_its_deadline),
         STAGE_TEST(a_program_that_never_ran_is_never_ready_and_serves_nothing),
+        STAGE_TEST(a_cast_is_sent_even_if_the_runtime_is_only_closed),
         STAGE_TEST(losing_coppice_fails_calls_and_stops_the_worker),
         STAGE_TEST(a_frame_of_another_version_is_a_clear_error),
         STAGE_TEST(an_outside_client_dials_again_after_a_loss),

@@ -155,7 +155,7 @@ void coppice_replyf(struct coppice_message *message, const char *format, ...) CO
 void coppice_fail(struct coppice_message *message, const char *format, ...) COPPICE_PRINTF(2);
 /* A callback that passes a result on, as the answer to the deferred message that is its context. */
 void coppice_relay(const struct coppice_result *result, void *deferred);
-/* Use the result in place of `message`. It lasts until it is answered, which it must be, once. */
+/* Use the result in place of `message`, and answer it once, before coppice_close(). */
 struct coppice_message *coppice_defer(struct coppice_message *message);
 
 /* ---- The tree ---- */

@@ -133,7 +133,9 @@ static void replace_signal_handlers(void (*old)(int), void (*new)(int))
         struct sigaction action;
         if (sigaction(stop_signals[i], NULL, &action) < 0 || action.sa_handler != old)
             continue;
-        action = (struct sigaction){.sa_handler = new, .sa_flags = SA_RESTART};
+        /* A second Ctrl-C ends even a program whose handler hangs. */
+        unsigned flags = SA_RESTART | (stop_signals[i] == SIGINT ? SA_RESETHAND : 0);
+        action = (struct sigaction){.sa_handler = new, .sa_flags = (int)flags};
         sigaction(stop_signals[i], &action, NULL);
     }
 }

@@ -29,7 +29,7 @@ struct coppice {
     struct conductor *conductor;
     struct timers *timers;
 
-    /* Reached through pointers, so that a program with no keyed state links no SQLite. */
+    /* Set by the first keyed service, so that nothing else here depends on state/. */
     struct store *store;
     void (*store_keys_moved)(struct store *store);
     void (*store_close)(struct store *store);
