@@ -10,6 +10,7 @@
 #include "daemon/log/logs.h"
 #include "daemon/pump/pump.h"
 #include "daemon/upstream.h"
+#include "daemon/view/view.h"
 #include "os/mark.h"
 
 /* In the order in which they open. Each is null, or zeroed, until then. */
@@ -25,6 +26,7 @@ struct modules {
     struct hooks *hooks;
     struct upstream upstream;
     struct control *control;
+    struct view *view;
     struct pump *pump;
 
     unsigned interrupts[2]; /* those sent to the supervisor, and to the keeper */
@@ -130,6 +132,7 @@ static bool open_modules(struct modules *modules, struct buf *error)
     };
     if (!(modules->control = control_open(daemon, &control, error)))
         return false;
+    modules->view = view_open(modules->control);
     modules->pump = pump_open(daemon, modules->launcher, modules->logs, modules->control, error);
     return modules->pump;
 }
@@ -140,8 +143,10 @@ static void close_modules(struct modules *modules)
         daemon_halt(modules->daemon);
     if (modules->pump)
         pump_close(modules->pump);
-    if (modules->control)
+    if (modules->control) {
         control_close(modules->control);
+        view_close(modules->view);
+    }
     if (modules->launcher) {
         upstream_close(&modules->upstream);
         hooks_close(modules->hooks);

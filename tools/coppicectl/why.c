@@ -4,6 +4,7 @@
 #include <time.h>
 
 #include "base/duration.h"
+#include "coppicectl/forecast.h"
 #include "coppicectl/output.h"
 #include "coppicectl/verb.h"
 
@@ -171,6 +172,8 @@ static void tell_answer(void *context, json_t *answer)
 
 static int run_why(struct invocation *invocation)
 {
+    if (invocation_option(invocation, "if-dies"))
+        return run_forecast(invocation);
     struct story story = {.json = invocation->json};
     return invocation_ask(invocation, invocation_request(invocation, "why", 0),
                           (struct exchange){.on_item = tell_answer, .context = &story});
@@ -186,6 +189,7 @@ static const struct verb verbs[] = {
              "lines of the run and of the run that began it all. Then it says what happens\n"
              "next. For something that waits, it goes on to explain what it waits for. For a\n"
              "group, or with no NAME, it explains the members that are in most trouble.\n",
+     .options = {{"if-dies", 0, NULL, "play that worker's death, and touch nothing"}},
      .run = run_why},
 };
 

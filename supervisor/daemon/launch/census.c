@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "daemon/launch/launch.h"
+#include "os/fd.h"
 #include "os/mark.h"
 
 enum { WEIGH_EVERY_MS = 1000 };
@@ -17,12 +18,16 @@ static int by_owner(const void *left, const void *right)
     return ((const struct orphan *)left)->owner - ((const struct orphan *)right)->owner;
 }
 
-static orphan_list list_orphans(const struct launcher *launcher)
+static const struct keeper *keeper_of(const struct launcher *launcher)
 {
-    const struct keeper *keeper = launcher->children->link->keeper;
+    return launcher->children->link->keeper;
+}
+
+static orphan_list list_orphans(const struct keeper *keeper, int children_fd)
+{
     orphan_list orphans = {0};
     pid_list pids = {0};
-    proc_read_children(keeper->children_fd, &pids);
+    proc_read_children(children_fd, &pids);
     VEC_EACH (pid, &pids) {
         struct process process;
         if (*pid != keeper->supervisor_pid && proc_read(*pid, &process))
@@ -34,10 +39,9 @@ static orphan_list list_orphans(const struct launcher *launcher)
     return orphans;
 }
 
-static void list_processes(const struct launch *launch, const orphan_list *orphans,
-                           process_list *processes)
+static void list_processes(int main_pid, const orphan_list *orphans, process_list *processes)
 {
-    struct orphan key = {.owner = child_pid(launch->child)};
+    struct orphan key = {.owner = main_pid};
     processes->count = 0;
     proc_list_family(key.owner, processes);
     if (processes->count == 1 && proc_is_dead(&processes->items[0]))
@@ -53,19 +57,18 @@ static void list_processes(const struct launch *launch, const orphan_list *orpha
         proc_list_family(orphan->pid, processes);
 }
 
-void launcher_census(struct launcher *launcher, uint64_t number, census_handler *handler,
-                     void *context)
+void launcher_census(const struct launcher *launcher, const pid_list *mains,
+                     census_handler *handler, void *context)
 {
-    orphan_list orphans = list_orphans(launcher);
+    /* The keeper's own descriptor has one read position, which belongs to the loop. */
+    const struct keeper *keeper = keeper_of(launcher);
+    int children_fd = proc_open_children(keeper->pid, keeper->pid);
+    orphan_list orphans = list_orphans(keeper, children_fd);
+    fd_close(&children_fd);
     process_list processes = {0};
-    size_t cursor = 0;
-    const struct launch *launch =
-        number ? launch_find(launcher, number) : table_next(&launcher->launches, &cursor);
-    for (; launch; launch = number ? NULL : table_next(&launcher->launches, &cursor)) {
-        if (launch->child) {
-            list_processes(launch, &orphans, &processes);
-            handler(context, launch->number, &processes);
-        }
+    for (size_t i = 0; i < mains->count; i++) {
+        list_processes(mains->items[i], &orphans, &processes);
+        handler(context, i, &processes);
     }
     VEC_FREE(&processes);
     VEC_FREE(&orphans);
@@ -90,13 +93,13 @@ static uint64_t weigh(const process_list *processes, uint64_t limit)
 static void weigh_all(void *context)
 {
     struct launcher *launcher = context;
-    orphan_list orphans = list_orphans(launcher);
+    orphan_list orphans = list_orphans(keeper_of(launcher), keeper_of(launcher)->children_fd);
     process_list processes = {0};
     VEC(struct event) verdicts = {0};
     LIST_EACH (entry, &launcher->weighed) {
         const struct launch *launch = CONTAINER_OF(entry, struct launch, in_list);
         uint64_t limit = launch->section->health->max_memory;
-        list_processes(launch, &orphans, &processes);
+        list_processes(child_pid(launch->child), &orphans, &processes);
         uint64_t bytes = weigh(&processes, limit);
         if (bytes <= limit)
             continue;

@@ -56,10 +56,10 @@ bool launcher_prepare(struct launcher *launcher, const struct spec *spec, struct
 void launcher_on_reload(struct launcher *launcher, bool is_done);
 
 /* `processes` has the main process first, while that lives, and lasts until the call returns. */
-typedef void census_handler(void *context, uint64_t launch, const process_list *processes);
+typedef void census_handler(void *context, size_t index, const process_list *processes);
 
-/* Reports the processes of `launch`, descendants and orphans included; of every launch for 0. */
-void launcher_census(struct launcher *launcher, uint64_t launch, census_handler *handler,
-                     void *context);
+/* Reports what belongs to each main process, descendants and orphans included. For any thread. */
+void launcher_census(const struct launcher *launcher, const pid_list *mains,
+                     census_handler *handler, void *context);
 
 #endif

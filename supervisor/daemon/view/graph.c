@@ -1,0 +1,174 @@
+#include "daemon/view/graph.h"
+
+#include "daemon/control/describe.h"
+#include "spec/keys.h"
+
+enum relation { REQUIRES, AFTER, LINKS, ROUTEES, RELATIONS };
+
+static const char *const relation_names[RELATIONS] = {"requires", "after", "links", "routees"};
+
+static const struct section_list *related(const struct section *section, enum relation relation)
+{
+    const struct section_list *const lists[RELATIONS] = {&section->required, &section->after,
+                                                         &section->links, &section->routees};
+    return lists[relation];
+}
+
+static json_t *describe_section(const struct section *section)
+{
+    static const char *const kinds[] = {[SECTION_GROUP] = "group",
+                                        [SECTION_WORKER] = "process",
+                                        [SECTION_POOL] = "pool",
+                                        [SECTION_ROUTER] = "router"};
+    json_t *item = new_item(section->index ? kinds[section->kind] : "tree");
+    put_text(item, "name", section->index ? section->name : section->spec->name);
+    put_text(item, "group",
+             section->parent && section->parent->index ? section->parent->name : NULL);
+    if (section->kind == SECTION_GROUP || section->kind == SECTION_POOL)
+        put_text(item, "strategy", key_find("strategy")->keywords[section->group.strategy]);
+    if (section->kind == SECTION_POOL)
+        put_number(item, "size", section->min_size);
+    if (section->routing != ROUTING_NONE)
+        put_text(item, "routing", key_find("routing")->keywords[section->routing]);
+    if (section->kind == SECTION_WORKER) {
+        put_flag(item, "one_shot", section->worker.ready == READY_EXIT);
+        put_flag(item, "critical", section->worker.critical != CRITICAL_NEVER);
+        put_flag(item, "trap_exit", section->worker.trap_exit);
+    }
+    for (enum relation relation = 0; relation < RELATIONS; relation++) {
+        json_t *names = json_array();
+        VEC_EACH (other, related(section, relation))
+            json_array_append_new(names, json_string((*other)->name));
+        put_value(item, relation_names[relation], names);
+    }
+    return item;
+}
+
+json_t *graph_of_spec(const struct spec *spec)
+{
+    json_t *items = json_array();
+    VEC_EACH (section, &spec->sections)
+        json_array_append_new(items, describe_section(*section));
+    return items;
+}
+
+/* ---- The running tree ---- */
+
+enum role { ROLE_HIDDEN, ROLE_CONTEXT, ROLE_CHOSEN };
+
+struct tour {
+    struct watch watch;
+    struct spec *spec;
+    uint8_t *roles; /* by section index */
+    size_t next;
+};
+
+static void show(struct tour *tour, const struct section *section)
+{
+    for (; section && tour->roles[section->index] == ROLE_HIDDEN; section = section->parent)
+        tour->roles[section->index] = ROLE_CONTEXT;
+}
+
+/* What was named, all within it, their direct neighbours, and the groups around all of those. */
+static void assign_roles(struct tour *tour)
+{
+    const struct tree *tree = control_tree(tour->watch.control);
+    const struct selection *named = &tour->watch.selection;
+    VEC_EACH (name, &named->names) {
+        const struct node *node = tree_find(tree, *name);
+        const struct section *section = node ? node->section : spec_find(tour->spec, *name);
+        if (section && section->spec == tour->spec)
+            tour->roles[section->index] = ROLE_CHOSEN;
+    }
+    VEC_EACH (section, &tour->spec->sections) {
+        bool is_chosen = tour->roles[0] == ROLE_CHOSEN;
+        for (const struct section *above = *section; above && !is_chosen; above = above->parent)
+            is_chosen = tour->roles[above->index] == ROLE_CHOSEN;
+        if (is_chosen) {
+            tour->roles[(*section)->index] = ROLE_CHOSEN;
+            show(tour, (*section)->parent);
+        }
+    }
+    VEC_EACH (section, &tour->spec->sections) {
+        for (enum relation relation = 0; relation < RELATIONS; relation++) {
+            VEC_EACH (other, related(*section, relation)) {
+                if (tour->roles[(*section)->index] == ROLE_CHOSEN)
+                    show(tour, *other);
+                if (tour->roles[(*other)->index] == ROLE_CHOSEN)
+                    show(tour, *section);
+            }
+        }
+    }
+    show(tour, tour->spec->sections.items[0]);
+}
+
+/* A pool stands for its routees, at either end of a link that was made at run time. */
+static void add_state(const struct node *node, json_t *item)
+{
+    put_text(item, "state", state_name(node->state));
+    if (node->kind == NODE_GROUP)
+        return;
+    size_t down = 0;
+    node_list peers = {0};
+    for (const struct node *worker = node; worker; worker = node_next(worker, node)) {
+        if (worker->kind == NODE_WORKER) {
+            down += node_is_down(worker);
+            node_list_bonds(worker, &peers);
+        }
+    }
+    VEC_EACH (peer, &peers)
+        json_array_append_new(json_object_get(item, "links"), json_string((*peer)->section->name));
+    VEC_FREE(&peers);
+    if (node->kind == NODE_POOL) {
+        put_number(item, "size", node_size(node));
+        put_number(item, "down", down);
+    }
+}
+
+static void add_router_state(struct control *control, const char *name, json_t *item)
+{
+    const struct section *router = spec_find(tree_spec(control_tree(control)), name);
+    json_t *status = json_object();
+    VEC_EACH (extension, &control->extensions) {
+        if (router && router->kind == SECTION_ROUTER && extension->describe_router)
+            extension->describe_router(extension->context, router, status);
+    }
+    json_object_set(item, "state", json_object_get(status, "state"));
+    json_decref(status);
+}
+
+static void produce_section(void *state)
+{
+    struct tour *tour = state;
+    const struct section *section = tour->spec->sections.items[tour->next++];
+    if (tour->roles[section->index] != ROLE_HIDDEN) {
+        json_t *item = describe_section(section);
+        const struct node *node = tree_find(control_tree(tour->watch.control), section->name);
+        if (node)
+            add_state(node, item);
+        else
+            add_router_state(tour->watch.control, section->name, item);
+        request_send(tour->watch.request, item);
+    }
+    if (tour->next == tour->spec->sections.count)
+        request_finish(tour->watch.request, NULL);
+}
+
+static void end_tour(struct watch *watch)
+{
+    struct tour *tour = CONTAINER_OF(watch, struct tour, watch);
+    spec_release(tour->spec);
+    free(tour->roles);
+}
+
+void serve_graph(void *context, struct request *request)
+{
+    struct tour *tour = watch_names(context, request, sizeof *tour, SELECT_NODES_AND_ROUTERS);
+    if (!tour)
+        return;
+    tour->spec = spec_retain(tree_spec(control_tree(context)));
+    tour->roles = xcalloc(tour->spec->sections.count, sizeof *tour->roles);
+    tour->watch.on_release = end_tour;
+    assign_roles(tour);
+    request_stream(request, produce_section);
+}

@@ -1,0 +1,286 @@
+#include "daemon/view/meter.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/table.h"
+#include "core/history.h"
+#include "daemon/view/tally.h"
+
+enum { STACK_SIZE = 256 << 10 };
+
+/* A worker's CPU time over all its runs. It is made at its first end or census. */
+struct account {
+    uint64_t cpu_us;
+    char name[];
+};
+
+/* A live launch that a census has met. */
+struct tab {
+    uint64_t launch;
+    struct account *account;
+    struct tally tally;
+    uint64_t memory_bytes;
+};
+
+struct finding {
+    uint64_t launch;
+    struct cpu_reading *readings;
+    size_t count;
+    uint64_t memory_bytes;
+};
+
+/* The census thread's alone, until it has been joined. */
+struct census {
+    pid_list mains;
+    VEC(struct finding) findings; /* one for each of `mains` */
+    int keeper_pid;
+    struct usage own;
+};
+
+enum activity { METER_IDLE, METER_ON_THREAD, METER_FINISHING };
+
+struct meter {
+    struct daemon *daemon;
+    struct launcher *launcher;
+    struct table accounts; /* by name */
+    struct table tabs;     /* by launch */
+    struct list waiting, served;
+    enum activity activity;
+    pthread_t thread;
+    uv_async_t done;
+    uint64_t taken_at;
+    struct census census;
+};
+
+/* ---- On the census thread ---- */
+
+static uint64_t shared_bytes(int pid)
+{
+    char text[128], *at = text;
+    uint64_t pages = 0;
+    if (!proc_read_text(pid, "statm", text, sizeof text))
+        return 0;
+    for (int field = 0; field < 3; field++)
+        pages = strtoull(at, &at, 10);
+    return pages * (uint64_t)sysconf(_SC_PAGESIZE);
+}
+
+/* A family mostly maps the same files and shared memory, so only the largest such share counts. */
+static uint64_t resident_bytes(const struct process *family, size_t count)
+{
+    uint64_t private = 0, most_shared = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t shared = count > 1 ? shared_bytes(family[i].pid) : 0;
+        private += family[i].resident_bytes > shared ? family[i].resident_bytes - shared : 0;
+        most_shared = shared > most_shared ? shared : most_shared;
+    }
+    return private + most_shared;
+}
+
+static void note_family(void *context, size_t index, const process_list *family)
+{
+    struct census *census = context;
+    struct finding *finding = &census->findings.items[index];
+    finding->readings = xcalloc(family->count, sizeof *finding->readings);
+    VEC_EACH (process, family)
+        finding->readings[finding->count++] =
+            (struct cpu_reading){process->pid, process->started, process->cpu_ms * 1000,
+                                 process->children_cpu_ms * 1000};
+    finding->memory_bytes = resident_bytes(family->items, family->count);
+}
+
+static struct usage own_usage(int keeper_pid)
+{
+    struct process both[2];
+    struct usage usage = {0};
+    usage.processes += proc_read(getpid(), &both[usage.processes]);
+    usage.processes += proc_read(keeper_pid, &both[usage.processes]);
+    for (size_t i = 0; i < usage.processes; i++)
+        usage.cpu_us += both[i].cpu_ms * 1000;
+    usage.memory_bytes = resident_bytes(both, usage.processes);
+    return usage;
+}
+
+static void *take_census(void *context)
+{
+    struct meter *meter = context;
+    struct census *census = &meter->census;
+    launcher_census(meter->launcher, &census->mains, note_family, census);
+    census->own = own_usage(census->keeper_pid);
+    uv_async_send(&meter->done);
+    return NULL;
+}
+
+/* ---- On the loop ---- */
+
+static struct account *account_of(struct meter *meter, const char *name)
+{
+    struct account *account = table_get_name(&meter->accounts, name);
+    if (!account) {
+        size_t size = strlen(name) + 1;
+        account = xcalloc(1, sizeof *account + size);
+        memcpy(account->name, name, size);
+        table_put_name(&meter->accounts, account->name, account);
+    }
+    return account;
+}
+
+static struct tab *tab_find(const struct meter *meter, uint64_t launch)
+{
+    return table_get(&meter->tabs, &launch, sizeof launch);
+}
+
+static void enrol(struct meter *meter, const struct node *worker)
+{
+    struct launch_view launch = node_launch(worker);
+    if (!launch.pid)
+        return;
+    if (!tab_find(meter, launch.number)) {
+        struct tab *tab = xmalloc(sizeof *tab);
+        *tab = (struct tab){.launch = launch.number, .account = account_of(meter, worker->name)};
+        table_put(&meter->tabs, &tab->launch, sizeof tab->launch, tab);
+    }
+    VEC_PUSH(&meter->census.mains, launch.pid);
+    VEC_PUSH(&meter->census.findings, (struct finding){.launch = launch.number});
+}
+
+static bool start_thread(struct meter *meter)
+{
+    sigset_t all, old;
+    sigfillset(&all);
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_SIZE);
+    pthread_sigmask(SIG_SETMASK, &all, &old);
+    bool is_started = pthread_create(&meter->thread, &attributes, take_census, meter) == 0;
+    pthread_sigmask(SIG_SETMASK, &old, NULL);
+    pthread_attr_destroy(&attributes);
+    return is_started;
+}
+
+static void begin_census(struct meter *meter)
+{
+    LIST_EACH (entry, &meter->waiting) {
+        list_remove(entry);
+        list_append(&meter->served, entry);
+    }
+    const struct node *root = tree_root(daemon_tree(meter->daemon));
+    for (const struct node *node = root; node; node = node_next(node, root)) {
+        if (node->kind == NODE_WORKER)
+            enrol(meter, node);
+    }
+    meter->taken_at = daemon_now(meter->daemon);
+    meter->activity = start_thread(meter) ? METER_ON_THREAD : METER_FINISHING;
+    /* When processes have run out, nothing can restart, and people most need to see why. */
+    if (meter->activity == METER_FINISHING)
+        take_census(meter);
+}
+
+static void end_census(struct meter *meter)
+{
+    if (meter->activity == METER_ON_THREAD)
+        pthread_join(meter->thread, NULL);
+    meter->activity = METER_IDLE;
+    VEC_EACH (finding, &meter->census.findings) {
+        /* With no tab it has ended meanwhile, and the pid may have been a stranger's. */
+        struct tab *tab = tab_find(meter, finding->launch);
+        if (tab && finding->count) {
+            tab->account->cpu_us += tally_update(&tab->tally, finding->readings, finding->count);
+            tab->memory_bytes = finding->memory_bytes;
+        } else {
+            free(finding->readings);
+        }
+    }
+    VEC_FREE(&meter->census.findings);
+    VEC_FREE(&meter->census.mains);
+}
+
+static void on_census_done(uv_async_t *done)
+{
+    struct meter *meter = CONTAINER_OF(done, struct meter, done);
+    end_census(meter);
+    LIST_EACH (entry, &meter->served) {
+        struct meter_waiter *waiter = CONTAINER_OF(entry, struct meter_waiter, entry);
+        list_remove(entry);
+        waiter->on_measured(waiter, meter->taken_at, meter->census.own);
+    }
+    if (!list_is_empty(&meter->waiting))
+        begin_census(meter);
+}
+
+void meter_measure(struct meter *meter, struct meter_waiter *waiter)
+{
+    list_append(&meter->waiting, &waiter->entry);
+    if (meter->activity == METER_IDLE)
+        begin_census(meter);
+}
+
+struct usage meter_read(const struct meter *meter, const struct node *worker)
+{
+    const struct account *account = table_get_name(&meter->accounts, worker->name);
+    const struct tab *tab = tab_find(meter, node_launch(worker).number);
+    return (struct usage){account ? account->cpu_us : 0, tab ? tab->memory_bytes : 0,
+                          tab ? tab->tally.count : 0};
+}
+
+static uint64_t microseconds(struct timeval time)
+{
+    return (uint64_t)time.tv_sec * 1000000 + (uint64_t)time.tv_usec;
+}
+
+/* It stays unreaped until its sweep. Only the raw call reports on a child without reaping it. */
+static uint64_t final_cpu_us(int pid)
+{
+    struct rusage used = {0};
+    syscall(SYS_waitid, P_PID, pid, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT, &used);
+    return microseconds(used.ru_utime) + microseconds(used.ru_stime);
+}
+
+static void on_effect(void *context, const struct effect *effect)
+{
+    struct meter *meter = context;
+    if (effect->kind == EFFECT_REMOVED)
+        free(table_remove_name(&meter->accounts, effect->node->name));
+    if (effect->kind != EFFECT_ENDED || !effect->end->pid)
+        return;
+    uint64_t used = final_cpu_us(effect->end->pid);
+    struct tab *tab = table_remove(&meter->tabs, &effect->launch, sizeof effect->launch);
+    account_of(meter, effect->node->name)->cpu_us += tab ? tally_close(&tab->tally, used) : used;
+    free(tab);
+}
+
+struct meter *meter_open(struct daemon *daemon, struct launcher *launcher)
+{
+    struct meter *meter = xmalloc(sizeof *meter);
+    *meter = (struct meter){
+        .daemon = daemon, .launcher = launcher, .census.keeper_pid = daemon_pid(daemon)};
+    list_init(&meter->waiting);
+    list_init(&meter->served);
+    uv_async_init(daemon_loop(daemon), &meter->done, on_census_done);
+    daemon_subscribe(daemon, on_effect, meter);
+    return meter;
+}
+
+static void free_meter(uv_handle_t *done)
+{
+    free(CONTAINER_OF(done, struct meter, done));
+}
+
+void meter_close(struct meter *meter)
+{
+    end_census(meter);
+    size_t cursor = 0;
+    for (struct tab *tab; (tab = table_next(&meter->tabs, &cursor)); free(tab))
+        tally_close(&tab->tally, 0);
+    cursor = 0;
+    for (struct account *account; (account = table_next(&meter->accounts, &cursor));)
+        free(account);
+    table_free(&meter->tabs);
+    table_free(&meter->accounts);
+    uv_close((uv_handle_t *)&meter->done, free_meter);
+}

@@ -1,0 +1,48 @@
+#include "report/snapshot.h"
+
+#include "wire/client.h"
+
+bool item_is(const json_t *item, const char *kind)
+{
+    return strcmp(reply_text(item, "kind"), kind) == 0;
+}
+
+double item_real(const json_t *item, const char *key)
+{
+    return json_number_value(json_object_get(item, key));
+}
+
+static void replace(json_t **place, json_t *item)
+{
+    json_decref(*place);
+    *place = json_incref(item);
+}
+
+void snapshot_add(void *context, json_t *item)
+{
+    struct snapshot *snapshot = context;
+    const char *name = reply_text(item, "name");
+    json_t *known = table_get_name(&snapshot->by_name, name);
+    if (item_is(item, "tree")) {
+        replace(&snapshot->tree, item);
+    } else if (item_is(item, "sample")) {
+        replace(&snapshot->sample, item);
+    } else if (item_is(item, "usage")) {
+        if (known)
+            json_object_update_missing(known, item);
+    } else if (*name && !known) {
+        VEC_PUSH(&snapshot->nodes, json_incref(item));
+        table_put_name(&snapshot->by_name, name, item);
+    }
+}
+
+void snapshot_free(struct snapshot *snapshot)
+{
+    json_decref(snapshot->tree);
+    json_decref(snapshot->sample);
+    VEC_EACH (node, &snapshot->nodes)
+        json_decref(*node);
+    VEC_FREE(&snapshot->nodes);
+    table_free(&snapshot->by_name);
+    *snapshot = (struct snapshot){0};
+}
