@@ -219,15 +219,18 @@ static int child_main(void *argument)
     return EXIT_NOT_RUN;
 }
 
-static const char *search_path_for(const struct spawn_request *request)
+const char *spawn_search_path(char *const *envp)
 {
-    if (strchr(request->argv[0], '/'))
-        return NULL;
-    for (char *const *entry = request->envp; *entry; entry++) {
+    for (char *const *entry = envp; *entry; entry++) {
         if (strncmp(*entry, "PATH=", 5) == 0)
             return *entry + 5;
     }
     return DEFAULT_SEARCH_PATH;
+}
+
+static const char *search_path_for(const struct spawn_request *request)
+{
+    return strchr(request->argv[0], '/') ? NULL : spawn_search_path(request->envp);
 }
 
 static char **prepend(char *entry, char *const *envp)

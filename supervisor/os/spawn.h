@@ -78,4 +78,7 @@ struct spawn_failure {
 void spawn_explain(const struct spawn_request *request, const struct spawn_failure *failure,
                    struct buf *out);
 
+/* Where a program with no slash in its name is sought. */
+const char *spawn_search_path(char *const *envp);
+
 #endif

@@ -4,7 +4,7 @@
 
 #include "base/alloc.h"
 
-enum { SMALLEST_SHIFT = 6, SMALLEST = 1 << SMALLEST_SHIFT };
+enum { SMALLEST_SHIFT = 6, SMALLEST = 1 << SMALLEST_SHIFT, PREFETCHED_BYTES = 256 };
 
 /* Recycling would hide a use after free from AddressSanitizer. */
 #ifdef __SANITIZE_ADDRESS__
@@ -31,6 +31,9 @@ void *blocks_take(struct blocks *blocks, size_t size)
     if (!block)
         return xmalloc((size_t)SMALLEST << class);
     blocks->spares[class] = block->next;
+    /* The next one has lain idle for a whole batch, and is usually taken at once. */
+    for (size_t at = 0; block->next && at < size && at < PREFETCHED_BYTES; at += SMALLEST)
+        __builtin_prefetch((char *)block->next + at, 1);
     blocks->spare_bytes -= (size_t)SMALLEST << class;
     return block;
 }

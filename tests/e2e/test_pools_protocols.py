@@ -18,6 +18,7 @@ UNFLUSHED = {
     "sed": "sed y/ab/AB/",
     "tr": "tr a-z A-Z",
     "jq": "jq -Rr ascii_upcase",
+    "mawk": "mawk '{ print toupper($0) }'",
     "gawk": "gawk '{ print toupper($0) }'",
 }
 

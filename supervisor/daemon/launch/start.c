@@ -6,6 +6,7 @@
 
 #include "daemon/launch/launch.h"
 #include "daemon/launch/listeners.h"
+#include "daemon/launch/mawk.h"
 #include "daemon/log/logs.h"
 #include "os/fd.h"
 #include "spec/plan.h"
@@ -181,8 +182,9 @@ static bool spawn_with(struct kit *kit, const struct child_handlers *handlers)
     VEC_EACH (cpu, &limits->cpus)
         CPU_SET(*cpu, &cpus);
 
+    char **cured = kit->channel.input >= 0 ? mawk_line_by_line(kit->plan) : NULL;
     struct spawn_request request = {
-        .argv = kit->plan->argv,
+        .argv = cured ? cured : kit->plan->argv,
         .envp = kit->plan->envp,
         .directory = kit->plan->directory,
         .descriptors = kit->descriptors,
@@ -196,6 +198,7 @@ static bool spawn_with(struct kit *kit, const struct child_handlers *handlers)
         .cpus = limits->cpus.count ? &cpus : NULL,
     };
     launch->child = child_start(launch->launcher->children, &request, handlers, launch, kit->error);
+    free(cured);
     return launch->child;
 }
 
