@@ -17,9 +17,11 @@ static const char usage[] =
     "Runs the supervision tree in FILE, by default ./" DEFAULT_CONFIG_PATH ", in the foreground.\n"
     "`coppice check` validates FILE and starts nothing. `coppicectl` controls a running tree.\n"
     "\n"
-    "  -s, --socket PATH  where the control socket is\n"
-    "  -h, --help         show this text\n"
-    "  -V, --version      show the version\n"
+    "  -s, --socket PATH     where the control socket is\n"
+    "      --format FORMAT   " FORMAT_CHOICES "; by default, as FILE looks\n"
+    "  -m, --formation LIST  how many of each line of a Procfile, as in web=2,worker=3\n"
+    "  -h, --help            show this text\n"
+    "  -V, --version         show the version\n"
     "\n"
     "SIGTERM and SIGINT stop the tree in order, and a second SIGINT kills it. SIGHUP reloads\n"
     "the file. SIGUSR1 reopens the logs.\n"
@@ -28,10 +30,9 @@ static const char usage[] =
     "could not be started, or else that of a critical worker.\n";
 
 static const struct option options[] = {
-    {"socket", required_argument, NULL, 's'},
-    {"help", no_argument, NULL, 'h'},
-    {"version", no_argument, NULL, 'V'},
-    {0},
+    {"socket", required_argument, NULL, 's'},    {"format", required_argument, NULL, 'f'},
+    {"formation", required_argument, NULL, 'm'}, {"help", no_argument, NULL, 'h'},
+    {"version", no_argument, NULL, 'V'},         {0},
 };
 
 static int misuse(void)
@@ -40,11 +41,11 @@ static int misuse(void)
     return EXIT_NOT_STARTED;
 }
 
-static struct spec *load(const char *path)
+static struct spec *load(const char *path, struct dialect dialect)
 {
     struct diagnostics diagnostics = {0};
     struct buf report = {0};
-    struct spec *spec = spec_load(path, environ, &diagnostics);
+    struct spec *spec = spec_load(path, dialect, environ, &diagnostics);
     diagnostics_render(&diagnostics, &report);
     fputs(buf_text(&report), stderr);
     buf_free(&report);
@@ -59,10 +60,19 @@ int main(int argc, char **argv)
         return check_main(argc - 1, argv + 1);
 
     const char *socket = NULL;
-    for (int option; (option = getopt_long(argc, argv, "s:hV", options, NULL)) != -1;) {
+    struct dialect dialect = {0};
+    for (int option; (option = getopt_long(argc, argv, "s:m:hV", options, NULL)) != -1;) {
         switch (option) {
         case 's':
             socket = optarg;
+            break;
+        case 'f':
+            if (format_from_name(optarg, &dialect.format))
+                break;
+            notice("--format takes " FORMAT_CHOICES);
+            return misuse();
+        case 'm':
+            dialect.formation = optarg;
             break;
         case 'h':
             fputs(usage, stdout);
@@ -80,6 +90,6 @@ int main(int argc, char **argv)
         return misuse();
     }
 
-    struct spec *spec = load(optind < argc ? argv[optind] : DEFAULT_CONFIG_PATH);
+    struct spec *spec = load(optind < argc ? argv[optind] : DEFAULT_CONFIG_PATH, dialect);
     return spec ? start_tree(spec, socket) : EXIT_NOT_STARTED;
 }

@@ -95,15 +95,10 @@ struct spec *spec_examine(const char *path, struct dialect dialect, char *const 
     return spec;
 }
 
-struct spec *spec_load_as(const char *path, struct dialect dialect, char *const *environment,
-                          struct diagnostics *diagnostics)
+struct spec *spec_load(const char *path, struct dialect dialect, char *const *environment,
+                       struct diagnostics *diagnostics)
 {
     return only_if_whole(spec_examine(path, dialect, environment, diagnostics, NULL), diagnostics);
-}
-
-struct spec *spec_load(const char *path, char *const *environment, struct diagnostics *diagnostics)
-{
-    return spec_load_as(path, (struct dialect){0}, environment, diagnostics);
 }
 
 struct spec *spec_load_text(const char *path, const char *text, char *const *environment,

@@ -12,10 +12,8 @@
  * Reads the file, its includes and its env files. `environment` is like `environ`, may be null, and
  * is copied. Returns null if there is any error. There may be warnings either way.
  */
-struct spec *spec_load(const char *path, char *const *environment, struct diagnostics *diagnostics);
-
-struct spec *spec_load_as(const char *path, struct dialect dialect, char *const *environment,
-                          struct diagnostics *diagnostics);
+struct spec *spec_load(const char *path, struct dialect dialect, char *const *environment,
+                       struct diagnostics *diagnostics);
 
 /*
  * For `check`. Also appends the config to `native`, unless that is null, as one native file. If the

@@ -17,7 +17,7 @@ static struct spec *load(struct control *control, struct buf *remarks)
 {
     const struct spec *running = tree_spec(control_tree(control));
     struct diagnostics diagnostics = {0};
-    struct spec *spec = spec_load_as(running->given_path, running->dialect, environ, &diagnostics);
+    struct spec *spec = spec_load(running->given_path, running->dialect, environ, &diagnostics);
     diagnostics_render(&diagnostics, remarks);
     diagnostics_free(&diagnostics);
     if (!spec)

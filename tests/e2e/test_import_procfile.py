@@ -1,0 +1,99 @@
+"""Procfiles, read and run as foreman would."""
+
+import pytest
+from import_tools import converted, listed, remarks
+
+
+@pytest.fixture(autouse=True)
+def no_port(tree):
+    tree.env.pop("PORT", None)
+
+
+def start(tree, text, *options):
+    tree.write("Procfile", text)
+    return tree.start(argv=["coppice", *options, "Procfile"])
+
+
+def ports(tree, *options):
+    return {name: int(row["env"]["PORT"]) for name, row in listed(tree, *options, "Procfile").items()}
+
+
+def test_each_line_gets_a_shell_and_a_port(tree):
+    tree.write("Procfile", b"\xef\xbb\xbf# Web\r\nweb: a 'b ; c' # $d\r\n\r\n  job-2:b | c\r\nnot one")
+    web, job = listed(tree, "Procfile").values()
+    assert (web["argv"], job["argv"][2]) == (["/bin/sh", "-c", "a 'b ; c' # $d"], "b | c")
+    assert (web["env"], job["env"]) == ({"PORT": "5000", "PS": "web.1"}, {"PORT": "5100", "PS": "job-2.1"})
+    assert remarks(tree, "Procfile")[0].startswith("Procfile:5: warning: this line is not")
+    assert converted(tree, "Procfile").startswith("# Web\n[worker:web]\n")
+
+
+def test_ports_count_from_the_env_file_or_else_the_environment(tree):
+    tree.write("Procfile", "a: true\nb: true")
+    tree.env["PORT"] = "3000"
+    assert ports(tree) == {"a": 3000, "b": 3100}
+    tree.write(".env", "PORT=8000")
+    assert ports(tree) == {"a": 8000, "b": 8100}
+    assert "env_file = .env\n" in converted(tree, "Procfile")
+
+
+def test_a_dollar_in_the_env_file_is_plain_text(tree):
+    tree.write("Procfile", "a: true")
+    tree.write(".env", """A=pa$HOME\nexport B="x\\n${y}"\nC='$z'\n""")
+    env = listed(tree, "Procfile")["a"]["env"]
+    assert (env["A"], env["B"], env["C"]) == ("pa$HOME", "x\n${y}", "$z")
+    converted(tree, "Procfile")
+
+
+def test_a_virtualenv_called_env_is_passed_over(tree):
+    tree.write("Procfile", "a: true")
+    (tree.dir / ".env").mkdir()
+    assert remarks(tree, "Procfile") == []
+
+
+def test_a_formation_says_what_runs(tree):
+    tree.write("Procfile", "web: true\nclock: true\njob: true\nrelease: true")
+    assert ports(tree, "-m", "web=2, job=1") == {"web.1": 5000, "web.2": 5001, "job": 5200, "release": 5300}
+    assert list(ports(tree, "-m", "all=1,web=0,release=0")) == ["clock", "job"]
+    converted(tree, "-m", "all=2", "Procfile")
+    for formation, text in ("wbe=1", '"web"?'), ("web", "count"), ("release=2", "once"):
+        assert text in remarks(tree, "-m", formation, "Procfile", code=2)[0]
+
+
+def test_any_name_will_do_for_a_procfile(tree):
+    tree.write("processes", "web: true")
+    assert list(listed(tree, "processes")) == ["web"]
+    tree.write("processes", "user: true")
+    assert list(listed(tree, "--format", "procfile", "processes")) == ["user"]
+
+
+def test_web_starts_after_release_and_stays_up(tree):
+    start(tree, "web: exec dummy\nrelease: exec dummy")
+    tree.wait_event("ready release")
+    assert tree.states()["web"] == "waiting"
+    tree.end("release", 0)
+    assert tree.settle() == {"web": "running", "release": "done"}
+
+
+def test_a_failed_release_starts_nothing(tree):
+    tree.write("Procfile", "web: touch ran\nrelease: exit 7")
+    tree.run("coppice", "Procfile", code=7)
+    assert not (tree.dir / "ran").exists()
+
+
+@pytest.mark.parametrize("code", [0, 42])
+def test_everything_stops_when_one_process_ends(tree, code):
+    start(tree, "web: echo on $PORT; exec dummy\njob: exec dummy", "-m", "web=2,job=1")
+    for name in "web.1", "web.2", "job":
+        tree.wait_event(f"ready {name}")
+    tree.tell("web.1", f"exit={code}")
+    assert tree.wait_exit() == code
+    assert sorted(tree.events("stop")) == ["stop job", "stop web.2"]
+    assert "web.2 | on 5001\n" in tree.output()
+
+
+def test_a_reload_keeps_the_formation(tree):
+    start(tree, "web: exec dummy\njob: exec dummy", "-m", "web=2").settle()
+    pid = tree.pid("web.2")
+    tree.ctl("reload")
+    assert tree.states() == {"web.1": "running", "web.2": "running"}
+    assert tree.pid("web.2") == pid
