@@ -4,8 +4,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "coppicectl/output.h"
-#include "coppicectl/verb.h"
+#include "cli/output.h"
+#include "coppicectl/exchange.h"
 
 static void print_new_state(void *context, json_t *item)
 {

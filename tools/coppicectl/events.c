@@ -5,8 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "coppicectl/output.h"
-#include "coppicectl/verb.h"
+#include "cli/output.h"
+#include "coppicectl/exchange.h"
 
 enum {
     DAEMON_GRACE_MS = 2000,

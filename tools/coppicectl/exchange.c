@@ -5,30 +5,10 @@
 
 #include "base/duration.h"
 #include "base/text.h"
-#include "coppicectl/output.h"
-#include "coppicectl/verb.h"
+#include "cli/output.h"
+#include "coppicectl/exchange.h"
 
 enum { INTRODUCTION_PATIENCE_MS = 1000 };
-
-int complain(enum outcome outcome, const char *format, ...)
-{
-    struct buf text = {0};
-    va_list args;
-    va_start(args, format);
-    buf_vprintf(&text, format, args);
-    va_end(args);
-    fflush(stdout);
-    print_plain(stderr, "coppicectl: %s\n", buf_text(&text));
-    buf_free(&text);
-    return (int)outcome;
-}
-
-void print_json(const json_t *value)
-{
-    char *text = json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
-    puts(text ? text : "null");
-    free(text);
-}
 
 static void introduce_tree(const char *socket)
 {

@@ -1,7 +1,7 @@
 #include "coppicectl/forecast.h"
 
 #include "base/duration.h"
-#include "coppicectl/output.h"
+#include "cli/output.h"
 #include "report/snapshot.h"
 
 enum { NAME_WIDTH_MAX = 32 };

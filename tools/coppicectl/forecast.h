@@ -2,7 +2,7 @@
 #ifndef COPPICECTL_FORECAST_H
 #define COPPICECTL_FORECAST_H
 
-#include "coppicectl/verb.h"
+#include "coppicectl/exchange.h"
 
 int run_forecast(struct invocation *invocation);
 

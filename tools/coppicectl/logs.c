@@ -4,8 +4,8 @@
 
 #include "base/quantity.h"
 #include "base/text.h"
-#include "coppicectl/output.h"
-#include "coppicectl/verb.h"
+#include "cli/output.h"
+#include "coppicectl/exchange.h"
 
 enum { TAIL_BYTES_DEFAULT = 1600, ALL_LINES = INT_MAX };
 

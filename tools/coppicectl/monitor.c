@@ -1,5 +1,5 @@
 /* The verbs that show the whole tree: top, graph and metrics. */
-#include "coppicectl/verb.h"
+#include "coppicectl/exchange.h"
 #include "report/metrics.h"
 #include "wire/diagram.h"
 

@@ -2,8 +2,8 @@
 #include <inttypes.h>
 
 #include "base/quantity.h"
-#include "coppicectl/output.h"
-#include "coppicectl/verb.h"
+#include "cli/output.h"
+#include "coppicectl/exchange.h"
 
 static void collect(void *array, json_t *item)
 {

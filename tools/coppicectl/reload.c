@@ -1,8 +1,8 @@
 /* The verb reload, which supervisorctl calls update. */
 #include <string.h>
 
-#include "coppicectl/output.h"
-#include "coppicectl/verb.h"
+#include "cli/output.h"
+#include "coppicectl/exchange.h"
 
 struct account {
     json_t *report; /* with --json; else null */

@@ -2,8 +2,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "coppicectl/output.h"
-#include "coppicectl/verb.h"
+#include "cli/output.h"
+#include "coppicectl/exchange.h"
 
 static void print_headline(const json_t *tree)
 {

@@ -4,9 +4,9 @@
 #include <time.h>
 
 #include "base/duration.h"
+#include "cli/output.h"
+#include "coppicectl/exchange.h"
 #include "coppicectl/forecast.h"
-#include "coppicectl/output.h"
-#include "coppicectl/verb.h"
 
 enum { LINES_OF_OLDER_RUN = 5 };
 

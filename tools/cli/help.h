@@ -1,14 +1,12 @@
 /* Help, made from the verb table. */
-#ifndef COPPICECTL_HELP_H
-#define COPPICECTL_HELP_H
+#ifndef CLI_HELP_H
+#define CLI_HELP_H
 
 #include <stdio.h>
 
-#include "coppicectl/verb.h"
+#include "cli/verb.h"
 
 enum common_option {
-    OPTION_CONFIG,
-    OPTION_SOCKET,
     OPTION_TIMEOUT,
     OPTION_JSON,
     OPTION_NO_WAIT,

@@ -1,4 +1,4 @@
-#include "coppicectl/output.h"
+#include "cli/output.h"
 
 #include <stdlib.h>
 #include <string.h>

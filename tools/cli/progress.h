@@ -1,6 +1,6 @@
 /* A line on a terminal's stderr that shows how far a stream of messages has come. */
-#ifndef COPPICECTL_PROGRESS_H
-#define COPPICECTL_PROGRESS_H
+#ifndef CLI_PROGRESS_H
+#define CLI_PROGRESS_H
 
 #include <stdbool.h>
 #include <stdint.h>

@@ -1,4 +1,4 @@
-#include "coppicectl/map.h"
+#include "cli/map.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -8,7 +8,7 @@
 #include "base/quantity.h"
 #include "base/reorder.h"
 #include "base/text.h"
-#include "coppicectl/progress.h"
+#include "cli/progress.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 

@@ -1,4 +1,4 @@
-#include "coppicectl/progress.h"
+#include "cli/progress.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,29 +1,30 @@
-/* coppicectl's command line: common options, a verb, and then options and arguments in any order.
- */
+/* The command line: common options, a verb, and then options and arguments in any order. */
 #include <ctype.h>
 #include <errno.h>
 #include <getopt.h>
 #include <string.h>
 
 #include "base/quantity.h"
-#include "coppicectl/help.h"
+#include "cli/help.h"
 
 enum {
-    OPTIONS_MAX = COMMON_OPTIONS + VERB_OPTIONS_MAX,
+    OPTIONS_MAX = COMMON_OPTIONS + 2 * VERB_OPTIONS_MAX,
     PLAIN_ARGUMENT = 1, /* what getopt calls one */
     FIRST_LONG_CODE = 256,
 };
 
-/* The common options and then the verb's own, as getopt wants them. */
+/* The common options, the program's and the verb's, as getopt wants them. */
 struct syntax {
     const struct verb_option *options[OPTIONS_MAX];
+    const char **values[OPTIONS_MAX]; /* where each one goes */
     size_t count;
     struct option long_options[OPTIONS_MAX + 1];
-    char letters[2 * OPTIONS_MAX + 2];
+    char letters[2 * OPTIONS_MAX + 3];
 };
 
-static void syntax_add(struct syntax *syntax, const struct verb_option *option)
+static void syntax_add(struct syntax *syntax, const struct verb_option *option, const char **value)
 {
+    syntax->values[syntax->count] = value;
     syntax->long_options[syntax->count] =
         (struct option){option->name, option->value ? required_argument : no_argument, NULL,
                         option->letter ? option->letter : FIRST_LONG_CODE + (int)syntax->count};
@@ -38,7 +39,7 @@ static bool take_verb(struct invocation *invocation, struct syntax *syntax, cons
 {
     const struct verb *verb = invocation->verb = verb_find(name);
     for (size_t i = 0; verb && i < VERB_OPTIONS_MAX && verb->options[i].name; i++)
-        syntax_add(syntax, &verb->options[i]);
+        syntax_add(syntax, &verb->options[i], &invocation->values[i]);
     return verb != NULL;
 }
 
@@ -50,32 +51,41 @@ static bool take_word(struct invocation *invocation, struct syntax *syntax, char
     return true;
 }
 
+/* Unlike getopt's own message, it leaves out the value, which may be a password. */
+static void refuse_option(const struct verb *verb, const char *word, bool lacks_value)
+{
+    complain(OUTCOME_USAGE, "%s %.*s; `%s help%s%s` lists the options",
+             lacks_value ? "no value for" : "cannot use the option", (int)strcspn(word, "=:"), word,
+             program.name, verb ? " " : "", verb ? verb->name : "");
+}
+
 /* False after saying what is wrong. */
 static bool parse(int argc, char **argv, struct invocation *invocation, const char **common)
 {
-    struct syntax syntax = {.letters = "-"};
+    struct syntax syntax = {.letters = "-:"};
     for (size_t i = 0; i < COMMON_OPTIONS; i++)
-        syntax_add(&syntax, &common_options[i]);
+        syntax_add(&syntax, &common_options[i], &common[i]);
+    for (size_t i = 0; i < VERB_OPTIONS_MAX && program.options[i].name; i++)
+        syntax_add(&syntax, &program.options[i], &invocation->program_values[i]);
     for (;;) {
         /* As in `tail -100 web` and `signal -9 web`. */
         bool is_number = invocation->verb && optind < argc && argv[optind][0] == '-' &&
                          isdigit((unsigned char)argv[optind][1]);
         char *word = is_number ? argv[optind++] : NULL;
+        int place = optind;
         int code = word ? PLAIN_ARGUMENT
                         : getopt_long(argc, argv, syntax.letters, syntax.long_options, NULL);
         if (code == -1)
             break;
         if (code == PLAIN_ARGUMENT && !take_word(invocation, &syntax, word ? word : optarg))
             return false;
-        if (code == '?') {
-            complain(OUTCOME_USAGE, "`coppicectl help%s%s` lists the options",
-                     invocation->verb ? " " : "", invocation->verb ? invocation->verb->name : "");
+        if (code == '?' || code == ':') {
+            refuse_option(invocation->verb, argv[place], code == ':');
             return false;
         }
         for (size_t i = 0; i < syntax.count; i++) {
             if (syntax.long_options[i].val == code)
-                *(i < COMMON_OPTIONS ? &common[i] : &invocation->values[i - COMMON_OPTIONS]) =
-                    syntax.options[i]->value ? optarg : "";
+                *syntax.values[i] = syntax.options[i]->value ? optarg : "";
         }
     }
     while (optind < argc) {
@@ -98,8 +108,8 @@ static int apply_common_options(struct invocation *invocation, const char *const
         return complain(OUTCOME_USAGE, "--timeout takes a duration such as 500ms, 10s or 2m");
     invocation->json = common[OPTION_JSON];
     invocation->no_wait = common[OPTION_NO_WAIT];
-    invocation->target = (struct wire_target){.socket = common[OPTION_SOCKET],
-                                              .config = common[OPTION_CONFIG],
+    invocation->target = (struct wire_target){.socket = invocation_option(invocation, "socket"),
+                                              .config = invocation_option(invocation, "config"),
                                               .only_reads = verb->traits & VERB_ONLY_READS};
     if (invocation->timeout_ms)
         invocation->client.deadline_ms = client_clock_ms() + invocation->timeout_ms;
@@ -115,7 +125,7 @@ static int run(int argc, char **argv, struct invocation *invocation)
         return OUTCOME_USAGE;
     const struct verb *verb = invocation->verb;
     if (common[OPTION_VERSION]) {
-        puts("coppicectl " COPPICE_VERSION);
+        printf("%s " COPPICE_VERSION "\n", program.name);
         return OUTCOME_DONE;
     }
     if (!verb) {
@@ -128,8 +138,8 @@ static int run(int argc, char **argv, struct invocation *invocation)
     }
     int count = invocation->argument_count;
     if (count < verb->min_arguments || count > verb->max_arguments)
-        return complain(OUTCOME_USAGE, "too %s arguments; usage: coppicectl %s %s",
-                        count < verb->min_arguments ? "few" : "many", verb->name,
+        return complain(OUTCOME_USAGE, "too %s arguments; usage: %s %s %s",
+                        count < verb->min_arguments ? "few" : "many", program.name, verb->name,
                         verb->arguments ? verb->arguments : "");
     int outcome = apply_common_options(invocation, common);
     return outcome == OUTCOME_DONE ? verb->run(invocation) : outcome;
@@ -139,7 +149,6 @@ int main(int argc, char **argv)
 {
     struct invocation invocation = {.arguments = xcalloc((size_t)argc + 1, sizeof(char *)),
                                     .client.fd = -1};
-    argv[0] = "coppicectl"; /* for getopt's messages */
     int outcome = run(argc, argv, &invocation);
     client_close(&invocation.client);
     free(invocation.arguments);

@@ -1,8 +1,8 @@
 /* Sends each line of stdin as a message, in constant memory. */
-#ifndef COPPICECTL_MAP_H
-#define COPPICECTL_MAP_H
+#ifndef CLI_MAP_H
+#define CLI_MAP_H
 
-#include "coppicectl/courier.h"
+#include "cli/courier.h"
 
 /* With MESSAGE_CALL it prints the replies in order; with MESSAGE_CAST only the failures. */
 int send_lines(struct invocation *invocation, enum message_type type);

@@ -1,10 +1,8 @@
-#include "coppicectl/help.h"
+#include "cli/help.h"
 
 #include <string.h>
 
 const struct verb_option common_options[COMMON_OPTIONS] = {
-    [OPTION_CONFIG] = {"config", 'c', "FILE", "use the tree that runs this file"},
-    [OPTION_SOCKET] = {"socket", 's', "PATH", "use this control socket"},
     [OPTION_TIMEOUT] = {"timeout", 't', "DURATION", "give up after this long, as in 500ms or 2m"},
     [OPTION_JSON] = {"json", 0, NULL, "print JSON"},
     [OPTION_NO_WAIT] = {"no-wait", 0, NULL, "do not wait for the outcome"},
@@ -27,11 +25,15 @@ static void print_option(FILE *out, const struct verb_option *option)
     fprintf(out, "  %3s %-20s %s\n", option->letter ? letter : "", spelling, option->help);
 }
 
+static void print_options(FILE *out, const struct verb_option *options)
+{
+    for (size_t i = 0; i < VERB_OPTIONS_MAX && options[i].name; i++)
+        print_option(out, &options[i]);
+}
+
 void print_overview(FILE *out)
 {
-    fputs("Usage: coppicectl [OPTION...] VERB [ARGUMENT...]\n"
-          "Inspects and controls a running Coppice tree.\n",
-          out);
+    fprintf(out, "Usage: %s [OPTION...] VERB [ARGUMENT...]\n%s\n", program.name, program.summary);
     const char *title = "";
     for (const struct verb_area *area = verb_areas(); area; area = area->next) {
         if (strcmp(title, area->title) != 0)
@@ -40,24 +42,22 @@ void print_overview(FILE *out)
             fprintf(out, "  %-14s%s\n", area->verbs[i].name, area->verbs[i].summary);
     }
     fputs("\nOptions:\n", out);
+    print_options(out, program.options);
     for (size_t i = 0; i < COMMON_OPTIONS; i++)
         print_option(out, &common_options[i]);
-    fputs("\nA NAME is a worker, a group, a pool, a glob or `all`.\n"
-          "Exit codes: 0 done, 1 failed, 2 usage, 3 something is down, 4 no such name,\n"
-          "5 no daemon. `coppicectl VERB --help` says more about a verb.\n",
-          out);
+    fprintf(out, "\n%s", program.epilogue);
 }
 
 void print_verb_help(const struct verb *verb)
 {
     const char *arguments = verb->arguments ? verb->arguments : "";
-    printf("Usage: coppicectl %s [OPTION...]%s%s\n%s.\n", verb->name, *arguments ? " " : "",
+    printf("Usage: %s %s [OPTION...]%s%s\n%s.\n", program.name, verb->name, *arguments ? " " : "",
            arguments, verb->summary);
     if (verb->help)
         printf("\n%s", verb->help);
     puts("\nOptions:");
-    for (size_t i = 0; i < VERB_OPTIONS_MAX && verb->options[i].name; i++)
-        print_option(stdout, &verb->options[i]);
+    print_options(stdout, verb->options);
+    print_options(stdout, program.options);
     for (enum common_option option = 0; option < OPTION_VERSION; option++) {
         if (verb_takes(verb, option))
             print_option(stdout, &common_options[option]);
@@ -71,11 +71,17 @@ static json_t *option_as_json(const struct verb_option *option)
                      "help", option->help);
 }
 
+static json_t *options_as_json(const struct verb_option *options)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < VERB_OPTIONS_MAX && options[i].name; i++)
+        json_array_append_new(list, option_as_json(&options[i]));
+    return list;
+}
+
 static json_t *verb_as_json(const struct verb_area *area, const struct verb *verb)
 {
-    json_t *own = json_array(), *common = json_array();
-    for (size_t i = 0; i < VERB_OPTIONS_MAX && verb->options[i].name; i++)
-        json_array_append_new(own, option_as_json(&verb->options[i]));
+    json_t *own = options_as_json(verb->options), *common = options_as_json(program.options);
     for (enum common_option option = 0; option < OPTION_VERSION; option++) {
         if (verb_takes(verb, option))
             json_array_append_new(common, option_as_json(&common_options[option]));
@@ -123,4 +129,4 @@ static const struct verb verbs[] = {
      .run = run_help},
 };
 
-VERB_AREA(90, "Help", "docs/coppicectl.md", verbs)
+VERB_AREA(90, "Help", program.manual, verbs)

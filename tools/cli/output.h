@@ -1,6 +1,6 @@
 /* Text for people. Whatever comes from a worker or the daemon is made safe for a terminal. */
-#ifndef COPPICECTL_OUTPUT_H
-#define COPPICECTL_OUTPUT_H
+#ifndef CLI_OUTPUT_H
+#define CLI_OUTPUT_H
 
 #include <jansson.h>
 #include <stdbool.h>

@@ -1,4 +1,4 @@
-#include "coppicectl/courier.h"
+#include "cli/courier.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -19,7 +19,7 @@ int courier_open(struct courier *courier, struct invocation *invocation)
         return complain(OUTCOME_NO_SUCH_NAME, "no name is that long");
     if (key && (courier->key.size == 0 || courier->key.size > MESSAGE_MAX_KEY))
         return complain(OUTCOME_USAGE, "--key takes from 1 to %d bytes", MESSAGE_MAX_KEY);
-    return invocation_connect(invocation);
+    return program.connect(invocation);
 }
 
 void courier_close(struct courier *courier)
@@ -130,17 +130,9 @@ int courier_settle(struct courier *courier)
 
 int courier_report(struct courier *courier, const struct wire_message *failure)
 {
-    if (failure->code != FAULT_UNKNOWN_NAME || courier->name.size == 0)
+    if (failure->code != FAULT_UNKNOWN_NAME || courier->name.size == 0 || !program.refuse_name)
         return say(courier, OUTCOME_FAILED, failure->body);
-    /* Any request about the name is refused with the one that was likely meant. */
-    struct invocation *invocation = courier->invocation;
-    close(invocation->client.fd);
-    invocation->client.fd = -1;
-    buf_clear(&invocation->client.in);
-    invocation_ask(invocation,
-                   json_pack("{ss s[o]}", "verb", "routees", "names",
-                             json_from_argument(invocation->arguments[0])),
-                   (struct exchange){0});
+    program.refuse_name(courier->invocation);
     return OUTCOME_NO_SUCH_NAME;
 }
 

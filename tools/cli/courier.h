@@ -1,8 +1,8 @@
 /* What the verbs that send messages share: a connection that speaks wire/message.h. */
-#ifndef COPPICECTL_COURIER_H
-#define COPPICECTL_COURIER_H
+#ifndef CLI_COURIER_H
+#define CLI_COURIER_H
 
-#include "coppicectl/verb.h"
+#include "cli/verb.h"
 #include "wire/message.h"
 
 struct courier {

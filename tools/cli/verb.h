@@ -1,12 +1,12 @@
 /* The verb table, which gives parsing and help. Each file of verbs adds its rows by VERB_AREA. */
-#ifndef COPPICECTL_VERB_H
-#define COPPICECTL_VERB_H
+#ifndef CLI_VERB_H
+#define CLI_VERB_H
 
 #include <limits.h>
 
 #include "wire/client.h"
 
-enum { ANY_NUMBER = INT_MAX, VERB_OPTIONS_MAX = 8, QUICK_VERB_PATIENCE_MS = 30000 };
+enum { ANY_NUMBER = INT_MAX, VERB_OPTIONS_MAX = 10, QUICK_VERB_PATIENCE_MS = 30000 };
 
 struct verb_option {
     const char *name;  /* without its dashes */
@@ -45,11 +45,12 @@ struct verb_area {
 };
 
 /* Once in a file. */
-#define VERB_AREA(order, title, manual, verbs)                                               \
-    __attribute__((constructor)) static void add_this_area(void)                             \
-    {                                                                                        \
-        static struct verb_area area = {order, title, manual, verbs, COUNT_OF(verbs), NULL}; \
-        verb_area_add(&area);                                                                \
+#define VERB_AREA(order, title, manual, verbs)                                         \
+    __attribute__((constructor)) static void add_this_area(void)                       \
+    {                                                                                  \
+        static struct verb_area area;                                                  \
+        area = (struct verb_area){order, title, manual, verbs, COUNT_OF(verbs), NULL}; \
+        verb_area_add(&area);                                                          \
     }
 
 void verb_area_add(struct verb_area *area);
@@ -63,41 +64,38 @@ struct invocation {
     const struct verb *verb;
     char **arguments;
     int argument_count;
-    const char *values[VERB_OPTIONS_MAX]; /* see invocation_option() */
+    /* Of the verb's options and of the program's; see invocation_option(). */
+    const char *values[VERB_OPTIONS_MAX], *program_values[VERB_OPTIONS_MAX];
     bool json, no_wait;
     uint64_t timeout_ms; /* 0: none */
     struct wire_target target;
     struct client client; /* once connected; its deadline_ms follows from --timeout */
 };
 
-/* The value of one of the verb's options: "" for a flag that was given, null if it was not. */
-const char *invocation_option(const struct invocation *invocation, const char *name);
-
-/* Says why not and returns OUTCOME_NO_DAEMON, or returns OUTCOME_DONE. Harmless if connected. */
-int invocation_connect(struct invocation *invocation);
-
-/* A JSON string, even if the argument is not UTF-8. */
-json_t *json_from_argument(const char *argument);
-/* {"verb": VERB, "names": [the arguments from `first_name` on]}, and "no_wait" if asked. */
-json_t *invocation_request(const struct invocation *invocation, const char *verb, int first_name);
-
-struct exchange {
-    void (*on_item)(void *context, json_t *item); /* borrows the item; may be null */
-    void *context;
-    bool ends_at_timeout; /* a stream, for which --timeout is no failure */
-    bool timed_out;       /* set if it did */
-    json_t *result;       /* set if one came, even a failure; the caller releases it */
+/* What differs between the programs that are built on this directory. Each defines `program`. */
+struct program {
+    const char *name;
+    const char *summary, *epilogue; /* the first and last lines of its help */
+    const char *manual;
+    struct verb_option options[VERB_OPTIONS_MAX]; /* for every verb */
+    /* Gives the client a connection for message frames. Returns an outcome, having complained. */
+    int (*connect)(struct invocation *invocation);
+    /* Says that nothing has the name in the first argument. If null, the failure's text does. */
+    void (*refuse_name)(struct invocation *invocation);
 };
 
-/*
- * Connects, sends the request, whose reference it takes, and reads to the result. Prints any error
- * and returns the outcome. Flushes stdout before each wait.
- */
-int invocation_exchange(struct invocation *invocation, json_t *request, struct exchange *exchange);
-/* The same, for a caller that needs only the items and the outcome. */
-int invocation_ask(struct invocation *invocation, json_t *request, struct exchange exchange);
+extern const struct program program;
 
-/* Prints "coppicectl: MESSAGE" on stderr and returns `outcome`. */
+#define TREE_OPTIONS                                             \
+    {"config", 'c', "FILE", "use the tree that runs this file"}, \
+    {                                                            \
+        "socket", 's', "PATH", "use this control socket"         \
+    }
+
+/* The value of an option of the verb or the program: "" for a flag, null if it was not given. */
+const char *invocation_option(const struct invocation *invocation, const char *name);
+
+/* Prints "PROGRAM: MESSAGE" on stderr and returns `outcome`. */
 int complain(enum outcome outcome, const char *format, ...) PRINTF_LIKE(2, 3);
 /* One value on one line of stdout. */
 void print_json(const json_t *value);
