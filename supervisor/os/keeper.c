@@ -8,15 +8,16 @@
 #include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "base/announce.h"
 #include "base/signals.h"
 #include "os/clock.h"
 #include "os/fd.h"
 #include "os/inherit.h"
 #include "os/lock.h"
 #include "os/mark.h"
-#include "os/notify.h"
 #include "os/sweeper.h"
 
 struct keeping {
@@ -128,9 +129,8 @@ static void reap(struct keeping *keeping)
 }
 
 /* It comes from the keeper because systemd listens only to the process that it started. */
-static void announce(enum announcement announcement)
+static void pass_upstream(enum announcement announcement)
 {
-    const char *socket = getenv("NOTIFY_SOCKET");
     char reloading[64];
     snprintf(reloading, sizeof reloading, "RELOADING=1\nMONOTONIC_USEC=%" PRIu64,
              clock_us(CLOCK_MONOTONIC));
@@ -140,8 +140,7 @@ static void announce(enum announcement announcement)
         [ANNOUNCE_STOPPING] = "STOPPING=1",
         [ANNOUNCE_ALIVE] = "WATCHDOG=1",
     };
-    if (socket)
-        notify_send(socket, texts[announcement]);
+    announce(texts[announcement]);
 }
 
 static void obey(struct keeping *keeping, struct relay_message order)
@@ -155,7 +154,7 @@ static void obey(struct keeping *keeping, struct relay_message order)
         sweeper_harden(&keeping->sweeper, order.pid);
         break;
     case RELAY_ANNOUNCE:
-        announce((enum announcement)order.value);
+        pass_upstream((enum announcement)order.value);
         break;
     case RELAY_GONE:
     case RELAY_SIGNAL:

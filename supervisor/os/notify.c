@@ -66,15 +66,3 @@ ssize_t notify_receive(int fd, char bytes[NOTIFY_MAX_BYTES], struct ucred *sende
     memcpy(sender, CMSG_DATA(header), sizeof *sender);
     return size;
 }
-
-void notify_send(const char *name, const char *text)
-{
-    struct endpoint to;
-    int fd = endpoint_local(&to, name) ? socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0) : -1;
-    if (fd < 0)
-        return;
-    /* A lost READY=1 would be fatal, so wait a little for a receiver that is behind. */
-    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){.tv_sec = 1}, sizeof(struct timeval));
-    sendto(fd, text, strlen(text), MSG_NOSIGNAL, &to.any, to.size);
-    close(fd);
-}

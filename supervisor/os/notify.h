@@ -1,4 +1,4 @@
-/* The sd_notify protocol, from both sides. */
+/* The receiving side of sd_notify; base/announce.h is the other. */
 #ifndef OS_NOTIFY_H
 #define OS_NOTIFY_H
 
@@ -24,7 +24,5 @@ struct notification notify_parse(const char *bytes, size_t size);
 int notify_open(char name[NOTIFY_NAME_BYTES]);
 /* The size of the next message, or -1 if none waits. Descriptors that came with it are closed. */
 ssize_t notify_receive(int fd, char bytes[NOTIFY_MAX_BYTES], struct ucred *sender);
-
-void notify_send(const char *name, const char *text);
 
 #endif
