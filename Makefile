@@ -3,15 +3,36 @@ VERSION := 0.1.0
 BUILD ?= build
 
 CFLAGS ?= -O2 -g
-WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wstrict-prototypes -Werror
+# CI sets WERROR=1. Elsewhere, a warning that a newer compiler has learnt must not stop the build.
+WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wstrict-prototypes \
+            $(if $(WERROR),-Werror)
 PROJECT_FLAGS := -std=c11 -D_GNU_SOURCE -DCOPPICE_VERSION='"$(VERSION)"' -Isupervisor -Itools
 # SANITIZE=address,undefined or SANITIZE=thread; give such a build its own BUILD.
 SANITIZE_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
                                    -fno-omit-frame-pointer)
 
-COMPILE = $(CC) $(PROJECT_FLAGS) $(WARNINGS) $(SANITIZE_FLAGS) -ffunction-sections \
-          -fdata-sections $(CPPFLAGS) $(CFLAGS) -MMD -MP
-LINK = $(CC) $(SANITIZE_FLAGS) $(CFLAGS) $(LDFLAGS) -Wl,--as-needed,--gc-sections
+# Fortified calls need the optimizer and hide from sanitizers. A level that is set already stays.
+PREDEFINED := $(shell $(CC) $(CPPFLAGS) $(CFLAGS) -dM -E -x c /dev/null | cut -d' ' -f2)
+FORTIFY := $(if $(SANITIZE)$(filter _FORTIFY_SOURCE,$(PREDEFINED)),, \
+                $(if $(filter __OPTIMIZE__,$(PREDEFINED)),-D_FORTIFY_SOURCE=2))
+HARDENING_CFLAGS ?= $(strip $(FORTIFY) -fPIE -fstack-protector-strong -fstack-clash-protection \
+                            $(if $(filter __x86_64__,$(PREDEFINED)),-fcf-protection))
+HARDENING_LDFLAGS ?= -pie -Wl,-z,relro,-z,now,-z,noexecstack
+
+COMPILE = $(CC) $(PROJECT_FLAGS) $(WARNINGS) $(SANITIZE_FLAGS) $(HARDENING_CFLAGS) \
+          -ffile-prefix-map='$(CURDIR)'=. -ffunction-sections -fdata-sections \
+          $(CPPFLAGS) $(CFLAGS) -MMD -MP
+LINK = $(CC) $(SANITIZE_FLAGS) $(HARDENING_LDFLAGS) $(CFLAGS) $(LDFLAGS) \
+       -Wl,--as-needed,--gc-sections
+
+# What needs one of these is left out if it is missing, or if told so, as by `make HAVE_NATS=`.
+LOWDOWN ?= lowdown
+has_header = $(shell $(CC) $(CPPFLAGS) -E -include $(1) -x c /dev/null >/dev/null 2>&1 && echo yes)
+HAVE_SQLITE := $(call has_header,sqlite3.h)
+HAVE_NCURSES := $(call has_header,curses.h)
+HAVE_MICROHTTPD := $(call has_header,microhttpd.h)
+HAVE_NATS := $(call has_header,nats/nats.h)
+HAVE_LOWDOWN := $(if $(shell command -v $(LOWDOWN)),yes)
 
 # $(call objects,DIR...): the object of every C file in those directories.
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(addsuffix /*.c,$(1))))
@@ -24,7 +45,15 @@ INTERNAL_LIBS := -luv -linih -ljansson -pthread
 .PHONY: all clean
 .DELETE_ON_ERROR:
 .SECONDARY:
+
+# $(call left_out,NAME,PART,PACKAGE)
+left_out = $(if $(HAVE_$(1)),,@echo "Built without $(2), which needs $(3).")
 all:
+	$(call left_out,SQLITE,libcoppice,libsqlite3-dev)
+	$(call left_out,NCURSES,coppicectl top,libncurses-dev)
+	$(call left_out,MICROHTTPD,coppice-web,libmicrohttpd-dev)
+	$(call left_out,NATS,coppice-nats,libnats-dev)
+	$(call left_out,LOWDOWN,man pages,lowdown)
 
 $(BUILD)/obj/%.o: %.c
 	@mkdir -p $(@D)
