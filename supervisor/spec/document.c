@@ -3,6 +3,8 @@
 #include "spec/characters.h"
 #include "spec/words.h"
 
+enum { PRINT_COLUMNS = 88 };
+
 void document_init(struct document *document, const char *path)
 {
     *document = (struct document){0};
@@ -85,6 +87,41 @@ static void print_relative_to(const struct document *document, const struct raw_
     buf_putc(out, '\n');
 }
 
+/* The length of what comes before the next option that is outside quotes and ${...}. */
+static size_t until_option(const char *command)
+{
+    char closer = '\0';
+    bool has_escapes = true;
+    const char *at = command;
+    for (; *at && (closer || at == command || strncmp(at, " -", 2) != 0); at++) {
+        if (*at == '\\' && has_escapes && at[1]) {
+            at++;
+        } else if (closer && *at == closer) {
+            closer = '\0';
+            has_escapes = true;
+        } else if (!closer && *at == '$' && (at[1] == '{' || at[1] == '\'')) {
+            closer = *++at == '{' ? '}' : '\'';
+        } else if (!closer && (*at == '"' || *at == '\'')) {
+            closer = *at;
+            has_escapes = closer == '"';
+        }
+    }
+    return (size_t)(at - command);
+}
+
+/* A long command is continued between its options. */
+static void print_command(const char *command, struct buf *out)
+{
+    for (size_t column = 0, length; *command; command += length, column += length) {
+        length = until_option(command);
+        if (column && column + length > PRINT_COLUMNS) {
+            buf_puts(out, " \\\n   ");
+            column = 0;
+        }
+        buf_append(out, command, length);
+    }
+}
+
 static void print_section(const struct document *document, const struct raw_section *section,
                           struct buf *out)
 {
@@ -98,7 +135,11 @@ static void print_section(const struct document *document, const struct raw_sect
         print_above(entry->comments.above, out);
         if (!strcmp(entry->key, "include") || !strcmp(entry->key, "relative_to"))
             continue;
-        buf_printf(out, "%s =%s%s", entry->key, *entry->value ? " " : "", entry->value);
+        buf_printf(out, "%s =%s", entry->key, *entry->value ? " " : "");
+        if (!strcmp(entry->key, "command"))
+            print_command(entry->value, out);
+        else
+            buf_puts(out, entry->value);
         end_line(entry->comments.beside, out);
     }
 }

@@ -3,6 +3,7 @@
 import os
 import pwd
 import re
+import resource
 import socket
 import sys
 
@@ -105,9 +106,12 @@ def test_stopasgroup_reaches_a_child_that_its_shell_waits_for(tree):
 
 
 def test_an_update_touches_only_what_changed(tree):
+    def few_descriptors():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (200, 400))
     tree.write("conf.d/a.conf", "[program:a]\ncommand = dummy")
-    tree.up("[supervisord]\n[include]\nfiles = conf.d/*.conf")
-    pid = tree.pid("a")
+    config = "[supervisord]\nminfds = 300\n[include]\nfiles = conf.d/*.conf"
+    pid = tree.up(config, preexec_fn=few_descriptors).pid("a")
+    assert resource.prlimit(pid, resource.RLIMIT_NOFILE)[0] == 300
     tree.write("conf.d/b.conf", "[program:b]\ncommand = dummy\npriority = 1")
     tree.ctl("update")
     assert tree.settle() == {"b": "running", "a": "running"}

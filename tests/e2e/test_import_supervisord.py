@@ -272,3 +272,17 @@ def test_the_sections_tell_the_format_unless_it_is_given(tree):
     assert "unknown section" in remarks(tree, "--format", "native", code=2)[0]
     assert "native, supervisord or procfile" in remarks(tree, "--format", "pm2", code=2)[0]
     assert "-m is for a Procfile" in remarks(tree, "-m", "a=2", code=2)[0]
+
+
+def test_a_long_command_is_continued_between_its_options(tree):
+    quoted = "'" + "x -y " * 20 + "'"
+    write(tree, f"[program:a]\ncommand = true {'--flag value ' * 12} -c {quoted} --last ; why")
+    lines = converted(tree, "s.conf").splitlines()[1:5]
+    assert [line.endswith(" \\") for line in lines] == [True, True, True, False]
+    assert lines[2].count("x -y") == 20 and lines[3] == "    --last  ; why"
+
+
+def test_copies_of_a_huge_value_are_refused_at_the_limit(tree):
+    names = "numprocs = 20000\nprocess_name = a%(process_num)d"
+    write(tree, f"[program:a]\ncommand = true\nautorestart = true\n{names}\nstartsecs = {'0' * 200000}")
+    assert "limit of 64 MB" in remarks(tree, "s.conf", code=2)[0]

@@ -71,13 +71,11 @@ static bool has_room(struct grouping *grouping, const struct ini_section *progra
 {
     if (grouping->is_full)
         return false;
-    grouping->is_full = count > MAX_POOL_SIZE || grouping->process_count + count > MAX_WORKERS ||
-                        conversion_is_too_large(grouping->conversion);
+    grouping->is_full = count > MAX_POOL_SIZE || grouping->process_count + count > MAX_WORKERS;
     if (grouping->is_full)
         report_error(grouping->import->diagnostics, program->origin,
-                     "this passes the limit of %d processes of one program, %d in all, or %d MB of "
-                     "values",
-                     MAX_POOL_SIZE, MAX_WORKERS, MAX_CONFIG_BYTES >> 20);
+                     "this passes the limit of %d processes of one program, or %d in all",
+                     MAX_POOL_SIZE, MAX_WORKERS);
     return !grouping->is_full;
 }
 

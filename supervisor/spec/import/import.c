@@ -79,7 +79,7 @@ const char *import_name(const struct import *import, const char *name, struct or
     if (strchr("-.", *name) || is_keyword(name, "all"))
         buf_putc(&usable, '_');
     for (const char *at = name; *at; at++)
-        buf_putc(&usable, is_section_name((char[]){'_', *at, '\0'}) ? *at : (char)'_');
+        buf_append(&usable, is_section_name((char[]){'_', *at, '\0'}) ? at : "_", 1);
     report_warning(import->diagnostics, origin,
                    "\"%.200s\" cannot be a name in Coppice, so it is called \"%.200s\"", name,
                    buf_text(&usable));

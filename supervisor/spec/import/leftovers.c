@@ -155,8 +155,9 @@ static void refuse_listener(const struct ledger *ledger, const struct ini_sectio
         "[%.200s]: Coppice runs no event listeners, but has `critical`, `health`, "
         "`max_memory` and `on_event`; convert the rest with `coppice check --print`, and %s",
         section->header, replacement);
-    import_note(ledger->import, "To do: [%.200s] was not converted. In its place, %s.",
-                section->header, replacement);
+    if (ledger->import->omissions->errors <= MAX_DIAGNOSTICS)
+        import_note(ledger->import, "To do: [%.200s] was not converted. In its place, %s.",
+                    section->header, replacement);
     free(text);
 }
 

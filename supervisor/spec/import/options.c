@@ -29,7 +29,7 @@ void reading_close(struct reading *reading)
     arena_free(&reading->arena);
 }
 
-bool conversion_is_too_large(const struct conversion *conversion)
+static bool is_too_large(const struct conversion *conversion)
 {
     return conversion->bytes > MAX_CONFIG_BYTES;
 }
@@ -74,7 +74,10 @@ static const char *expand(struct reading *reading, const struct ini_option *opti
 {
     /* supervisord expands these two twice. */
     bool is_log = !strcmp(option->key, "stdout_logfile") || !strcmp(option->key, "stderr_logfile");
+    if (is_too_large(reading->conversion))
+        return NULL;
     const char *text = option->value;
+    size_t size = strlen(text);
     reading->names.here = option->here;
     for (int pass = 0; text && pass <= is_log && strchr(text, '%'); pass++) {
         struct buf out = {0}, error = {0};
@@ -82,11 +85,14 @@ static const char *expand(struct reading *reading, const struct ini_option *opti
         text = is_good ? arena_text(&reading->arena, buf_text(&out)) : NULL;
         if (!is_good)
             option_error(reading, option, "%s", buf_text(&error));
+        size = out.length > size ? out.length : size;
         buf_free(&out);
         buf_free(&error);
     }
-    if (keeping == KEEP_NONE)
-        reading->conversion->bytes += strlen(text ? text : option->value);
+    reading->conversion->bytes += keeping == KEEP_NONE ? size : 0;
+    if (is_too_large(reading->conversion))
+        option_error(reading, option, "the config grows past the limit of %d MB",
+                     MAX_CONFIG_BYTES >> 20);
     return text;
 }
 

@@ -43,7 +43,6 @@ typedef VEC(struct word) word_list;
 void reading_open(struct reading *reading, struct conversion *conversion,
                   const struct ini_section *section);
 void reading_close(struct reading *reading);
-bool conversion_is_too_large(const struct conversion *conversion);
 
 const struct ini_option *option_find(const struct reading *reading, const char *key);
 

@@ -7,8 +7,12 @@
 #include "spec/import/leftovers.h"
 #include "spec/include.h"
 
-static const char *keep(const struct conversion *conversion, char *text)
+static const char *keep_path(const struct conversion *conversion, char *text)
 {
+    if (strpbrk(text, MARK_OPEN MARK_CLOSE))
+        report_error(conversion->import->diagnostics,
+                     (struct origin){conversion->import->document->path, 0},
+                     "the directory %s has a name that is not UTF-8; rename it", text);
     const char *kept = arena_text(&conversion->import->document->arena, text);
     free(text);
     return kept;
@@ -20,7 +24,7 @@ static const char *here_of(const struct conversion *conversion, const char *path
     char *absolute = path_absolute(path);
     char *here = strstr(absolute, "/../") ? path_directory(absolute) : xstrdup(dirname(absolute));
     free(absolute);
-    return keep(conversion, here);
+    return keep_path(conversion, here);
 }
 
 static void include_file(struct conversion *conversion, const char *path, struct origin wanted_by)
@@ -93,10 +97,10 @@ static void read_daemon(struct conversion *conversion, struct raw_section *root)
     struct reading reading;
     reading_open(&reading, conversion, table_get_name(&conversion->ini.by_header, "supervisord"));
     const char *directory = option_text(&reading, daemon_option(&reading, "directory"));
-    conversion->directory = keep(conversion, path_absolute(directory ? directory : "."));
+    conversion->directory = keep_path(conversion, path_absolute(directory ? directory : "."));
     const char *logs = option_text(&reading, option_find(&reading, "childlogdir"));
     if (logs)
-        conversion->log_directory = keep(conversion, path_join(conversion->directory, logs));
+        conversion->log_directory = keep_path(conversion, path_join(conversion->directory, logs));
     conversion->umask = daemon_option(&reading, "umask");
 
     const struct ini_option *option = option_find(&reading, "user");
