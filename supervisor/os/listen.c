@@ -51,9 +51,11 @@ int listen_unix(const char *path, mode_t mode)
         return -ENAMETOOLONG;
     unlink_stale_socket(path);
     int fd = listen_at(&endpoint);
-    if (fd >= 0)
-        fchmodat(AT_FDCWD, path, mode, AT_SYMLINK_NOFOLLOW);
-    return fd;
+    if (fd < 0 || fchmodat(AT_FDCWD, path, mode, AT_SYMLINK_NOFOLLOW) == 0)
+        return fd;
+    int error = errno;
+    close(fd);
+    return -error;
 }
 
 const char *listen_remedy(int error)
