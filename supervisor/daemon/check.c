@@ -8,14 +8,16 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "daemon/view/graph.h"
 #include "spec/host.h"
 #include "spec/keys.h"
 #include "spec/load.h"
 #include "spec/storage.h"
+#include "wire/diagram.h"
 
 enum { EXIT_BAD_CONFIG = 2 };
 
-enum output { OUTPUT_SUMMARY, OUTPUT_NATIVE, OUTPUT_JSON };
+enum output { OUTPUT_SUMMARY, OUTPUT_NATIVE, OUTPUT_JSON, OUTPUT_GRAPHVIZ, OUTPUT_MERMAID };
 
 static const char usage[] =
     "Usage: coppice check [OPTION]... [FILE]\n"
@@ -25,6 +27,8 @@ static const char usage[] =
     "\n"
     "      --print           write the config as one native file, with variables as written\n"
     "      --json            write each process with its final arguments and variables\n"
+    "      --graph           draw its groups, dependencies and links, as Graphviz\n"
+    "      --mermaid         draw them as a Mermaid flowchart\n"
     "      --format FORMAT   " FORMAT_CHOICES "; by default, as FILE looks\n"
     "  -m, --formation LIST  how many of each line of a Procfile, as in web=2,worker=3\n"
     "  -h, --help            show this text\n";
@@ -107,6 +111,16 @@ static void print_summary(const char *path, const struct spec *spec, size_t warn
     putchar('\n');
 }
 
+static void print_graph(const struct spec *spec, enum diagram_format format)
+{
+    json_t *items = graph_of_spec(spec);
+    struct buf text = {0};
+    diagram_draw(items, format, &text);
+    fputs(buf_text(&text), stdout);
+    buf_free(&text);
+    json_decref(items);
+}
+
 static int check(const char *path, struct dialect dialect, enum output output)
 {
     struct diagnostics diagnostics = {0};
@@ -119,6 +133,8 @@ static int check(const char *path, struct dialect dialect, enum output output)
     int status = spec && !diagnostics.errors ? EXIT_SUCCESS : EXIT_BAD_CONFIG;
     if (spec && output == OUTPUT_JSON)
         print_json(spec);
+    else if (status == EXIT_SUCCESS && output >= OUTPUT_GRAPHVIZ)
+        print_graph(spec, output == OUTPUT_MERMAID ? DIAGRAM_MERMAID : DIAGRAM_GRAPHVIZ);
     else if (status == EXIT_SUCCESS && output == OUTPUT_SUMMARY)
         print_summary(path, spec, diagnostics.warnings);
     fputs(buf_text(&native), stdout);
@@ -146,6 +162,8 @@ int check_main(int argc, char **argv)
     static const struct option options[] = {
         {"print", no_argument, NULL, OUTPUT_NATIVE},
         {"json", no_argument, NULL, OUTPUT_JSON},
+        {"graph", no_argument, NULL, OUTPUT_GRAPHVIZ},
+        {"mermaid", no_argument, NULL, OUTPUT_MERMAID},
         {"format", required_argument, NULL, 'f'},
         {"formation", required_argument, NULL, 'm'},
         {"help", no_argument, NULL, 'h'},
@@ -167,9 +185,10 @@ int check_main(int argc, char **argv)
             dialect.formation = optarg;
         if (option == 'f' || option == 'm')
             continue;
-        if (output != OUTPUT_SUMMARY && output != (enum output)option)
-            return refuse_usage("give --print or --json, not both");
-        output = (enum output)option;
+        bool both_draw = output >= OUTPUT_GRAPHVIZ && option >= OUTPUT_GRAPHVIZ;
+        if (output != OUTPUT_SUMMARY && output != (enum output)option && !both_draw)
+            return refuse_usage("give only one of --print, --json and --graph");
+        output = output == OUTPUT_MERMAID ? output : (enum output)option;
     }
     if (argc - optind > 1)
         return refuse_usage("give one file");

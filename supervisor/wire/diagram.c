@@ -121,7 +121,7 @@ static void dot_id(struct buf *out, const char *prefix, const struct shape *shap
     buf_putc(out, '"');
 }
 
-static void dot_label(struct buf *out, const struct shape *shape, const char *between)
+static void dot_label(struct buf *out, const struct shape *shape)
 {
     static const char special[] = "<>&\"";
     char *small = caption(shape);
@@ -129,11 +129,11 @@ static void dot_label(struct buf *out, const struct shape *shape, const char *be
     put_escaped(out, *shape->name ? shape->name : " ", special, "&#");
     buf_puts(out, "</b>");
     if (*small) {
-        buf_printf(out, "%s<font point-size=\"9\" color=\"#4b5560\">", between);
+        buf_puts(out, "<br/><font point-size=\"9\" color=\"#4b5560\">");
         put_escaped(out, small, special, "&#");
         buf_puts(out, "</font>");
     }
-    buf_putc(out, '>');
+    buf_puts(out, is_kind(shape, "tree") ? "<br/> >" : ">");
     free(small);
 }
 
@@ -141,13 +141,13 @@ static void dot_begin(struct diagram *diagram)
 {
     buf_puts(diagram->out,
              "digraph coppice {\n"
-             "  graph [rankdir=LR compound=true newrank=true pad=0.3 nodesep=0.3 ranksep=0.5\n"
-             "         fontname=Helvetica fontsize=12 labelloc=t labeljust=l]\n"
+             "  graph [rankdir=LR compound=true pad=0.3 nodesep=0.3 ranksep=0.5\n"
+             "         fontname=Helvetica fontsize=12 labelloc=t]\n"
              "  node [shape=box style=\"rounded,filled\" margin=\"0.18,0.09\" fontname=Helvetica "
              "fontsize=12]\n"
              "  edge [color=\"#4b5560\" fontcolor=\"#4b5560\" arrowsize=0.7 fontname=Helvetica "
              "fontsize=9]\n  ");
-    dot_label(diagram->out, &diagram->root, "<br/>");
+    dot_label(diagram->out, &diagram->root);
     buf_putc(diagram->out, '\n');
 }
 
@@ -157,9 +157,9 @@ static void dot_open_group(struct diagram *diagram, const struct shape *group, i
     enum tone tone = tone_of(group);
     buf_puts(out, "subgraph ");
     dot_id(out, "cluster ", group);
-    buf_printf(out, " {\n%*s  graph [style=\"rounded,filled\" margin=14 labeljust=c ", indent, "");
+    buf_printf(out, " {\n%*s  graph [style=\"rounded,filled\" margin=14 ", indent, "");
     buf_printf(out, "color=\"%s\" fillcolor=\"%s\" ", tones[tone].line, tones[tone].wash);
-    dot_label(out, group, "<br/>");
+    dot_label(out, group);
     buf_puts(out, "]\n");
 }
 
@@ -173,7 +173,7 @@ static void dot_box(struct diagram *diagram, const struct shape *shape, int inde
                is_kind(shape, "pool")     ? "shape=box3d style=filled "
                : is_kind(shape, "router") ? "shape=hexagon style=filled margin=0 "
                                           : "");
-    dot_label(out, shape, "<br/>");
+    dot_label(out, shape);
     buf_puts(out, "]\n");
 }
 
@@ -201,7 +201,7 @@ static void dot_edge(struct diagram *diagram, const struct shape *from, const st
         buf_puts(out, " lhead=");
         dot_id(out, "cluster ", to);
     }
-    buf_puts(out, from->first_member || to->first_member ? " minlen=2]\n" : "]\n");
+    buf_puts(out, "]\n");
 }
 
 /* ---- Mermaid, in which a name such as `end` is no identifier, so shapes are numbered ---- */

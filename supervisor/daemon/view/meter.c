@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/table.h"
@@ -82,15 +83,24 @@ static uint64_t resident_bytes(const struct process *family, size_t count)
     return private + most_shared;
 }
 
+/* /proc counts in ticks, which would round a light load away. */
+static uint64_t own_cpu_us(const struct process *process)
+{
+    clockid_t clock;
+    struct timespec used;
+    if (clock_getcpuclockid(process->pid, &clock) != 0 || clock_gettime(clock, &used) != 0)
+        return process->cpu_ms * 1000;
+    return (uint64_t)used.tv_sec * 1000000 + (uint64_t)used.tv_nsec / 1000;
+}
+
 static void note_family(void *context, size_t index, const process_list *family)
 {
     struct census *census = context;
     struct finding *finding = &census->findings.items[index];
     finding->readings = xcalloc(family->count, sizeof *finding->readings);
     VEC_EACH (process, family)
-        finding->readings[finding->count++] =
-            (struct cpu_reading){process->pid, process->started, process->cpu_ms * 1000,
-                                 process->children_cpu_ms * 1000};
+        finding->readings[finding->count++] = (struct cpu_reading){
+            process->pid, process->started, own_cpu_us(process), process->children_cpu_ms * 1000};
     finding->memory_bytes = resident_bytes(family->items, family->count);
 }
 
@@ -101,7 +111,7 @@ static struct usage own_usage(int keeper_pid)
     usage.processes += proc_read(getpid(), &both[usage.processes]);
     usage.processes += proc_read(keeper_pid, &both[usage.processes]);
     for (size_t i = 0; i < usage.processes; i++)
-        usage.cpu_us += both[i].cpu_ms * 1000;
+        usage.cpu_us += own_cpu_us(&both[i]);
     usage.memory_bytes = resident_bytes(both, usage.processes);
     return usage;
 }

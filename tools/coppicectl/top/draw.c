@@ -126,14 +126,15 @@ static void draw_help(struct area area)
 
 static void draw_side_by_side(struct top *top, struct area body)
 {
-    int width = table_ample_width(&top->model);
+    int width = table_ample_width(&top->model) + 1;
     width = width < body.width / 2 ? body.width / 2 : width;
     width = width > body.width - PANE_WIDTH_MIN ? body.width - PANE_WIDTH_MIN : width;
-    draw_table(top, (struct area){body.top, 0, body.height, width});
+    draw_table(top, (struct area){body.top, 0, body.height, width - 1});
+    int rule =
+        draw_pane(top, (struct area){body.top, width + 1, body.height, body.width - width - 1});
     for (struct pen pen = {.area = {body.top, width, body.height, 1}}; pen.row < body.height;
          pen_end_line(&pen))
-        pen_put(&pen, STYLE_DIM, pen.row ? "│" : "╭");
-    draw_pane(top, (struct area){body.top, width + 1, body.height, body.width - width - 1});
+        pen_put(&pen, STYLE_DIM, !pen.row ? "╭" : pen.row == rule ? "├" : "│");
 }
 
 static void draw_stacked(struct top *top, struct area body)

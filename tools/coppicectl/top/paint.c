@@ -199,3 +199,11 @@ struct figure figure_count(double count)
 {
     return scaled(count, 1000, " kMG", false);
 }
+
+struct figure figure_microseconds(double microseconds)
+{
+    struct figure figure = scaled(microseconds, 1000, "um ", false);
+    size_t length = strlen(figure.text);
+    snprintf(figure.text + length, sizeof figure.text - length, "s");
+    return figure;
+}

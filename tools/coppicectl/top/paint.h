@@ -38,9 +38,10 @@ struct figure {
     char text[16];
 };
 
-/* Each fits five columns; a negative number gives "-". */
+/* A negative number gives "-". */
 struct figure figure_percent(double percent);
 struct figure figure_bytes(double bytes);
 struct figure figure_count(double count);
+struct figure figure_microseconds(double microseconds);
 
 #endif

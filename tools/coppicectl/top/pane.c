@@ -82,9 +82,10 @@ static void tell_traffic(struct pen *pen, const json_t *item)
     const json_t *latency = json_object_get(messages, "latency");
     if (!reply_number(messages, "replied"))
         return;
-    char *text = xasprintf("%" PRId64 ", half within %.3gms, 99%% within %.4gms",
-                           reply_number(messages, "replied"), item_real(latency, "p50_us") / 1000,
-                           item_real(latency, "p99_us") / 1000);
+    char *text =
+        xasprintf("%" PRId64 ", half within %s, 99%% within %s", reply_number(messages, "replied"),
+                  figure_microseconds(item_real(latency, "p50_us")).text,
+                  figure_microseconds(item_real(latency, "p99_us")).text);
     tell(pen, "Replies: ", STYLE_PLAIN, text);
     free(text);
 }
@@ -94,14 +95,15 @@ static int draw_why(const struct row *row, const json_t *why, struct area area)
 {
     struct pen pen = {.area = area};
     const json_t *ends = json_object_get(why, "ends");
-    tell(&pen, "", STYLE_PLAIN, reply_text(row->item, "note"));
+    const char *note = reply_text(row->item, "note");
+    if (strcmp(note, reply_text(json_array_get(ends, 0), "how")) != 0)
+        tell(&pen, "", STYLE_PLAIN, note);
     tell_traffic(&pen, row->item);
     tell_related(&pen, why);
-    if (json_array_size(ends))
-        tell_end(&pen, json_array_get(ends, 0), row->name);
-    if (!row->members || !row->down)
+    /* That it keeps running is worth a line only if there is nothing else to say. */
+    if (strcmp(reply_text(why, "state"), "running") != 0 || !(pen.row || json_array_size(ends)))
         tell(&pen, "Next: ", STYLE_PLAIN, reply_text(why, "next"));
-    for (size_t i = 1; i < json_array_size(ends) && pen.row < area.height; i++)
+    for (size_t i = 0; i < json_array_size(ends) && pen.row < area.height; i++)
         tell_end(&pen, json_array_get(ends, i), row->name);
     return pen.row < area.height ? pen.row : area.height;
 }
@@ -139,12 +141,12 @@ static void draw_log(const struct row *row, const json_t *log, struct area area,
         pen_put(&pen, STYLE_DIM, "No output yet.");
 }
 
-void draw_pane(const struct top *top, struct area area)
+int draw_pane(const struct top *top, struct area area)
 {
     static const struct detail awaited;
     const struct row *row = model_selected(&top->model);
     if (!row || area.height < 1)
-        return;
+        return 0;
     const struct detail *detail =
         top->detail.name && strcmp(top->detail.name, row->name) == 0 ? &top->detail : &awaited;
     draw_title(row, area);
@@ -154,11 +156,12 @@ void draw_pane(const struct top *top, struct area area)
         text.height = area.height - 1;
     int used = 1 + draw_why(row, detail->why, text) + (area.height >= ROOMY_HEIGHT);
     if (!detail->why || used + 2 > area.height)
-        return;
+        return 0;
     struct pen rule = {.area = area, .row = used};
     begin_rule(&rule, "log");
     end_rule(&rule);
     text.top = area.top + used + 1;
     text.height = area.height - used - 1;
     draw_log(row, detail->log, text, area.height >= ROOMY_HEIGHT);
+    return used;
 }

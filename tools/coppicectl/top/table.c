@@ -2,7 +2,14 @@
 #include "base/duration.h"
 #include "coppicectl/top/top.h"
 
-enum { GAP = 2, INDENT = 3, NAME_WIDTH_MIN = 14, NAME_WIDTH_MAX = 48, AMPLE_NOTE_WIDTH = 22 };
+enum {
+    GAP = 2,
+    INDENT = 3,
+    NAME_WIDTH_MIN = 14,
+    NAME_WIDTH_MAX = 48,
+    NOTE_WIDTH_MIN = 10,
+    AMPLE_NOTE_WIDTH = 22,
+};
 
 enum column { STATE, PID, CPU, TREND, MEMORY, RESTARTS, AGE, QUEUE, RATE, COLUMNS };
 
@@ -163,7 +170,8 @@ static void put_name(struct pen *pen, const struct model *model, const struct ro
             : model_is_folded(model, row)            ? " ▸ "
                                                      : " ▾ ");
     /* Deep down, the name matters more than the branches. */
-    if (is_tree && (int)row->depth * INDENT <= width - NAME_WIDTH_MIN / 2)
+    int room = width - GAP - (int)row->depth * INDENT;
+    if (is_tree && (room >= NAME_WIDTH_MIN / 2 || room >= text_width(row->name)))
         put_branches(&cell, row, true);
     pen_put(&cell, holds ? STYLE_BOLD : STYLE_PLAIN, row->name);
     if (is_tree && row->parent && model_is_folded(model, row))
@@ -181,11 +189,14 @@ static void draw_row(struct pen *pen, const struct model *model, const struct ro
             put_value(pen, column, row);
     }
     pen_fill(pen, STYLE_PLAIN, " ", pen->column + GAP);
-    if (pen->area.width - pen->column > (int)strlen("NOTE")) {
-        if (row->members && row->down)
-            pen_printf(pen, STYLE_BAD, "%zu down ", row->down);
-        pen_put(pen, row->down ? STYLE_PLAIN : STYLE_DIM, reply_text(row->item, "note"));
-    }
+    /* A stub of a note is only clutter, unless something is wrong. The pane has it whole. */
+    const char *note = reply_text(row->item, "note");
+    int room = pen->area.width - pen->column;
+    if (room >= NOTE_WIDTH_MIN && row->members && row->down)
+        pen_printf(pen, STYLE_BAD, "%zu down ", row->down);
+    if (room >= AMPLE_NOTE_WIDTH ||
+        (room >= NOTE_WIDTH_MIN && (row->down || room >= text_width(note))))
+        pen_put(pen, row->down ? STYLE_PLAIN : STYLE_DIM, note);
     pen_fill(pen, STYLE_PLAIN, " ", pen->area.width);
 }
 
@@ -205,7 +216,8 @@ static void draw_headings(struct pen *pen, const struct top *top, const struct l
     if (model->shown.count > (size_t)top->page)
         snprintf(place, sizeof place, "%zu/%zu ", model->selected + 1, model->shown.count);
     int end = pen->area.width - text_width(place);
-    if (end - pen->column > GAP + (int)strlen("NOTE"))
+    if (pen->area.width - pen->column >= GAP + NOTE_WIDTH_MIN &&
+        end - pen->column > text_width("  NOTE"))
         pen_put(pen, STYLE_BOLD, "  NOTE");
     if (end > pen->column) {
         pen->column = end;

@@ -71,6 +71,7 @@ void draw_screen(struct top *top);
 /* The width at which the table has every column, with a short note. */
 int table_ample_width(const struct model *model);
 void draw_table(struct top *top, struct area area);
-void draw_pane(const struct top *top, struct area area);
+/* Returns the line of the rule above the log, or 0. */
+int draw_pane(const struct top *top, struct area area);
 
 #endif
