@@ -1,4 +1,4 @@
-/* The verbs that show the whole tree: top, graph and metrics. */
+/* The verbs that describe the whole tree to other programs: graph and metrics. */
 #include "coppicectl/exchange.h"
 #include "report/metrics.h"
 #include "wire/diagram.h"

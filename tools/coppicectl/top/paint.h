@@ -2,7 +2,7 @@
 #ifndef COPPICECTL_TOP_PAINT_H
 #define COPPICECTL_TOP_PAINT_H
 
-#include "coppicectl/output.h"
+#include "cli/output.h"
 
 struct area {
     int top, left, height, width;

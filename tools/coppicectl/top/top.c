@@ -62,7 +62,7 @@ static void show(struct top *top, uint64_t deadline, const sigset_t *mask)
     }
 }
 
-int run_top(struct invocation *invocation)
+static int run_top(struct invocation *invocation)
 {
     struct top top = {.invocation = invocation,
                       .lines = {NO_LINE, NO_LINE, NO_LINE},
@@ -96,3 +96,17 @@ int run_top(struct invocation *invocation)
     buf_free(&top.typed);
     return OUTCOME_DONE;
 }
+
+static const struct verb verbs[] = {
+    {.name = "top",
+     .arguments = "[NAME...]",
+     .max_arguments = ANY_NUMBER,
+     .traits = VERB_ONLY_READS | VERB_IS_QUICK,
+     .summary = "Watch the tree live, and control it with keys",
+     .help = "Shows states, CPU, memory, restarts and queues, and for the selected row its\n"
+             "`why` and its log. ? lists the keys, and q leaves.\n",
+     .options = {{"interval", 'i', "DURATION", "time between refreshes (default 1s)"}},
+     .run = run_top},
+};
+
+VERB_AREA(14, "Inspecting", "docs/monitoring.md", verbs)

@@ -2,10 +2,10 @@
 #ifndef COPPICECTL_TOP_TOP_H
 #define COPPICECTL_TOP_TOP_H
 
+#include "coppicectl/exchange.h"
 #include "coppicectl/top/line.h"
 #include "coppicectl/top/model.h"
 #include "coppicectl/top/paint.h"
-#include "coppicectl/verb.h"
 
 enum line_use { LINE_TREE, LINE_DETAIL, LINE_COMMAND, LINE_USES };
 
@@ -48,8 +48,6 @@ struct top {
     enum style notice_style;
     uint64_t notice_until;
 };
-
-int run_top(struct invocation *invocation);
 
 /* feed.c */
 
