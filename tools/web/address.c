@@ -1,0 +1,70 @@
+#include "web/address.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+
+bool address_of_host(struct address *address, const char *host)
+{
+    size_t length = strlen(host);
+    if (length < 2 || host[0] != '[' || host[length - 1] != ']') {
+        *address = (struct address){.size = sizeof address->v4, .v4.sin_family = AF_INET};
+        const char *number = strcasecmp(host, "localhost") == 0 ? "127.0.0.1" : host;
+        return inet_pton(AF_INET, number, &address->v4.sin_addr) == 1;
+    }
+    *address = (struct address){.size = sizeof address->v6, .v6.sin6_family = AF_INET6};
+    char *number = xstrndup(host + 1, length - 2);
+    bool is_valid = inet_pton(AF_INET6, number, &address->v6.sin6_addr) == 1;
+    free(number);
+    return is_valid;
+}
+
+bool address_parse(struct address *address, const char *text)
+{
+    const char *colon = strrchr(text, ':'), *digits = colon ? colon + 1 : text;
+    unsigned long port = strtoul(digits, NULL, 10);
+    if (!*digits || digits[strspn(digits, "0123456789")] || port > UINT16_MAX)
+        return false;
+    char *host = colon && colon > text ? xstrndup(text, (size_t)(colon - text)) : NULL;
+    bool is_valid = address_of_host(address, host ? host : "localhost");
+    free(host);
+    /* Both families keep the port in the same place. */
+    address->v4.sin_port = htons((uint16_t)port);
+    return is_valid;
+}
+
+bool address_is_loopback(const struct address *address)
+{
+    if (address->any.sa_family == AF_INET6)
+        return IN6_IS_ADDR_LOOPBACK(&address->v6.sin6_addr);
+    return ntohl(address->v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+}
+
+char *address_text(const struct address *address)
+{
+    char host[INET6_ADDRSTRLEN];
+    unsigned port = ntohs(address->v4.sin_port);
+    if (address->any.sa_family == AF_INET6)
+        return xasprintf("[%s]:%u", inet_ntop(AF_INET6, &address->v6.sin6_addr, host, sizeof host),
+                         port);
+    return xasprintf("%s:%u", inet_ntop(AF_INET, &address->v4.sin_addr, host, sizeof host), port);
+}
+
+int address_listen(struct address *address)
+{
+    int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0)
+        return -errno;
+    if (setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) == 0 &&
+        bind(fd, &address->any, address->size) == 0 && listen(fd, SOMAXCONN) == 0 &&
+        getsockname(fd, &address->any, &address->size) == 0)
+        return fd;
+    int error = errno;
+    close(fd);
+    return -error;
+}

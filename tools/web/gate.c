@@ -1,0 +1,73 @@
+#include "web/gate.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "web/address.h"
+
+#define BOM "\xef\xbb\xbf"
+#define WHITE_SPACE " \t\r\n"
+
+enum { TOKEN_FILE_SIZE_MAX = 4096 };
+
+bool gate_set_token(struct gate *gate, const char *text, struct buf *error)
+{
+    if (strncmp(text, BOM, strlen(BOM)) == 0)
+        text += strlen(BOM);
+    text += strspn(text, WHITE_SPACE);
+    size_t size = 0;
+    while (isgraph((unsigned char)text[size]))
+        size++;
+    bool is_alone = !text[size + strspn(text + size, WHITE_SPACE)];
+    if (!is_alone || size < TOKEN_SIZE_MIN || size > TOKEN_SIZE_MAX) {
+        buf_printf(error,
+                   "a token is one word of %d to %d ASCII characters; make one with "
+                   "`head -c 24 /dev/urandom | base64`",
+                   TOKEN_SIZE_MIN, TOKEN_SIZE_MAX);
+        return false;
+    }
+    memcpy(gate->token, text, size);
+    return true;
+}
+
+bool gate_read_token(struct gate *gate, const char *path, struct buf *error)
+{
+    char text[TOKEN_FILE_SIZE_MAX + 1] = "";
+    FILE *file = fopen(path, "re");
+    bool is_read = file && (fread(text, 1, TOKEN_FILE_SIZE_MAX, file) > 0 || !ferror(file));
+    if (!is_read)
+        buf_printf(error, "cannot read the token: %s", strerror(errno));
+    if (file)
+        fclose(file);
+    return is_read && gate_set_token(gate, text, error);
+}
+
+/*
+ * Another site can point a name of its own at this machine and so read the page from a visitor's
+ * browser. It cannot do that with a number.
+ */
+bool gate_knows_host(const struct gate *gate, const char *header)
+{
+    const char *colon = strrchr(header, ':');
+    bool has_port = colon && !colon[1 + strspn(colon + 1, "0123456789")];
+    char *host = xstrndup(header, has_port ? (size_t)(colon - header) : strlen(header));
+    struct address address;
+    bool is_known =
+        address_of_host(&address, host) && (gate->is_exposed || address_is_loopback(&address));
+    VEC_EACH (name, &gate->hosts)
+        is_known |= strcasecmp(*name, host) == 0;
+    free(host);
+    return is_known;
+}
+
+bool gate_accepts_token(const struct gate *gate, const char *given)
+{
+    char padded[sizeof gate->token] = "";
+    memcpy(padded, given, strnlen(given, sizeof padded));
+    volatile int difference = 0;
+    for (size_t i = 0; i < sizeof padded; i++)
+        difference |= padded[i] ^ gate->token[i];
+    return difference == 0;
+}

@@ -1,0 +1,123 @@
+// Incidents, pieced together from the ends that share one. Each end brings its chain of causes, and
+// the chains of an incident join into a tree.
+
+/** @typedef {{kind: string, subject: string, text: string, time_ms: number}} Cause */
+/**
+ * @typedef {object} End
+ * @property {string} name
+ * @property {number} launch
+ * @property {number} time_ms
+ * @property {number} incident
+ * @property {boolean} abnormal
+ * @property {string} how
+ * @property {number|null} pid
+ * @property {number} ran_seconds
+ * @property {Cause[]} causes
+ */
+/**
+ * @typedef {object} Step
+ * @property {Cause} cause
+ * @property {Step|undefined} parent
+ * @property {boolean} isPlaced Whether `parent` is its own cause, and not an earlier one.
+ * @property {Set<Step>} effects
+ * @property {Set<string>} ended Those that it stopped.
+ */
+
+const INCIDENTS_MAX = 1000, ALIKE_MAX = 100, STEPS_MAX = 50000;
+const CLOCK_TOLERANCE = 2 * SECOND;
+
+class Incident {
+    /**
+     * @param {string} key
+     * @param {Cause} first
+     */
+    constructor(key, first) {
+        this.key = key;
+        this.time = first.time_ms;
+        /** @type {Map<string, Step>} */
+        this.steps = new Map();
+        this.root = this.step(first);
+        /** @type {Set<string>} */
+        this.ended = new Set();
+        this.isFault = first.kind === 'failure' || first.kind === 'memory';
+        /** The run whose end began it, or 0. */
+        this.launch = 0;
+        /** @type {string|undefined} That run's last line, once it has been asked for. */
+        this.lastLine = undefined;
+    }
+
+    /** @type {(cause: Cause) => Step} */
+    step(cause) {
+        return obtain(
+            this.steps, `${cause.subject} ${cause.text}`,
+            () => (
+                {cause, parent: undefined, isPlaced: false, effects: new Set(), ended: new Set()}));
+    }
+
+    /** @param {End} end */
+    add(end) {
+        let last = this.root, followsGap = false;
+        for (const cause of end.causes.slice(0, -1).reverse()) {
+            if (cause.kind === 'omitted') {
+                followsGap = true;
+                continue;
+            }
+            const step = this.step(cause);
+            if (step !== this.root && (!step.parent || !(step.isPlaced || followsGap))) {
+                step.parent?.effects.delete(step);
+                last.effects.add(step);
+                Object.assign(step, {parent: last, isPlaced: !followsGap});
+            }
+            last = step;
+            followsGap = false;
+        }
+        last.ended.add(end.name);
+        this.ended.add(end.name);
+        if (last === this.root && end.name === last.cause.subject) this.launch = end.launch;
+        this.isFault ||= this.root.cause.kind === 'exit' && (end.abnormal || last !== this.root);
+    }
+
+    get size() {
+        return this.steps.size + this.ended.size;
+    }
+}
+
+class IncidentLog {
+    constructor() {
+        /** @type {Map<string, Incident>} */
+        this.byKey = new Map();
+    }
+
+    /**
+     * The same end may come twice, as an event and as history.
+     * @param {End} end
+     */
+    add(end) {
+        const first = end.causes[end.causes.length - 1];
+        if (!first) return;
+        const key = `${end.incident} ${first.text}`, known = this.byKey.get(key);
+        // A daemon that has been started again gives out the same numbers.
+        if (known && Math.abs(known.time - first.time_ms) > CLOCK_TOLERANCE) this.byKey.delete(key);
+        obtain(this.byKey, key, () => new Incident(key, first)).add(end);
+    }
+
+    /**
+     * Newest first. Forgets what is past the limits, so that one crash loop displaces no others.
+     */
+    prune() {
+        const all = [...this.byKey.values()].reverse().sort((one, other) => other.time - one.time);
+        /** @type {Map<string, {count: number}>} */
+        const alike = new Map();
+        let count = 0, size = 0;
+        return all.filter(incident => {
+            const seen = obtain(alike, incident.root.cause.text, () => ({count: 0}));
+            const isKept =
+                ++seen.count <= ALIKE_MAX && ++count <= INCIDENTS_MAX && size < STEPS_MAX;
+            if (isKept) size += incident.size;
+            if (!isKept) this.byKey.delete(incident.key);
+            return isKept;
+        });
+    }
+}
+
+const incidentLog = new IncidentLog();

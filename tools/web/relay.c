@@ -1,0 +1,188 @@
+/*
+ * Passes the daemon's answers on to the page. The daemon is read only as fast as the browser
+ * reads, so nothing piles up here, and what a stalled one misses is the daemon's to count.
+ */
+#include <poll.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "web/routes.h"
+
+enum {
+    PAGES_MAX = 32, /* well under the connection limit, so that scrapes always get through */
+    LOG_LINES = 200,
+    BLOCK_SIZE = 32 << 10,
+};
+
+enum flow {
+    FLOW_ITEMS,
+    FLOW_ENDS,  /* of each explanation, only its ends */
+    FLOW_EVENTS /* endless, and so silence is no fault */
+};
+
+struct relay {
+    struct exchange exchange;
+    enum flow flow;
+    struct client daemon; /* closed once the result has come */
+    struct buf unsent;
+};
+
+static atomic_int open_pages;
+
+static int collect(const char *bytes, size_t size, void *out)
+{
+    buf_append(out, bytes, size);
+    return 0;
+}
+
+static void add_line(struct relay *relay, const json_t *item)
+{
+    json_dump_callback(item, collect, &relay->unsent, JSON_COMPACT | JSON_REAL_PRECISION(15));
+    buf_putc(&relay->unsent, '\n');
+}
+
+/* In the form that they had as events. */
+static void add_ends(struct relay *relay, const json_t *explanation)
+{
+    const json_t *ends = json_object_get(explanation, "ends");
+    for (size_t i = json_array_size(ends); i-- > 0;) {
+        json_t *end = json_array_get(ends, i);
+        json_object_del(end, "lines");
+        json_object_del(end, "origin");
+        json_object_set_new(end, "kind", json_string("end"));
+        json_object_set(end, "name", json_object_get(explanation, "name"));
+        json_object_set(end, "type", json_object_get(explanation, "kind"));
+        add_line(relay, end);
+    }
+}
+
+static void add_reply(struct relay *relay, enum reply_kind kind, json_t *reply)
+{
+    if (kind == REPLY_RESULT) {
+        json_object_set_new(reply, "kind", json_string("result"));
+        client_close(&relay->daemon);
+    }
+    if (kind == REPLY_ITEM && relay->flow == FLOW_ENDS)
+        add_ends(relay, reply);
+    else
+        add_line(relay, reply);
+    json_decref(reply);
+}
+
+static void take_replies(struct relay *relay)
+{
+    do {
+        json_t *reply;
+        enum reply_kind kind = exchange_receive(&relay->exchange, &relay->daemon, &reply);
+        add_reply(relay, kind, reply);
+    } while (relay->unsent.length < BLOCK_SIZE && client_has_reply(&relay->daemon));
+}
+
+static ssize_t read_body(void *context, uint64_t position, char *out, size_t room)
+{
+    (void)position;
+    struct relay *relay = context;
+    while (!relay->unsent.length) {
+        if (relay->daemon.fd < 0)
+            return MHD_CONTENT_READER_END_OF_STREAM;
+        switch (relay->flow == FLOW_EVENTS
+                    ? exchange_await(&relay->exchange, &relay->daemon, POLLRDHUP)
+                    : WAIT_REPLY) {
+        case WAIT_REPLY:
+            take_replies(relay);
+            break;
+        case WAIT_SILENCE: /* a blank line shows each side that the other is still there */
+            buf_putc(&relay->unsent, '\n');
+            break;
+        case WAIT_ABANDONED:
+            return MHD_CONTENT_READER_END_WITH_ERROR;
+        }
+    }
+    size_t size = relay->unsent.length < room ? relay->unsent.length : room;
+    memcpy(out, relay->unsent.data, size);
+    buf_consume(&relay->unsent, size);
+    return (ssize_t)size;
+}
+
+static void free_relay(void *context)
+{
+    struct relay *relay = context;
+    if (relay->flow == FLOW_EVENTS)
+        open_pages--;
+    client_close(&relay->daemon);
+    buf_free(&relay->unsent);
+    free(relay);
+}
+
+/* The first reply, which decides the HTTP status. */
+static enum reply_kind open_relay(struct relay *relay, json_t *request, json_t **reply)
+{
+    if (relay->flow == FLOW_EVENTS && ++open_pages > PAGES_MAX) {
+        *reply = json_pack("{si so}", "code", OUTCOME_FAILED, "error",
+                           json_sprintf("%d pages are open already; close one", PAGES_MAX));
+    } else if (!exchange_connect(&relay->exchange, &relay->daemon)) {
+        *reply = result_without_daemon(buf_text(&relay->daemon.error));
+    } else {
+        client_send(&relay->daemon, request);
+        return exchange_receive(&relay->exchange, &relay->daemon, reply);
+    }
+    json_decref(request);
+    return REPLY_RESULT;
+}
+
+/* Takes the reference to `request`. */
+static enum MHD_Result pass_on(const struct exchange *exchange, json_t *request, enum flow flow)
+{
+    struct relay *relay = xmalloc(sizeof *relay);
+    *relay = (struct relay){.exchange = *exchange, .flow = flow, .daemon.fd = -1};
+    json_t *reply;
+    enum reply_kind kind = open_relay(relay, request, &reply);
+    if (kind == REPLY_RESULT && json_object_get(reply, "error")) {
+        free_relay(relay);
+        return exchange_fail(exchange, reply);
+    }
+    add_reply(relay, kind, reply);
+    struct MHD_Response *response = MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, BLOCK_SIZE,
+                                                                      read_body, relay, free_relay);
+    if (!response)
+        free_relay(relay);
+    return exchange_respond(exchange, MHD_HTTP_OK, "application/x-ndjson", response);
+}
+
+enum MHD_Result relay_status(const struct exchange *exchange)
+{
+    return pass_on(exchange, exchange_request(exchange, "status"), FLOW_ITEMS);
+}
+
+enum MHD_Result relay_usage(const struct exchange *exchange)
+{
+    return pass_on(exchange, exchange_request(exchange, "usage"), FLOW_ITEMS);
+}
+
+enum MHD_Result relay_graph(const struct exchange *exchange)
+{
+    return pass_on(exchange, exchange_request(exchange, "graph"), FLOW_ITEMS);
+}
+
+enum MHD_Result relay_why(const struct exchange *exchange)
+{
+    return pass_on(exchange, exchange_request(exchange, "why"), FLOW_ITEMS);
+}
+
+enum MHD_Result relay_logs(const struct exchange *exchange)
+{
+    json_t *request = exchange_request(exchange, "logs");
+    json_object_set_new(request, "lines", json_integer(LOG_LINES));
+    return pass_on(exchange, request, FLOW_ITEMS);
+}
+
+enum MHD_Result relay_history(const struct exchange *exchange)
+{
+    return pass_on(exchange, json_pack("{ss s[s]}", "verb", "why", "names", "*"), FLOW_ENDS);
+}
+
+enum MHD_Result relay_events(const struct exchange *exchange)
+{
+    return pass_on(exchange, exchange_request(exchange, "events"), FLOW_EVENTS);
+}
