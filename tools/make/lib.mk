@@ -4,7 +4,7 @@ LIBRARY := $(BUILD)/libcoppice.a
 LIBRARY_LIBS := -lsqlite3 -pthread
 LIBRARY_EXAMPLES := $(addprefix $(BUILD)/examples/,ask counter echo file_cache invoker itchy scratchy)
 
-all: $(LIBRARY) $(BUILD)/libcoppice.so $(BUILD)/coppice.h $(LIBRARY_EXAMPLES)
+all: $(if $(HAVE_SQLITE),$(LIBRARY) $(BUILD)/libcoppice.so $(BUILD)/coppice.h $(LIBRARY_EXAMPLES))
 
 # Packing a pointer and a size into one vector move stalls the next load, and doubles a direct call.
 PIC_FLAGS := -fPIC -fvisibility=hidden -fno-semantic-interposition -fno-tree-slp-vectorize
