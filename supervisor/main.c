@@ -1,3 +1,4 @@
+#include <errno.h>
 #include <getopt.h>
 #include <stdio.h>
 #include <string.h>
@@ -53,6 +54,18 @@ static struct spec *load(const char *path, struct dialect dialect)
     return spec;
 }
 
+/* For a first run with no file, and for `coppice status`. */
+static void hint_at_use(const char *given)
+{
+    if (access(given ? given : DEFAULT_CONFIG_PATH, F_OK) == 0 || errno != ENOENT)
+        return;
+    if (!given)
+        notice("name a file, as in `coppice app.ini`, or create " DEFAULT_CONFIG_PATH
+               " with a [worker:NAME] section and its `command = ...`");
+    else if (!strpbrk(given, "./"))
+        notice("the only verb here is `check`; `coppicectl` has those for a running tree");
+}
+
 int main(int argc, char **argv)
 {
     open_standard_descriptors();
@@ -87,9 +100,14 @@ int main(int argc, char **argv)
     if (argc - optind > 1) {
         notice("expected one file, but \"%s\" is followed by \"%s\"", argv[optind],
                argv[optind + 1]);
+        hint_at_use(argv[optind]);
         return misuse();
     }
 
-    struct spec *spec = load(optind < argc ? argv[optind] : DEFAULT_CONFIG_PATH, dialect);
-    return spec ? start_tree(spec, socket) : EXIT_NOT_STARTED;
+    const char *given = optind < argc ? argv[optind] : NULL;
+    struct spec *spec = load(given ? given : DEFAULT_CONFIG_PATH, dialect);
+    if (spec)
+        return start_tree(spec, socket);
+    hint_at_use(given);
+    return EXIT_NOT_STARTED;
 }

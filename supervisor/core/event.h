@@ -49,7 +49,7 @@ struct command {
 enum event_kind {
     EVENT_BOOT,
     EVENT_TICK,     /* tree_deadline() has come */
-    EVENT_SHUTDOWN, /* stop everything in order, then EFFECT_EXIT */
+    EVENT_SHUTDOWN, /* text, or null: why. Stop everything in order, then EFFECT_EXIT. */
     EVENT_ABORT,    /* the same, with SIGKILL for all at once */
     EVENT_COMMAND,
 
@@ -85,7 +85,7 @@ enum effect_kind {
     EFFECT_DRAIN,     /* only with a protocol: let it finish its messages; answer EVENT_DRAINED */
     EFFECT_TERMINATE, /* `signal` to the main process, or for a shell to its process group */
     EFFECT_SWEEP,     /* after every EVENT_EXITED: `signal` to all it left; answer EVENT_GONE */
-    EFFECT_KILL,      /* SIGKILL to all of it, and to whatever of it turns up later */
+    EFFECT_KILL,      /* SIGKILL to all of it, now and later; `text` if its time ran out */
     EFFECT_ABANDON,   /* it survived SIGKILL: report it; the core has forgotten it */
     EFFECT_TELL_EXIT, /* `text` is "NAME REASON", for a launch that traps exits */
 

@@ -3,6 +3,9 @@
 #include "base/signals.h"
 #include "core/internal.h"
 
+/* Every end is followed by a search for leftovers. One that takes longer than this found some. */
+enum { EMPTY_SWEEP_MS = 100 };
+
 const char *state_name(enum state state)
 {
     static const char *const names[] = {
@@ -32,7 +35,8 @@ void explain_end(const struct end *end, struct buf *out)
     else if (!end->has_status)
         buf_puts(out, end->pid ? "survived SIGKILL" : "could not start");
     else if (end->status.signal)
-        buf_printf(out, "killed by SIG%s", signal_name(end->status.signal));
+        buf_printf(out, "killed by SIG%s%s", signal_name(end->status.signal),
+                   end->was_overdue ? " at stop_timeout" : "");
     else
         buf_printf(out, "exit %d", end->status.code);
 }
@@ -57,9 +61,8 @@ static const char *clause_about(const struct unit *unit, const struct cause *cau
     return strncmp(rest, "is ", 3) ? rest : rest + 3;
 }
 
-static void note_last_end(const struct unit *unit, struct buf *out)
+static void note_cause(const struct unit *unit, const struct cause *cause, struct buf *out)
 {
-    const struct cause *cause = unit->cause;
     if (cause && cause->kind == CAUSE_EXIT && unit->ends)
         explain_end(&unit->ends->end, out);
     else if (cause)
@@ -100,8 +103,8 @@ static const char *awaited_sign(enum readiness ready)
 static void note_stopping(const struct unit *unit, uint64_t now, struct buf *out)
 {
     const struct launch *launch = unit->launch ? unit->launch : unit->spare;
-    note_last_end(unit, out);
-    if (!launch)
+    note_cause(unit, unit->cause, out);
+    if (!launch || (launch->exited && now < unit->ends->end.ended_at + EMPTY_SWEEP_MS))
         return;
     if (launch->stage == STAGE_SIGNALLED)
         buf_printf(out, "; SIGKILL %sin %s", launch->exited ? "for what it left " : "",
@@ -110,6 +113,14 @@ static void note_stopping(const struct unit *unit, uint64_t now, struct buf *out
         buf_puts(out, "; finishing its messages");
     else if (launch->stage != STAGE_KILLED)
         buf_puts(out, "; others stop first");
+}
+
+static bool is_in_stopping_tree(const struct unit *unit)
+{
+    while (unit_parent(unit))
+        unit = unit_parent(unit);
+    return unit->goal == GOAL_FAILED || (unit->cause && (unit->cause->kind == CAUSE_SHUTDOWN ||
+                                                         unit->cause->kind == CAUSE_CRITICAL));
 }
 
 static void note_stopped(const struct unit *unit, struct buf *out)
@@ -123,6 +134,8 @@ static void note_stopped(const struct unit *unit, struct buf *out)
         buf_printf(out, "%s gave up", unit_label(ruler));
     else if (ruler->goal == GOAL_DROPPED)
         buf_puts(out, "temporary, so not restarted with its group");
+    else if (!ruler->node.parent && is_in_stopping_tree(ruler))
+        buf_puts(out, ruler->cause->text);
     else
         buf_puts(out, "by an operator");
 }
@@ -155,7 +168,7 @@ void explain_state(const struct node *node, uint64_t now, struct buf *out)
         note_stopping(unit, now, out);
         break;
     case STATE_BACKOFF:
-        note_last_end(unit, out);
+        note_cause(unit, unit->cause, out);
         buf_printf(out, ", retry in %s", time_until(&unit->timer, now).text);
         break;
     case STATE_STOPPED:
@@ -163,7 +176,8 @@ void explain_state(const struct node *node, uint64_t now, struct buf *out)
         break;
     case STATE_DONE:
     case STATE_FAILED:
-        note_last_end(unit, out);
+        /* Its own end, not whatever has swept over its group since. */
+        note_cause(unit, unit->ends ? unit->ends->end.cause : unit->cause, out);
         if (unit_ruler(unit) == unit && timer_is_armed(&unit->timer))
             buf_printf(out, ", next run in %s", time_until(&unit->timer, now).text);
         break;
@@ -243,7 +257,9 @@ void explain_next(const struct node *node, uint64_t now, struct buf *out)
 {
     const struct unit *unit = unit_of(node), *ruler = unit_ruler(unit);
     const char *to_start = ruler->node.parent ? ruler->node.name : "all";
-    if (unit->leaving)
+    if (is_in_stopping_tree(unit))
+        buf_puts(out, "It stays down, because the whole tree is stopping.");
+    else if (unit->leaving)
         buf_puts(out, "It is removed once it has stopped.");
     else if (ruler->goal == GOAL_RUN)
         next_when_wanted(unit, now, out);
@@ -256,10 +272,7 @@ void explain_next(const struct node *node, uint64_t now, struct buf *out)
     else if (goal_is_end(ruler->goal))
         buf_printf(out, "It is not restarted, because %s is %s. `coppicectl start %s` starts it.",
                    ruler == unit ? "it" : unit_label(ruler),
-                   !ruler->node.parent                        ? "the last to give up"
-                   : unit_restart(ruler) == RESTART_TEMPORARY ? "temporary"
-                                                              : "transient",
-                   to_start);
+                   unit_restart(ruler) == RESTART_TEMPORARY ? "temporary" : "transient", to_start);
     else
         buf_printf(out, "It stays down until `coppicectl start %s`.", to_start);
 }

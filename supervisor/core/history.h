@@ -41,6 +41,7 @@ struct end {
     bool has_status; /* false for a group, a failed spawn and an abandoned process */
     struct exit_status status;
     bool abnormal;
+    bool was_overdue; /* it outlasted its stop_timeout */
     struct cause *cause;
 };
 

@@ -34,6 +34,7 @@ struct launch {
     int pid;
     bool exited; /* its main process has; what that left may live on */
     bool traps_exits;
+    bool is_overdue; /* its stop_timeout ran out */
     uint64_t started_at, ready_at;
     struct cause *cause; /* set once its end is decided */
     char *remark;        /* why it is not ready yet */

@@ -98,6 +98,7 @@ static void record_end(struct tree *tree, struct launch *launch, const struct ex
                              .has_status = status,
                              .status = status ? *status : (struct exit_status){0},
                              .abnormal = abnormal,
+                             .was_overdue = launch->is_overdue,
                              .cause = launch->cause});
 }
 
@@ -120,13 +121,28 @@ void launch_stop(struct tree *tree, struct launch *launch)
     }
 }
 
+static const char *explain_overdue(struct tree *tree, const struct launch *launch)
+{
+    const struct worker_rules *rules = &launch->section->worker;
+    return step_text(tree,
+                     "%s%s%s did not end within %s of SIG%s, and gets SIGKILL; if it needs "
+                     "longer, raise stop_timeout",
+                     launch->exited ? "what " : "", launch->unit->node.name,
+                     launch->exited ? " left" : "", duration_exact(rules->stop_timeout_ms).text,
+                     signal_name(rules->stop_signal));
+}
+
 void launch_kill(struct tree *tree, struct launch *launch)
 {
     if (launch->stage == STAGE_KILLED)
         return;
     /* With no pid yet, the order goes out when that is known. */
     if (launch->pid)
-        order(tree, launch, EFFECT_KILL);
+        emit(tree,
+             (struct effect){.kind = EFFECT_KILL,
+                             .node = &launch->unit->node,
+                             .launch = launch->number,
+                             .text = launch->is_overdue ? explain_overdue(tree, launch) : NULL});
     enter(tree, launch, STAGE_KILLED, launch->pid ? ABANDON_AFTER_MS : UNLIMITED);
 }
 
@@ -330,6 +346,7 @@ void launch_timer_due(struct tree *tree, struct launch *launch)
         signal_to_stop(tree, launch);
         break;
     case STAGE_SIGNALLED:
+        launch->is_overdue = true;
         launch_kill(tree, launch);
         break;
     case STAGE_KILLED:

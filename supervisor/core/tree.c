@@ -90,13 +90,15 @@ void tree_stop(struct tree *tree, int exit_code, struct cause *cause)
     if (tree->root->goal != GOAL_FAILED)
         tree->root->goal = GOAL_STOPPED;
     outage_doom(tree, tree->root, cause);
+    /* Even if it was going down already: this is how its members' reports learn of the stop. */
+    cause_hold(&tree->root->cause, cause);
     outage_close(tree, NULL);
 }
 
-static void shut_down(struct tree *tree, bool at_once)
+static void shut_down(struct tree *tree, bool at_once, const char *why)
 {
-    struct cause *cause =
-        cause_new(tree, CAUSE_SHUTDOWN, tree->root, NULL, "Coppice was told to shut down");
+    struct cause *cause = cause_new(tree, CAUSE_SHUTDOWN, tree->root, NULL, "%s",
+                                    why ? why : "Coppice is shutting down");
     tree_stop(tree, 0, cause);
     cause_release(cause);
 
@@ -138,7 +140,7 @@ static void dispatch(struct tree *tree, const struct event *event)
         break;
     case EVENT_SHUTDOWN:
     case EVENT_ABORT:
-        shut_down(tree, event->kind == EVENT_ABORT);
+        shut_down(tree, event->kind == EVENT_ABORT, event->text);
         break;
     case EVENT_COMMAND:
         operation_begin(tree, &event->command);
@@ -240,4 +242,9 @@ struct node *tree_find(const struct tree *tree, const char *name)
 bool tree_is_stopping(const struct tree *tree)
 {
     return tree->life == LIFE_STOPPING || tree->life == LIFE_OVER;
+}
+
+const struct cause *tree_stop_cause(const struct tree *tree)
+{
+    return tree->exit_cause;
 }

@@ -24,6 +24,7 @@ struct node {
 };
 
 struct tree;
+struct cause;
 
 /* Nothing happens until EVENT_BOOT. `seed` drives the jitter. */
 struct tree *tree_create(struct spec *spec, uint64_t seed);
@@ -38,6 +39,8 @@ struct spec *tree_spec(const struct tree *tree);
 struct node *tree_root(const struct tree *tree);
 struct node *tree_find(const struct tree *tree, const char *name);
 bool tree_is_stopping(const struct tree *tree);
+/* Why it is stopping, or null. */
+const struct cause *tree_stop_cause(const struct tree *tree);
 
 /* The node after this one in a depth-first walk of `top`, parents first; null at the end. */
 struct node *node_next(const struct node *node, const struct node *top);

@@ -108,6 +108,11 @@ uint64_t daemon_command_id(struct daemon *daemon)
     return ++daemon->last_command;
 }
 
+uint64_t daemon_last_command(const struct daemon *daemon)
+{
+    return daemon->last_command;
+}
+
 void daemon_subscribe(struct daemon *daemon, effect_handler *handler, void *context)
 {
     VEC_PUSH(&daemon->subscribers, (struct subscriber){handler, context});

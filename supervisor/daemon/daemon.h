@@ -34,6 +34,8 @@ uint64_t daemon_wall_time(struct daemon *daemon, uint64_t time);
 void daemon_post(struct daemon *daemon, const struct event *event);
 /* A fresh id for a command. */
 uint64_t daemon_command_id(struct daemon *daemon);
+/* The last such id, which changes whenever an operator acts or the config is reloaded. */
+uint64_t daemon_last_command(const struct daemon *daemon);
 
 typedef void effect_handler(void *context, const struct effect *effect);
 

@@ -34,26 +34,35 @@ struct modules {
     int exit_code;
 };
 
-static void shut_down(void *context)
+static void shut_down(struct modules *modules, const char *why)
 {
-    struct modules *modules = context;
-    daemon_post(modules->daemon, &(struct event){.kind = EVENT_SHUTDOWN});
+    daemon_post(modules->daemon, &(struct event){.kind = EVENT_SHUTDOWN, .text = why});
 }
 
-static void abort_tree(struct modules *modules)
+static void on_hangup(void *context)
 {
+    shut_down(context, "Coppice lost its terminal");
+}
+
+static void abort_tree(struct modules *modules, const char *why)
+{
+    notice("%s, so every worker is killed", why);
     modules->is_aborted = true;
     hooks_hurry(modules->hooks);
-    daemon_post(modules->daemon, &(struct event){.kind = EVENT_ABORT});
+    daemon_post(modules->daemon, &(struct event){.kind = EVENT_ABORT, .text = why});
 }
 
 static void on_signal(void *context, int signal, bool through_keeper)
 {
     struct modules *modules = context;
-    if (signal == SIGQUIT || (signal == SIGINT && ++modules->interrupts[through_keeper] > 1))
-        abort_tree(modules);
-    else if (signal == SIGTERM || signal == SIGINT)
-        shut_down(modules);
+    if (signal == SIGQUIT)
+        abort_tree(modules, "Coppice got SIGQUIT");
+    else if (signal == SIGINT && ++modules->interrupts[through_keeper] > 1)
+        abort_tree(modules, "Coppice got a second SIGINT");
+    else if (signal == SIGINT)
+        shut_down(modules, "Coppice got SIGINT (a second one kills every worker)");
+    else if (signal == SIGTERM)
+        shut_down(modules, "Coppice got SIGTERM");
     else if (signal == SIGHUP)
         control_reload(modules->control);
     else if (signal == SIGUSR1)
@@ -65,11 +74,10 @@ static void on_signal(void *context, int signal, bool through_keeper)
 static void on_keeper_lost(void *context)
 {
     struct modules *modules = context;
-    notice("process %d was killed, so every worker is killed too", daemon_pid(modules->daemon));
     /* Nothing more will start, and the search needs descriptors even if workers have the rest. */
     spawner_close(&modules->spawner);
     mark_purge(modules->setup->keeper->tree);
-    abort_tree(modules);
+    abort_tree(modules, "Coppice's main process was killed");
     children_end_sweeps(&modules->children);
 }
 
@@ -99,7 +107,7 @@ static int open_plumbing(struct modules *modules)
     uv_loop_t *loop = daemon_loop(modules->daemon);
     if (!(modules->logs = logs_create(modules->daemon)) || !(modules->watcher = watcher_open(loop)))
         return -errno;
-    struct keeper_handlers handlers = {modules, on_signal, shut_down, on_keeper_lost};
+    struct keeper_handlers handlers = {modules, on_signal, on_hangup, on_keeper_lost};
     error = keeper_link_open(&modules->link, keeper, modules->watcher, &handlers);
     children_open(&modules->children, loop, &modules->link, &modules->spawner);
     return error;

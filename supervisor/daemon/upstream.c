@@ -2,7 +2,8 @@
 
 static void announce(struct upstream *upstream, enum announcement announcement)
 {
-    keeper_link_send(upstream->link, (struct relay_message){RELAY_ANNOUNCE, 0, (int)announcement});
+    keeper_link_send(upstream->link,
+                     (struct relay_message){RELAY_ANNOUNCE, .value = (int)announcement});
 }
 
 static void on_effect(void *context, const struct effect *effect)

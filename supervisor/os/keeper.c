@@ -146,9 +146,13 @@ static void pass_upstream(enum announcement announcement)
 static void obey(struct keeping *keeping, struct relay_message order)
 {
     switch (order.kind) {
+    case RELAY_CLAIM:
+        sweeper_claim(&keeping->sweeper, order.pid, order.value);
+        break;
     case RELAY_SWEEP:
     case RELAY_SWEEP_OUTSIDE:
-        sweeper_begin(&keeping->sweeper, order.pid, order.value, order.kind == RELAY_SWEEP_OUTSIDE);
+        sweeper_begin(&keeping->sweeper, order.pid, order.pipe, order.value,
+                      order.kind == RELAY_SWEEP_OUTSIDE);
         break;
     case RELAY_KILL:
         sweeper_harden(&keeping->sweeper, order.pid);

@@ -102,6 +102,18 @@ bool proc_read(int pid, struct process *process)
     return proc_read_text(pid, "stat", text, sizeof text) && proc_parse_stat(text, process);
 }
 
+uint32_t proc_pipe_at(int pid, int fd)
+{
+    /* The link's text, since a stat() could hang on whatever else the descriptor may be. */
+    static const char prefix[] = "pipe:[";
+    char path[48], link[32] = "";
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", pid, fd);
+    if (!proc_is_usable() || readlink(path, link, sizeof link - 1) < 0 ||
+        strncmp(link, prefix, strlen(prefix)) != 0)
+        return 0;
+    return (uint32_t)strtoul(link + strlen(prefix), NULL, 10);
+}
+
 bool proc_is_dead(const struct process *process)
 {
     return (process->state == 'Z' || process->state == 'X') && process->threads <= 1;

@@ -33,6 +33,8 @@ bool proc_parse_stat(const char *text, struct process *process);
 bool proc_read(int pid, struct process *process);
 /* It has ended, in all its threads, and only waits to be reaped. */
 bool proc_is_dead(const struct process *process);
+/* The inode of the pipe at that descriptor; 0 if it is no pipe, or not for us to see. */
+uint32_t proc_pipe_at(int pid, int fd);
 /* Resident memory with each shared page split among its users; 0 if that cannot be read. */
 uint64_t proc_proportional_bytes(int pid);
 

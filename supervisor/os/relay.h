@@ -3,13 +3,15 @@
 #define OS_RELAY_H
 
 #include <stdbool.h>
+#include <stdint.h>
 
 #include "base/buf.h"
 
 /* `pid` is always that of a worker's main process. */
 enum relay_kind {
     /* To the keeper. */
-    RELAY_SWEEP,         /* pid, value: that signal to all it left; answered by RELAY_GONE */
+    RELAY_CLAIM,         /* pid, value: that process is its descendant; a sweep will follow */
+    RELAY_SWEEP,         /* pid, pipe, value: that signal to all it left; answered by RELAY_GONE */
     RELAY_SWEEP_OUTSIDE, /* the same, but its process group has had the signal already */
     RELAY_KILL,          /* pid: turn its sweep, if that still goes on, to SIGKILL */
     RELAY_ANNOUNCE,      /* value: an `enum announcement` for the supervisor above us */
@@ -24,6 +26,7 @@ enum announcement { ANNOUNCE_READY, ANNOUNCE_RELOADING, ANNOUNCE_STOPPING, ANNOU
 struct relay_message {
     enum relay_kind kind;
     int pid, value;
+    uint32_t pipe; /* the inode of its stderr */
 };
 
 struct relay {

@@ -9,13 +9,16 @@
 struct stray {
     int pid, owner;
     uint64_t started;
-    int signal;      /* the last that it was sent */
-    int swept_with;  /* the last that its whole family was sent */
-    bool is_adopted; /* it is our child, so its pid cannot pass to another process unseen */
+    uint32_t pipes[2]; /* its stdout and stderr, if it has no mark */
+    int signal;        /* the last that it was sent */
+    int swept_with;    /* the last that its whole family was sent */
+    bool is_adopted;   /* it is our child, so its pid cannot pass to another process unseen */
 };
 
 struct sweep {
-    int owner, signal;
+    int owner;
+    int signal; /* 0 while it only holds claims */
+    uint32_t pipe;
     bool group_has_signal;
     bool has_remains;
     pid_list touched;
@@ -26,13 +29,28 @@ static void *lookup(const struct table *table, int pid)
     return table_get(table, &pid, sizeof pid);
 }
 
-void sweeper_begin(struct sweeper *sweeper, int owner, int signal, bool group_has_signal)
+static struct sweep *sweep_for(struct sweeper *sweeper, int owner)
 {
-    if (owner <= 1 || lookup(&sweeper->sweeps, owner))
+    struct sweep *sweep = lookup(&sweeper->sweeps, owner);
+    if (!sweep) {
+        sweep = xmalloc(sizeof *sweep);
+        *sweep = (struct sweep){.owner = owner};
+        table_put(&sweeper->sweeps, &sweep->owner, sizeof sweep->owner, sweep);
+    }
+    return sweep;
+}
+
+void sweeper_begin(struct sweeper *sweeper, int owner, uint32_t pipe, int signal,
+                   bool group_has_signal)
+{
+    struct sweep *sweep = owner > 1 ? sweep_for(sweeper, owner) : NULL;
+    if (!sweep || sweep->signal)
         return;
-    struct sweep *sweep = xmalloc(sizeof *sweep);
-    *sweep = (struct sweep){.owner = owner, .signal = signal, .group_has_signal = group_has_signal};
-    table_put(&sweeper->sweeps, &sweep->owner, sizeof sweep->owner, sweep);
+    sweep->signal = signal;
+    sweep->group_has_signal = group_has_signal;
+    sweep->pipe = pipe;
+    if (pipe)
+        table_put(&sweeper->by_pipe, &sweep->pipe, sizeof sweep->pipe, sweep);
 }
 
 void sweeper_harden(struct sweeper *sweeper, int owner)
@@ -62,6 +80,15 @@ static struct stray *stray_for(struct sweeper *sweeper, const struct process *pr
     return stray;
 }
 
+void sweeper_claim(struct sweeper *sweeper, int owner, int pid)
+{
+    struct process process;
+    if (owner <= 1 || !proc_read(pid, &process))
+        return;
+    stray_for(sweeper, &process)->owner = owner;
+    VEC_PUSH(&sweep_for(sweeper, owner)->touched, pid);
+}
+
 static struct stray *adopt(struct sweeper *sweeper, int pid)
 {
     struct stray *stray = lookup(&sweeper->strays, pid);
@@ -72,9 +99,21 @@ static struct stray *adopt(struct sweeper *sweeper, int pid)
         return NULL;
     stray = stray_for(sweeper, &process);
     stray->is_adopted = true;
-    if (!stray->owner)
-        stray->owner = mark_owner(sweeper->tree, &process);
+    if (stray->owner || (stray->owner = mark_read(sweeper->tree, pid)))
+        return stray;
+    /* su and sudo reset the mark, and then start a session of their own. */
+    stray->owner = process.session;
+    stray->pipes[0] = proc_pipe_at(pid, STDOUT_FILENO);
+    stray->pipes[1] = proc_pipe_at(pid, STDERR_FILENO);
     return stray;
+}
+
+static struct sweep *sweep_of(const struct sweeper *sweeper, const struct stray *orphan)
+{
+    struct sweep *sweep = lookup(&sweeper->sweeps, orphan->owner);
+    for (size_t i = 0; !sweep && i < COUNT_OF(orphan->pipes); i++)
+        sweep = table_get(&sweeper->by_pipe, &orphan->pipes[i], sizeof orphan->pipes[i]);
+    return sweep && sweep->signal ? sweep : NULL;
 }
 
 static void signal_once(struct sweeper *sweeper, struct sweep *sweep, const struct process *process)
@@ -107,6 +146,7 @@ static void signal_family(struct sweeper *sweeper, struct sweep *sweep, int pid)
 static void end_sweep(struct sweeper *sweeper, int owner)
 {
     struct sweep *sweep = table_remove(&sweeper->sweeps, &owner, sizeof owner);
+    table_remove(&sweeper->by_pipe, &sweep->pipe, sizeof sweep->pipe);
     VEC_EACH (pid, &sweep->touched) {
         const struct stray *stray = lookup(&sweeper->strays, *pid);
         if (stray && stray->owner == owner)
@@ -122,7 +162,7 @@ static void visit_orphans(struct sweeper *sweeper)
     proc_read_children(sweeper->children_fd, &children);
     VEC_EACH (pid, &children) {
         struct stray *orphan = adopt(sweeper, *pid);
-        struct sweep *sweep = orphan ? lookup(&sweeper->sweeps, orphan->owner) : NULL;
+        struct sweep *sweep = orphan ? sweep_of(sweeper, orphan) : NULL;
         if (!sweep)
             continue;
         sweep->has_remains = true;
@@ -142,7 +182,7 @@ void sweeper_run(struct sweeper *sweeper, pid_list *finished)
 
     size_t first = finished->count, cursor = 0;
     for (struct sweep *sweep; (sweep = table_next(&sweeper->sweeps, &cursor));) {
-        if (!sweep->has_remains)
+        if (sweep->signal && !sweep->has_remains)
             VEC_PUSH(finished, sweep->owner);
         sweep->has_remains = false;
     }
@@ -161,5 +201,6 @@ void sweeper_free(struct sweeper *sweeper)
     for (struct stray *stray; (stray = table_next(&sweeper->strays, &cursor));)
         free(stray);
     table_free(&sweeper->sweeps);
+    table_free(&sweeper->by_pipe);
     table_free(&sweeper->strays);
 }

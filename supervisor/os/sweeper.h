@@ -12,12 +12,19 @@
 struct sweeper {
     uint64_t tree;
     int children_fd;
-    struct table strays; /* by pid */
-    struct table sweeps; /* by the pid of the worker's main process */
+    struct table strays;  /* by pid */
+    struct table sweeps;  /* by the pid of the worker's main process */
+    struct table by_pipe; /* the same, by the worker's stderr */
 };
 
-/* `group_has_signal` spares the main process's group from getting the signal twice. */
-void sweeper_begin(struct sweeper *sweeper, int owner, int signal, bool group_has_signal);
+/* For the owner's coming sweep: a descendant that has neither its mark nor its session. */
+void sweeper_claim(struct sweeper *sweeper, int owner, int pid);
+/*
+ * An orphan with no mark is the owner's if it writes to `pipe`, an inode or 0.
+ * `group_has_signal` spares the main process's group from getting the signal twice.
+ */
+void sweeper_begin(struct sweeper *sweeper, int owner, uint32_t pipe, int signal,
+                   bool group_has_signal);
 void sweeper_harden(struct sweeper *sweeper, int owner);
 /* Call it for each child that was reaped. */
 void sweeper_forget(struct sweeper *sweeper, int pid);

@@ -6,7 +6,10 @@
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
+
+#include "base/hash.h"
 
 static bool parse_uid(const char *text, uid_t *uid)
 {
@@ -39,7 +42,7 @@ static struct user *from_number(const char *text, uid_t uid)
     return user;
 }
 
-struct user *user_find(const char *text, struct buf *error)
+static struct user *look_up(const char *text, struct buf *error)
 {
     uid_t uid;
     bool is_number = parse_uid(text, &uid);
@@ -56,10 +59,45 @@ struct user *user_find(const char *text, struct buf *error)
     return NULL;
 }
 
-void user_free(struct user *user)
+static uint64_t stamp_of(const char *path)
 {
-    if (!user)
+    struct stat file = {0};
+    stat(path, &file);
+    return hash_mix(file.st_ino +
+                    hash_mix((uint64_t)file.st_ctim.tv_sec << 30 ^ (uint64_t)file.st_ctim.tv_nsec));
+}
+
+struct user *user_find(struct users *users, uint64_t epoch, const char *text, struct buf *error)
+{
+    uint64_t stamp = epoch + stamp_of("/etc/passwd") + stamp_of("/etc/group");
+    if (stamp != users->stamp)
+        users_clear(users);
+    users->stamp = stamp;
+    struct user *user = table_get_name(&users->by_text, text);
+    if (!user) {
+        if (!(user = look_up(text, error)))
+            return NULL;
+        user->references = 1;
+        user->text = xstrdup(text);
+        table_put_name(&users->by_text, user->text, user);
+    }
+    user->references++;
+    return user;
+}
+
+void users_clear(struct users *users)
+{
+    size_t cursor = 0;
+    for (struct user *user; (user = table_next(&users->by_text, &cursor));)
+        user_release(user);
+    table_free(&users->by_text);
+}
+
+void user_release(struct user *user)
+{
+    if (!user || --user->references)
         return;
+    free(user->text);
     free(user->groups);
     free(user->name);
     free(user->home);

@@ -5,18 +5,31 @@
 #include <sys/types.h>
 
 #include "base/buf.h"
+#include "base/table.h"
 
 struct user {
+    unsigned references;
     uid_t uid;
     gid_t gid;
     gid_t *groups;
     size_t group_count;
     char *name, *home;
+    char *text; /* as it was asked for */
 };
 
-/* Takes a name or a number. Null, with the reason, if there is no such user. */
-struct user *user_find(const char *text, struct buf *error);
+/* Those found so far, so that a restart does not wait for a directory service. Start it zeroed. */
+struct users {
+    struct table by_text;
+    uint64_t stamp;
+};
+
+/*
+ * Takes a name or a number. Null, with the reason, if there is no such user. Answers are reused
+ * until `epoch` or the local account files change.
+ */
+struct user *user_find(struct users *users, uint64_t epoch, const char *text, struct buf *error);
 /* Harmless on null. */
-void user_free(struct user *user);
+void user_release(struct user *user);
+void users_clear(struct users *users);
 
 #endif

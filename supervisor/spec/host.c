@@ -82,11 +82,32 @@ static const char *search_path(const struct host *host, const struct plan *plan)
     return host->inherited_path ? host->inherited_path : "/usr/local/bin:/usr/bin:/bin";
 }
 
+/* In `cd app; make`, the rest would be arguments of the first program. */
+static void check_semicolons(char **argv, const struct entry *entry,
+                             struct diagnostics *diagnostics)
+{
+    for (; argv[0] && argv[1]; argv++) {
+        size_t length = strlen(*argv);
+        char *as_typed = xasprintf("%s ", *argv);
+        bool is_bare = length > 1 && (*argv)[length - 1] == ';' && !strchr(*argv, ' ') &&
+                       strstr(entry->value, as_typed);
+        free(as_typed);
+        if (is_bare) {
+            report_warning(diagnostics, entry->origin,
+                           "%s: the ; in \"%.80s\" ends no command, as no shell runs here; use "
+                           "`shell = ...` or `sh -c '...'`, or quote it",
+                           entry->key, *argv);
+            return;
+        }
+    }
+}
+
 static void check_program(struct host *host, const struct plan *plan, char **argv,
                           const struct entry *entry, struct diagnostics *diagnostics)
 {
     if (!argv || !entry)
         return;
+    check_semicolons(argv, entry, diagnostics);
     const char *search = search_path(host, plan);
     char *question = xasprintf("%s\n%s\n%s", plan->directory, search, argv[0]);
     const char *problem = table_get_name(&host->programs, question);

@@ -181,8 +181,8 @@ static bool is_separator(const struct words *words)
 static void refuse_operator(struct words *words, const char *text)
 {
     fail(words,
-         "\"%.*s\" means something only to a shell, and none runs here; use `shell = ...` instead "
-         "of `command`, or quote it",
+         "\"%.*s\" means something only to a shell, and none runs here; use `shell = ...` or "
+         "`sh -c '...'`, or quote it",
          (int)strcspn(text, BLANKS), text);
 }
 

@@ -20,7 +20,10 @@ def test_help_version_and_misuse(tree):
     assert tree.run("coppice", "--version").stdout.startswith("coppice ")
     assert "--help" in tree.run("coppice", "--sokcet", code=2).stderr
     assert "expected one file" in tree.run("coppice", "a.ini", "b.ini", code=2).stderr
-    assert "coppice.ini" in tree.run("coppice", code=2).stderr
+    assert "create coppice.ini" in tree.run("coppice", code=2).stderr
+    assert "`coppicectl`" in tree.run("coppice", "status", code=2).stderr
+    assert "`coppicectl`" in tree.run("coppice", "restart", "web", code=2).stderr
+    assert "`coppicectl`" not in tree.run("coppice", "app.ini", code=2).stderr
 
 
 def test_a_second_coppice_is_refused_on_the_same_file_or_socket(tree):

@@ -178,6 +178,6 @@ def test_hung_hooks_do_not_pile_up_and_a_second_sigint_ends_them(tree):
     assert tree.status()["a"]["restarts"] > 4
     assert len(tree.journal("start")) <= 4
     kill(tree.process.pid, signal.SIGINT)
-    tree.wait_output("told to shut down")
+    tree.wait_output("the tree has stopped")
     tree.stop(signal.SIGINT)
     assert "on_event had not finished" in tree.output()

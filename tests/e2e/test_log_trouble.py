@@ -6,6 +6,7 @@ import pwd
 import re
 import resource
 import select
+import time
 
 import pytest
 from harness import DEADLINE, needs_root, wait_for
@@ -78,11 +79,12 @@ def test_supervision_goes_on_while_nobody_reads_stdout(tree, unread):
 
     # Each of the talker's lines is accounted for, since the flood had filled the queue.
     reports = re.findall(r"talker: dropped (\d+) lines", tree.output())
-    assert sum(map(int, reports)) == 500000
-    assert re.search(r"gave up waiting for stdout; dropped \d+ lines", tree.output())
+    diverted = re.findall(r"^talker \| ", tree.output(), re.M)
+    assert sum(map(int, reports)) + len(diverted) == 500000
+    assert re.search(r"gave up waiting for stdout; its last \d+ lines go to", tree.output())
 
 
-def test_every_line_is_written_or_counted_at_exit(tree):
+def test_what_a_log_does_not_take_at_the_exit_goes_to_stderr(tree):
     ours, theirs = os.pipe()
     ini = "[worker:a]\ncommand = dummy count=60000\nready = notify\nlog_overflow = drop\n"
     tree.up(ini, stdout=theirs)
@@ -91,7 +93,25 @@ def test_every_line_is_written_or_counted_at_exit(tree):
     lines = read_to_end(ours).split("\n")
     assert lines.pop() == ""
     assert lines == numbered("a | a", len(lines))
-    assert len(lines) + sum(map(int, re.findall(r"dropped (\d+)", tree.output()))) == 60000
+    assert "gave up waiting for stdout" in tree.output()
+    rest = re.findall(r"^a \| .*", tree.output(), re.M)
+    assert lines + rest == numbered("a | a", 60000)
+
+
+def test_a_slow_reader_gets_all_of_a_batch_jobs_output(tree):
+    ours, theirs = os.pipe()
+    tree.launch("[worker:a]\ncommand = seq 100000\ncritical = true\n", stdout=theirs)
+    os.close(theirs)
+    data = bytearray()
+    with open(ours, "rb", buffering=0) as reader:
+        while piece := reader.read(16384):
+            data += piece
+            if tree.process.poll() is None and "exited with code 0" not in tree.output():
+                read_before_the_end = len(data)
+            time.sleep(0.005)  # the reader's pace, and no wait for anything
+    assert data.decode().splitlines() == [f"a | {n}" for n in range(1, 100001)]
+    # The worker waited, so that little was left for the limited time at the exit.
+    assert len(data) - read_before_the_end < 512 << 10
 
 
 @pytest.mark.parametrize("is_blocking", [True, False])

@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import os
 import signal
+import sys
 
 import pytest
 from harness import alive, descendants, kill, wait_for
@@ -125,7 +126,7 @@ def test_another_tree_is_never_touched(tree, new_tree):
     other = new_tree().up(FAMILY)
     bystanders = descendants(other.process.pid)
     tree.up(FAMILY).stop(signal.SIGKILL)
-    tree.wait_output("so every worker is killed too")
+    tree.wait_output("main process was killed, so every worker is killed")
     assert all(map(alive, bystanders))
 
 
@@ -145,3 +146,31 @@ def test_an_outer_coppice_ends_what_a_killed_inner_one_left(tree):
     kill_together(keeper, children(keeper)[0])
     tree.wait_state("inner", "failed")
     assert not is_held(tree)
+
+
+# What su and sudo do: the mark is reset, and the command gets a session of its own.
+LIKE_SU = """
+    import os, resource, sys
+    resource.setrlimit(10, (resource.getrlimit(10)[1],) * 2)  # RLIMIT_LOCKS
+    if os.fork():
+        os.wait()
+        sys.exit(1)
+    os.setsid()
+    if sys.argv[1] == "quiet":
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        os.dup2(1, 2)
+    os.execvp("dummy", ["dummy"])
+"""
+
+
+@pytest.mark.parametrize("streams, verb", [("loud", ("signal", "KILL")), ("quiet", ("restart",))])
+def test_a_process_with_neither_mark_nor_session_is_still_its_workers(tree, streams, verb):
+    tree.write("su.py", LIKE_SU)
+    worker = f"command = {sys.executable} su.py {streams}\n"
+    tree.start(f"[worker:a]\n{worker}[worker:b]\n{worker}")
+    old, bystander = tree.dummy_pid("a"), tree.dummy_pid("b")
+    tree.wait_event("ready a")
+    tree.ctl(*verb, "a")
+    tree.wait_event("start a", times=2)
+    assert not alive(old) and alive(bystander)
+    assert tree.events("stop") == ["stop a"]

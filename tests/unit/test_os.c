@@ -17,6 +17,7 @@
 #include "os/mark.h"
 #include "os/notify.h"
 #include "os/relay.h"
+#include "os/user.h"
 
 static const struct rlimit64 no_limit = {RLIM64_INFINITY, RLIM64_INFINITY};
 
@@ -152,7 +153,7 @@ static void the_relay_keeps_order_past_a_full_socket(void **state)
     assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
     struct relay sender = {.fd = ends[0]}, receiver = {.fd = ends[1]};
     for (int i = 0; i < COUNT; i++)
-        relay_queue(&sender, (struct relay_message){RELAY_GONE, i, 0});
+        relay_queue(&sender, (struct relay_message){RELAY_GONE, .pid = i});
     while (sender.out.length) {
         relay_flush(&sender);
         assert_true(relay_fill(&receiver));
@@ -163,6 +164,26 @@ static void the_relay_keeps_order_past_a_full_socket(void **state)
     relay_close(&sender);
     assert_false(relay_fill(&receiver));
     relay_close(&receiver);
+}
+
+static void an_account_is_looked_up_once_in_each_epoch(void **state)
+{
+    (void)state;
+    struct users users = {0};
+    struct buf error = {0};
+    struct user *first = user_find(&users, 1, "root", &error);
+    struct user *again = user_find(&users, 1, "root", &error);
+    struct user *later = user_find(&users, 2, "root", &error);
+    assert_ptr_equal(first, again);
+    assert_ptr_not_equal(first, later);
+    assert_null(user_find(&users, 2, "no such user", &error));
+    users_clear(&users);
+    assert_string_equal(first->name, "root");
+    assert_string_equal(later->name, "root");
+    user_release(first);
+    user_release(again);
+    user_release(later);
+    buf_free(&error);
 }
 
 int main(void)
@@ -177,6 +198,7 @@ int main(void)
         cmocka_unit_test(an_http_status_needs_its_whole_line_start),
         cmocka_unit_test(a_lookup_on_a_thread_answers_through_its_descriptor),
         cmocka_unit_test(a_lock_follows_the_place_and_not_its_spelling),
+        cmocka_unit_test(an_account_is_looked_up_once_in_each_epoch),
         cmocka_unit_test(the_relay_keeps_order_past_a_full_socket),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

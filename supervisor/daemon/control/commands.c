@@ -102,5 +102,6 @@ void serve_shutdown(void *context, struct request *request)
         struct watch *watch = watch_begin(control, request, sizeof *watch);
         watch->on_effect = on_exit_effect;
     }
-    daemon_post(control->daemon, &(struct event){.kind = EVENT_SHUTDOWN});
+    daemon_post(control->daemon, &(struct event){.kind = EVENT_SHUTDOWN,
+                                                 .text = "an operator asked for a shutdown"});
 }

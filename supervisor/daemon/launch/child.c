@@ -2,9 +2,12 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include "os/lifeline.h"
+#include "os/mark.h"
 
 /* Lifelines only matter if both of our processes are killed, so workers come first. */
 enum { DESCRIPTORS_PER_LIFELINE = 16 };
@@ -19,7 +22,9 @@ struct child {
     struct lifeline lifeline;
     int pid;
     int group_signal; /* the last stop signal that its whole group got */
+    uint32_t pipe;    /* the inode of its stderr */
     enum child_phase phase;
+    bool has_claims;
 };
 
 static void free_child(struct child *child)
@@ -94,6 +99,12 @@ static void on_pidfd(struct watch *watch)
         child_sweep(child, SIGKILL);
 }
 
+static uint32_t pipe_at(int fd)
+{
+    struct stat status;
+    return fstat(fd, &status) == 0 && S_ISFIFO(status.st_mode) ? (uint32_t)status.st_ino : 0;
+}
+
 struct child *child_start(struct children *children, const struct spawn_request *request,
                           const struct child_handlers *handlers, void *context, struct buf *error)
 {
@@ -106,7 +117,8 @@ struct child *child_start(struct children *children, const struct spawn_request 
                             .handlers = handlers,
                             .context = context,
                             .lifeline = NO_LIFELINE,
-                            .pid = spawned.pid};
+                            .pid = spawned.pid,
+                            .pipe = pipe_at(request->descriptors[STDERR_FILENO])};
     int failure =
         watch_open(children->watcher, &child->exit, spawned.pidfd, EPOLLIN | EPOLLET, on_pidfd);
     if (failure) {
@@ -134,8 +146,26 @@ int child_signal(struct child *child, int signal, bool to_group)
     return to_group ? signal_group(child->pid, signal) : signal_child(child->pid, signal);
 }
 
+/* While their parents live, which may by now be all that shows whose they are. */
+static void claim_unmarked(struct child *child)
+{
+    struct keeper_link *link = child->children->link;
+    process_list family = {0};
+    proc_list_family(child->pid, &family);
+    VEC_EACH (process, &family) {
+        if (process->session == child->pid || mark_read(link->keeper->tree, process->pid))
+            continue;
+        child->has_claims = true;
+        keeper_link_send(link,
+                         (struct relay_message){RELAY_CLAIM, child->pid, .value = process->pid});
+    }
+    VEC_FREE(&family);
+}
+
 void child_terminate(struct child *child, int signal, bool to_group)
 {
+    if (child->phase == CHILD_RUNNING)
+        claim_unmarked(child);
     if (child_signal(child, signal, to_group) < 0)
         return;
     if (to_group)
@@ -150,7 +180,8 @@ void child_kill(struct child *child)
     child->group_signal = SIGKILL;
     signal_group(child->pid, SIGKILL);
     if (child->phase == CHILD_SWEEPING)
-        keeper_link_send(child->children->link, (struct relay_message){RELAY_KILL, child->pid, 0});
+        keeper_link_send(child->children->link,
+                         (struct relay_message){RELAY_KILL, .pid = child->pid});
 }
 
 void child_sweep(struct child *child, int signal)
@@ -158,13 +189,13 @@ void child_sweep(struct child *child, int signal)
     struct keeper_link *link = child->children->link;
     if (child->phase != CHILD_EXITED)
         return;
-    if (link->is_lost || !keeper_has_orphans(link->keeper)) {
+    if (link->is_lost || !(child->has_claims || keeper_has_orphans(link->keeper))) {
         /* Finds nobody, unless there is no /proc to tell of orphans. */
         signal_group(child->pid, SIGKILL);
         finish(child);
         return;
     }
-    struct relay_message order = {RELAY_SWEEP, child->pid, signal};
+    struct relay_message order = {RELAY_SWEEP, child->pid, signal, child->pipe};
     if (child->group_signal == SIGKILL)
         order.value = SIGKILL;
     else if (child->group_signal == signal)

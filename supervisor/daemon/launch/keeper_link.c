@@ -36,6 +36,7 @@ static void hear(struct keeper_link *link, struct relay_message message)
     case RELAY_HANGUP:
         link->handlers.on_hangup(link->handlers.context);
         break;
+    case RELAY_CLAIM:
     case RELAY_SWEEP:
     case RELAY_SWEEP_OUTSIDE:
     case RELAY_KILL:

@@ -15,6 +15,7 @@ struct launcher {
     const char *socket_path;
     struct channel_provider provider;
     struct table launches; /* by number */
+    struct users users;
 
     struct list queue; /* launches that wait for their turn to spawn */
     unsigned spawns_this_turn;

@@ -43,7 +43,7 @@ static void free_launch(struct launch *launch)
     checks_free(launch);
     list_remove(&launch->in_list);
     fd_close(&launch->link_fd);
-    user_free(launch->user);
+    user_release(launch->user);
     spec_release(launch->section->spec);
     free(launch);
 }
@@ -252,6 +252,7 @@ void launcher_close(struct launcher *launcher)
     for (struct launch *launch; (launch = table_next(&launcher->launches, &cursor));)
         free_launch(launch);
     table_free(&launcher->launches);
+    users_clear(&launcher->users);
     listeners_close(launcher->listeners);
     alarm_free(&launcher->scales);
     uv_close((uv_handle_t *)&launcher->next_turn, on_closed);

@@ -44,14 +44,16 @@ static void give_socket(const char *path, const char *owner, struct buf *error)
 {
     const char *colon = strchrnul(owner, ':');
     char *name = xstrndup(owner, (size_t)(colon - owner));
-    struct user *user = user_find(name, error);
+    struct users once = {0};
+    struct user *user = user_find(&once, 0, name, error);
+    users_clear(&once);
     const struct group *group = *colon ? getgrnam(colon + 1) : NULL;
     uint64_t gid = group ? group->gr_gid : user ? user->gid : 0;
     if (user && *colon && !group && !parse_count(colon + 1, &gid))
         buf_printf(error, "there is no group \"%s\"", colon + 1);
     else if (user && lchown(path, user->uid, (gid_t)gid) < 0)
         buf_printf(error, "cannot give it to %s: %s", owner, strerror(errno));
-    user_free(user);
+    user_release(user);
     free(name);
 }
 

@@ -69,7 +69,8 @@ static bool add_user(struct kit *kit)
 {
     struct launch *launch = kit->launch;
     const char *name = launch->section->worker.user;
-    if (name && !(launch->user = user_find(name, kit->error)))
+    uint64_t epoch = daemon_last_command(launch->launcher->daemon);
+    if (name && !(launch->user = user_find(&launch->launcher->users, epoch, name, kit->error)))
         return false;
     launch_add_defaults(launch, &kit->defaults);
     return true;
@@ -137,6 +138,9 @@ static bool add_channel(struct kit *kit)
 static bool add_plan(struct kit *kit)
 {
     const struct launch *launch = kit->launch;
+    /* Behind a pipe, Python would keep its ready line to itself. */
+    if (launch->section->worker.ready == READY_LOG)
+        environment_add(&kit->defaults, "PYTHONUNBUFFERED=1");
     kit->plan = plan_make(launch->section, launch->node->instance,
                           environment_entries(&kit->defaults), kit->error);
     return kit->plan;

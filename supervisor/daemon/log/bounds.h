@@ -6,6 +6,7 @@ enum {
     LONGEST_LINE = 1 << 20, /* a longer one is split */
 
     SINK_QUEUE = 512 << 10,        /* waits for one log, beside what is being written to it */
+    STREAM_SINK_QUEUE = 64 << 10,  /* the same for a pipe or terminal, which may be slow at exit */
     CROWDED_SINK_QUEUE = 32 << 10, /* the same while more than SINK_CROWD logs are busy */
     SINK_CROWD = 16,
     NOTICE_QUEUE = 1 << 20,      /* Coppice's own messages that wait for stderr */
@@ -22,7 +23,8 @@ enum {
 
     MOST_WRITER_THREADS = 64,
     STALLED_AFTER_MS = 2000, /* a stopping worker waits no longer for a log that takes nothing */
-    FINAL_FLUSH_MS = 2500,
+    FINAL_FLUSH_MS = 2000,
+    FINAL_DIVERSION_MS = 500,
     FINAL_REPORT_MS = 500,
 };
 

@@ -14,6 +14,7 @@ enum { LONGEST_LAST_LINE = 200, BLANK_LINES_SKIPPED = 20 };
 
 struct logs {
     struct daemon *daemon;
+    struct narrator narrator;
     struct poller poller;
     struct sinks *sinks;
     struct sources sources;
@@ -69,7 +70,7 @@ static void on_effect(void *context, const struct effect *effect)
 {
     struct logs *logs = context;
     const struct node *node = effect->node;
-    narrate(effect, daemon_now(logs->daemon));
+    narrate(&logs->narrator, effect, daemon_now(logs->daemon));
     if (!node || node->kind != NODE_WORKER)
         return;
     struct source *ended = effect->kind == EFFECT_ENDED ? find_source(logs, node->name) : NULL;
@@ -98,6 +99,7 @@ struct logs *logs_create(struct daemon *daemon)
     uv_loop_t *loop = daemon_loop(daemon);
     struct logs *logs = xcalloc(1, sizeof *logs);
     logs->daemon = daemon;
+    logs->narrator.tree = daemon_tree(daemon);
     int error = poller_open(&logs->poller);
     if (!error && !(logs->sinks = sinks_create(&logs->poller)))
         error = -errno;
@@ -158,9 +160,11 @@ void logs_finish(struct logs *logs)
         notice_through(NULL);
         sinks_free(logs->sinks);
     } else {
-        sinks_report_unwritten(logs->sinks);
-        sources_abandon(&logs->sources);
+        sources_unload(&logs->sources);
+        sinks_divert_unwritten(logs->sinks);
         abandoned = logs->sinks;
+        if (!flush_until(logs, sinks_stderr_is_idle, FINAL_DIVERSION_MS))
+            sinks_drop_stderr(logs->sinks);
         if (flush_until(logs, sinks_stderr_is_idle, FINAL_REPORT_MS))
             notice_through(NULL);
     }

@@ -6,7 +6,7 @@
 #include "core/history.h"
 #include "daemon/log/notice.h"
 
-static void narrate_end(const struct node *node, const struct end *end)
+static void narrate_end(const struct node *node, const struct end *end, const struct cause *stop)
 {
     const struct cause *cause = end->cause;
     if (!end->pid) {
@@ -20,7 +20,7 @@ static void narrate_end(const struct node *node, const struct end *end)
         notice("%s (pid %d, after %s)", cause->text, end->pid, life.text);
     else if (cause->kind == CAUSE_FAILURE)
         notice("%s (%s, after %s)", cause->text, buf_text(&how), life.text);
-    else if (cause->kind == CAUSE_SHUTDOWN)
+    else if (cause == stop)
         notice("%s stopped (%s)", node->name, buf_text(&how));
     else
         notice("%s stopped (%s): %s", node->name, buf_text(&how), cause->text);
@@ -67,14 +67,30 @@ static void narrate_serving(const struct node *node, uint64_t now)
         notice("%s started (pid %d)", node->name, launch.pid);
 }
 
-void narrate(const struct effect *effect, uint64_t now)
+static void narrate_exit(const struct cause *cause, int code)
 {
-    if (effect->kind == EFFECT_STATE)
+    if (cause->kind == CAUSE_SHUTDOWN)
+        notice("the tree has stopped");
+    else
+        notice("the tree has stopped, with exit status %d: %s", code, cause->text);
+}
+
+void narrate(struct narrator *narrator, const struct effect *effect, uint64_t now)
+{
+    const struct cause *stop = tree_stop_cause(narrator->tree);
+    /* The end that set the stop off is told first. */
+    if (stop && effect->kind != EFFECT_ENDED && !narrator->has_announced_stop) {
+        narrator->has_announced_stop = true;
+        notice("stopping the tree: %s", stop->text);
+    }
+    if (effect->kind == EFFECT_STATE && !stop)
         narrate_state(effect->node, now);
     else if (effect->kind == EFFECT_SERVING)
         narrate_serving(effect->node, now);
-    else if (effect->kind == EFFECT_ENDED)
-        narrate_end(effect->node, effect->end);
-    else if (effect->kind == EFFECT_EXIT && effect->text)
+    else if (effect->kind == EFFECT_ENDED && effect->node->parent)
+        narrate_end(effect->node, effect->end, stop);
+    else if (effect->kind == EFFECT_KILL && effect->text)
         notice("%s", effect->text);
+    else if (effect->kind == EFFECT_EXIT && stop)
+        narrate_exit(stop, effect->exit_code);
 }

@@ -2,8 +2,13 @@
 #ifndef DAEMON_LOG_NARRATE_H
 #define DAEMON_LOG_NARRATE_H
 
-#include "core/event.h"
+#include "core/tree.h"
 
-void narrate(const struct effect *effect, uint64_t now);
+struct narrator {
+    const struct tree *tree;
+    bool has_announced_stop;
+};
+
+void narrate(struct narrator *narrator, const struct effect *effect, uint64_t now);
 
 #endif

@@ -139,7 +139,7 @@ static void divert(struct sink *sink)
         if (sink == sinks->err) {
             sinks->lost_lines += lines_count(&rest);
         } else if (sink_has_room(sinks->err)) {
-            lines_copy(sink_queue(sinks->err), &rest, sinks->err->is_terminal);
+            lines_copy(sink_queue(sinks->err), &rest, sink_is_terminal(sinks->err));
         } else {
             strand(sink);
             return;
@@ -207,7 +207,7 @@ static void on_done(struct job *job)
         after_write(sink);
         break;
     case LOGFILE_OPENED:
-        sink->is_terminal = sink->file.type == LOGFILE_TERMINAL;
+        sink->type = sink->file.type;
         make_due(sink);
         break;
     case LOGFILE_WOULD_BLOCK:

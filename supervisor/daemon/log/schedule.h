@@ -25,7 +25,8 @@ struct sink {
     enum sink_health health;
     enum sink_task task;
     enum logfile_result result;
-    bool is_terminal, wants_check, is_rotation_stale;
+    enum logfile_type type; /* a copy of the file's, which a thread may be changing */
+    bool wants_check, is_rotation_stale;
     struct list link; /* in the list for its state */
     struct list users, waiting, rivals;
     struct buf queue, batch;

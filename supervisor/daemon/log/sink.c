@@ -11,7 +11,7 @@ static struct sink *sink_inherit(struct sinks *sinks, int fd)
 {
     struct sink *sink = sink_create(sinks, "");
     logfile_inherit(&sink->file, fd);
-    sink->is_terminal = sink->file.type == LOGFILE_TERMINAL;
+    sink->type = sink->file.type;
     sink->health = HEALTH_GOOD;
     return sink;
 }
@@ -64,24 +64,52 @@ bool sinks_stderr_is_idle(const struct sinks *sinks)
     return sink_is_idle(sinks->err);
 }
 
-static void report_unwritten(const struct sink *sink)
+/* From the start of the line that is being written. */
+static struct lines rest_of_batch(const struct sink *sink)
 {
     size_t written = sink->written;
-    struct lines queued = {.text = sink->queue.data, .size = sink->queue.length};
-    size_t count = lines_count(&queued);
-    if (written < sink->batch.length)
-        count += lines_count(&(struct lines){.text = sink->batch.data + written,
-                                             .size = sink->batch.length - written});
-    if (count)
-        notice("gave up waiting for %s; dropped %zu lines", sink_label(sink), count);
+    if (written == sink->batch.length)
+        return (struct lines){0};
+    const char *end = memrchr(sink->batch.data, '\n', written);
+    size_t whole = end ? (size_t)(end - sink->batch.data) + 1 : 0;
+    return (struct lines){.text = sink->batch.data + whole, .size = sink->batch.length - whole};
 }
 
-void sinks_report_unwritten(struct sinks *sinks)
+static struct lines queued_lines(const struct sink *sink)
 {
-    report_unwritten(sinks->out);
+    return (struct lines){.text = sink->queue.data, .size = sink->queue.length};
+}
+
+static void divert_unwritten(struct sink *sink)
+{
+    struct sink *err = sink->sinks->err;
+    const struct lines parts[] = {rest_of_batch(sink), queued_lines(sink)};
+    size_t count = lines_count(&parts[0]) + lines_count(&parts[1]);
+    if (sink == err || !count)
+        return;
+    notice("gave up waiting for %s; its last %zu lines go to stderr", sink_label(sink), count);
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        if (parts[i].size)
+            lines_copy(sink_queue(err), &parts[i], sink_is_terminal(err));
+    buf_clear(&sink->queue);
+}
+
+void sinks_divert_unwritten(struct sinks *sinks)
+{
+    divert_unwritten(sinks->out);
     size_t cursor = 0;
     for (struct sink *sink; (sink = table_next(&sinks->by_path, &cursor));)
-        report_unwritten(sink);
+        divert_unwritten(sink);
+}
+
+void sinks_drop_stderr(struct sinks *sinks)
+{
+    struct lines queued = queued_lines(sinks->err);
+    size_t count = lines_count(&queued);
+    buf_clear(&sinks->err->queue);
+    sinks->notice_bytes = 0;
+    if (count)
+        notice("gave up waiting for %s; dropped %zu lines", sink_label(sinks->err), count);
 }
 
 void sinks_free(struct sinks *sinks)
@@ -141,13 +169,15 @@ bool sink_is_for(const struct sink *sink, const char *path)
 
 bool sink_has_room(const struct sink *sink)
 {
-    size_t limit = sink->sinks->busy_count > SINK_CROWD ? CROWDED_SINK_QUEUE : SINK_QUEUE;
+    size_t limit = sink->sinks->busy_count > SINK_CROWD ? CROWDED_SINK_QUEUE
+                   : sink->type == LOGFILE_REGULAR      ? SINK_QUEUE
+                                                        : STREAM_SINK_QUEUE;
     return sink->health != HEALTH_UNKNOWN && sink->queue.length < limit;
 }
 
 bool sink_is_terminal(const struct sink *sink)
 {
-    return sink->is_terminal;
+    return sink->type == LOGFILE_TERMINAL;
 }
 
 bool sink_is_stalled(const struct sink *sink)

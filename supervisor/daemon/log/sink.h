@@ -28,8 +28,10 @@ void sinks_reopen(struct sinks *sinks);
 void sinks_say(struct sinks *sinks, const char *line, size_t size);
 bool sinks_are_idle(const struct sinks *sinks);
 bool sinks_stderr_is_idle(const struct sinks *sinks);
-/* Says how much each sink still holds. */
-void sinks_report_unwritten(struct sinks *sinks);
+/* At the exit: hands stderr what the other sinks still hold. */
+void sinks_divert_unwritten(struct sinks *sinks);
+/* Later still: replaces what waits for stderr with a count of it. */
+void sinks_drop_stderr(struct sinks *sinks);
 /* They must be idle, and have no users. */
 void sinks_free(struct sinks *sinks);
 

@@ -318,12 +318,12 @@ void sources_close(struct sources *sources)
     table_free(&sources->by_name);
 }
 
-void sources_abandon(struct sources *sources)
+void sources_unload(struct sources *sources)
 {
     LIST_EACH (link, &sources->outlets) {
         struct outlet *outlet = CONTAINER_OF(link, struct outlet, link);
         LIST_EACH (waiting, &outlet->backlog) {
-            count_dropped(outlet->source, &chunk_of(waiting)->lines);
+            forward(outlet, &chunk_of(waiting)->lines);
             discard(outlet->source, chunk_of(waiting));
         }
         outlet_release(outlet);

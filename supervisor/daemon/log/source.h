@@ -44,8 +44,8 @@ struct outlet_waiter {
 void sources_init(struct sources *sources, struct sinks *sinks);
 /* Lets go of every source. Those with a backlog last until that is written. */
 void sources_close(struct sources *sources);
-/* Counts every backlog as dropped, and says so. */
-void sources_abandon(struct sources *sources);
+/* Moves every backlog to its sink, room or not. */
+void sources_unload(struct sources *sources);
 void sources_note_added(struct sources *sources, const struct node *node);
 void sources_note_updated(struct sources *sources, const struct node *node);
 void sources_note_removed(struct sources *sources, const struct node *node);
