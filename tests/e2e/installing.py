@@ -250,7 +250,8 @@ def test_static_programs_run_in_an_empty_root(tree, nsswitch):
     wait_for(lambda: os.readlink(f"/proc/{inside}/exe").endswith("/coppice"), "coppice to start")
 
     def ctl(*arguments):
-        return tree.run("nsenter", "-t", inside, "-mpr", "/bin/coppicectl", *arguments, env=bare)
+        within = "--target", inside, "--mount", "--pid", "--root", "--wd"
+        return tree.run("nsenter", *within, "/bin/coppicectl", *arguments, env=bare)
 
     try:
         ctl("wait", "nap", "--timeout", "10s")
