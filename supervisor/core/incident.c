@@ -218,16 +218,32 @@ static uint64_t least_pause(const struct tree *tree, const struct cause *origin)
     return first && first->ends && !first->ends->end.pid && first->ends->end.cause == origin;
 }
 
+/* The pause keeps one that exits without taking its connection from spinning. */
+static void await_demand(struct tree *tree, struct unit *unit, const struct launch *last)
+{
+    uint64_t resume_at = last->started_at + unit->node.section->backoff.first_ms;
+    unit->goal = GOAL_IDLE;
+    if (resume_at > tree->now)
+        timer_arm(&tree->timers, &unit->timer, resume_at);
+}
+
+/* With all its routees ended, nobody would take the next connection or message. */
+static void idle_if_spent(struct tree *tree, struct unit *pool, const struct launch *last)
+{
+    VEC_EACH (routee, &pool->node.members)
+        if (unit_is_coming(unit_of(*routee)))
+            return;
+    outage_doom(tree, pool, last->cause);
+    goal_renew(tree, pool, last->cause);
+    await_demand(tree, pool, last);
+}
+
 /* Gives a dead worker its goal. Returns whether its group must react. */
 static bool needs_restart(struct tree *tree, struct unit *worker, bool abnormal)
 {
     const struct section *section = worker->node.section;
     if (!abnormal && section->on_demand && !worker->node.instance) {
-        /* The pause keeps one that exits without taking its connection from spinning. */
-        uint64_t resume_at = worker->launch->started_at + section->backoff.first_ms;
-        worker->goal = GOAL_IDLE;
-        if (resume_at > tree->now)
-            timer_arm(&tree->timers, &worker->timer, resume_at);
+        await_demand(tree, worker, worker->launch);
         return false;
     }
     enum restart restart = unit_restart(worker);
@@ -236,6 +252,8 @@ static bool needs_restart(struct tree *tree, struct unit *worker, bool abnormal)
     worker->goal = abnormal ? GOAL_FAILED : GOAL_DONE;
     if (unit_is_periodic(worker))
         goal_schedule(tree, worker, worker->launch->started_at);
+    if (!abnormal && section->on_demand && !unit_is_one_shot(worker))
+        idle_if_spent(tree, unit_parent(worker), worker->launch);
     return false;
 }
 

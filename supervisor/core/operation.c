@@ -66,6 +66,7 @@ static void fail(struct tree *tree, struct operation *operation, const char *err
     if (roll->done < roll->workers.count && !tree_is_stopping(tree))
         error = step_text(tree, "%s; the rolling restart stopped with %zu of %zu replaced", error,
                           roll->done, roll->workers.count);
+    roll_abandon(tree, roll);
     answer(tree, operation->id, error, culprit, launch);
     destroy(tree, operation);
 }
@@ -107,6 +108,7 @@ static void plan_roll(struct tree *tree, struct roll *roll, const unit_list *nam
             UNIT_EACH (unit, *top)
                 unit->mark = mark;
     roll->is_for_reload = !named;
+    roll->launches_before = tree->last_launch;
     VEC_EACH (it, &workers) {
         const struct unit *worker = *it;
         bool is_outdated = worker->launch && worker->launch->section != worker->node.section;
@@ -336,6 +338,7 @@ static bool depends_on(const struct tree *tree, const struct operation *operatio
 void operations_note_crash(struct tree *tree, const struct launch *launch, bool was_ready)
 {
     struct unit *unit = launch->unit;
+    bool is_abnormal = !launch->exited || unit->ends->end.abnormal;
     LIST_EACH (entry, &tree->operations) {
         struct operation *operation = CONTAINER_OF(entry, struct operation, entry);
         if (operation->stage != OPERATION_AWAITING)
@@ -344,7 +347,8 @@ void operations_note_crash(struct tree *tree, const struct launch *launch, bool 
             !was_ready && launch == unit->launch &&
             operation->started < operation->to_start.count + operation->roll.has_begun &&
             depends_on(tree, operation, unit);
-        if (is_failed_start || roll_is_trying(tree, &operation->roll, launch))
+        if (is_failed_start || roll_is_trying(tree, &operation->roll, launch) ||
+            (is_abnormal && roll_has_put_in(&operation->roll, launch)))
             fail(tree, operation, step_text(tree, "%s", launch->cause->text), unit, launch->number);
     }
 }

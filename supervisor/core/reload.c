@@ -43,10 +43,32 @@ static const struct section *running_section(const struct unit *unit)
     return unit->launch ? unit->launch->section : unit->node.section;
 }
 
+static bool listens_on(const struct section *section, const struct address *address)
+{
+    VEC_EACH (own, &section->listen)
+        if (!strcmp(own->text, address->text))
+            return true;
+    return false;
+}
+
+/* The new process may bind the address itself, or need its port on another host. */
+static bool needs_old_socket_closed(const struct section *old, const struct section *new)
+{
+    if (old->listen.count && !new->listen.count)
+        return true;
+    VEC_EACH (held, &old->listen)
+        VEC_EACH (wanted, &new->listen)
+            if (held->kind == ADDRESS_TCP && wanted->kind == ADDRESS_TCP &&
+                held->port == wanted->port && !listens_on(new, held) && !listens_on(old, wanted))
+                return true;
+    return false;
+}
+
 static bool can_roll(const struct unit *worker, const struct section *new)
 {
     return unit_can_overlap(worker) && unit_is_ready(worker) && new->worker.ready != READY_EXIT &&
-           (new->kind == SECTION_POOL || new->listen.count);
+           (new->kind == SECTION_POOL || new->listen.count) &&
+           !needs_old_socket_closed(running_section(worker), new);
 }
 
 /* What happens to the unit itself, leaving its members aside. */
@@ -245,9 +267,41 @@ static void plan_section(const struct tree *tree, const struct section *new, rel
     add_step(plan, action, new, buf_take(&keys));
 }
 
-/* Whatever requires a restarted unit goes down with it. */
-static void plan_requirers(const struct spec *spec, unit_list *restarted, reload_plan *plan)
+/* One line for each name: what goes down anyway is neither rolled nor updated in place. */
+static void plan_restart_of_requirer(reload_plan *plan, size_t own_steps, const struct unit *unit,
+                                     const struct unit *required)
 {
+    for (struct reload_step *step = plan->items; step < plan->items + own_steps; step++) {
+        if (strcmp(step->name, unit->node.name) != 0)
+            continue;
+        if (step->action == RELOAD_REMOVE)
+            return;
+        char *keys = step->reason;
+        step->action = RELOAD_RESTART;
+        step->reason = xasprintf("%s; requires %s", keys, required->node.name);
+        free(keys);
+        return;
+    }
+    add_step(plan, RELOAD_RESTART, unit->node.section,
+             xasprintf("requires %s", required->node.name));
+}
+
+static void plan_restart_of_members(const struct tree *tree, const struct table *restarted,
+                                    reload_plan *plan)
+{
+    VEC_EACH (step, plan) {
+        const struct unit *unit = step->action == RELOAD_ROLL ? unit_find(tree, step->name) : NULL;
+        for (; unit; unit = unit_parent(unit))
+            if (table_get_name(restarted, unit->node.name))
+                step->action = RELOAD_RESTART;
+    }
+}
+
+/* Whatever requires a restarted unit goes down with it. */
+static void plan_requirers(const struct tree *tree, const struct spec *spec, unit_list *restarted,
+                           reload_plan *plan)
+{
+    size_t own_steps = plan->count;
     struct table seen = {0};
     VEC_EACH (unit, restarted)
         table_put_name(&seen, (*unit)->node.name, *unit);
@@ -263,11 +317,11 @@ static void plan_requirers(const struct spec *spec, unit_list *restarted, reload
                     continue;
                 table_put_name(&seen, unit->node.name, unit);
                 VEC_PUSH(restarted, unit);
-                add_step(plan, RELOAD_RESTART, unit->node.section,
-                         xasprintf("requires %s", fallen->node.name));
+                plan_restart_of_requirer(plan, own_steps, unit, fallen);
             }
         }
     }
+    plan_restart_of_members(tree, &seen, plan);
     table_free(&seen);
 }
 
@@ -279,7 +333,7 @@ void reload_plan_make(const struct tree *tree, const struct spec *spec, reload_p
     unit_list restarted = {0};
     VEC_EACH (new, &spec->sections)
         plan_section(tree, *new, plan, &restarted);
-    plan_requirers(spec, &restarted, plan);
+    plan_requirers(tree, spec, &restarted, plan);
     VEC_FREE(&restarted);
 }
 

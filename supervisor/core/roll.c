@@ -12,6 +12,27 @@ bool roll_is_trying(const struct tree *tree, const struct roll *roll, const stru
            launch->unit == roll_current(tree, roll);
 }
 
+bool roll_has_put_in(const struct roll *roll, const struct launch *launch)
+{
+    if (launch->number <= roll->launches_before || unit_is_one_shot(launch->unit))
+        return false;
+    for (size_t i = 0; i < roll->done; i++)
+        if (!strcmp(roll->workers.items[i], launch->unit->node.name))
+            return true;
+    return false;
+}
+
+void roll_abandon(struct tree *tree, const struct roll *roll)
+{
+    struct unit *worker = roll_current(tree, roll);
+    struct launch *newcomer = worker ? worker->spare : NULL;
+    if (!newcomer || newcomer->cause || !roll_is_trying(tree, roll, newcomer))
+        return;
+    newcomer->cause = cause_new(tree, roll->is_for_reload ? CAUSE_RELOAD : CAUSE_OPERATOR, worker,
+                                NULL, "the rolling restart that started it failed");
+    launch_stop(tree, newcomer);
+}
+
 static struct cause *replacement_cause(struct tree *tree, const struct roll *roll,
                                        const struct unit *worker)
 {

@@ -10,9 +10,10 @@ typedef VEC(char *) name_list;
 struct roll {
     name_list workers;
     size_t done;
-    bool is_for_reload;    /* then only outdated processes are replaced */
-    bool has_begun;        /* on the worker whose turn it is */
-    uint64_t old_launches; /* its launches up to this number are the old ones */
+    bool is_for_reload;       /* then only outdated processes are replaced */
+    bool has_begun;           /* on the worker whose turn it is */
+    uint64_t launches_before; /* those up to this number are older than the whole roll */
+    uint64_t old_launches;    /* its launches up to this number are the old ones */
     struct timer probation;
 };
 
@@ -23,5 +24,9 @@ enum roll_status roll_advance(struct tree *tree, struct roll *roll);
 struct unit *roll_current(const struct tree *tree, const struct roll *roll);
 /* Whether the launch is one that this roll has yet to see stay up. */
 bool roll_is_trying(const struct tree *tree, const struct roll *roll, const struct launch *launch);
+/* Whether it is a new process of a worker that has had its turn. */
+bool roll_has_put_in(const struct roll *roll, const struct launch *launch);
+/* The roll has failed, so a newcomer that is still on probation goes. */
+void roll_abandon(struct tree *tree, const struct roll *roll);
 
 #endif

@@ -107,6 +107,61 @@ static void workers_that_cannot_overlap_roll_one_at_a_time_in_dependency_order(v
     assert_string_equal(story_wait(story, 2000), "-b +b ok");
 }
 
+static void a_roll_stops_when_a_process_that_it_put_in_crashes_later(void **state)
+{
+    struct story *story = *state;
+    story_boot(story, "[pool:p]|size=3");
+    story_command(story, COMMAND_ROLL, "p");
+    assert_string_equal(story_wait(story, 1000), "-p.1 +p.2");
+    uint64_t old = node_launch(story_node(story, "p.2")).number;
+    assert_string_equal(story_exit(story, "p.1", 0), "+p.1");
+    assert_string_equal(story_exit(story, "p.3", 1), "+p.3");
+    assert_string_equal(
+        story_exit(story, "p.1", 1),
+        "-p.2 error(p.1 exited with code 1; the rolling restart stopped with 1 of 3 replaced)");
+    assert_string_equal(story_wait(story, 5000), "+p.1");
+    assert_int_equal(node_launch(story_node(story, "p.2")).number, old);
+}
+
+static void a_reload_that_fails_elsewhere_leaves_no_newcomer_on_probation(void **state)
+{
+    struct story *story = *state;
+    story_boot(story, "[pool:p]");
+    assert_string_equal(story_reload(story, "[pool:p]|command=y[worker:a]"), "+a +p.1");
+    story->slow_to_start = " a ";
+    story_exit(story, "a", 1);
+    assert_memory_equal(story_exit(story, "a", 1), "-p.1 error(a exited", 19);
+    assert_string_equal(story_command(story, COMMAND_ROLL, "p"), "+p.1");
+}
+
+static void the_plan_promises_no_roll_of_what_must_go_down(void **state)
+{
+    struct story *story = *state;
+    story_boot(story, "[worker:db][pool:p]|requires=db[group:g]|requires=db[pool:q]|group=g"
+                      "[pool:r]|listen=tcp:80[pool:s]|listen=tcp:81[pool:t]|listen=tcp:82");
+    assert_string_equal(
+        plan_text(story, "[worker:db]|nice=1[pool:p]|requires=db|nice=1[group:g]|requires=db"
+                         "[pool:q]|group=g|nice=1[pool:r][pool:s]|listen=tcp:127.0.0.2:81"
+                         "[pool:t]|listen=tcp:83"),
+        "restart db (nice); restart p (nice; requires db); restart q (nice); restart r (listen); "
+        "restart s (listen); roll t (listen); restart g (requires db); ");
+}
+
+static void an_on_demand_pool_is_idle_again_once_all_its_routees_are_done(void **state)
+{
+    struct story *story = *state;
+    struct event demand = {.kind = EVENT_DEMAND, .name = "p"};
+    story_boot(story, "[pool:p]|size=2|listen=tcp:80|on_demand=yes|restart=transient");
+    for (int round = 0; round < 2; round++) {
+        assert_string_equal(story_post(story, demand), "+p.1 +p.2");
+        story_wait(story, 1000);
+        story_exit(story, "p.1", 0);
+        assert_string_equal(story_state(story, "p"), "running");
+        assert_string_equal(story_exit(story, "p.2", 0), "");
+        assert_string_equal(story_state(story, "p"), "idle");
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -118,6 +173,10 @@ int main(void)
         STORY_TEST(a_roll_stops_the_old_process_only_once_the_new_has_stayed_up),
         STORY_TEST(a_roll_that_fails_keeps_the_old_processes_and_a_revert_restarts_none),
         STORY_TEST(workers_that_cannot_overlap_roll_one_at_a_time_in_dependency_order),
+        STORY_TEST(a_roll_stops_when_a_process_that_it_put_in_crashes_later),
+        STORY_TEST(a_reload_that_fails_elsewhere_leaves_no_newcomer_on_probation),
+        STORY_TEST(the_plan_promises_no_roll_of_what_must_go_down),
+        STORY_TEST(an_on_demand_pool_is_idle_again_once_all_its_routees_are_done),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
