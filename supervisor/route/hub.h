@@ -56,7 +56,6 @@ struct answer {
 struct delivery {
     uint64_t id; /* counts from 1 on each port */
     struct bytes key, body;
-    bool shares_key; /* other routees may be given the same key meanwhile */
 };
 
 struct dead_letter {

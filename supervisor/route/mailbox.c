@@ -112,6 +112,8 @@ const char *router_stopped_reason(const struct router *router)
         buf_printf(text, "%s was removed", router->name);
     else if (router->is_refusing)
         buf_printf(text, "%s is stopping", router->name);
+    else if (router->counters.routees == 0 && router->kind == ROUTER_POOL)
+        buf_printf(text, "%s is stopped: it has no routees", router->name);
     else if (router->kind == ROUTER_GROUP)
         buf_printf(text, "every routee of %s is stopped", router->name);
     else

@@ -190,12 +190,13 @@ static void conclude(struct message *message, enum fault fault, struct bytes bod
         latency_record(&router->counters.latency, router->hub->now - message->accepted_at);
     }
 
-    if (message->kind == SEND_CALL ||
-        (message->kind == SEND_BROADCAST && !message->tally->has_reply && !message->tally->fault)) {
+    const struct tally *tally = message->tally;
+    bool has_parts = message->kind == SEND_BROADCAST && tally && (tally->has_reply || tally->fault);
+    if (has_parts) {
+        tell(message, &(struct answer){.kind = ANSWER_DONE});
+    } else if (message->kind != SEND_CAST) {
         enum answer_kind kind = fault ? ANSWER_FAILURE : ANSWER_REPLY;
         tell(message, &(struct answer){.kind = kind, .fault = fault, .body = body, .port = port});
-    } else if (message->kind == SEND_BROADCAST) {
-        tell(message, &(struct answer){.kind = ANSWER_DONE});
     }
 }
 

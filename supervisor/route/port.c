@@ -159,20 +159,6 @@ static bool must_go_alone(const struct parcel *parcel)
     return parcel->attempts > 0 && parcel->attempts >= parcel->message->router->rules.retries;
 }
 
-static bool shares_key(const struct parcel *parcel, const struct routee *routee)
-{
-    const struct message *message = parcel->message;
-    if (message->spread != SPREAD_ONE)
-        return true;
-    VEC_EACH (seat, &routee->seats) {
-        const struct router *router = (*seat)->router;
-        if (router != message->router && router->kind == ROUTER_POOL &&
-            router->rules.routing == ROUTING_CONSISTENT_HASH && router->seats.count > 1)
-            return true;
-    }
-    return false;
-}
-
 static void deliver(struct port *port, struct seat *seat, struct parcel *parcel)
 {
     struct routee *routee = port->routee;
@@ -201,7 +187,6 @@ static void deliver(struct port *port, struct seat *seat, struct parcel *parcel)
         .id = parcel->id,
         .key = key_of(message),
         .body = body_of(message),
-        .shares_key = port->protocol == PROTOCOL_LIBRARY && shares_key(parcel, routee),
     };
     port->is_congested = !hub->hooks.deliver(port->owner, &delivery);
 }

@@ -53,7 +53,7 @@ enum message_type {
     MESSAGE_DOUBT,   /* body: why replies that this sender already has may be the wrong ones */
 
     /* From Coppice, on a channel only. */
-    MESSAGE_DELIVERY, /* id, code: delivery flags, key, body. Answer each, casts too. */
+    MESSAGE_DELIVERY, /* id, key, body. Answer each, casts too. */
     MESSAGE_FORGET,   /* keys have changed hands: drop cached state before the next delivery */
     MESSAGE_EXIT,     /* name, body: the reason that a linked worker ended */
 
@@ -61,9 +61,6 @@ enum message_type {
     MESSAGE_READY,
     MESSAGE_TRAP_EXITS,
 };
-
-/* Other routees may hold this delivery's key, as in a broadcast: leave the key's state alone. */
-enum { DELIVERY_SHARED_KEY = 1 };
 
 struct wire_message {
     enum message_type type;

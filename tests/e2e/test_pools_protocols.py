@@ -55,6 +55,15 @@ def test_stray_output_fails_what_it_may_have_touched(tree, script):
     assert "tagged" in tree.ctl("map", "p", input="a\nb\nc\n", code=1).stderr
 
 
+def test_stray_output_is_caught_while_others_wait(tree):
+    script = "while read x; do echo oops; sleep 0.1; echo $x; done"
+    tree.start(pool(shell=script, ready="exec:test -e open"))
+    jobs = [Background(tree, "call", "p", number) for number in range(3)]
+    wait_load(tree, queued=3)
+    tree.write("open", "")
+    assert [job.finish(code=1) for job in jobs] == [[], [], []]
+
+
 def test_tagged_replies_come_in_any_order_among_log_lines(tree):
     tree.write("pairs.py", r"""
         import sys

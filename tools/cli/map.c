@@ -19,6 +19,8 @@ enum {
     MAX_UNSENT_BYTES = 256 * 1024,
     MAX_EARLY_BYTES = 16 * 1024 * 1024, /* of replies that wait for an earlier one */
     EXCERPT_SIZE = 60,
+    /* New lines go out after this many answers, so that the daemon need not wait for the rest. */
+    BATCH = 256,
 };
 
 /* Enough of a line to name it, should it fail. */
@@ -157,14 +159,18 @@ static void read_input(struct mapping *mapping)
     }
 }
 
-static void take_answers(struct mapping *mapping)
+/* True if more may be at hand. */
+static bool take_answers(struct mapping *mapping)
 {
     struct wire_message answer;
-    while (courier_next(&mapping->courier, &answer)) {
+    for (int i = 0; i < BATCH; i++) {
+        if (!courier_next(&mapping->courier, &answer))
+            return false;
         uint64_t number = answer.id - 1;
         if (number < mapping->taken && !reorder_has(&mapping->order, number))
             conclude(mapping, number, (enum fault)answer.code, answer.body);
     }
+    return true;
 }
 
 static void write_output(struct mapping *mapping)
@@ -199,7 +205,7 @@ static void give_up(struct mapping *mapping, enum courier_news news)
 static void pump_lines(struct mapping *mapping)
 {
     int patience_ms = mapping->progress.is_enabled ? PROGRESS_INTERVAL_MS : -1;
-    for (;;) {
+    for (bool has_answers = false;;) {
         bool needs_input = send_lines_at_hand(mapping);
         bool was_full = !has_room(mapping);
         courier_send(&mapping->courier);
@@ -208,6 +214,10 @@ static void pump_lines(struct mapping *mapping)
             return;
         if (has_sent_all(mapping) && mapping->order.next == mapping->taken)
             break;
+        if (has_answers) {
+            has_answers = take_answers(mapping);
+            continue;
+        }
         /* Sending may have made room for more lines, and then nothing need be waited for. */
         enum courier_news news = courier_wait(&mapping->courier, needs_input ? STDIN_FILENO : -1,
                                               was_full && has_room(mapping) ? 0 : patience_ms);
@@ -217,7 +227,7 @@ static void pump_lines(struct mapping *mapping)
         }
         if (news == COURIER_INPUT)
             read_input(mapping);
-        take_answers(mapping);
+        has_answers = take_answers(mapping);
     }
     if (courier_settle(&mapping->courier) != OUTCOME_DONE)
         mapping->outcome = OUTCOME_FAILED;

@@ -122,6 +122,8 @@ struct runner {
 
     struct reminder reminder;
     uint64_t hung_up_at, advice_at;
+    bool is_on_trial; /* it gets no second message until its first reply has settled */
+    uint64_t trial_began_at, trial_look_at;
     struct buf last_reply;  /* its start */
     uint64_t last_listener; /* the `epoch` of the peer that got it */
     bool is_opaque;         /* it was not seen to return to its stdin after a reply */
@@ -276,6 +278,9 @@ bool serve_is_through(const struct peer *peer);
 
 void settle_note_reply(struct peer *peer, struct runner *runner);
 void settle_begin(struct peer *peer, uint64_t id);
+/* When settle_trial() is next due, or NEVER. */
+uint64_t settle_trial_deadline(const struct runner *runner);
+void settle_trial(struct runner *runner);
 void settle_cast_doubt(struct runner *runner, const char *reason);
 void settle_forget_runner(struct runner *runner);
 void settle_forget_peer(struct peer *peer);

@@ -89,6 +89,8 @@ static void on_reminder(void *owner)
     if (now >= grace_deadline(runner))
         runner_condemn(runner, FAILURE_PROTOCOL, "it closed its %s and kept running",
                        runner->channel ? "channel" : "stdin or stdout");
+    if (now >= settle_trial_deadline(runner))
+        settle_trial(runner);
     if (now >= advice_deadline(runner))
         runner->advice_at = cures_advise(runner) ? NEVER : now + ADVICE_AFTER;
     runner_rearm(runner);
@@ -97,7 +99,7 @@ static void on_reminder(void *owner)
 void runner_rearm(struct runner *runner)
 {
     const uint64_t deadlines[] = {port_deadline(runner->port), grace_deadline(runner),
-                                  advice_deadline(runner)};
+                                  advice_deadline(runner), settle_trial_deadline(runner)};
     uint64_t first = NEVER;
     for (size_t i = 0; i < COUNT_OF(deadlines); i++)
         first = deadlines[i] < first ? deadlines[i] : first;
@@ -117,6 +119,20 @@ void runner_hang_up(struct runner *runner)
 
 /* ---- Bytes ---- */
 
+static bool has_room(const struct runner *runner, const struct buf *out)
+{
+    return out->length < CONGESTION_BYTES && !runner->is_on_trial;
+}
+
+static void on_first_line(struct runner *runner)
+{
+    runner->trial_look_at = pump_clock();
+    runner->advice_at = runner->trial_look_at + ADVICE_AFTER;
+    /* With a larger window it may want several messages before it replies to one. */
+    runner->is_on_trial =
+        runner->protocol == PROTOCOL_LINES && runner->member->node->section->messages->window == 1;
+}
+
 bool runner_on_deliver(void *owner, const struct delivery *delivery)
 {
     struct runner *runner = owner;
@@ -124,19 +140,17 @@ bool runner_on_deliver(void *owner, const struct delivery *delivery)
     VEC_PUSH(&runner->starts, runner->written + out->length);
     list_append_once(&runner->member->pump->runners_to_flush, &runner->in_flush);
     if (runner->channel) {
-        message_append(
-            out, &(struct wire_message){.type = MESSAGE_DELIVERY,
-                                        .id = delivery->id,
-                                        .code = delivery->shares_key ? DELIVERY_SHARED_KEY : 0,
-                                        .key = delivery->key,
-                                        .body = delivery->body});
+        message_append(out, &(struct wire_message){.type = MESSAGE_DELIVERY,
+                                                   .id = delivery->id,
+                                                   .key = delivery->key,
+                                                   .body = delivery->body});
         peer_touch(runner->channel);
     } else {
         replies_format(runner->protocol, delivery, out);
-        if (!runner->advice_at)
-            runner->advice_at = pump_clock() + ADVICE_AFTER;
+        if (delivery->id == 1)
+            on_first_line(runner);
     }
-    return out->length < CONGESTION_BYTES;
+    return has_room(runner, out);
 }
 
 void runner_on_forget(void *owner)
@@ -158,7 +172,7 @@ void runner_note_written(struct runner *runner, size_t size, const struct buf *o
         runner->starts.count = unsent;
         runner->begun = 0;
     }
-    if (out->length < CONGESTION_BYTES)
+    if (has_room(runner, out))
         port_resume(runner->port);
 }
 

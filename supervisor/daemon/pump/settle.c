@@ -78,6 +78,31 @@ static bool has_settled(struct runner *runner, uint64_t waited)
     return true;
 }
 
+static uint64_t pause_after(uint64_t waited)
+{
+    return waited / 2 < LONGEST_PAUSE ? waited / 2 : LONGEST_PAUSE;
+}
+
+uint64_t settle_trial_deadline(const struct runner *runner)
+{
+    bool has_replied = runner->is_on_trial && port_held(runner->port) == 0;
+    return has_replied ? runner->trial_look_at : NEVER;
+}
+
+/* A program that prints too much for every message is caught at its first, however busy it is. */
+void settle_trial(struct runner *runner)
+{
+    uint64_t now = pump_clock();
+    if (!runner->trial_began_at)
+        runner->trial_began_at = now;
+    uint64_t waited = now - runner->trial_began_at;
+    runner->trial_look_at = now + pause_after(waited);
+    if (has_settled(runner, waited)) {
+        runner->is_on_trial = false;
+        port_resume(runner->port);
+    }
+}
+
 static void look(void *owner)
 {
     struct peer *peer = owner;
@@ -88,7 +113,7 @@ static void look(void *owner)
     for (int looks = 0; looks < LOOKS_AT_ONCE && settling->launches.count > 0; looks++) {
         uint64_t launch = settling->launches.items[settling->launches.count - 1];
         if (!has_settled(runner_of(pump, launch), waited)) {
-            pause = waited / 2 < LONGEST_PAUSE ? waited / 2 : LONGEST_PAUSE;
+            pause = pause_after(waited);
             break;
         }
         settling->launches.count--;
