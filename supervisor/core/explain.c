@@ -46,6 +46,11 @@ const struct node *node_blocker(const struct node *node)
     return (const struct node *)unit_of(node)->blocker;
 }
 
+bool node_is_stuck(const struct node *node)
+{
+    return unit_of(node)->blocker && unit_of(node)->hope == HOPE_LOST;
+}
+
 static struct duration_text time_until(const struct timer *timer, uint64_t now)
 {
     return duration_rough(timer->at > now ? timer->at - now : 0);

@@ -59,5 +59,7 @@ void explain_state(const struct node *node, uint64_t now, struct buf *out);
 void explain_next(const struct node *node, uint64_t now, struct buf *out);
 /* What a waiting node waits for, or null. Following it leads to what is really wrong. */
 const struct node *node_blocker(const struct node *node);
+/* It waits for something that has ended for good. */
+bool node_is_stuck(const struct node *node);
 
 #endif

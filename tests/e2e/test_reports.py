@@ -4,6 +4,7 @@ import signal
 import sys
 
 import pytest
+from harness import DEADLINE, wait_for
 
 STUBBORN = "[worker:a]\ncommand = dummy ignore-stop\nready = notify\n"
 
@@ -79,3 +80,36 @@ def test_python_need_not_flush_its_ready_line(tree):
 def test_a_semicolon_between_commands_draws_a_warning(tree, command, is_doubtful):
     tree.write(tree.config, f"[worker:a]\ncommand = {command}\n")
     assert ("ends no command" in tree.run("coppice", "check").stderr) == is_doubtful
+
+
+def test_a_probes_answer_is_noted_once(tree):
+    tree.start("[worker:a]\ncommand = dummy\nready = exec:false\n")
+    note = wait_for(lambda: "exit 1" in (note := tree.status()["a"]["note"]) and note)
+    assert note == "not ready: exec:false: exit 1"
+
+
+def test_wait_fails_once_what_is_waited_for_is_down_for_good(tree):
+    tree.start("""
+        [worker:job]
+        command = dummy
+        ready = exit
+        restart = temporary
+        [worker:api]
+        command = dummy
+        requires = job
+        [worker:web]
+        command = dummy
+        after = api
+    """)
+    early = tree.spawn("coppicectl", "wait", "web")
+    assert "timed out" in tree.ctl("wait", "web", "--timeout", "100ms", code=1).stderr
+    tree.tell("job", "exit=1")
+    assert early.wait(DEADLINE) == 1
+    said = tree.ctl("wait", "web", code=1).stderr
+    assert "job, which has failed" in said and "`coppicectl start job`" in said
+
+
+def test_a_follower_ends_with_its_reader(tree):
+    tree.up("[worker:a]\ncommand = dummy say=up\n")
+    assert tree.run("sh", "-c", "coppicectl logs -f | grep -m1 up").stdout == "a | up\n"
+    tree.run("sh", "-c", "coppicectl events | true")

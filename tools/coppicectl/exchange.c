@@ -1,5 +1,7 @@
 /* Reaching the daemon and hearing it out, with the messages for when that fails. */
 #include <errno.h>
+#include <limits.h>
+#include <poll.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -100,6 +102,16 @@ static int take_timeout(const struct invocation *invocation, struct exchange *ex
                     invocation->verb->traits & VERB_WAITS ? "; the daemon carries on with it" : "");
 }
 
+/* Or `logs -f | grep -m1 ready` would last until the line after the one that it wanted. */
+static bool reader_leaves_first(const struct client *client)
+{
+    uint64_t now = client_clock_ms();
+    uint64_t left = client->deadline_ms > now ? client->deadline_ms - now : 0;
+    struct pollfd watched[] = {{.fd = STDOUT_FILENO}, {.fd = client->fd, .events = POLLIN}};
+    poll(watched, COUNT_OF(watched), client->deadline_ms && left < INT_MAX ? (int)left : -1);
+    return watched[0].revents & (POLLERR | POLLHUP);
+}
+
 int invocation_exchange(struct invocation *invocation, json_t *request, struct exchange *exchange)
 {
     struct client *client = &invocation->client;
@@ -109,6 +121,9 @@ int invocation_exchange(struct invocation *invocation, json_t *request, struct e
     }
     client_send(client, request);
     while (client_has_reply(client) || fflush(stdout) == 0) {
+        bool is_following = exchange->ends_at_timeout && !client->patience_ms;
+        if (is_following && !client_has_reply(client) && reader_leaves_first(client))
+            return OUTCOME_DONE;
         json_t *reply;
         switch (client_receive(client, &reply)) {
         case REPLY_ITEM:

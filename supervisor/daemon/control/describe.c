@@ -36,7 +36,8 @@ static void add_last_words(struct control *control, const struct node *node, str
     bool is_out = node->state == STATE_BACKOFF || node->state == STATE_FAILED;
     if (is_out && last_end_is_own_crash(node))
         logs_last_line(control->logs, node->name, node_end(node, 0)->launch, out);
-    uint64_t launch = node_launch(node).number;
+    /* While it starts, the remark is the note already. */
+    uint64_t launch = node->state == STATE_STARTING ? 0 : node_launch(node).number;
     const char *remark = launch && !out->length ? launcher_remark(control->launcher, launch) : NULL;
     if (remark)
         text_plain(out, remark, text_fit(remark, strlen(remark), REMARK_SIZE_MAX));

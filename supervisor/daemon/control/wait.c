@@ -34,16 +34,39 @@ static bool has_arrived(const struct waiter *waiter, const struct node *node)
 static bool is_still_hopeful(struct waiter *waiter, const struct node *node)
 {
     bool has_ended = node->state == STATE_FAILED || node->state == STATE_DONE;
-    if (waiter->goal == GOAL_STATE || !has_ended || node_is_wanted(node))
+    bool is_stuck = node_is_stuck(node);
+    if (waiter->goal == GOAL_STATE || (!is_stuck && (!has_ended || node_is_wanted(node))))
         return true;
     struct control *control = waiter->watch.control;
     struct buf note = {0};
-    describe_note(control, node, daemon_now(control->daemon), &note);
-    request_fail(waiter->watch.request, OUTCOME_FAILED, "%s will not get ready: it %s%s%s",
-                 node->name, node->state == STATE_DONE ? "is done" : "has failed",
-                 note.length ? ", " : "", buf_text(&note));
+    if (is_stuck) {
+        explain_next(node, daemon_now(control->daemon), &note);
+        request_fail(waiter->watch.request, OUTCOME_FAILED, "%s will not get ready: %s", node->name,
+                     buf_text(&note));
+    } else {
+        describe_note(control, node, daemon_now(control->daemon), &note);
+        request_fail(waiter->watch.request, OUTCOME_FAILED, "%s will not get ready: it %s%s%s",
+                     node->name, node->state == STATE_DONE ? "is done" : "has failed",
+                     note.length ? ", " : "", buf_text(&note));
+    }
     buf_free(&note);
     return false;
+}
+
+/* What waits gets stuck with no news of its own, when something else is down for good. */
+static void look_behind(struct waiter *waiter, const struct node *changed)
+{
+    if (node_is_ready(changed) || (node_is_wanted(changed) && !node_is_stuck(changed)))
+        return;
+    const struct tree *tree = control_tree(waiter->watch.control);
+    size_t cursor = 0;
+    for (const char *name; (name = table_next(&waiter->pending, &cursor));) {
+        const struct node *node = tree_find(tree, name);
+        if (node && node_is_stuck(node)) {
+            is_still_hopeful(waiter, node);
+            return;
+        }
+    }
 }
 
 static void on_effect(struct watch *watch, const struct effect *effect)
@@ -52,8 +75,13 @@ static void on_effect(struct watch *watch, const struct effect *effect)
     const struct node *node = effect->node;
     bool is_news = effect->kind == EFFECT_STATE || effect->kind == EFFECT_SERVING ||
                    effect->kind == EFFECT_REMOVED;
-    if (!is_news || !table_get_name(&waiter->pending, node->name))
+    if (!is_news)
         return;
+    if (!table_get_name(&waiter->pending, node->name)) {
+        if (effect->kind == EFFECT_STATE && waiter->goal != GOAL_STATE)
+            look_behind(waiter, node);
+        return;
+    }
     bool is_removed = effect->kind == EFFECT_REMOVED;
     bool passed_through = waiter->goal == GOAL_STATE && effect->kind == EFFECT_STATE &&
                           effect->old_state == waiter->state;
@@ -62,6 +90,9 @@ static void on_effect(struct watch *watch, const struct effect *effect)
         table_remove_name(&waiter->pending, node->name);
         if (!waiter->pending.count)
             request_finish(watch->request, NULL);
+        else if (effect->kind == EFFECT_STATE && waiter->goal == GOAL_SETTLED &&
+                 node->state == STATE_DONE)
+            look_behind(waiter, node);
     } else if (is_removed) {
         request_fail(watch->request, OUTCOME_FAILED, "%s was removed from the tree", node->name);
     } else {
