@@ -124,6 +124,25 @@ static void check_program(struct host *host, const struct plan *plan, char **arg
                                    : "");
 }
 
+static void check_probe_of_held_socket(const struct section *section, const struct probe *probe,
+                                       const struct entry *entry, struct diagnostics *diagnostics)
+{
+    if (!entry || probe->kind != PROBE_CONNECT)
+        return;
+    VEC_EACH (held, &section->listen) {
+        bool is_same = held->kind == ADDRESS_TCP && probe->address.kind == ADDRESS_TCP
+                           ? held->port == probe->address.port
+                           : !strcmp(held->text, probe->address.text);
+        if (!is_same)
+            continue;
+        report_warning(diagnostics, entry->origin,
+                       "%s: Coppice itself holds %s, so connecting always succeeds; use an "
+                       "http:// or exec: probe",
+                       entry->key, held->text);
+        return;
+    }
+}
+
 void host_check(struct host *host, const struct section *section, const struct plan *plan,
                 const struct raw_section *raw, struct diagnostics *diagnostics)
 {
@@ -132,6 +151,8 @@ void host_check(struct host *host, const struct section *section, const struct p
     if (user && !host_user_variables(host, user) && !parse_count(user, &id))
         report_warning(diagnostics, raw_find(raw, "user")->origin,
                        "user: there is no user \"%.200s\" on this machine", user);
+    check_probe_of_held_socket(section, &plan->ready_probe, raw_find(raw, "ready"), diagnostics);
+    check_probe_of_held_socket(section, &plan->health_probe, raw_find(raw, "health"), diagnostics);
     if (!plan->directory)
         return;
     const struct entry *directory = raw_find(raw, "directory");

@@ -2,10 +2,11 @@
 
 import json
 import os
+import pwd
 import socket
 import stat
 
-from harness import DEADLINE, free_port, wait_for
+from harness import DEADLINE, free_port, needs_root, wait_for
 
 # Tells each client of its first socket what it was given.
 SERVER = """
@@ -30,8 +31,13 @@ def web(tree, *addresses, kind="worker", keys=""):
     return f"[{kind}:web]\ncommand = /usr/bin/python3 -S server.py\n{listens}{keys}\n"
 
 
-def connect(port):
-    return socket.create_connection(("127.0.0.1", port), timeout=DEADLINE)
+def reload(tree, ini, **expected):
+    tree.write(tree.config, ini)
+    return tree.ctl("reload", **expected)
+
+
+def connect(port, host="127.0.0.1"):
+    return socket.create_connection((host, port), timeout=DEADLINE)
 
 
 def hear(client):
@@ -86,6 +92,66 @@ def test_a_reload_binds_what_is_new_first_and_closes_what_it_drops(tree):
     tree.ctl("reload")
     assert hear(connect(new))["pid"] == tree.pid("web") != pid
     wait_for(lambda: not is_listening(old), "the dropped socket to close")
+
+
+def test_a_failed_move_to_another_address_can_be_taken_back(tree):
+    old, new = free_port(), free_port()
+    pid = tree.up(web(tree, f"tcp:{old}")).pid("web")
+    reload(tree, f"[worker:web]\ncommand = false\nlisten = tcp:{new}", code=1)
+    reload(tree, web(tree, f"tcp:{old}"))
+    assert hear(connect(old))["pid"] == pid
+    assert not is_listening(new)
+
+
+def test_a_port_moves_to_an_overlapping_address_in_one_reload(tree):
+    port = free_port()
+    tree.up(web(tree, f"tcp:{port}"))
+    assert "restart web" in reload(tree, web(tree, f"tcp:localhost:{port}")).stdout
+    assert hear(connect(port, "localhost"))["pid"] == tree.pid("web")
+    assert tree.status()["web"]["restarts"] == 0
+
+
+def test_a_worker_that_loses_listen_finds_its_port_free(tree):
+    port = free_port()
+    tree.up(web(tree, f"tcp:{port}", kind="pool"))
+    tree.write("own.py", f"import socket\nsocket.create_server(('127.0.0.1', {port})).accept()")
+    reload(tree, "[pool:web]\ncommand = /usr/bin/python3 -S own.py\nready = delay:300ms")
+    assert tree.status()["web.1"]["restarts"] == 0
+
+
+def test_a_reload_sets_the_mode_of_a_socket_that_is_held(tree):
+    tree.up(web(tree, "unix:web.sock"))
+    for keys, mode in ("listen_mode = 0600", 0o600), ("", 0o666), ("umask = 007", 0o660):
+        reload(tree, web(tree, "unix:web.sock", keys=keys))
+        assert stat.S_IMODE((tree.dir / "web.sock").stat().st_mode) == mode
+    refused = reload(tree, web(tree, "unix:web.sock", keys="listen_owner = no-such-user"), code=1)
+    assert "nothing was changed" in refused.stderr
+
+
+@needs_root
+def test_a_reload_sets_the_owner_of_a_socket_that_is_held(tree):
+    tree.up(web(tree, "unix:web.sock"))
+    for keys, uid in ("listen_owner = nobody", pwd.getpwnam("nobody").pw_uid), ("", 0):
+        reload(tree, web(tree, "unix:web.sock", keys=keys))
+        assert (tree.dir / "web.sock").stat().st_uid == uid
+
+
+def test_a_socket_file_that_was_deleted_is_back_for_the_next_process(tree):
+    tree.up(web(tree, "unix:web.sock"))
+    (tree.dir / "web.sock").unlink()
+    tree.ctl("restart", "web")
+    client = socket.socket(socket.AF_UNIX)
+    client.connect(str(tree.dir / "web.sock"))
+    assert hear(client)["pid"] == tree.pid("web")
+
+
+def test_a_probe_that_only_connects_to_a_held_socket_draws_a_warning(tree):
+    keys = "ready = tcp:8000\nhealth = unix:web.sock"
+    tree.write(tree.config, web(tree, "tcp:8000", "unix:web.sock", keys=keys))
+    assert tree.run("coppice", "check").stderr.count("Coppice itself holds") == 2
+    keys = "ready = tcp:8001\nhealth = http://127.0.0.1:8000/"
+    tree.write(tree.config, web(tree, "tcp:8000", keys=keys))
+    assert tree.run("coppice", "check").stderr == ""
 
 
 def test_only_a_stale_socket_is_replaced(tree):

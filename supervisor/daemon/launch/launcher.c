@@ -40,6 +40,8 @@ static void free_launch(struct launch *launch)
 {
     if (launch->child)
         child_disown(launch->child);
+    if (launch->stage != LAUNCH_QUEUED)
+        listeners_release(launch->launcher->listeners, launch->section);
     checks_free(launch);
     list_remove(&launch->in_list);
     fd_close(&launch->link_fd);
@@ -103,6 +105,7 @@ static void start(struct launch *launch)
     use_section(launch, launch->node->section);
     if (launch_spawn(launch, &handlers, &error)) {
         event.pid = child_pid(launch->child);
+        listeners_hold(launcher->listeners, launch->section);
         enter_stage(launch, LAUNCH_STARTING);
     } else {
         event.kind = EVENT_FAILED;
@@ -280,7 +283,7 @@ bool launcher_prepare(struct launcher *launcher, const struct spec *spec, struct
 {
     VEC_EACH (section, &spec->sections) {
         VEC_EACH (address, &(*section)->listen) {
-            if (listeners_get(launcher->listeners, *section, address, error) < 0)
+            if (!listeners_prepare(launcher->listeners, *section, address, error))
                 return false;
         }
     }

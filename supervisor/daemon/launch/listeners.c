@@ -3,20 +3,32 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/quantity.h"
 #include "base/table.h"
 #include "daemon/log/notice.h"
+#include "os/fd.h"
 #include "os/listen.h"
 #include "os/user.h"
 
 /* As under systemd, and as on a loopback port, anyone may connect by default. */
 enum { SOCKET_MODE = 0666 };
 
+struct access {
+    mode_t mode;
+    uid_t uid;
+    gid_t gid;
+};
+
 struct listener {
     char *address, *path; /* no path for TCP */
-    int fd;
+    int fd;               /* -1 until it could be bound */
+    uint16_t port;
+    bool is_named;   /* by the config in force */
+    size_t launches; /* that have it, which after a failed roll may be all that keeps it */
+    struct access access;
 };
 
 /* An idle node, waiting for a connection on any of its sockets. */
@@ -39,104 +51,216 @@ struct listeners {
     struct table demands; /* by node */
 };
 
-/* `owner` is USER or USER:GROUP. Appends the reason to `error` if it fails. */
-static void give_socket(const char *path, const char *owner, struct buf *error)
+/* `owner` is USER or USER:GROUP. */
+static bool find_owner(const char *owner, struct access *access, struct buf *reason)
 {
     const char *colon = strchrnul(owner, ':');
     char *name = xstrndup(owner, (size_t)(colon - owner));
     struct users once = {0};
-    struct user *user = user_find(&once, 0, name, error);
+    struct user *user = user_find(&once, 0, name, reason);
     users_clear(&once);
-    const struct group *group = *colon ? getgrnam(colon + 1) : NULL;
-    uint64_t gid = group ? group->gr_gid : user ? user->gid : 0;
-    if (user && *colon && !group && !parse_count(colon + 1, &gid))
-        buf_printf(error, "there is no group \"%s\"", colon + 1);
-    else if (user && lchown(path, user->uid, (gid_t)gid) < 0)
-        buf_printf(error, "cannot give it to %s: %s", owner, strerror(errno));
-    user_release(user);
     free(name);
+    if (!user)
+        return false;
+    const struct group *group = *colon ? getgrnam(colon + 1) : NULL;
+    uint64_t gid = group ? group->gr_gid : user->gid;
+    bool is_known = !*colon || group || parse_count(colon + 1, &gid);
+    if (!is_known)
+        buf_printf(reason, "there is no group \"%s\"", colon + 1);
+    access->uid = user->uid;
+    access->gid = (gid_t)gid;
+    user_release(user);
+    return is_known;
 }
 
-/* Negative on failure, with the reason in `error`, which starts out empty. */
-static int open_socket(const struct worker_rules *rules, const struct address *address,
-                       struct buf *error)
+static bool find_access(const struct worker_rules *rules, struct access *access, struct buf *reason)
 {
     mode_t mask = rules->umask < 0 ? 0 : (mode_t)rules->umask;
     mode_t mode = rules->listen_mode < 0 ? SOCKET_MODE & ~mask : (mode_t)rules->listen_mode;
-    int fd =
-        address->path ? listen_unix(address->path, mode) : listen_tcp(address->host, address->port);
-    if (fd < 0)
-        buf_printf(error, "%s%s", strerror(-fd), listen_remedy(fd));
-    else if (address->path && rules->listen_owner)
-        give_socket(address->path, rules->listen_owner, error);
-    if (fd < 0 || !error->length)
+    *access = (struct access){mode, geteuid(), getegid()};
+    return !rules->listen_owner || find_owner(rules->listen_owner, access, reason);
+}
+
+/* Touches the file only where `access` differs from what it has. */
+static bool set_access(struct listener *listener, struct access access, struct buf *reason)
+{
+    struct access *has = &listener->access;
+    if (access.mode != has->mode &&
+        fchmodat(AT_FDCWD, listener->path, access.mode, AT_SYMLINK_NOFOLLOW) < 0) {
+        buf_printf(reason, "cannot change its mode: %s", strerror(errno));
+        return false;
+    }
+    has->mode = access.mode;
+    if ((access.uid != has->uid || access.gid != has->gid) &&
+        lchown(listener->path, access.uid, access.gid) < 0) {
+        buf_printf(reason, "cannot give it to its listen_owner: %s", strerror(errno));
+        return false;
+    }
+    *has = access;
+    return true;
+}
+
+static void close_socket(struct listener *listener)
+{
+    fd_close(&listener->fd);
+    if (listener->path)
+        unlink_stale_socket(listener->path);
+}
+
+static void free_listener(struct listener *listener)
+{
+    if (listener->fd >= 0)
+        close_socket(listener);
+    free(listener->address);
+    free(listener->path);
+    free(listener);
+}
+
+/* Returns 0 or a negative errno, with the reason. */
+static int open_socket(struct listener *listener, const struct section *section,
+                       const struct address *address, struct buf *reason)
+{
+    struct access access = {0};
+    if (address->path && !find_access(&section->worker, &access, reason))
+        return -EINVAL;
+    int fd = address->path ? listen_unix(address->path, access.mode)
+                           : listen_tcp(address->host, address->port);
+    if (fd < 0) {
+        buf_printf(reason, "%s%s", strerror(-fd), listen_remedy(fd));
         return fd;
-    close(fd);
-    unlink_stale_socket(address->path);
-    return -1;
+    }
+    fd_close(&listener->fd);
+    listener->fd = fd;
+    listener->access = (struct access){access.mode, geteuid(), getegid()};
+    if (!address->path || set_access(listener, access, reason))
+        return 0;
+    close_socket(listener);
+    return -EPERM;
+}
+
+static struct listener *find(const struct listeners *listeners, const struct address *address)
+{
+    return table_get_name(&listeners->by_address, address->text);
+}
+
+/* As by a server that tidies up at its exit. No client could reach the socket again. */
+static bool has_lost_its_file(const struct listener *listener)
+{
+    struct stat file;
+    return listener->path && lstat(listener->path, &file) < 0 && errno == ENOENT;
+}
+
+/* Returns a descriptor, or a negative errno with the reason. */
+static int obtain(struct listeners *listeners, const struct section *section,
+                  const struct address *address, struct buf *reason)
+{
+    struct listener *listener = find(listeners, address);
+    if (!listener) {
+        listener = xmalloc(sizeof *listener);
+        *listener = (struct listener){.address = xstrdup(address->text),
+                                      .path = address->path ? xstrdup(address->path) : NULL,
+                                      .port = address->port,
+                                      .fd = -1};
+        table_put_name(&listeners->by_address, listener->address, listener);
+        alarm_set(listeners->pruning, 0);
+    }
+    int error = listener->fd < 0 || has_lost_its_file(listener)
+                    ? open_socket(listener, section, address, reason)
+                    : 0;
+    return error ? error : listener->fd;
+}
+
+static void explain(const struct section *section, const struct address *address,
+                    struct buf *reason, struct buf *error)
+{
+    buf_printf(error, "%s:%u: %s cannot listen on %s: %s", section->origin.file,
+               section->origin.line, section->name, address->text, buf_text(reason));
 }
 
 int listeners_get(struct listeners *listeners, const struct section *section,
                   const struct address *address, struct buf *error)
 {
-    struct listener *listener = table_get_name(&listeners->by_address, address->text);
-    if (listener)
-        return listener->fd;
-
-    bool is_unix = address->kind == ADDRESS_UNIX;
     struct buf reason = {0};
-    int fd = open_socket(&section->worker, address, &reason);
-    if (fd < 0) {
-        buf_printf(error, "%s:%u: %s cannot listen on %s: %s", section->origin.file,
-                   section->origin.line, section->name, address->text, buf_text(&reason));
-        buf_free(&reason);
-        return -1;
-    }
-    listener = xmalloc(sizeof *listener);
-    *listener =
-        (struct listener){xstrdup(address->text), is_unix ? xstrdup(address->path) : NULL, fd};
-    table_put_name(&listeners->by_address, listener->address, listener);
-    alarm_set(listeners->pruning, 0);
-    return fd;
+    int fd = obtain(listeners, section, address, &reason);
+    if (fd < 0)
+        explain(section, address, &reason, error);
+    buf_free(&reason);
+    return fd < 0 ? -1 : fd;
 }
 
-static void close_all(struct table *by_address)
+static bool is_named_in(const struct spec *spec, const struct listener *listener)
+{
+    VEC_EACH (section, &spec->sections)
+        VEC_EACH (address, &(*section)->listen)
+            if (!strcmp(address->text, listener->address))
+                return true;
+    return false;
+}
+
+/* The port is moving to another host, and is free once `spec` has taken over. */
+static bool gives_up_port(const struct listeners *listeners, const struct spec *spec, uint16_t port)
 {
     size_t cursor = 0;
-    for (struct listener *listener; (listener = table_next(by_address, &cursor));) {
-        close(listener->fd);
-        if (listener->path)
-            unlink_stale_socket(listener->path);
-        free(listener->address);
-        free(listener->path);
-        free(listener);
-    }
-    table_free(by_address);
+    for (const struct listener *held; (held = table_next(&listeners->by_address, &cursor));)
+        if (held->fd >= 0 && !held->path && held->port == port && !is_named_in(spec, held))
+            return true;
+    return false;
 }
 
-static void keep_sockets_of(const struct section *section, struct table *from, struct table *kept)
+bool listeners_prepare(struct listeners *listeners, const struct section *section,
+                       const struct address *address, struct buf *error)
 {
-    VEC_EACH (address, &section->listen) {
-        struct listener *listener = table_remove_name(from, address->text);
-        if (listener)
-            table_put_name(kept, listener->address, listener);
-    }
+    struct buf reason = {0};
+    struct access access;
+    int fd = obtain(listeners, section, address, &reason);
+    bool is_usable = address->path
+                         ? fd >= 0 && find_access(&section->worker, &access, &reason)
+                         : fd >= 0 || (fd == -EADDRINUSE &&
+                                       gives_up_port(listeners, section->spec, address->port));
+    if (!is_usable)
+        explain(section, address, &reason, error);
+    buf_free(&reason);
+    return is_usable;
 }
 
-/* A node that a reload removes has its old section until it has gone. */
+static void close_if_unused(struct listeners *listeners, struct listener *listener)
+{
+    if (!listener->is_named && !listener->launches)
+        free_listener(table_remove_name(&listeners->by_address, listener->address));
+}
+
+static void close_unused(struct listeners *listeners)
+{
+    VEC(struct listener *) all = {0};
+    size_t cursor = 0;
+    for (struct listener *listener; (listener = table_next(&listeners->by_address, &cursor));)
+        VEC_PUSH(&all, listener);
+    VEC_EACH (listener, &all)
+        close_if_unused(listeners, *listener);
+    VEC_FREE(&all);
+}
+
+/* After a dry run, or a reload that was refused. */
 static void prune(void *context)
 {
     struct listeners *listeners = context;
-    const struct tree *tree = daemon_tree(listeners->daemon);
-    struct table kept = {0};
-    if (listeners->is_reloading)
-        return;
-    VEC_EACH (section, &tree_spec(tree)->sections)
-        keep_sockets_of(*section, &listeners->by_address, &kept);
-    for (struct node *node = tree_root(tree); node; node = node_next(node, tree_root(tree)))
-        keep_sockets_of(node->section, &listeners->by_address, &kept);
-    close_all(&listeners->by_address);
-    listeners->by_address = kept;
+    if (!listeners->is_reloading)
+        close_unused(listeners);
+}
+
+void listeners_hold(struct listeners *listeners, const struct section *section)
+{
+    VEC_EACH (address, &section->listen)
+        find(listeners, address)->launches++;
+}
+
+void listeners_release(struct listeners *listeners, const struct section *section)
+{
+    VEC_EACH (address, &section->listen) {
+        struct listener *listener = find(listeners, address);
+        listener->launches--;
+        close_if_unused(listeners, listener);
+    }
 }
 
 void listeners_on_reload(struct listeners *listeners, bool is_done)
@@ -193,6 +317,51 @@ static void await_demand(struct listeners *listeners, const struct node *node)
     }
 }
 
+static void drop_all_demands(struct listeners *listeners)
+{
+    size_t cursor = 0;
+    for (struct demand *demand; (demand = table_next(&listeners->demands, &cursor));)
+        free_demand(demand);
+    table_free(&listeners->demands);
+}
+
+static void put_in_force(struct listeners *listeners, const struct section *section,
+                         const struct address *address)
+{
+    struct buf reason = {0}, error = {0};
+    struct access access;
+    bool is_bound = obtain(listeners, section, address, &reason) >= 0;
+    struct listener *listener = find(listeners, address);
+    listener->is_named = true;
+    if (is_bound && listener->path && find_access(&section->worker, &access, &reason))
+        set_access(listener, access, &reason);
+    if (reason.length) {
+        explain(section, address, &reason, &error);
+        notice("%s", buf_text(&error));
+    }
+    buf_free(&reason);
+    buf_free(&error);
+}
+
+/* What it drops is closed before anything starts, which may want that port for itself. */
+static void follow_config(struct listeners *listeners, const struct spec *spec)
+{
+    /* They have copies of the sockets. An effect for each node follows, and renews them. */
+    drop_all_demands(listeners);
+    size_t cursor = 0;
+    struct listener *listener;
+    while ((listener = table_next(&listeners->by_address, &cursor)))
+        listener->is_named = false;
+    VEC_EACH (section, &spec->sections)
+        VEC_EACH (address, &(*section)->listen)
+            if ((listener = find(listeners, address)))
+                listener->is_named = true;
+    close_unused(listeners);
+    VEC_EACH (section, &spec->sections)
+        VEC_EACH (address, &(*section)->listen)
+            put_in_force(listeners, *section, address);
+}
+
 static void on_effect(void *context, const struct effect *effect)
 {
     struct listeners *listeners = context;
@@ -200,8 +369,8 @@ static void on_effect(void *context, const struct effect *effect)
     bool is_reload = effect->kind == EFFECT_UPDATED || effect->kind == EFFECT_REMOVED;
     if (!is_reload && effect->kind != EFFECT_STATE && effect->kind != EFFECT_ADDED)
         return;
-    if (effect->kind == EFFECT_REMOVED && node->instance == 0 && node->section->listen.count)
-        alarm_set(listeners->pruning, 0);
+    if (!node->parent && effect->kind != EFFECT_STATE)
+        follow_config(listeners, node->section->spec);
 
     drop_demand(listeners, node);
     if (effect->kind != EFFECT_REMOVED && node->state == STATE_IDLE && node->instance == 0 &&
@@ -221,11 +390,11 @@ struct listeners *listeners_open(struct daemon *daemon, struct watcher *watcher)
 
 void listeners_close(struct listeners *listeners)
 {
+    drop_all_demands(listeners);
     size_t cursor = 0;
-    for (struct demand *demand; (demand = table_next(&listeners->demands, &cursor));)
-        free_demand(demand);
-    table_free(&listeners->demands);
-    close_all(&listeners->by_address);
+    for (struct listener *listener; (listener = table_next(&listeners->by_address, &cursor));)
+        free_listener(listener);
+    table_free(&listeners->by_address);
     alarm_free(&listeners->pruning);
     free(listeners);
 }

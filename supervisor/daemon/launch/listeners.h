@@ -15,7 +15,15 @@ void listeners_close(struct listeners *listeners);
 int listeners_get(struct listeners *listeners, const struct section *section,
                   const struct address *address, struct buf *error);
 
-/* While a reload is under way, no socket is closed: the config that is coming may use it. */
+/* Binds it for a config that has yet to take over, or says why that config cannot be used. */
+bool listeners_prepare(struct listeners *listeners, const struct section *section,
+                       const struct address *address, struct buf *error);
+
+/* From a launch's spawn until it is gone, its sockets stay open, whatever the config says. */
+void listeners_hold(struct listeners *listeners, const struct section *section);
+void listeners_release(struct listeners *listeners, const struct section *section);
+
+/* While a reload is under way, what was prepared for it is kept. */
 void listeners_on_reload(struct listeners *listeners, bool is_done);
 
 #endif
