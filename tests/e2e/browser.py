@@ -49,7 +49,7 @@ def test_a_killed_workers_incident_appears_without_a_reload(tree, web, browser):
     browser.wait_text(".story > ol > li > span", "writer is linked to uploader")
     browser.wait_text(".story li li > span", "pair restarts all its members")
     browser.wait_text(".story li li .chip", "reader")
-    browser.wait_text(".story .output", "disk on fire")
+    browser.wait_text(".story .last-line", "disk on fire")
     browser.wait_text(row("reader") + " .restarts", "1")
     assert len(browser.texts("#timeline .cause")) == 1
     assert len(browser.texts("#timeline circle.victim")) == 2
@@ -65,7 +65,7 @@ def test_markup_in_output_names_and_the_address_stays_text(tree, web, browser):
     browser.visit(web.url + "#a")
     browser.wait_text("#log", "No recent output.")
     tree.tell("a", "say=\x1b[31mred\x1b[0m\x07\u202e", f"say={markup}", "exit=3")
-    for place in "#log bdi", "#why .output", ".story .output", row("a") + " .note":
+    for place in "#log bdi", "#why .output", ".story .last-line", row("a") + " .note":
         browser.wait_text(place, markup)
     assert browser.texts("#log bdi") == ["red\\x07\\u202e", markup]
     browser.run("location.hash = arguments[0]", markup)
@@ -129,9 +129,12 @@ def test_a_hidden_page_asks_for_nothing_and_catches_up(tree, web, browser):
     tree.up(SHOP + web.section())
 
     def control_connections():
-        rows = map(str.split, Path("/proc/net/unix").read_text().splitlines())
-        return sum(row[-1] == str(tree.socket) for row in rows) - 1
+        """coppice-web's own, as it holds no other Unix socket."""
+        lines = Path("/proc/net/unix").read_text().splitlines()
+        held = {fd.resolve().name for fd in Path(f"/proc/{server}/fd").iterdir()}
+        return sum(f"socket:[{line.split()[6]}]" in held for line in lines)
 
+    server = tree.pid("dashboard")
     browser.visit(web.url)
     browser.wait_text("#contact", "live")
     assert control_connections() > 0

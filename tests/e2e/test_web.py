@@ -78,7 +78,7 @@ def test_the_api_tells_of_the_tree_its_links_and_its_output(tree, web):
 
 
 def test_an_incident_comes_live_and_the_same_again_as_history(tree, web):
-    tree.up(PAIR + web.section())
+    tree.up(PAIR + "group = g\n[group:g]\n" + web.section())
     with web.open("/api/events") as stream:
         next_item(stream, "following")
         tree.kill("a")
@@ -89,6 +89,7 @@ def test_an_incident_comes_live_and_the_same_again_as_history(tree, web):
 
     assert chains(web.items("/api/history")) == chains(live)
     assert chains(live)["c"][1] == ["c requires b", "b is linked to a", "a was killed by SIGKILL"]
+    assert list(chains(web.items("/api/history?name=g"))) == ["c"]
 
 
 def test_nothing_changes_the_tree(tree, web):
@@ -287,5 +288,5 @@ def test_make_skips_it_where_its_library_is_missing(tree):
     tree.write("include/microhttpd.h", "#error missing\n")
     settings = f"BUILD={tree.dir}/build", f"CPPFLAGS=-I{tree.dir}/include"
     plan = tree.run("make", "-n", "-C", ROOT, *settings).stdout
-    assert "Skipped coppice-web" in plan and "tools/web/" not in plan
+    assert "Built without coppice-web" in plan and "tools/web/" not in plan
     assert f"-o {tree.dir}/build/coppice\n" in plan

@@ -1,14 +1,9 @@
 # coppice-web, which is left out where libmicrohttpd is missing; its linters and its browser test.
 WEB_PAGE := $(wildcard tools/web/page/*)
 WEB_SCRIPTS := $(filter %.js,$(WEB_PAGE))
-HAS_MICROHTTPD := $(shell $(CC) $(CPPFLAGS) -E -include microhttpd.h -x c /dev/null \
-                          >/dev/null 2>&1 && echo yes)
 
-.PHONY: web-skipped lint-page test-browser
-all: $(if $(HAS_MICROHTTPD),$(BUILD)/coppice-web,web-skipped)
-
-web-skipped:
-	@echo "Skipped coppice-web: it needs libmicrohttpd (on Debian, libmicrohttpd-dev)."
+.PHONY: lint-page test-browser
+all: $(if $(HAVE_MICROHTTPD),$(BUILD)/coppice-web)
 
 $(BUILD)/coppice-web: $(call objects,tools/web) $(BUILD)/obj/tools/report/snapshot.o \
                       $(BUILD)/obj/tools/report/metrics.o $(INTERNAL)

@@ -12,6 +12,7 @@ enum { DAEMON_PATIENCE_MS = 10000 };
 
 struct exchange {
     struct MHD_Connection *connection;
+    const char *path;
     const struct wire_target *tree;
 };
 

@@ -15,15 +15,9 @@ enum {
     BLOCK_SIZE = 32 << 10,
 };
 
-enum flow {
-    FLOW_ITEMS,
-    FLOW_ENDS,  /* of each explanation, only its ends */
-    FLOW_EVENTS /* endless, and so silence is no fault */
-};
-
 struct relay {
     struct exchange exchange;
-    enum flow flow;
+    bool is_endless;      /* so silence is no fault; each open page has one such */
     struct client daemon; /* closed once the result has come */
     struct buf unsent;
 };
@@ -36,37 +30,14 @@ static int collect(const char *bytes, size_t size, void *out)
     return 0;
 }
 
-static void add_line(struct relay *relay, const json_t *item)
-{
-    json_dump_callback(item, collect, &relay->unsent, JSON_COMPACT | JSON_REAL_PRECISION(15));
-    buf_putc(&relay->unsent, '\n');
-}
-
-/* In the form that they had as events. */
-static void add_ends(struct relay *relay, const json_t *explanation)
-{
-    const json_t *ends = json_object_get(explanation, "ends");
-    for (size_t i = json_array_size(ends); i-- > 0;) {
-        json_t *end = json_array_get(ends, i);
-        json_object_del(end, "lines");
-        json_object_del(end, "origin");
-        json_object_set_new(end, "kind", json_string("end"));
-        json_object_set(end, "name", json_object_get(explanation, "name"));
-        json_object_set(end, "type", json_object_get(explanation, "kind"));
-        add_line(relay, end);
-    }
-}
-
 static void add_reply(struct relay *relay, enum reply_kind kind, json_t *reply)
 {
     if (kind == REPLY_RESULT) {
         json_object_set_new(reply, "kind", json_string("result"));
         client_close(&relay->daemon);
     }
-    if (kind == REPLY_ITEM && relay->flow == FLOW_ENDS)
-        add_ends(relay, reply);
-    else
-        add_line(relay, reply);
+    json_dump_callback(reply, collect, &relay->unsent, JSON_COMPACT | JSON_REAL_PRECISION(15));
+    buf_putc(&relay->unsent, '\n');
     json_decref(reply);
 }
 
@@ -86,9 +57,8 @@ static ssize_t read_body(void *context, uint64_t position, char *out, size_t roo
     while (!relay->unsent.length) {
         if (relay->daemon.fd < 0)
             return MHD_CONTENT_READER_END_OF_STREAM;
-        switch (relay->flow == FLOW_EVENTS
-                    ? exchange_await(&relay->exchange, &relay->daemon, POLLRDHUP)
-                    : WAIT_REPLY) {
+        switch (relay->is_endless ? exchange_await(&relay->exchange, &relay->daemon, POLLRDHUP)
+                                  : WAIT_REPLY) {
         case WAIT_REPLY:
             take_replies(relay);
             break;
@@ -108,7 +78,7 @@ static ssize_t read_body(void *context, uint64_t position, char *out, size_t roo
 static void free_relay(void *context)
 {
     struct relay *relay = context;
-    if (relay->flow == FLOW_EVENTS)
+    if (relay->is_endless)
         open_pages--;
     client_close(&relay->daemon);
     buf_free(&relay->unsent);
@@ -118,7 +88,7 @@ static void free_relay(void *context)
 /* The first reply, which decides the HTTP status. */
 static enum reply_kind open_relay(struct relay *relay, json_t *request, json_t **reply)
 {
-    if (relay->flow == FLOW_EVENTS && ++open_pages > PAGES_MAX) {
+    if (relay->is_endless && ++open_pages > PAGES_MAX) {
         *reply = json_pack("{si so}", "code", OUTCOME_FAILED, "error",
                            json_sprintf("%d pages are open already; close one", PAGES_MAX));
     } else if (!exchange_connect(&relay->exchange, &relay->daemon)) {
@@ -131,11 +101,16 @@ static enum reply_kind open_relay(struct relay *relay, json_t *request, json_t *
     return REPLY_RESULT;
 }
 
-/* Takes the reference to `request`. */
-static enum MHD_Result pass_on(const struct exchange *exchange, json_t *request, enum flow flow)
+enum MHD_Result serve_verb(const struct exchange *exchange)
 {
+    const char *verb = exchange->path + strlen(API);
+    json_t *request = exchange_request(exchange, verb);
+    if (strcmp(verb, "logs") == 0)
+        json_object_set_new(request, "lines", json_integer(LOG_LINES));
+
     struct relay *relay = xmalloc(sizeof *relay);
-    *relay = (struct relay){.exchange = *exchange, .flow = flow, .daemon.fd = -1};
+    *relay = (struct relay){
+        .exchange = *exchange, .is_endless = strcmp(verb, "events") == 0, .daemon.fd = -1};
     json_t *reply;
     enum reply_kind kind = open_relay(relay, request, &reply);
     if (kind == REPLY_RESULT && json_object_get(reply, "error")) {
@@ -148,41 +123,4 @@ static enum MHD_Result pass_on(const struct exchange *exchange, json_t *request,
     if (!response)
         free_relay(relay);
     return exchange_respond(exchange, MHD_HTTP_OK, "application/x-ndjson", response);
-}
-
-enum MHD_Result relay_status(const struct exchange *exchange)
-{
-    return pass_on(exchange, exchange_request(exchange, "status"), FLOW_ITEMS);
-}
-
-enum MHD_Result relay_usage(const struct exchange *exchange)
-{
-    return pass_on(exchange, exchange_request(exchange, "usage"), FLOW_ITEMS);
-}
-
-enum MHD_Result relay_graph(const struct exchange *exchange)
-{
-    return pass_on(exchange, exchange_request(exchange, "graph"), FLOW_ITEMS);
-}
-
-enum MHD_Result relay_why(const struct exchange *exchange)
-{
-    return pass_on(exchange, exchange_request(exchange, "why"), FLOW_ITEMS);
-}
-
-enum MHD_Result relay_logs(const struct exchange *exchange)
-{
-    json_t *request = exchange_request(exchange, "logs");
-    json_object_set_new(request, "lines", json_integer(LOG_LINES));
-    return pass_on(exchange, request, FLOW_ITEMS);
-}
-
-enum MHD_Result relay_history(const struct exchange *exchange)
-{
-    return pass_on(exchange, json_pack("{ss s[s]}", "verb", "why", "names", "*"), FLOW_ENDS);
-}
-
-enum MHD_Result relay_events(const struct exchange *exchange)
-{
-    return pass_on(exchange, exchange_request(exchange, "events"), FLOW_EVENTS);
 }

@@ -20,13 +20,14 @@ static const struct route {
     {"/", serve_page},
     {"/healthz", serve_health},
     {"/metrics", serve_metrics},
-    {"/api/status", relay_status},
-    {"/api/usage", relay_usage},
-    {"/api/graph", relay_graph},
-    {"/api/why", relay_why},
-    {"/api/logs", relay_logs},
-    {"/api/history", relay_history},
-    {"/api/events", relay_events},
+    /* Only verbs that read. */
+    {API "status", serve_verb},
+    {API "usage", serve_verb},
+    {API "graph", serve_verb},
+    {API "why", serve_verb},
+    {API "logs", serve_verb},
+    {API "history", serve_verb},
+    {API "events", serve_verb},
 };
 
 /* Programs send it as a bearer token, and browsers as the password of any user. */
@@ -57,7 +58,7 @@ static bool only_reads(const char *method)
 }
 
 static enum MHD_Result answer(const struct gate *gate, const struct exchange *exchange,
-                              const char *method, const char *path)
+                              const char *method)
 {
     const char *host = exchange_header(exchange, "Host");
     if (!host)
@@ -74,7 +75,7 @@ static enum MHD_Result answer(const struct gate *gate, const struct exchange *ex
         return exchange_say(exchange, MHD_HTTP_METHOD_NOT_ALLOWED,
                             "this server only reads; use coppicectl to change the tree");
     for (size_t i = 0; i < COUNT_OF(routes); i++) {
-        if (strcmp(routes[i].path, path) == 0)
+        if (strcmp(routes[i].path, exchange->path) == 0)
             return routes[i].serve(exchange);
     }
     return exchange_say(exchange, MHD_HTTP_NOT_FOUND, "no such page; try /, /metrics or /healthz");
@@ -93,7 +94,7 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
         *has_begun = server;
         return MHD_YES;
     }
-    return answer(&server->gate, &(struct exchange){connection, &server->tree}, method, path);
+    return answer(&server->gate, &(struct exchange){connection, path, &server->tree}, method);
 }
 
 bool server_start(struct server *server, int listener)

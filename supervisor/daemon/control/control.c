@@ -11,10 +11,11 @@ static const struct {
     const char *name;
     verb_handler *handler;
 } built_in_verbs[] = {
-    {"status", serve_status}, {"why", serve_why},       {"pid", serve_pid},
-    {"wait", serve_wait},     {"logs", serve_logs},     {"events", serve_events},
-    {"start", serve_start},   {"stop", serve_stop},     {"restart", serve_restart},
-    {"signal", serve_signal}, {"reload", serve_reload}, {"shutdown", serve_shutdown},
+    {"status", serve_status},     {"why", serve_why},       {"pid", serve_pid},
+    {"wait", serve_wait},         {"logs", serve_logs},     {"events", serve_events},
+    {"history", serve_history},   {"start", serve_start},   {"stop", serve_stop},
+    {"restart", serve_restart},   {"signal", serve_signal}, {"reload", serve_reload},
+    {"shutdown", serve_shutdown},
 };
 
 static char *absolute(const char *path)

@@ -1,4 +1,4 @@
-/* `events`: state changes and ends, as they happen. */
+/* `events`: state changes and ends, as they happen. `history`: the ends that are remembered. */
 #include "daemon/control/describe.h"
 
 static json_t *new_event(struct control *control, const char *kind)
@@ -65,4 +65,38 @@ void serve_events(void *context, struct request *request)
     json_t *item = new_event(context, "following");
     put_text(item, "tree", tree_spec(control_tree(context))->name);
     request_send(request, item);
+}
+
+struct recall {
+    struct watch watch;
+    size_t next; /* in the selection */
+};
+
+static void produce_ends(void *state)
+{
+    struct recall *recall = state;
+    struct watch *watch = &recall->watch;
+    const struct node *node =
+        tree_find(control_tree(watch->control), watch->selection.names.items[recall->next++]);
+    for (size_t age = ENDS_KEPT; node && age-- > 0;) {
+        const struct end *end = node_end(node, age);
+        if (!end)
+            continue;
+        json_t *item = new_item("end");
+        put_text(item, "name", node->name);
+        put_text(item, "type", node_type(node));
+        describe_end(watch->control, end, item);
+        request_send(watch->request, item);
+    }
+    if (recall->next == watch->selection.names.count)
+        request_finish(watch->request, NULL);
+}
+
+void serve_history(void *context, struct request *request)
+{
+    struct recall *recall = watch_names(context, request, sizeof *recall, SELECT_NODES);
+    if (!recall)
+        return;
+    selection_expand(&recall->watch.selection, control_tree(context), SELECT_ALL_BELOW);
+    request_stream(request, produce_ends);
 }

@@ -46,7 +46,8 @@ static inline const struct tree *control_tree(const struct control *control)
     return daemon_tree(control->daemon);
 }
 
-verb_handler serve_status, serve_why, serve_pid, serve_wait, serve_logs, serve_events;
+verb_handler serve_status, serve_why, serve_pid, serve_wait, serve_logs, serve_events,
+    serve_history;
 verb_handler serve_start, serve_stop, serve_restart, serve_signal, serve_shutdown, serve_reload;
 
 /* Logs how each reload went, whether or not its client is still there. */

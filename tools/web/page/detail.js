@@ -65,6 +65,7 @@ class DetailView {
     draw() {
         if (!model.summary) return;
         const name = selectedName(), status = model.units.get(name)?.status;
+        byId('detail').classList.toggle('chosen', name !== '');
         const facts = status ? [kindOf(status), status.pid && `pid ${status.pid}`] : [];
         show(
             byId('detail-bar'), html('h2', '', plain(name) || 'The whole tree'),
@@ -72,7 +73,7 @@ class DetailView {
             html(
                 'span', 'muted',
                 name ? facts.filter(Boolean).join(' · ') : 'select a row for more'),
-            html('span', 'key', this.isHeld ? 'log paused; scroll to its end' : 'why and log'));
+            html('span', 'key', this.isHeld && 'The log is paused; scroll to its end.'));
         if (name && !status) {
             show(byId('why'), html('p', 'empty', 'Nothing in the tree has this name.'));
             return;
@@ -112,19 +113,23 @@ function drawRelations(name) {
     return [...lists].map(([words, names]) => drawNames(words, [...names]));
 }
 
-/** @param {string} text */
-function sentence(text) {
-    return text && html('p', '', plain(text));
+/**
+ * The daemon puts commands between backticks.
+ * @param {string} text
+ */
+function prose(text) {
+    return plain(text).split('`').map((part, i) => i % 2 ? html('code', '', part) : part);
 }
 
 /** @param {Explanation} explanation */
 function drawOutlook({note, next, total, total_down, waits_for, waits_for_omitted}) {
     const skipped = waits_for_omitted ? `, through ${amount(waits_for_omitted)} others,` : '';
     return [
-        total !== undefined &&
-            sentence(`${amount(total_down ?? 0)} of ${plural(total, 'worker')} down.`),
-        sentence(note),
-        sentence(next),
+        total_down ?
+            html('p', '', `${amount(total_down)} of ${plural(total ?? 0, 'worker')} down.`) :
+            null,
+        note && html('p', '', plain(note)),
+        html('p', '', ...prose(next)),
         drawNames(`Waits${skipped} for`, waits_for.map(blocker => blocker.name)),
     ];
 }
@@ -157,12 +162,12 @@ function drawPast({ends, related = []}) {
     return [
         ends.length > 0 && html('h3', '', 'Last ends'),
         ...ends.map(drawEnd),
-        related.length > 0 && html('h3', '', 'Look at'),
+        related.length > 0 && html('h3', '', 'Worth a look'),
         ...related.flatMap(
             other =>
                 [html(
                      'p', '', html('b', '', linkTo(other.name)), ' ',
-                     stateLabel(other.state, 'pill'), ' ', plain(other.next)),
+                     stateLabel(other.state, 'pill'), ' ', ...prose(other.next)),
                  ...other.ends.slice(0, 1).map(drawEnd),
     ]),
     ];

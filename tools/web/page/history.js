@@ -77,6 +77,12 @@ class Incident {
         this.isFault ||= this.root.cause.kind === 'exit' && (end.abnormal || last !== this.root);
     }
 
+    /** A one-shot has finished, as it should. */
+    get isRoutine() {
+        const {kind, subject} = this.root.cause;
+        return kind === 'exit' && !this.isFault && model.sections.get(subject)?.one_shot;
+    }
+
     get size() {
         return this.steps.size + this.ended.size;
     }
@@ -111,8 +117,8 @@ class IncidentLog {
         let count = 0, size = 0;
         return all.filter(incident => {
             const seen = obtain(alike, incident.root.cause.text, () => ({count: 0}));
-            const isKept =
-                ++seen.count <= ALIKE_MAX && ++count <= INCIDENTS_MAX && size < STEPS_MAX;
+            const isKept = !incident.isRoutine && ++seen.count <= ALIKE_MAX &&
+                ++count <= INCIDENTS_MAX && size < STEPS_MAX;
             if (isKept) size += incident.size;
             if (!isKept) this.byKey.delete(incident.key);
             return isKept;

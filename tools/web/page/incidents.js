@@ -7,6 +7,7 @@ const SPANS =
     [MINUTE, 4 * MINUTE, 20 * MINUTE, HOUR, 4 * HOUR, 12 * HOUR, DAY, 4 * DAY, 28 * DAY, 360 * DAY];
 
 /** @typedef {{latest: Incident, count: number, since: number}} Story */
+/** @typedef {{incident: Incident, roles: Map<string, string>}} Marks */
 
 class IncidentView {
     constructor() {
@@ -25,14 +26,11 @@ class IncidentView {
         });
     }
 
-    /** Those that touch a name in the tree's filter. A one-shot that has finished is none. */
+    /** Those that touch a name in the tree's filter. */
     wanted() {
         const sought = treeView.sought;
-        return incidentLog.prune().filter(({isFault, root: {cause}, ended}) => {
-            const isOneShot = model.sections.get(cause.subject)?.one_shot;
-            if (isOneShot && !isFault && cause.kind === 'exit') return false;
-            return !sought || [...ended].some(name => name.toLowerCase().includes(sought));
-        });
+        return incidentLog.prune().filter(
+            ({ended}) => !sought || [...ended].some(name => name.toLowerCase().includes(sought)));
     }
 
     draw() {
@@ -77,48 +75,64 @@ function roleIn({isFault, root}, name) {
 }
 
 /**
- * Lanes go to the newest incidents' workers, and stand in the tree's order.
- * @param {Incident[]} incidents
+ * Each lane that an incident touches, and how; first where it began. A pool's routees share one.
+ * @param {Incident} incident
  */
-function chooseLanes(incidents) {
-    /** @type {Set<string>} */
-    const names = new Set();
-    for (const {root, ended} of incidents) {
-        if (ended.has(root.cause.subject) && names.size < LANES_SHOWN)
-            names.add(root.cause.subject);
-        for (const name of ended) {
-            if (names.size === LANES_SHOWN) break;
-            if (name) names.add(name);
-        }
+function marksOf(incident) {
+    const {root: {cause: {subject}}, ended} = incident;
+    /** @type {Map<string, string>} */
+    const roles = new Map();
+    for (const name of incident.isFault ? [subject, ...ended] : ended) {
+        const stem = name.replace(/\.\d+$/, '');
+        const lane = model.units.get(stem)?.status.kind === 'pool' ? stem : name;
+        if (lane) obtain(roles, lane, () => roleIn(incident, name));
     }
+    return {incident, roles};
+}
+
+/**
+ * Lanes go to where the newest incidents began, then to what they reached, in the tree's order.
+ * @param {Marks[]} all
+ */
+function chooseLanes(all) {
+    const reached = all.map(({roles}) => [...roles.keys()].slice(0, LANES_SHOWN));
+    const origins = [...new Set(reached.flatMap(lanes => lanes.slice(0, 1)))];
+    const wanted = new Set([...origins.slice(0, LANES_SHOWN - 2), ...reached.flat()]);
+    return inTreeOrder([...wanted].slice(0, LANES_SHOWN));
+}
+
+/** @param {string[]} names */
+function inTreeOrder(names) {
     /** @type {(name: string) => number} */
-    const place = name => treeView.places.get(name) ?? treeView.rows.length;
-    return [...names].sort((one, other) => place(one) - place(other));
+    const place = name => model.units.get(name)?.place ?? model.units.size;
+    return names.sort((one, other) => place(one) - place(other));
 }
 
 /** @type {(lane: number) => number} */
 const laneMiddle = lane => (lane + 0.5) * LANE_HEIGHT;
 
-/** @type {(incident: Incident, lanes: string[], x: string) => Child} */
-function drawMarks(incident, lanes, x) {
-    const touched = lanes.flatMap((name, lane) => incident.ended.has(name) ? [lane] : []);
+/** @type {(marks: Marks, lanes: string[], x: string) => Child} */
+function drawMarks({incident, roles}, lanes, x) {
+    const touched = lanes.flatMap((name, lane) => roles.has(name) ? [lane] : []);
     const y1 = laneMiddle(touched[0]), y2 = laneMiddle(touched[touched.length - 1]);
     const style = `spread ${incident.isFault ? 'victim' : 'planned'}`;
     return touched.length > 0 &&
         svg('g', '', svg('title', '', `${clockTime(incident.time)} ${incident.root.cause.text}`),
             svg('line', {class: style, x1: x, x2: x, y1, y2}), ...touched.map(lane => {
-                const role = roleIn(incident, lanes[lane]), r = role === 'cause' ? 5.5 : 4.25;
+                const role = roles.get(lanes[lane]), r = role === 'cause' ? 5.5 : 4.25;
                 return svg('circle', {class: role, cx: x, cy: laneMiddle(lane), r});
             }));
 }
 
 /** @param {Incident[]} incidents */
 function drawTimeline(incidents) {
-    const marked = incidents.slice(0, MARKED_MAX), lanes = chooseLanes(marked);
-    if (!lanes.length) return [];
-    const now = model.now(), height = lanes.length * LANE_HEIGHT;
+    const marked = incidents.slice(0, MARKED_MAX);
+    if (!marked.length) return [];
+    const now = model.now();
     const oldest = marked[Math.min(marked.length, STORIES_SHOWN) - 1].time;
     const span = SPANS.find(length => length > now - oldest) ?? now - oldest;
+    const recent = marked.filter(({time}) => now - time <= span).map(marksOf);
+    const lanes = chooseLanes(recent), height = lanes.length * LANE_HEIGHT;
     const rules = lanes.map(
         (_, lane) => svg('line', {x1: 0, x2: '100%', y1: laneMiddle(lane), y2: laneMiddle(lane)}));
     const ticks = [4, 3, 2, 1, 0].map(quarters => {
@@ -127,9 +141,9 @@ function drawTimeline(incidents) {
             'text', {x: `${100 - 25 * quarters}%`, y: height + 13, 'text-anchor': anchor},
             quarters ? `−${duration(span * quarters / 4)}` : 'now');
     });
-    const marks = marked.filter(({time}) => now - time <= span).reverse().map(incident => {
-        const x = 100 * Math.min(1, 1 - (now - incident.time) / span);
-        return drawMarks(incident, lanes, `${x.toFixed(2)}%`);
+    const marks = recent.reverse().map(own => {
+        const x = 100 * Math.min(1, 1 - (now - own.incident.time) / span);
+        return drawMarks(own, lanes, `${x.toFixed(2)}%`);
     });
     return [
         html('div', '', ...lanes.map(name => linkTo(name))),
@@ -150,7 +164,7 @@ function drawCause({subject, text}) {
  */
 function drawVictims({cause, ended}, incident) {
     const names = [...ended].filter(name => name && name !== cause.subject);
-    return names.length ? chips(names, name => roleIn(incident, name)) : [];
+    return names.length ? chips(inTreeOrder(names), name => roleIn(incident, name)) : [];
 }
 
 /** @type {(step: Step, incident: Incident, depth: number, room: {steps: number}) => Element[]} */
@@ -188,7 +202,10 @@ function drawStory({latest, count, since}, isUnfolded) {
             html('span', `state ${latest.isFault ? 'cause' : 'planned'}`, ...drawCause(root.cause)),
             count > 1 && html('span', {class: 'chip', title: `since ${new Date(since)}`}, times),
             moment(time, `${duration(model.now() - time)} ago`)),
-        lastLine && html('div', 'output', plain(lastLine)),
+        lastLine &&
+            html(
+                'div', {class: 'last-line', title: `Its last line: ${plain(lastLine)}`},
+                plain(lastLine)),
         victims.length > 0 && html('div', 'victims', ...victims),
         effects.length > 0 && html('ol', '', ...effects),
         (rest > 0 || isUnfolded) &&

@@ -41,6 +41,7 @@ function drawHeader() {
     /** @type {(figure: string, words: string) => Element} */
     const fact = (figure, words) => html('span', '', html('b', '', figure), ` ${words}`);
     const memory = model.total(unit => unit.memory);
+    const restarts = model.total(unit => unit.status.restarts ?? 0);
     document.title = `${name}${contact === 'live' ? `: ${state}` : ''} – Coppice`;
     byId('tree-name').title = `${config}, under Coppice ${version}`;
     show(byId('tree-name'), name);
@@ -48,7 +49,7 @@ function drawHeader() {
         byId('summary'), stateLabel(state, 'pill'),
         down ? fact(`${amount(down)} of ${amount(total)}`, 'down') :
                fact(amount(total), total === 1 ? 'worker' : 'workers'),
-        fact(amount(model.total(unit => unit.status.restarts ?? 0)), 'restarts'),
+        fact(amount(restarts), restarts === 1 ? 'restart' : 'restarts'),
         memory > 0 && fact(`${roughly(model.total(unit => unit.cpuPercent))}%`, 'CPU'),
         memory > 0 && fact(byteSize(memory), 'memory'),
         changed_file &&
@@ -81,7 +82,7 @@ function onEvent(session, event) {
     switch (event.kind) {
         case 'following': // from here on nothing is missed, so the past can be read
             model.skew = event.time_ms - Date.now();
-            poolView.hasGap = true;
+            poolView.resumedAt = event.time_ms;
             for (const poll of polls) poll.run(session);
             return;
         case 'state':

@@ -46,6 +46,8 @@ class Unit {
         this.parent = undefined;
         /** @type {Unit[]} */
         this.members = [];
+        /** Its number in the tree's order. */
+        this.place = 0;
         /** When it took its state, by the daemon's clock. */
         this.since = 0;
         /** The number of the last event about it. */
@@ -95,6 +97,7 @@ class Model {
                 unit.status = status;
                 unit.since = asked - (status.state_seconds ?? 0) * SECOND;
             }
+            unit.place = this.units.size;
             unit.members = [];
             unit.parent = this.units.get(status.group ?? '');
             unit.parent?.members.push(unit);
@@ -137,6 +140,7 @@ class Model {
     addUp() {
         for (const unit of [...this.units.values()].reverse()) {
             if (unit.status.kind === 'process') {
+                if (!unit.status.pid) unit.cpuPercent = unit.memory = 0;
                 unit.workers = 1;
                 unit.running = Number(unit.status.state === 'running');
                 unit.down = Number(unit.status.down);

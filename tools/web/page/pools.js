@@ -42,10 +42,11 @@ class PoolView {
     constructor() {
         /** @type {Map<Unit, Sample[]>} */
         this.series = new Map();
-        this.hasGap = true;
+        /** When the present spell of contact began. */
+        this.resumedAt = 0;
     }
 
-    /** Those that match the filter, first, since there may be too many. */
+    /** By whether they match the tree's filter, which decides when there are too many. */
     pools() {
         const sought = treeView.sought;
         const all = [...model.units.values()].filter(
@@ -59,11 +60,12 @@ class PoolView {
         const time = model.now(), {wanted, others} = this.pools();
         this.series = new Map([...wanted, ...others].slice(0, POOLS_SAMPLED).map(unit => {
             const samples = this.series.get(unit) ?? [], last = samples[samples.length - 1];
+            if (!unit.status.messages && !model.usageClock) return [unit, samples];
             // Events bring answers in bursts, and a rate over a moment says little.
             if (last && time - last.time < 0.9 * SECOND) return [unit, samples];
             const {running, cpuPercent, memory} = unit;
             const {size = 0, busy = 0, queued = 0, messages} = unit.status;
-            const replied = messages?.replied ?? 0, followsGap = this.hasGap;
+            const replied = messages?.replied ?? 0, followsGap = last?.time < this.resumedAt;
             const rate =
                 last ? Math.max(0, replied - last.replied) * SECOND / (time - last.time) : 0;
             samples.push(
@@ -71,7 +73,6 @@ class PoolView {
             while (time - samples[0].time > LOAD_SPAN_MAX) samples.shift();
             return [unit, samples];
         }));
-        this.hasGap = false;
     }
 
     draw() {

@@ -26,8 +26,12 @@ class TreeView {
         this.viewport.addEventListener('scroll', () => this.paint());
         this.viewport.addEventListener('click', event => this.onClick(event));
         this.viewport.addEventListener('keydown', event => this.onKey(event));
-        this.filter.addEventListener('input', draw);
-        this.onlyTrouble.addEventListener('change', draw);
+        for (const control of [this.filter, this.onlyTrouble]) {
+            control.addEventListener('input', () => {
+                this.viewport.scrollTop = 0;
+                draw();
+            });
+        }
         document.addEventListener('keydown', event => {
             if (event.key !== '/' || event.target === this.filter) return;
             event.preventDefault();
@@ -96,9 +100,10 @@ class TreeView {
     }
 
     paint() {
-        const top = Math.floor(this.viewport.scrollTop / ROW_HEIGHT), chosen = this.chosen;
-        const first = Math.max(0, top - SPARE_ROWS);
-        const last = top + Math.ceil(this.viewport.clientHeight / ROW_HEIGHT) + SPARE_ROWS;
+        const {scrollTop, clientHeight} = this.viewport, chosen = this.chosen;
+        const fitting = Math.ceil(clientHeight / ROW_HEIGHT);
+        const top = Math.min(Math.floor(scrollTop / ROW_HEIGHT), this.rows.length - fitting);
+        const first = Math.max(0, top - SPARE_ROWS), last = top + fitting + SPARE_ROWS;
         const rows = this.rows.slice(first, last);
         byId('rows').style.top = `${first * ROW_HEIGHT}px`;
         show(
@@ -135,6 +140,7 @@ class TreeView {
             this.fold(unit, !this.isOpen(unit));
         } else {
             location.hash = addressOf(unit.name === selectedName() ? '' : unit.name);
+            detailView.draw();
             byId('detail').scrollIntoView({block: 'nearest', behavior: 'smooth'});
         }
     }
