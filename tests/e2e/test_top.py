@@ -50,6 +50,8 @@ class Terminal:
 def terminal(tree):
     made = Terminal(tree)
     yield made
+    if "left with" not in made.screen():
+        made.type("Escape", "q").expect("left with 0")
     made.tmux("kill-server")
     made.server.wait(DEADLINE)
 

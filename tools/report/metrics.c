@@ -29,7 +29,7 @@ static void put_label(struct buf *out, const char *key, const char *value)
     for (; *value; value++) {
         if (strchr("\\\"\n", *value))
             buf_putc(out, '\\');
-        buf_putc(out, *value == '\n' ? (char)'n' : *value);
+        buf_append(out, *value == '\n' ? "n" : value, 1);
     }
     buf_putc(out, '"');
 }

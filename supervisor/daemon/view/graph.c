@@ -65,8 +65,18 @@ struct tour {
 
 static void show(struct tour *tour, const struct section *section)
 {
-    for (; section && tour->roles[section->index] == ROLE_HIDDEN; section = section->parent)
+    if (tour->roles[section->index] == ROLE_HIDDEN)
         tour->roles[section->index] = ROLE_CONTEXT;
+    if (section->parent && tour->roles[section->parent->index] == ROLE_HIDDEN)
+        show(tour, section->parent);
+}
+
+static bool is_within_choice(const struct tour *tour, const struct section *section)
+{
+    while (tour->roles[section->index] != ROLE_CHOSEN && section->parent)
+        section = section->parent;
+    /* A router has no parent, but is part of the whole tree. */
+    return tour->roles[section->index] == ROLE_CHOSEN || tour->roles[0] == ROLE_CHOSEN;
 }
 
 /* What was named, all within it, their direct neighbours, and the groups around all of those. */
@@ -81,12 +91,9 @@ static void assign_roles(struct tour *tour)
             tour->roles[section->index] = ROLE_CHOSEN;
     }
     VEC_EACH (section, &tour->spec->sections) {
-        bool is_chosen = tour->roles[0] == ROLE_CHOSEN;
-        for (const struct section *above = *section; above && !is_chosen; above = above->parent)
-            is_chosen = tour->roles[above->index] == ROLE_CHOSEN;
-        if (is_chosen) {
+        if (is_within_choice(tour, *section)) {
             tour->roles[(*section)->index] = ROLE_CHOSEN;
-            show(tour, (*section)->parent);
+            show(tour, *section);
         }
     }
     VEC_EACH (section, &tour->spec->sections) {

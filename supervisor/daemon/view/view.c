@@ -117,7 +117,7 @@ static void serve_forecast(void *context, struct request *request)
     while (worker && worker->kind != NODE_WORKER)
         worker = node_next(worker, node);
 
-    if (named->names.count > 1 || worker != node)
+    if (named->names.count > 1 || !worker || worker != node)
         request_fail(request, OUTCOME_USAGE, "only a process can die, so name one worker%s%s",
                      worker ? ", such as " : "", worker ? worker->name : "");
     else if (!forecast_death(tree, node->name, daemon_now(control->daemon), &telling->steps))
