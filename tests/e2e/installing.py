@@ -4,12 +4,13 @@ import os
 import re
 import shlex
 import shutil
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
 
 import pytest
-from harness import BUILD, ROOT, free_port, needs_root, wait_for
+from harness import BUILD, ROOT, free_port, kill, needs_root, wait_for
 
 pytestmark = pytest.mark.timeout(900)
 
@@ -257,7 +258,7 @@ def test_static_programs_run_in_an_empty_root(tree, nsswitch):
         ctl("wait", "nap", "--timeout", "10s")
         status = (proc / ctl("pid", "nap").stdout.strip() / "status").read_text()
         assert "\nUid:\t4321\t" in status and "\nGroups:\t4322 4323" in status
-        ctl("shutdown", "--no-wait")
+        kill(int(inside), signal.SIGTERM)
         assert namespace.wait(10) == 0
     finally:
         namespace.kill()
