@@ -4,7 +4,8 @@ import json
 import re
 from xml.etree import ElementTree
 
-from harness import sketch
+from harness import sketch, wait_for
+from library_workers import call, example, section
 
 SHOP = (
     sketch(
@@ -58,6 +59,14 @@ def test_the_graph_has_groups_relations_and_states(tree):
     assert set(boxes) == {"end", "audit", "web", "site"}
     assert edges == [edge for edge in EDGES if "end" in edge]
     tree.ctl("graph", "nobody", code=4)
+
+
+def test_a_link_made_at_run_time_is_drawn_while_it_lasts(tree):
+    tree.up("".join(section(f"worker:{name}", example(name)) for name in ("itchy", "scratchy")))
+    call(tree, "itchy", "hello")
+    assert lay_out(tree, tree.ctl("graph", "scratchy").stdout)[1] == [("itchy", "link", "scratchy")]
+    call(tree, "itchy", "unlink")
+    wait_for(lambda: not lay_out(tree, tree.ctl("graph").stdout)[1], "the link to go")
 
 
 def test_a_file_is_drawn_without_running_it(tree):

@@ -79,6 +79,35 @@ static bool is_within_choice(const struct tour *tour, const struct section *sect
     return tour->roles[section->index] == ROLE_CHOSEN || tour->roles[0] == ROLE_CHOSEN;
 }
 
+static void show_pair(struct tour *tour, const struct section *one, const struct section *other)
+{
+    /* A node that a reload is removing still has its section of the old config. */
+    if (one->spec != tour->spec || other->spec != tour->spec)
+        return;
+    if (tour->roles[one->index] == ROLE_CHOSEN)
+        show(tour, other);
+    if (tour->roles[other->index] == ROLE_CHOSEN)
+        show(tour, one);
+}
+
+static void show_neighbours(struct tour *tour, const struct tree *tree)
+{
+    VEC_EACH (section, &tour->spec->sections) {
+        for (enum relation relation = 0; relation < RELATIONS; relation++) {
+            VEC_EACH (other, related(*section, relation))
+                show_pair(tour, *section, *other);
+        }
+    }
+    node_list peers = {0};
+    for (const struct node *node = tree_root(tree); node; node = node_next(node, tree_root(tree))) {
+        peers.count = 0;
+        node_list_bonds(node, &peers);
+        VEC_EACH (peer, &peers)
+            show_pair(tour, node->section, (*peer)->section);
+    }
+    VEC_FREE(&peers);
+}
+
 /* What was named, all within it, their direct neighbours, and the groups around all of those. */
 static void assign_roles(struct tour *tour)
 {
@@ -96,16 +125,7 @@ static void assign_roles(struct tour *tour)
             show(tour, *section);
         }
     }
-    VEC_EACH (section, &tour->spec->sections) {
-        for (enum relation relation = 0; relation < RELATIONS; relation++) {
-            VEC_EACH (other, related(*section, relation)) {
-                if (tour->roles[(*section)->index] == ROLE_CHOSEN)
-                    show(tour, *other);
-                if (tour->roles[(*other)->index] == ROLE_CHOSEN)
-                    show(tour, *section);
-            }
-        }
-    }
+    show_neighbours(tour, tree);
     show(tour, tour->spec->sections.items[0]);
 }
 
