@@ -129,7 +129,7 @@ struct router_counters {
     size_t queued, held;                           /* copies, for routings that make several */
     size_t blocked;
     size_t routees, up, coming, busy;
-    uint64_t slots;         /* the windows of the routees that are up */
+    uint64_t slots;         /* the windows of the routees that are up, or start on demand */
     struct latency latency; /* from acceptance to the reply */
 };
 
@@ -142,6 +142,8 @@ void router_add(struct router *router, struct routee *routee);
 void router_set_routees(struct router *router, struct routee *const *routees, size_t count);
 /* While set, new messages fail as for a stopped name. */
 void router_set_refusing(struct router *router, bool is_refusing);
+/* Whether a new message would be taken. It brings the counters up to date too. */
+bool router_is_accepting(struct router *router);
 const struct router_counters *router_counters(const struct router *router);
 /* Visits the owners of its routees, in order. */
 void router_each_routee(const struct router *router, void (*visit)(void *context, void *routee),

@@ -129,10 +129,9 @@ static bool lines_up_by_sender(const struct router *router)
 
 void sender_submit(struct sender *sender, struct router *router, const struct submission *what)
 {
-    if (!list_is_empty(&router->in_unsettled))
-        router_settle(router);
+    bool is_accepting = router_is_accepting(router);
     struct message *message = message_create(sender, router, what);
-    if (router->expected == 0 || router->is_refusing) {
+    if (!is_accepting) {
         message_refuse(message, FAULT_STOPPED, router_stopped_reason(router));
         return;
     }

@@ -54,6 +54,13 @@ void router_set_refusing(struct router *router, bool is_refusing)
     router_touch(router);
 }
 
+bool router_is_accepting(struct router *router)
+{
+    if (!list_is_empty(&router->in_unsettled))
+        router_settle(router);
+    return router->expected > 0 && !router->is_refusing;
+}
+
 const struct router_counters *router_counters(const struct router *router)
 {
     return &router->counters;
@@ -135,11 +142,12 @@ void router_review_seats(struct router *router)
         if (seat->presence > PRESENCE_DELAYED)
             continue;
         router->expected++;
-        router->idle += seat->presence == PRESENCE_DELAYED && routee->prospect == ROUTEE_IDLE;
+        bool is_idle = seat->presence == PRESENCE_DELAYED && routee->prospect == ROUTEE_IDLE;
+        router->idle += is_idle;
         router->takes_lines |= routee->rules.protocol != PROTOCOL_LIBRARY;
         counters->coming += seat->presence == PRESENCE_COMING;
         counters->up += seat->presence == PRESENCE_UP;
-        counters->slots += seat->presence == PRESENCE_UP ? routee->rules.window : 0;
+        counters->slots += seat->presence == PRESENCE_UP || is_idle ? routee->rules.window : 0;
     }
     VEC_EACH (seat, &router->seats)
         if (is_eligible(*seat))

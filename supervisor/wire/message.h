@@ -79,7 +79,7 @@ struct bytes message_key(const struct wire_message *message);
 
 /* How much more a name can take. `slots - held - queued` more messages would start at once. */
 struct message_room {
-    uint64_t slots;     /* the windows of the routees that are up, together */
+    uint64_t slots;     /* the windows of the routees that are up or idle; 0 if it takes nothing */
     uint64_t max_slots; /* the same at a pool's largest size */
     uint64_t held, queued;
 };

@@ -77,6 +77,13 @@ def test_tagged_replies_come_in_any_order_among_log_lines(tree):
     tree.wait_output("chatter")
 
 
+def test_a_tagged_routee_may_refuse_a_message(tree):
+    tree.up(pool(command="sed '/bad/s/\\t/!&/'", protocol="tagged", retries=3))
+    result = tree.ctl("map", "p", input="good\nbad\n", code=1)
+    assert (result.stdout, result.stderr) == ("good\n\n", "coppicectl: line 2 (bad) failed: bad\n")
+    assert [(dead["fault"], dead["attempts"]) for dead in dead_letters(tree)] == [("refused", 1)]
+
+
 @pytest.mark.parametrize("protocol", ["lines", "tagged"])
 def test_the_largest_message_passes_and_a_larger_one_fails_alone(tree, protocol):
     tree.up(pool(command="cat", protocol=protocol))
@@ -165,7 +172,7 @@ def test_serve_follows_reloads_and_a_taken_address_changes_nothing(tree):
         assert "cannot serve on" in tree.run("coppice", code=2).stderr
 
 
-CALL, ROOM, REPLY, FAILURE, DELIVERY = 16, 19, 23, 24, 29
+CALL, ROOM, SETTLE, REPLY, FAILURE, DONE, DOUBT, DELIVERY = 16, 19, 20, 23, 24, 25, 28, 29
 
 
 def frame(kind, number, name=b"", body=b""):
@@ -193,6 +200,37 @@ def test_frames_as_the_manual_describes_them(tree):
         connection.sendall(frame(DELIVERY, 1))
         assert read_frame(stream)[:3] == (FAILURE, 0, 8)
         assert stream.read() == b""
+
+
+def test_room_tells_idle_from_stopped(tree):
+    tree.up(pool(size=2, window=3, on_demand="true"))
+    with socket.socket(socket.AF_UNIX) as connection, connection.makefile("rb") as stream:
+        connection.connect(str(tree.socket))
+        connection.sendall(frame(ROOM, 1, b"p"))
+        assert read_frame(stream)[3] == struct.pack("<4Q", 6, 6, 0, 0)
+        tree.ctl("stop", "p")
+        connection.sendall(frame(ROOM, 2, b"p"))
+        assert read_frame(stream)[3] == bytes(32)
+
+
+def test_a_reply_that_comes_while_settling_can_still_be_doubted(tree):
+    until = "until [ -e {} ]; do sleep 0.01; done".format
+    slow = pool("slow", shell=f"read x; echo $x; {until('rested')}; exec cat")
+    noisy = pool("noisy", shell=f"read x; {until('reply')}; echo $x; {until('stray')}; echo oops")
+    tree.up(slow + noisy)
+    with socket.socket(socket.AF_UNIX) as connection, connection.makefile("rb") as stream:
+        connection.settimeout(DEADLINE)
+        connection.connect(str(tree.socket))
+        connection.sendall(frame(CALL, 1, b"slow", b"x"))
+        assert read_frame(stream)[0] == REPLY
+        connection.sendall(frame(CALL, 2, b"noisy", b"x") + frame(SETTLE, 3))
+        wait_load(tree, "noisy", held=1)
+        tree.write("reply", "")
+        wait_load(tree, "noisy", held=0)
+        tree.write("rested", "")
+        assert {read_frame(stream)[0], read_frame(stream)[0]} == {REPLY, DONE}
+        tree.write("stray", "")
+        assert read_frame(stream)[0] == DOUBT
 
 
 @pytest.mark.parametrize(

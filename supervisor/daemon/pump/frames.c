@@ -62,10 +62,11 @@ static void tell_room(struct peer *peer, const struct wire_message *request)
     const struct target *target = peer_target(peer, request->name, request->id);
     if (!target)
         return;
+    bool is_accepting = router_is_accepting(target->router);
     const struct router_counters *counters = router_counters(target->router);
-    struct message_room room = {counters->slots, counters->slots, counters->held,
-                                counters->queued + counters->blocked};
-    if (target->pool) {
+    uint64_t slots = is_accepting ? counters->slots : 0;
+    struct message_room room = {slots, slots, counters->held, counters->queued + counters->blocked};
+    if (target->pool && is_accepting) {
         const struct section *section = target->pool->section;
         uint64_t most =
             section->min_size < section->max_size ? section->max_size : node_size(target->pool);

@@ -16,14 +16,16 @@ void replies_format(enum protocol protocol, const struct delivery *delivery, str
     buf_append_line(out, delivery->body);
 }
 
-/* 0 if the line does not start with an id and a tab. */
-static uint64_t take_tag(struct bytes *line)
+/* 0 if the line does not start with an id and a tab, or for a refusal an id, "!" and a tab. */
+static uint64_t take_tag(struct bytes *line, enum fault *fault)
 {
     uint64_t id = 0;
     size_t at = 0;
     for (; at < line->size && at < MAX_ID_DIGITS && line->data[at] >= '0' && line->data[at] <= '9';
          at++)
         id = 10 * id + (uint64_t)(line->data[at] - '0');
+    *fault = at < line->size && line->data[at] == '!' ? FAULT_REFUSED : FAULT_NONE;
+    at += *fault == FAULT_REFUSED;
     if (at == line->size || line->data[at] != '\t')
         return 0;
     *line = (struct bytes){line->data + at + 1, line->size - at - 1};
@@ -69,12 +71,12 @@ static void condemn_stray(struct runner *runner, struct bytes line)
     buf_free(&detail);
 }
 
-static bool answer(struct runner *runner, uint64_t id, struct bytes reply)
+static bool answer(struct runner *runner, uint64_t id, enum fault fault, struct bytes reply)
 {
     bool is_too_large = reply.size > MESSAGE_MAX_BODY;
     if (is_too_large)
         reply = bytes_of("the reply is larger than 16MB");
-    if (!port_answer(runner->port, id, is_too_large ? FAULT_INVALID : FAULT_NONE, reply))
+    if (!port_answer(runner->port, id, is_too_large ? FAULT_INVALID : fault, reply))
         return false;
     runner->member->has_replied = true;
     return true;
@@ -85,8 +87,9 @@ static void take_tagged(struct runner *runner)
     struct bytes line;
     while (buf_take_line(&runner->from_output, &runner->scanned, &line)) {
         struct bytes reply = line;
-        uint64_t id = take_tag(&reply);
-        if (id == 0 || !answer(runner, id, reply))
+        enum fault fault;
+        uint64_t id = take_tag(&reply, &fault);
+        if (id == 0 || !answer(runner, id, fault, reply))
             runner_log(runner, line);
     }
 }
@@ -101,7 +104,7 @@ static void take_in_order(struct runner *runner)
         /* More follows the last reply that is due, so this may be no reply either. */
         if (awaited == 1 && output->length > 0 && runner->stage != RUNNER_FINISHED)
             continue;
-        answer(runner, port_oldest(runner->port), line);
+        answer(runner, port_oldest(runner->port), FAULT_NONE, line);
     }
     if (last.data)
         remember(runner, last);
@@ -116,7 +119,7 @@ static void take_in_order(struct runner *runner)
 static bool may_be_reply(struct runner *runner, struct bytes unfinished)
 {
     return runner->stage != RUNNER_CONDEMNED && runner_awaited(runner) > 0 &&
-           (runner->protocol == PROTOCOL_LINES || take_tag(&unfinished) > 0);
+           (runner->protocol == PROTOCOL_LINES || take_tag(&unfinished, &(enum fault){0}) > 0);
 }
 
 void replies_take(struct runner *runner)
@@ -127,7 +130,7 @@ void replies_take(struct runner *runner)
         take_in_order(runner);
 
     struct bytes unfinished = bytes_in(&runner->from_output);
-    if (unfinished.size <= MESSAGE_MAX_BODY + MAX_ID_DIGITS + 1)
+    if (unfinished.size <= MESSAGE_MAX_BODY + MAX_ID_DIGITS + 2)
         return;
     if (may_be_reply(runner, unfinished))
         runner_condemn(runner, FAILURE_PROTOCOL, "it printed a reply that is larger than 16MB");

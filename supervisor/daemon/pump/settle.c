@@ -17,7 +17,8 @@ enum {
 
 struct settling {
     uint64_t id, began_at;
-    VEC(uint64_t) launches;
+    struct table heard;     /* the peer's when this began; later replies need another request */
+    VEC(uint64_t) launches; /* those of them that are still to be seen */
     struct reminder reminder;
 };
 
@@ -29,11 +30,18 @@ void settle_note_reply(struct peer *peer, struct runner *runner)
     table_put(&peer->heard, &runner->launch, sizeof runner->launch, runner);
 }
 
+static bool has_heard(const struct peer *peer, const struct runner *runner)
+{
+    return table_get(&peer->heard, &runner->launch, sizeof runner->launch) ||
+           (peer->settling &&
+            table_get(&peer->settling->heard, &runner->launch, sizeof runner->launch));
+}
+
 void settle_cast_doubt(struct runner *runner, const char *reason)
 {
     LIST_EACH (it, &runner->member->pump->peers) {
         struct peer *peer = CONTAINER_OF(it, struct peer, in_peers);
-        if (!table_get(&peer->heard, &runner->launch, sizeof runner->launch))
+        if (!has_heard(peer, runner))
             continue;
         if (peer->kind == PEER_LINES)
             serve_doubt(peer, reason);
@@ -47,21 +55,28 @@ void settle_forget_runner(struct runner *runner)
 {
     if (runner->last_listener == 0)
         return;
-    LIST_EACH (it, &runner->member->pump->peers)
-        table_remove(&CONTAINER_OF(it, struct peer, in_peers)->heard, &runner->launch,
-                     sizeof runner->launch);
+    LIST_EACH (it, &runner->member->pump->peers) {
+        struct peer *peer = CONTAINER_OF(it, struct peer, in_peers);
+        table_remove(&peer->heard, &runner->launch, sizeof runner->launch);
+        if (peer->settling)
+            table_remove(&peer->settling->heard, &runner->launch, sizeof runner->launch);
+    }
+}
+
+static void end_settling(struct peer *peer)
+{
+    table_free(&peer->settling->heard);
+    reminder_close(&peer->settling->reminder);
+    VEC_FREE(&peer->settling->launches);
+    free(peer->settling);
+    peer->settling = NULL;
 }
 
 void settle_forget_peer(struct peer *peer)
 {
     table_free(&peer->heard);
-    peer->epoch = ++peer->pump->serial;
-    if (!peer->settling)
-        return;
-    reminder_close(&peer->settling->reminder);
-    VEC_FREE(&peer->settling->launches);
-    free(peer->settling);
-    peer->settling = NULL;
+    if (peer->settling)
+        end_settling(peer);
 }
 
 static bool has_settled(struct runner *runner, uint64_t waited)
@@ -123,7 +138,7 @@ static void look(void *owner)
         return;
     }
     frames_send(peer, &(struct wire_message){.type = MESSAGE_DONE, .id = settling->id});
-    settle_forget_peer(peer);
+    end_settling(peer);
 }
 
 void settle_begin(struct peer *peer, uint64_t id)
@@ -135,8 +150,11 @@ void settle_begin(struct peer *peer, uint64_t id)
     struct settling *settling = peer->settling = xcalloc(1, sizeof *settling);
     settling->id = id;
     settling->began_at = pump_clock();
+    settling->heard = peer->heard;
+    peer->heard = (struct table){0};
+    peer->epoch = ++peer->pump->serial;
     size_t cursor = 0;
-    for (const struct runner *runner; (runner = table_next(&peer->heard, &cursor));)
+    for (const struct runner *runner; (runner = table_next(&settling->heard, &cursor));)
         VEC_PUSH(&settling->launches, runner->launch);
     look(peer);
 }
