@@ -35,7 +35,7 @@ def repliers(replies):
 class Background:
     """A coppicectl that runs while the test goes on."""
 
-    def __init__(self, tree, *arguments, messages=()):
+    def __init__(self, tree, *arguments, messages=(), program="coppicectl"):
         self.tree = tree
         self.name = f"background-{len(list(tree.dir.glob('background-*.in')))}"
         source = tree.write(f"{self.name}.in", lines(messages).encode())
@@ -45,7 +45,7 @@ class Background:
             open(tree.dir / f"{self.name}.err", "w") as stderr,
         ):
             self.process = tree.spawn(
-                "coppicectl", *arguments, stdin=stdin, stdout=stdout, stderr=stderr
+                program, *arguments, stdin=stdin, stdout=stdout, stderr=stderr
             )
 
     @property

@@ -12,6 +12,8 @@ const struct verb_option common_options[COMMON_OPTIONS] = {
 
 bool verb_takes(const struct verb *verb, enum common_option option)
 {
+    if (option == OPTION_TIMEOUT)
+        return !(verb->traits & VERB_RUNS_ON);
     if (option == OPTION_JSON)
         return verb->traits & VERB_REPORTS;
     return option != OPTION_NO_WAIT || (verb->traits & VERB_WAITS);
@@ -22,7 +24,7 @@ static void print_option(FILE *out, const struct verb_option *option)
     char letter[] = {'-', option->letter, ',', '\0'}, spelling[64];
     snprintf(spelling, sizeof spelling, "--%s %s", option->name,
              option->value ? option->value : "");
-    fprintf(out, "  %3s %-20s %s\n", option->letter ? letter : "", spelling, option->help);
+    fprintf(out, "  %3s %-23s %s\n", option->letter ? letter : "", spelling, option->help);
 }
 
 static void print_options(FILE *out, const struct verb_option *options)

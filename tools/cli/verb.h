@@ -20,6 +20,7 @@ enum verb_trait {
     VERB_REPORTS = 1 << 1,    /* it has --json */
     VERB_WAITS = 1 << 2,      /* it has --no-wait */
     VERB_IS_QUICK = 1 << 3,   /* a daemon that stays silent is taken for hung */
+    VERB_RUNS_ON = 1 << 4,    /* it is a worker, and has no --timeout */
 };
 
 struct invocation;

@@ -1,0 +1,84 @@
+/* Pulling only as many jobs as the pool can start. */
+#include <inttypes.h>
+
+#include "nats/bridge.h"
+
+enum {
+    ROOM_INTERVAL_MS = 100,
+    MOST_REQUESTED = 256,
+    MOST_HELD_BYTES = 64 * 1024 * 1024,
+    SPARE_UNSTORED = 64, /* finished jobs beyond one for each slot */
+};
+
+void intake_hear_room(struct bridge *bridge, struct bytes body)
+{
+    struct intake *intake = &bridge->intake;
+    struct message_room *room = &intake->room;
+    intake->is_asking = false;
+    if (!message_room_parse(body, room))
+        *room = (struct message_room){0};
+    /* Answers come in order, so the figures count each running job that was sent before the ask. */
+    uint64_t running = bridge->counts[JOB_RUNNING], load = room->held + room->queued;
+    uint64_t own = running - sooner(intake->sent_since, running);
+    intake->foreign = load - sooner(own, load);
+    if (room->slots + room->held > 0)
+        intake->lifeless_since_ms = 0;
+    else if (!intake->lifeless_since_ms)
+        intake->lifeless_since_ms = bridge->now_ms;
+}
+
+bool intake_is_stuck(const struct bridge *bridge)
+{
+    uint64_t since = bridge->intake.lifeless_since_ms;
+    return since && bridge->counts[JOB_RUNNING] > 0 &&
+           bridge->now_ms >= since + bridge->queue.ack_wait_ms;
+}
+
+static uint64_t wanted(const struct bridge *bridge)
+{
+    const struct intake *intake = &bridge->intake;
+    const size_t *counts = bridge->counts;
+    uint64_t slots = intake->room.slots;
+    if (slots == 0 || bridge->held_bytes > MOST_HELD_BYTES ||
+        counts[JOB_FINISHED] + counts[JOB_STORING] > slots + SPARE_UNSTORED)
+        return 0;
+    /* A pool grows only while messages wait without a break, even as others are being fetched. */
+    if (slots < intake->room.max_slots)
+        slots += slots / 2 + 2;
+    uint64_t taken = intake->foreign + intake->requested + counts[JOB_RUNNING] +
+                     counts[JOB_REPLIED] + counts[JOB_SETTLING];
+    return sooner(slots - sooner(taken, slots), MOST_REQUESTED - intake->requested);
+}
+
+/* All pulls expire at the next beat, so one that the server has lost is not waited for past that.
+ */
+static void pull(struct bridge *bridge, uint64_t count)
+{
+    struct intake *intake = &bridge->intake;
+    char *request = xasprintf("{\"batch\":%" PRIu64 ",\"expires\":%" PRIu64 "}", count,
+                              (bridge->next_beat_ms - bridge->now_ms) * NS_PER_MS);
+    link_tell(&bridge->queue.link, intake->pull_subject, intake->inbox, bytes_of(request));
+    intake->requested += count;
+    free(request);
+}
+
+uint64_t intake_step(struct bridge *bridge)
+{
+    struct intake *intake = &bridge->intake;
+    if (!intake->is_asking && bridge->now_ms >= intake->asked_ms + ROOM_INTERVAL_MS) {
+        message_append(&bridge->pool.out,
+                       &(struct wire_message){.type = MESSAGE_ROOM,
+                                              .id = ROOM_ID,
+                                              .name = bytes_of(bridge->queue.pool)});
+        intake->is_asking = true;
+        intake->asked_ms = bridge->now_ms;
+        intake->sent_since = 0;
+    }
+    /* Jobs that a frozen Coppice cannot start are better off elsewhere. */
+    bool is_frozen = intake->is_asking && bridge->now_ms > intake->asked_ms + LINK_PATIENCE_MS;
+    uint64_t count = wanted(bridge);
+    if (count > 0 && bridge->is_attached && bridge->stage == BRIDGE_SERVING && !is_frozen)
+        pull(bridge, count);
+    bool is_idle = intake->room.slots > 0 && intake->foreign + bridge->counts[JOB_RUNNING] == 0;
+    return is_idle || intake->is_asking ? NEVER : intake->asked_ms + ROOM_INTERVAL_MS;
+}

@@ -1,0 +1,304 @@
+#include "nats/queue.h"
+
+#include "base/announce.h"
+#include "nats/dial.h"
+#include "wire/message.h"
+
+enum {
+    MAX_WORD_SIZE = 200, /* a stream's name is that of a directory on the server */
+
+    DEFAULT_REPLICAS = 3,
+    DEFAULT_MAX_JOBS = 100 * 1000,
+    DEFAULT_MAX_BYTES = 256 * 1024 * 1024,
+    DEFAULT_KEEP_RESULTS_MS = 60 * 60 * 1000,
+    DEFAULT_ACK_WAIT_MS = 10 * 1000,
+    MAX_RESULTS = 1000 * 1000,
+    MAX_DEAD_LETTERS = 100 * 1000,
+    MAX_OPEN_PULLS = 64 * 1024,
+    DUPLICATE_WINDOW_MS = 2 * 60 * 1000,
+
+    ELECTION_PATIENCE_MS = 20 * 1000,
+    FIRST_PAUSE_MS = 50,
+    LONGEST_PAUSE_MS = 1000,
+};
+
+static const struct {
+    const char *name, *subject;
+} kinds[STREAMS] = {
+    [STREAM_JOBS] = {"jobs", "jobs"},
+    [STREAM_RESULTS] = {"results", "results.>"},
+    [STREAM_DEAD] = {"dead", "dead"},
+};
+
+int queue_open(struct queue *queue, const struct invocation *invocation)
+{
+    *queue = (struct queue){.pool = invocation->arguments[0]};
+    int outcome = link_open(&queue->link, invocation);
+    char *word = word_for(queue->pool);
+    if (outcome == OUTCOME_DONE && (!*word || strchr(queue->pool, '/')))
+        outcome = complain(OUTCOME_USAGE, "the first argument is a pool's name; a URL needs --url");
+    if (outcome == OUTCOME_DONE && strlen(word) > MAX_WORD_SIZE)
+        outcome = complain(OUTCOME_USAGE,
+                           "that name is too long for NATS: it may have %d bytes, of which each "
+                           "but a-z, A-Z, 0-9, - and _ counts three times",
+                           MAX_WORD_SIZE);
+    queue->prefix = xasprintf("coppice.%s", word);
+    for (enum stream stream = 0; stream < STREAMS; stream++)
+        queue->streams[stream] = xasprintf("coppice-%s-%s", kinds[stream].name, word);
+    queue->consumer_info =
+        xasprintf("$JS.API.CONSUMER.INFO.%s." CONSUMER_NAME, queue->streams[STREAM_JOBS]);
+    free(word);
+    return outcome;
+}
+
+void queue_close(struct queue *queue)
+{
+    link_close(&queue->link);
+    for (enum stream stream = 0; stream < STREAMS; stream++)
+        free(queue->streams[stream]);
+    free(queue->prefix);
+    free(queue->consumer_info);
+}
+
+jsCtx *queue_context(const struct queue *queue)
+{
+    jsCtx *context = NULL;
+    natsConnection_JetStream(&context, queue->link.connection,
+                             &(jsOptions){.Wait = LINK_PATIENCE_MS});
+    return context;
+}
+
+size_t queue_max_body(const struct queue *queue)
+{
+    int64_t room = natsConnection_GetMaxPayload(queue->link.connection) - HEADER_ROOM;
+    return room > 0 ? sooner((uint64_t)room, MESSAGE_MAX_BODY) : 0;
+}
+
+/* ---- Finding and making the streams ---- */
+
+/* True if that changed it. */
+static bool apply(int64_t *field, uint64_t setting)
+{
+    bool changes = setting && *field != (int64_t)setting;
+    if (changes)
+        *field = (int64_t)setting;
+    return changes;
+}
+
+static bool apply_settings(jsStreamConfig *config, enum stream stream,
+                           const struct queue_settings *settings)
+{
+    bool changes = apply(&config->Replicas, settings->replicas);
+    /*
+     * Near max_bytes, nats-server 2.9 may accept a message and drop the oldest for it, even when
+     * told to refuse new ones. So jobs have only a count, and senders keep to the bytes themselves.
+     */
+    if (stream == STREAM_JOBS)
+        return apply(&config->MaxMsgs, settings->max_jobs) || changes;
+    if (stream == STREAM_RESULTS && apply(&config->MaxAge, settings->keep_results_ms * NS_PER_MS)) {
+        config->Duplicates = 0; /* which may not exceed the age; the server picks it anew */
+        changes = true;
+    }
+    return apply(&config->MaxBytes, settings->max_bytes) || changes;
+}
+
+static jsStreamConfig default_config(enum stream stream)
+{
+    jsStreamConfig config;
+    jsStreamConfig_Init(&config);
+    config.Replicas = DEFAULT_REPLICAS;
+    config.Duplicates = (int64_t)DUPLICATE_WINDOW_MS * NS_PER_MS;
+    if (stream == STREAM_JOBS) {
+        config.Retention = js_WorkQueuePolicy;
+        config.Discard = js_DiscardNew;
+        config.MaxMsgs = DEFAULT_MAX_JOBS;
+        return config;
+    }
+    config.AllowDirect = true;
+    config.MaxBytes = DEFAULT_MAX_BYTES;
+    config.MaxMsgs = stream == STREAM_RESULTS ? MAX_RESULTS : MAX_DEAD_LETTERS;
+    config.MaxAge = stream == STREAM_RESULTS ? (int64_t)DEFAULT_KEEP_RESULTS_MS * NS_PER_MS : 0;
+    return config;
+}
+
+struct attempt {
+    struct queue *queue;
+    const struct queue_settings *settings;
+    jsCtx *context;
+    jsErrCode code;
+};
+
+static natsStatus add_stream(struct attempt *attempt, enum stream stream, jsStreamInfo **info)
+{
+    char *subject = xasprintf("%s.%s", attempt->queue->prefix, kinds[stream].subject);
+    jsStreamConfig config = default_config(stream);
+    config.Name = attempt->queue->streams[stream];
+    config.Subjects = (const char **)&subject;
+    config.SubjectsLen = 1;
+    apply_settings(&config, stream, attempt->settings);
+    natsStatus status = js_AddStream(info, attempt->context, &config, NULL, &attempt->code);
+    if (attempt->code == JSStreamReplicasNotSupportedErr && !attempt->settings->replicas) {
+        config.Replicas = 1;
+        status = js_AddStream(info, attempt->context, &config, NULL, &attempt->code);
+    }
+    free(subject);
+    return status;
+}
+
+static natsStatus attach_stream(struct attempt *attempt, enum stream stream)
+{
+    struct queue *queue = attempt->queue;
+    jsStreamInfo *info = NULL;
+    natsStatus status =
+        js_GetStreamInfo(&info, attempt->context, queue->streams[stream], NULL, &attempt->code);
+    if (attempt->settings && attempt->code == JSStreamNotFoundErr)
+        status = add_stream(attempt, stream, &info);
+    else if (attempt->settings && status == NATS_OK &&
+             apply_settings(info->Config, stream, attempt->settings))
+        status = js_UpdateStream(NULL, attempt->context, info->Config, NULL, &attempt->code);
+    if (status == NATS_OK && stream == STREAM_JOBS)
+        queue->created_ns = info->Created;
+    if (status == NATS_OK && stream == STREAM_RESULTS)
+        queue->max_bytes = (uint64_t)info->Config->MaxBytes;
+    jsStreamInfo_Destroy(info);
+    return status;
+}
+
+static natsStatus attach_consumer(struct attempt *attempt)
+{
+    /* No limit on deliveries: past one, JetStream would leave a job in the stream for ever. */
+    jsConsumerConfig fresh;
+    jsConsumerConfig_Init(&fresh);
+    fresh.Durable = CONSUMER_NAME;
+    fresh.AckPolicy = js_AckExplicit;
+    fresh.AckWait = (int64_t)DEFAULT_ACK_WAIT_MS * NS_PER_MS;
+    fresh.MaxAckPending = INT_MAX;
+    fresh.MaxWaiting = MAX_OPEN_PULLS;
+
+    const char *stream = attempt->queue->streams[STREAM_JOBS];
+    jsConsumerInfo *info = NULL;
+    natsStatus status =
+        js_GetConsumerInfo(&info, attempt->context, stream, CONSUMER_NAME, NULL, &attempt->code);
+    jsConsumerConfig *config = status == NATS_OK && info->Config ? info->Config : &fresh;
+    bool changes = apply(&config->AckWait, attempt->settings->ack_wait_ms * NS_PER_MS);
+    if (attempt->code == JSConsumerNotFoundErr)
+        status = js_AddConsumer(NULL, attempt->context, stream, config, NULL, &attempt->code);
+    else if (status == NATS_OK && changes)
+        status = js_UpdateConsumer(NULL, attempt->context, stream, config, NULL, &attempt->code);
+    attempt->queue->ack_wait_ms = (uint64_t)config->AckWait / NS_PER_MS;
+    jsConsumerInfo_Destroy(info);
+    return status;
+}
+
+static enum attachment explain(const struct attempt *attempt, natsStatus status, struct buf *error)
+{
+    const char *where = attempt->queue->link.where.data, *pool = attempt->queue->pool;
+    jsErrCode code = attempt->code;
+    if (code == JSStreamNotFoundErr && !attempt->settings) {
+        buf_printf(error, "%s has no queue named %s; `%s serve %s` makes it", where, pool,
+                   program.name, pool);
+        return ATTACH_NO_QUEUE;
+    }
+    if (status == NATS_NO_RESPONDERS || code == JSNotEnabledErr ||
+        code == JSNotEnabledForAccountErr) {
+        buf_printf(error, "%s offers no JetStream; start nats-server with -js", where);
+        return ATTACH_NO_SERVER;
+    }
+    const char *remedy = "";
+    if (code == JSStorageResourcesExceededErr)
+        remedy = "; lower --max-bytes, or give the server more room";
+    else if (code == JSStreamReplicasNotSupportedErr || code == JSClusterNoPeersErr ||
+             code == JSInsufficientResourcesErr)
+        remedy = "; --replicas needs as many servers, each with room for twice --max-bytes";
+    buf_printf(error, "JetStream at %s cannot provide the queue of %s: %s%s", where, pool,
+               dial_last_error(status), remedy);
+    return code == JSStorageResourcesExceededErr || code == JSStreamReplicasNotSupportedErr
+               ? ATTACH_REFUSED
+               : ATTACH_BUSY;
+}
+
+enum attachment queue_attach(struct queue *queue, const struct queue_settings *settings,
+                             struct buf *error)
+{
+    int outcome = queue->link.connection ? OUTCOME_DONE : link_connect(&queue->link, error);
+    if (outcome != OUTCOME_DONE)
+        return outcome == OUTCOME_NO_DAEMON ? ATTACH_NO_SERVER : ATTACH_REFUSED;
+
+    /* Jobs come last, so that none is accepted before there is a place for its result. */
+    struct attempt attempt = {queue, settings, queue_context(queue), 0};
+    natsStatus status = settings ? attach_stream(&attempt, STREAM_DEAD) : NATS_OK;
+    if (status == NATS_OK)
+        status = attach_stream(&attempt, STREAM_RESULTS);
+    if (status == NATS_OK)
+        status = attach_stream(&attempt, STREAM_JOBS);
+    if (status == NATS_OK && settings)
+        status = attach_consumer(&attempt);
+    enum attachment attachment = status == NATS_OK ? ATTACHED : explain(&attempt, status, error);
+    jsCtx_Destroy(attempt.context);
+    return attachment;
+}
+
+/* ---- Waiting for that ---- */
+
+/* A subject that is not permitted shows only as a request with no answer, and as news. */
+static enum attachment attach_and_hear(struct queue *queue, const struct queue_settings *settings,
+                                       struct buf *error)
+{
+    buf_clear(error);
+    enum attachment attachment = queue_attach(queue, settings, error);
+    for (struct parcel parcel; attachment != ATTACHED && link_take(&queue->link, &parcel);
+         parcel_free(&parcel)) {
+        if (parcel.topic == TOPIC_BROKEN) {
+            buf_clear(error);
+            buf_puts(error, parcel.text);
+            attachment = ATTACH_REFUSED;
+        }
+    }
+    return attachment;
+}
+
+int queue_visit(struct queue *queue, const struct invocation *invocation)
+{
+    static const enum outcome outcomes[] = {[ATTACH_NO_SERVER] = OUTCOME_NO_DAEMON,
+                                            [ATTACH_BUSY] = OUTCOME_NO_DAEMON,
+                                            [ATTACH_NO_QUEUE] = OUTCOME_NO_SUCH_NAME,
+                                            [ATTACH_REFUSED] = OUTCOME_FAILED};
+    uint64_t deadline = invocation->client.deadline_ms;
+    deadline = deadline ? deadline : client_clock_ms() + ELECTION_PATIENCE_MS;
+    struct buf error = {0};
+    enum attachment attachment;
+    while ((attachment = attach_and_hear(queue, NULL, &error)) == ATTACH_BUSY &&
+           client_clock_ms() < deadline) {
+        int caught = link_wait(&queue->link, NULL, client_clock_ms() + LONGEST_PAUSE_MS / 4);
+        if (caught)
+            link_die_of(caught);
+    }
+    if (attachment != ATTACHED)
+        complain(outcomes[attachment], "%s", buf_text(&error));
+    buf_free(&error);
+    return (int)outcomes[attachment];
+}
+
+bool queue_join(struct queue *queue, const struct queue_settings *settings, int *outcome)
+{
+    struct buf error = {0};
+    enum attachment attachment, told = ATTACHED;
+    for (uint64_t pause = FIRST_PAUSE_MS;; pause = sooner(2 * pause, LONGEST_PAUSE_MS)) {
+        attachment = attach_and_hear(queue, settings, &error);
+        if (attachment == ATTACHED || attachment == ATTACH_REFUSED)
+            break;
+        if (attachment != told) {
+            char *status = xasprintf("STATUS=%s", buf_text(&error));
+            announce(status);
+            free(status);
+            complain(OUTCOME_DONE, "%s; waiting", buf_text(&error));
+            told = attachment;
+        }
+        if (link_wait(&queue->link, NULL, client_clock_ms() + pause))
+            break;
+    }
+    *outcome = attachment == ATTACH_REFUSED ? complain(OUTCOME_FAILED, "%s", buf_text(&error))
+                                            : OUTCOME_DONE;
+    buf_free(&error);
+    return attachment == ATTACHED;
+}

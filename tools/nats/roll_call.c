@@ -1,0 +1,40 @@
+/* What a machine tells `status` about itself. */
+#include "nats/bridge.h"
+
+enum { TREE_PATIENCE_MS = 250, MOST_ROUTEES_LISTED = 1000 };
+
+/* Empty for a name that has none, or if Coppice is too busy to say. */
+static json_t *list_routees(const struct bridge *bridge)
+{
+    json_t *routees = json_array(), *reply = NULL;
+    struct client client = {.deadline_ms = client_clock_ms() + TREE_PATIENCE_MS};
+    client.fd = wire_connect(&bridge->tree, &client.error);
+    if (client.fd >= 0)
+        client_send(&client,
+                    json_pack("{ss s[s]}", "verb", "routees", "names", bridge->queue.pool));
+    while (client.fd >= 0 && json_array_size(routees) < MOST_ROUTEES_LISTED &&
+           client_receive(&client, &reply) == REPLY_ITEM) {
+        json_array_append_new(routees, reply);
+        reply = NULL;
+    }
+    json_decref(reply);
+    client_close(&client);
+    return routees;
+}
+
+void roll_call_answer(struct bridge *bridge, const char *reply)
+{
+    json_t *machine =
+        json_pack("{ss ss sI sI sI sI so}", "name", bridge->machine, "state",
+                  bridge->stage != BRIDGE_SERVING ? "stopping"
+                  : bridge->intake.room.slots > 0 ? "running"
+                                                  : "waiting",
+                  "slots", (json_int_t)bridge->intake.room.slots, "held",
+                  (json_int_t)bridge->by_number.count, "replied", (json_int_t)bridge->replied,
+                  "failed", (json_int_t)bridge->failed, "routees", list_routees(bridge));
+    char *text = json_dumps(machine, JSON_COMPACT);
+    if (text)
+        link_tell(&bridge->queue.link, reply, NULL, bytes_of(text));
+    free(text);
+    json_decref(machine);
+}

@@ -1,0 +1,23 @@
+/* The calling side: turns requests into jobs, and gives each request one answer. */
+#ifndef NATS_SENDER_H
+#define NATS_SENDER_H
+
+#include "nats/conduit.h"
+#include "nats/queue.h"
+
+/* How requests and answers are spelled on a conduit. */
+struct dialect {
+    bool (*take)(struct conduit *conduit, struct wire_message *request);
+    void (*put)(struct buf *out, const struct wire_message *answer);
+    bool is_worker; /* it says READY=1 */
+};
+
+/*
+ * Runs on an attached queue until all is answered, nobody listens, or a signal comes, which it
+ * returns. Calls that are still open are then withdrawn. `*breakage`, which the caller frees, says
+ * why the link broke, or is null.
+ */
+int sender_run(struct queue *queue, struct conduit *conduit, const struct dialect *dialect,
+               char **breakage);
+
+#endif

@@ -1,0 +1,263 @@
+/* `status` and `dead-letters`: what a pool's queue holds, and who serves it. */
+#include <inttypes.h>
+
+#include "base/text.h"
+#include "cli/output.h"
+#include "nats/dial.h"
+#include "nats/queue.h"
+#include "nats/verbs.h"
+
+enum { DEFAULT_WAIT_MS = 500, MOST_MACHINES = 10 * 1000, LETTERS_SHOWN = 100, EXCERPT_SIZE = 40 };
+
+typedef natsStatus inspection(struct queue *queue, jsCtx *context,
+                              const struct invocation *invocation, int *outcome);
+
+static int inspect(const struct invocation *invocation, inspection *look)
+{
+    static struct queue queue;
+    int outcome = queue_open(&queue, invocation);
+    if (outcome == OUTCOME_DONE)
+        outcome = queue_visit(&queue, invocation);
+    if (outcome == OUTCOME_DONE) {
+        jsCtx *context = queue_context(&queue);
+        natsStatus status = look(&queue, context, invocation, &outcome);
+        if (status != NATS_OK)
+            outcome = complain(OUTCOME_FAILED, "cannot read the queue of %s: %s", queue.pool,
+                               dial_last_error(status));
+        jsCtx_Destroy(context);
+    }
+    queue_close(&queue);
+    return outcome;
+}
+
+/* ---- status ---- */
+
+static void insert_by_name(json_t *machines, json_t *machine)
+{
+    size_t at = json_array_size(machines);
+    while (at > 0 && strverscmp(reply_text(json_array_get(machines, at - 1), "name"),
+                                reply_text(machine, "name")) > 0)
+        at--;
+    json_array_insert_new(machines, at, machine);
+}
+
+/* Nothing knows how many machines there are, so it listens for a fixed time. */
+static json_t *call_roll(struct queue *queue, uint64_t wait_ms)
+{
+    json_t *machines = json_array();
+    char *subject = xasprintf("%s.machines", queue->prefix);
+    link_ask(&queue->link, ASK_MACHINES, 0, subject, (struct bytes){0});
+    free(subject);
+    for (uint64_t until = client_clock_ms() + wait_ms; client_clock_ms() < until;) {
+        int caught = link_wait(&queue->link, NULL, until);
+        if (caught)
+            link_die_of(caught);
+        for (struct parcel parcel; link_take(&queue->link, &parcel); parcel_free(&parcel)) {
+            if (!parcel.message) {
+                complain(OUTCOME_DONE, "%s", parcel.text);
+            } else if (natsMsg_IsNoResponders(parcel.message)) {
+                until = 0;
+            } else if (json_array_size(machines) < MOST_MACHINES) {
+                json_t *machine = verdict_of(parcel.message).value;
+                if (machine)
+                    insert_by_name(machines, machine);
+            }
+        }
+    }
+    return machines;
+}
+
+/* Other machines' text must not add cells or rows. */
+static void put_cell(struct buf *rows, struct bytes text, char end)
+{
+    size_t start = rows->length;
+    text_plain(rows, text.data, text.size);
+    for (size_t i = start; i < rows->length; i++) {
+        if (rows->data[i] == '\t')
+            rows->data[i] = ' ';
+    }
+    buf_putc(rows, end);
+}
+
+static void put_row(struct buf *rows, const char *indent, const json_t *item)
+{
+    static const char *const counts[] = {"slots", "held", "replied", "failed"};
+    buf_puts(rows, indent);
+    put_cell(rows, bytes_of(reply_text(item, "name")), '\t');
+    put_cell(rows, bytes_of(reply_text(item, "state")), '\t');
+    for (size_t i = 0; i < COUNT_OF(counts); i++) {
+        if (json_is_integer(json_object_get(item, counts[i])))
+            buf_printf(rows, "%" PRId64, reply_number(item, counts[i]));
+        buf_putc(rows, i + 1 < COUNT_OF(counts) ? '\t' : '\n');
+    }
+}
+
+static void print_status(const json_t *report)
+{
+    const json_t *machines = json_object_get(report, "machines");
+    size_t count = json_array_size(machines);
+    print_plain(
+        stdout,
+        "%s: %zu machine%s; jobs: %" PRId64 " waiting, %" PRId64 " held, %" PRId64 " dead\n",
+        reply_text(report, "pool"), count, count == 1 ? "" : "s", reply_number(report, "waiting"),
+        reply_number(report, "held"), reply_number(report, "dead_letters"));
+    struct buf rows = {0};
+    buf_puts(&rows, "NAME\tSTATE\tSLOTS\tHELD\tREPLIED\tFAILED\n");
+    for (size_t i = 0; i < count; i++) {
+        const json_t *machine = json_array_get(machines, i);
+        const json_t *routees = json_object_get(machine, "routees");
+        put_row(&rows, "", machine);
+        for (size_t j = 0; j < json_array_size(routees); j++)
+            put_row(&rows, j + 1 < json_array_size(routees) ? "├─ " : "└─ ",
+                    json_array_get(routees, j));
+    }
+    if (count > 0)
+        print_table(&rows);
+    buf_free(&rows);
+}
+
+static json_t *json_text(struct bytes bytes)
+{
+    struct buf valid = {0};
+    text_utf8(&valid, bytes.data, bytes.size);
+    const char *text = buf_text(&valid);
+    json_t *string = json_stringn(text, valid.length);
+    buf_free(&valid);
+    return string;
+}
+
+static natsStatus look_at_status(struct queue *queue, jsCtx *context,
+                                 const struct invocation *invocation, int *outcome)
+{
+    uint64_t wait_ms = DEFAULT_WAIT_MS;
+    if (!take_duration(invocation, "wait", 1, &wait_ms)) {
+        *outcome = OUTCOME_USAGE;
+        return NATS_OK;
+    }
+    jsStreamInfo *jobs = NULL, *dead = NULL;
+    jsConsumerInfo *consumer = NULL;
+    const char *stream = queue->streams[STREAM_JOBS];
+    natsStatus status = js_GetStreamInfo(&dead, context, queue->streams[STREAM_DEAD], NULL, NULL);
+    if (status == NATS_OK)
+        status = js_GetStreamInfo(&jobs, context, stream, NULL, NULL);
+    if (status == NATS_OK)
+        status = js_GetConsumerInfo(&consumer, context, stream, CONSUMER_NAME, NULL, NULL);
+    if (status == NATS_OK) {
+        uint64_t held = sooner((uint64_t)consumer->NumAckPending, jobs->State.Msgs);
+        json_t *machines = call_roll(queue, wait_ms);
+        *outcome = json_array_size(machines) > 0 ? OUTCOME_DONE : OUTCOME_DOWN;
+        json_t *report = json_pack(
+            "{so sI sI sI sI sI sI so}", "pool", json_text(bytes_of(queue->pool)), "waiting",
+            (json_int_t)(jobs->State.Msgs - held), "held", (json_int_t)held, "bytes",
+            (json_int_t)jobs->State.Bytes, "max_jobs", (json_int_t)jobs->Config->MaxMsgs,
+            "replicas", (json_int_t)jobs->Config->Replicas, "dead_letters",
+            (json_int_t)dead->State.Msgs, "machines", machines);
+        (invocation->json ? print_json : print_status)(report);
+        json_decref(report);
+    }
+    jsStreamInfo_Destroy(jobs);
+    jsStreamInfo_Destroy(dead);
+    jsConsumerInfo_Destroy(consumer);
+    return status;
+}
+
+int run_status(struct invocation *invocation)
+{
+    return inspect(invocation, look_at_status);
+}
+
+/* ---- dead-letters ---- */
+
+/* Bytes that are not UTF-8 are also given in hexadecimal, as in a pool's own dead letters. */
+static void set_bytes(json_t *object, const char *name, struct bytes bytes)
+{
+    json_object_set_new(object, name, json_text(bytes));
+    if (text_is_utf8(bytes.data, bytes.size))
+        return;
+    struct buf hex = {0};
+    for (size_t i = 0; i < bytes.size; i++)
+        buf_printf(&hex, "%02x", (unsigned char)bytes.data[i]);
+    char *hex_name = xasprintf("%s_hex", name);
+    json_object_set_new(object, hex_name, json_string(buf_text(&hex)));
+    free(hex_name);
+    buf_free(&hex);
+}
+
+static json_t *describe_letter(natsMsg *letter)
+{
+    static const struct {
+        const char *name, *header;
+        bool is_number;
+    } fields[] = {
+        {"machine", HEADER_MACHINE, false}, {"fault", HEADER_FAULT, false},
+        {"reason", HEADER_REASON, false},   {"attempts", HEADER_ATTEMPTS, true},
+        {"key", HEADER_KEY, false},         {"whole_size", HEADER_WHOLE_SIZE, true},
+    };
+    json_t *item = json_pack("{sI}", "time_ms", (json_int_t)(natsMsg_GetTime(letter) / NS_PER_MS));
+    for (size_t i = 0; i < COUNT_OF(fields); i++) {
+        struct buf value = {0};
+        header_decode(letter, fields[i].header, &value);
+        if (value.length > 0 && fields[i].is_number)
+            json_object_set_new(item, fields[i].name,
+                                json_integer(strtoll(buf_text(&value), NULL, 10)));
+        else if (value.length > 0)
+            set_bytes(item, fields[i].name, bytes_in(&value));
+        buf_free(&value);
+    }
+    set_bytes(item, "message", body_of(letter));
+    return item;
+}
+
+static void put_letter(struct buf *rows, const json_t *item)
+{
+    struct bytes message = bytes_of(reply_text(item, "message"));
+    message.size = text_fit(message.data, message.size, EXCERPT_SIZE);
+    buf_printf(rows, "%s\t", clock_text(reply_number(item, "time_ms"), false).text);
+    put_cell(rows, bytes_of(reply_text(item, "machine")), '\t');
+    put_cell(rows, message, '\t');
+    put_cell(rows, bytes_of(reply_text(item, "reason")), '\n');
+}
+
+static natsStatus look_at_letters(struct queue *queue, jsCtx *context,
+                                  const struct invocation *invocation, int *outcome)
+{
+    const char *stream = queue->streams[STREAM_DEAD];
+    jsStreamInfo *info = NULL;
+    natsStatus status = js_GetStreamInfo(&info, context, stream, NULL, NULL);
+    if (status != NATS_OK)
+        return status;
+    uint64_t last = info->State.LastSeq;
+    jsDirectGetMsgOptions next = {.Sequence = info->State.FirstSeq, .NextBySubject = ">"};
+    if (!invocation->json && info->State.Msgs > LETTERS_SHOWN)
+        next.Sequence = last - LETTERS_SHOWN + 1;
+    bool is_empty = info->State.Msgs == 0;
+    jsStreamInfo_Destroy(info);
+
+    struct buf rows = {0};
+    buf_puts(&rows, "TIME\tMACHINE\tMESSAGE\tREASON\n");
+    natsMsg *letter = NULL;
+    while (!is_empty && next.Sequence <= last && !ferror(stdout) &&
+           (status = js_DirectGetMsg(&letter, context, stream, NULL, &next)) == NATS_OK) {
+        json_t *item = describe_letter(letter);
+        if (invocation->json)
+            print_json(item);
+        else
+            put_letter(&rows, item);
+        json_decref(item);
+        next.Sequence = natsMsg_GetSequence(letter) + 1;
+        natsMsg_Destroy(letter);
+        int caught = link_wait(&queue->link, NULL, 0);
+        if (caught)
+            link_die_of(caught);
+    }
+    if (!invocation->json && !is_empty)
+        print_table(&rows);
+    buf_free(&rows);
+    *outcome = OUTCOME_DONE;
+    return status == NATS_NOT_FOUND ? NATS_OK : status;
+}
+
+int run_dead_letters(struct invocation *invocation)
+{
+    return inspect(invocation, look_at_letters);
+}
