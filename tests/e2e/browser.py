@@ -111,6 +111,20 @@ def test_a_pools_load_is_drawn_over_time(tree, web, browser):
     tree.write("go", "")
 
 
+def test_any_selection_keeps_the_page_live(tree, web, browser):
+    member = sketch(a="command = dummy complain=hello; protocol = tagged")
+    tree.up(member + "[router:r]\nroutees = a\nrouting = random\n" + web.section())
+    browser.visit(web.url + "#r")
+    browser.wait_text("#why", "Routes to")
+    browser.wait_text("#log", "hello")
+    for name in "*", "x" * 70_000:
+        browser.run("location.hash = arguments[0]", name)
+        browser.wait_text("#why", "Nothing in the tree has this name.")
+    tree.kill("a")
+    browser.wait_text(".story", "a was killed")
+    assert browser.texts("#contact") == ["live"]
+
+
 def test_it_says_when_it_has_lost_the_daemon_and_finds_the_next(tree, web, browser):
     web.beside(tree.up(SHOP))
     browser.visit(web.url)

@@ -145,11 +145,11 @@ class Poll {
 }
 
 /**
- * No items if the name has left the tree, or is a router's.
- * @type {(session: Session, verb: string, name: string) => Promise<any[]>}
+ * No items if a name has left the tree.
+ * @type {(session: Session, verb: string, names: string[]) => Promise<any[]>}
  */
-function askIfPresent(session, verb, name) {
-    return session.ask(verb, [name]).catch(error => {
+function askIfPresent(session, verb, names) {
+    return session.ask(verb, names).catch(error => {
         if (error instanceof NoSuchName) return [];
         throw error;
     });

@@ -23,35 +23,47 @@ const RELATION_WORDS = {
     links: ['Linked to', 'Linked to'],
     routees: ['Routes to', 'Reached through'],
 };
-const LINES_OF_AN_END = 4;
+const LINES_OF_AN_END = 4, ROUTEES_HEARD = 50;
 
 class DetailView {
     constructor() {
         this.log = byId('log');
         /** @type {Explanation|undefined} */
         this.explanation = undefined;
+        this.isScrolledBack = false;
+    }
+
+    listen() {
+        this.log.addEventListener('scroll', () => {
+            const {scrollHeight, scrollTop, clientHeight} = this.log;
+            this.isScrolledBack = scrollHeight - scrollTop - clientHeight > 8;
+        });
     }
 
     /** The log holds still while someone reads back or selects text in it. */
     get isHeld() {
-        const {scrollHeight, scrollTop, clientHeight} = this.log, selection = getSelection();
-        return scrollHeight - scrollTop - clientHeight > 8 ||
+        const selection = getSelection();
+        return this.isScrolledBack ||
             (selection?.isCollapsed === false && this.log.contains(selection.anchorNode));
     }
 
     clear() {
         this.explanation = undefined;
+        this.isScrolledBack = false;
         this.log.replaceChildren();
         byId('why').replaceChildren();
     }
 
     /** @param {Session} session */
     async read(session) {
-        const name = selectedName();
-        const [[explanation], items] = [
-            await askIfPresent(session, 'why', name || 'all'),
-            await askIfPresent(session, 'logs', name || 'all'),
-        ];
+        const name = selectedName(), kind = model.units.get(name)?.status.kind;
+        if (name && !kind) return;
+        // A router has no process, so its routees speak for it.
+        const names = kind === 'router' ?
+            model.sections.get(name)?.routees.slice(0, ROUTEES_HEARD) ?? [] :
+            [name || 'all'];
+        const [explanation] = kind === 'router' ? [] : await askIfPresent(session, 'why', names);
+        const items = names.length ? await askIfPresent(session, 'logs', names) : [];
         if (name !== selectedName()) return;
         this.explanation = explanation;
         if (this.isHeld) return;
@@ -73,15 +85,14 @@ class DetailView {
             html(
                 'span', 'muted',
                 name ? facts.filter(Boolean).join(' · ') : 'select a row for more'),
-            html('span', 'key', this.isHeld && 'The log is paused; scroll to its end.'));
+            html('span', 'key', this.isHeld && 'The log is paused while you read it.'));
         if (name && !status) {
             show(byId('why'), html('p', 'empty', 'Nothing in the tree has this name.'));
             return;
         }
-        const own = this.explanation;
-        show(
-            byId('why'), ...own ? drawOutlook(own) : [html('p', '', plain(status?.note ?? ''))],
-            ...drawRelations(name), ...own ? drawPast(own) : []);
+        const own = this.explanation, isCurrent = own && (!status || own.state === status.state);
+        const outlook = isCurrent ? drawOutlook(own) : [html('p', '', plain(status?.note ?? ''))];
+        show(byId('why'), ...outlook, ...drawRelations(name), ...(own ? drawPast(own) : []));
     }
 }
 

@@ -6,7 +6,7 @@ const LANES_SHOWN = 8, LANE_HEIGHT = 18, MARKED_MAX = 200;
 const SPANS =
     [MINUTE, 4 * MINUTE, 20 * MINUTE, HOUR, 4 * HOUR, 12 * HOUR, DAY, 4 * DAY, 28 * DAY, 360 * DAY];
 
-/** @typedef {{latest: Incident, count: number, since: number}} Story */
+/** @typedef {{latest: Incident, count: number, since: number, lastLine?: string}} Story */
 /** @typedef {{incident: Incident, roles: Map<string, string>}} Marks */
 
 class IncidentView {
@@ -39,9 +39,12 @@ class IncidentView {
         const stories = new Map();
         for (const latest of incidents) {
             const likeness = `${latest.size} ${latest.root.cause.text}`;
-            const story = obtain(stories, likeness, () => ({latest, count: 0, since: 0}));
+            const story =
+                obtain(stories, likeness, () => /** @type {Story} */ ({latest, count: 0}));
             story.count++;
             story.since = latest.time;
+            // Until the latest's has been read, so that a crash loop's entry does not jump.
+            story.lastLine ??= latest.lastLine;
         }
         this.stories = [...stories.values()].slice(0, STORIES_SHOWN);
         const rest = stories.size - this.stories.length;
@@ -61,7 +64,7 @@ class IncidentView {
     async readLastLines(session) {
         for (const {latest} of this.stories) {
             if (!latest.isFault || !latest.launch || latest.lastLine !== undefined) continue;
-            const [explanation] = await askIfPresent(session, 'why', latest.root.cause.subject);
+            const [explanation] = await askIfPresent(session, 'why', [latest.root.cause.subject]);
             const ends = /** @type {Explanation|undefined} */ (explanation)?.ends ?? [];
             const lines = ends.find(end => end.launch === latest.launch)?.lines ?? [];
             latest.lastLine = lines.filter(line => line.trim()).pop() ?? '';
@@ -188,8 +191,8 @@ function drawEffects(step, incident, depth, room) {
 }
 
 /** @type {(story: Story, isUnfolded: boolean) => Element} */
-function drawStory({latest, count, since}, isUnfolded) {
-    const {root, time, lastLine} = latest;
+function drawStory({latest, count, since, lastLine}, isUnfolded) {
+    const {root, time} = latest;
     const limit = isUnfolded ? STEPS_UNFOLDED : STEPS_SHOWN, rest = latest.steps.size - 1 - limit;
     const effects = drawEffects(root, latest, 1, {steps: limit});
     const victims = drawVictims(root, latest);

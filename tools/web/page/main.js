@@ -10,6 +10,7 @@ const statusPoll = new Poll(SECOND, async session => {
     if (!isFirst) return;
     treeView.reveal();
     usagePoll.now();
+    detailPoll.now();
 });
 const usagePoll = new Poll(2 * SECOND, async session => {
     if (model.summary) await model.readUsage(session);
@@ -36,7 +37,9 @@ function setContact(contact, why = '') {
 
 function drawHeader() {
     if (!model.summary) return;
-    const {name, state, total, down, changed_file, config, version} = model.summary;
+    const {name, changed_file, config, version} = model.summary;
+    const total = model.total(unit => unit.workers), down = model.total(unit => unit.down);
+    const state = model.summary.state === 'stopping' ? 'stopping' : down ? 'degraded' : 'healthy';
     const contact = document.body.dataset.contact;
     /** @type {(figure: string, words: string) => Element} */
     const fact = (figure, words) => html('span', '', html('b', '', figure), ` ${words}`);
@@ -59,6 +62,7 @@ function drawHeader() {
 }
 
 function draw() {
+    model.addUp();
     drawHeader();
     for (const view of [treeView, incidentView, poolView, detailView]) view.draw();
 }
@@ -102,6 +106,7 @@ function onEvent(session, event) {
             session.end(`the daemon has exited${event.text ? ` (${event.text})` : ''}`);
             break;
     }
+    if (event.name === selectedName()) detailPoll.hurry();
     statusPoll.hurry();
     redraw();
 }
@@ -122,8 +127,7 @@ async function keepInContact() {
     }
 }
 
-treeView.listen();
-incidentView.listen();
+for (const view of [treeView, incidentView, detailView]) view.listen();
 addEventListener('resize', redraw);
 addEventListener('hashchange', () => {
     detailView.clear();

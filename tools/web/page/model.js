@@ -4,9 +4,6 @@
  * @typedef {object} Summary
  * @property {string} name
  * @property {string} state
- * @property {number} total
- * @property {number} down
- * @property {number} pid
  * @property {string} version
  * @property {string} config
  * @property {string|null} changed_file
@@ -36,6 +33,8 @@
 
 /** @type {Relation[]} */
 const RELATIONS = ['requires', 'after', 'links', 'routees'];
+
+const AT_EASE = ['running', 'done', 'idle'];
 
 class Unit {
     /** @param {Status} status */
@@ -132,7 +131,9 @@ class Model {
     apply({name, state, pid, note}, time) {
         const unit = this.units.get(name);
         if (!unit) return;
-        Object.assign(unit.status, {state, pid, note});
+        // Whether a stopped worker counts as down, only the next status can tell.
+        const down = state === 'stopped' ? unit.status.down : !AT_EASE.includes(state);
+        Object.assign(unit.status, {state, pid, note, down});
         unit.since = time;
         unit.changed = ++this.changes;
     }

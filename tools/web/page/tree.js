@@ -188,7 +188,8 @@ function drawRow({unit, depth, isOpen}, index, isChosen) {
     ].filter(Boolean).join('; ');
     const indents = Array.from({length: Math.min(depth, INDENTS_MAX)}, () => html('i', 'indent'));
     /** @type {(style: string, value: number|undefined, text: string) => Element} */
-    const figure = (style, value, text) => html('span', value ? style : `${style} zero`, text);
+    const figure = (style, value, text) =>
+        html('span', (value ?? 0) >= 0.05 ? style : `${style} zero`, text);
     const attributes = {
         id: `row-${index}`,
         class: 'row',

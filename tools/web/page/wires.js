@@ -144,5 +144,5 @@ function drawLegend(wires) {
             return html('span', '', sample, names[kind]);
         });
     const isCrowded = wires.some(wire => wire.lane === LANES_MAX);
-    return [...entries, isCrowded && html('span', '', 'select a row to see all of its own')];
+    return [...entries, isCrowded && html('span', '', 'select a row for more')];
 }

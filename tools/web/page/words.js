@@ -16,7 +16,7 @@ function plural(number, noun) {
 
 /** @param {number} number */
 function roughly(number) {
-    return number > 0 && number < 9.95 ? number.toFixed(1) : amount(number);
+    return number >= 0.05 && number < 9.95 ? number.toFixed(1) : amount(number);
 }
 
 /** @param {number} bytes */
