@@ -164,7 +164,9 @@ static void claim_unmarked(struct child *child)
 
 void child_terminate(struct child *child, int signal, bool to_group)
 {
-    if (child->phase == CHILD_RUNNING)
+    /* Only if this signal may end an su or a sudo, since the search would slow a large stop. */
+    if (child->phase == CHILD_RUNNING &&
+        (to_group || !mark_read(child->children->link->keeper->tree, child->pid)))
         claim_unmarked(child);
     if (child_signal(child, signal, to_group) < 0)
         return;
