@@ -94,6 +94,7 @@ enum effect_kind {
     EFFECT_UPDATED, /* node: a reload gave it another section */
     EFFECT_REMOVED, /* node, with no launch left; it is freed at the next step */
     EFFECT_STATE,   /* node: node->state changed, from `old_state` */
+    EFFECT_PROVING, /* node, launch: it is ready, and on probation beside the current launch */
     EFFECT_SERVING, /* node, launch: it is ready, and is the node's current launch */
     EFFECT_ENDED,   /* node, end: a launch's main process ended, or a group gave up */
     EFFECT_OUTCOME, /* command, ok, text; on failure also the node and launch at fault, if any */

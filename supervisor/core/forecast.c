@@ -126,6 +126,7 @@ static void play(struct rehearsal *rehearsal, const struct effect *effect)
     case EFFECT_UPDATED:
     case EFFECT_REMOVED:
     case EFFECT_STATE:
+    case EFFECT_PROVING:
     case EFFECT_SERVING:
     case EFFECT_OUTCOME:
         break;

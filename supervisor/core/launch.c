@@ -182,8 +182,12 @@ static void become_ready(struct tree *tree, struct launch *launch)
 {
     enter(tree, launch, STAGE_READY, UNLIMITED);
     launch->ready_at = tree->now;
-    if (launch->cause || launch != launch->unit->launch)
+    if (launch->cause)
         return;
+    if (launch == launch->unit->spare) {
+        order(tree, launch, EFFECT_PROVING);
+        return;
+    }
     order(tree, launch, EFFECT_SERVING);
     order_become_ready(tree, launch->unit);
 }

@@ -7,7 +7,8 @@ import signal
 import socket
 from pathlib import Path
 
-from harness import alive, free_port, wait_for
+import pytest
+from harness import DEADLINE, alive, free_port, wait_for
 from harness.wire import Client
 
 
@@ -131,6 +132,35 @@ def test_a_roll_to_a_broken_version_exits_1_and_keeps_the_old_processes(tree):
     assert "0 of 2 replaced" in tree.ctl("restart", "--rolling", "p", code=1).stderr
     assert "0 of 2 replaced" in reload(tree, POOL + "umask = 077", code=1).stderr
     assert tree.ctl("pid", "p").stdout == pids and all(alive(int(pid)) for pid in pids.split())
+
+
+@pytest.mark.parametrize(
+    "keys, complaint",
+    [
+        ("health = unix:absent\nhealth_interval = 10ms\nhealth_failures = 1", "health check"),
+        ("watchdog = 10ms", "watchdog"),
+    ],
+)
+def test_a_version_that_is_ready_but_unwell_replaces_nothing(tree, keys, complaint):
+    tree.write("good", "")
+    pids = tree.up(POOL).ctl("pid", "p").stdout
+    errors = reload(tree, f"{POOL}env = NEW=1\n{keys}", code=1).stderr
+    assert complaint in errors and "0 of 2 replaced" in errors
+    assert tree.ctl("pid", "p").stdout == pids
+
+
+def test_a_newcomer_gets_the_rules_of_a_reload_that_came_during_its_turn(tree):
+    ini = "[pool:p]\ncommand = dummy await=go\nready = notify\n"
+    go = tree.write("go", "")
+    old = tree.up(ini).mark().pid("p.1")
+    go.unlink()
+    roll = tree.spawn("coppicectl", "restart", "--rolling", "p")
+    tree.wait_event("start p.1")
+    reload(tree, ini + "health = exec:touch probed\nhealth_interval = 50ms")
+    tree.write("go", "")
+    assert roll.wait(DEADLINE) == 0 and not alive(old)
+    (tree.dir / "probed").unlink()
+    wait_for((tree.dir / "probed").exists, "the new process to be probed")
 
 
 def test_a_thousand_reloads_leave_memory_and_descriptors_flat(tree):

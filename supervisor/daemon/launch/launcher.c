@@ -173,7 +173,13 @@ static void follow_reload(struct launcher *launcher, const struct node *node)
 static void carry_out(struct launch *launch, const struct effect *effect)
 {
     switch (effect->kind) {
+    case EFFECT_PROVING:
+        enter_stage(launch, LAUNCH_SERVING);
+        break;
     case EFFECT_SERVING:
+        /* A reload passed it over if it was on probation then. */
+        if (launch->section != effect->node->section)
+            follow_reload(launch->launcher, effect->node);
         enter_stage(launch, LAUNCH_SERVING);
         break;
     case EFFECT_DRAIN:
