@@ -7,7 +7,8 @@ LIBRARY_EXAMPLES := $(addprefix $(BUILD)/examples/,ask counter echo file_cache i
 all: $(if $(HAVE_SQLITE),$(LIBRARY) $(BUILD)/libcoppice.so $(BUILD)/coppice.h $(LIBRARY_EXAMPLES))
 
 # Packing a pointer and a size into one vector move stalls the next load, and doubles a direct call.
-PIC_FLAGS := -fPIC -fvisibility=hidden -fno-semantic-interposition -fno-tree-slp-vectorize
+# And objcopy cannot hide the symbols of link-time code.
+PIC_FLAGS := -fPIC -fvisibility=hidden -fno-semantic-interposition -fno-tree-slp-vectorize -fno-lto
 pic_objects = $(patsubst $(BUILD)/obj/%,$(BUILD)/obj/pic/%,$(call objects,$(1)))
 
 $(BUILD)/obj/pic/%.o: %.c
