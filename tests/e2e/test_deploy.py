@@ -36,7 +36,7 @@ SLOW_STARTER = """
                 client.recv(4096)
                 open(f"served-{os.getpid()}", "w").close()
                 time.sleep(0.02)
-                client.sendall(b"HTTP/1.1 200 OK\\r\\nConnection: close\\r\\nContent-Length: 0\\r\\n\\r\\n")
+                client.sendall(b"HTTP/1.0 200 OK\\r\\nContent-Length: 0\\r\\n\\r\\n")
         except (BlockingIOError, ConnectionError):
             pass
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
