@@ -38,6 +38,13 @@ def test_three_machines_share_a_map_and_take_only_what_they_have_room_for(site):
     site.server.wait_stored(0)
 
 
+def test_a_stream_of_tiny_jobs_never_stalls(site):
+    site.machine(options="--ack-wait 1h", command="cat", size=2, window=128)
+    jobs = lines(range(5000))
+    result = site.nats("map", "p", input=jobs)
+    assert result.stdout == jobs and result.stderr == ""
+
+
 def test_call_cast_and_status(site):
     machine = site.machine("north")
     assert site.nats("call", "p", "two", "words").stdout == "p.1 two words\n"

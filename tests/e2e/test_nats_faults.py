@@ -51,6 +51,19 @@ def test_a_frozen_bridges_jobs_move_and_its_late_results_are_passed_over(site):
     assert machines[0].pid("bridge") == bridge
 
 
+def test_the_bridge_of_a_frozen_coppice_lets_its_jobs_go(site):
+    coppice = supervisor_of(site.machine("a").pid("bridge"))
+    call = site.background("call", "p", *site.held(1))
+    site.wait_ran(1)
+    site.machine("b")
+    kill(coppice, signal.SIGSTOP)
+    try:
+        site.release()
+        assert echoed(call.finish()) == site.ran("b") == site.held(1)
+    finally:
+        kill(coppice, signal.SIGCONT)
+
+
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
 def test_a_server_that_restarts(site, how):
     machines, jobs, mapping = busy_machines(site)
@@ -106,6 +119,23 @@ def test_a_server_that_loses_its_store_fails_the_caller_and_gets_a_new_queue(sit
     site.nats("cast", "p", "new")
     site.release()
     wait_for(lambda: "new" in site.ran(), "the new job to run")
+
+
+def test_jobs_that_a_crashed_server_left_behind_the_consumer_do_not_clog_the_queue(site):
+    site.vacate()
+    site.nats("cast", "p", input="a\nb\n")
+    messages = site.server.store / "jetstream/$G/streams/coppice-jobs-p/msgs"
+    site.server.kill(signal.SIGTERM)
+    shutil.copytree(messages, site.desk.dir / "earlier")
+    site.server.start()
+    site.machine()
+    site.server.wait_stored(0)
+    site.server.kill(signal.SIGTERM)
+    shutil.rmtree(messages)
+    shutil.move(site.desk.dir / "earlier", messages)
+    site.server.start()
+    site.server.wait_stored(0)
+    assert site.ran() == ["a", "b", "a", "b"]
 
 
 def test_a_bridge_waits_for_a_server_that_is_absent_at_its_start(bare_site):

@@ -69,6 +69,7 @@ struct bridge {
     int outcome;
     /* At each beat it vouches for its jobs, and its pulls expire. */
     uint64_t now_ms, next_beat_ms;
+    uint64_t stranded; /* a job that was last seen in the stream behind the consumer; or 0 */
 
     struct intake intake;
     uint64_t last_number;
@@ -78,6 +79,9 @@ struct bridge {
     bool is_settling, is_store_failing;
     uint64_t replied, failed;
 };
+
+/* serve.c. Says why, the first time. */
+void bridge_end(struct bridge *bridge, enum outcome outcome, struct bytes reason);
 
 /* jobs.c. A step does what is due, and returns when the next is. */
 void job_arrive(struct bridge *bridge, natsMsg *delivery);
@@ -95,8 +99,17 @@ uint64_t intake_step(struct bridge *bridge);
 void intake_hear_room(struct bridge *bridge, struct bytes body);
 /* Whether jobs have waited so long for a routee that another machine should have them. */
 bool intake_is_stuck(const struct bridge *bridge);
+/* Whether Coppice is long overdue in saying how much room there is. */
+bool intake_is_unanswered(const struct bridge *bridge);
+
+/* upkeep.c */
+void upkeep_attach(struct bridge *bridge);
+void upkeep_hear_consumer(struct bridge *bridge, natsMsg *answer);
+/* `finished` is the last job that the consumer was past when this was asked. */
+void upkeep_hear_stream(struct bridge *bridge, uint64_t finished, natsMsg *answer);
 
 /* roll_call.c */
+bool tree_is_responsive(const struct bridge *bridge);
 void roll_call_answer(struct bridge *bridge, const char *reply);
 
 #endif

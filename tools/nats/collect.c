@@ -69,11 +69,6 @@ static void give_up(struct sender *sender, struct call *call)
                       "the stream was purged or lost"));
 }
 
-static uint64_t sequence_at(const json_t *consumer, const char *mark)
-{
-    return (uint64_t)reply_number(json_object_get(consumer, mark), "stream_seq");
-}
-
 /* `consumer` is null if the stream is gone, and the lookups may then get no answer either. */
 static void list_suspects(struct sender *sender, const json_t *consumer)
 {

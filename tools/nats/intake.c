@@ -34,6 +34,13 @@ bool intake_is_stuck(const struct bridge *bridge)
            bridge->now_ms >= since + bridge->queue.ack_wait_ms;
 }
 
+bool intake_is_unanswered(const struct bridge *bridge)
+{
+    return bridge->intake.is_asking &&
+           bridge->now_ms >
+               bridge->intake.asked_ms + sooner(bridge->queue.ack_wait_ms, LINK_PATIENCE_MS);
+}
+
 static uint64_t wanted(const struct bridge *bridge)
 {
     const struct intake *intake = &bridge->intake;
@@ -74,10 +81,10 @@ uint64_t intake_step(struct bridge *bridge)
         intake->asked_ms = bridge->now_ms;
         intake->sent_since = 0;
     }
-    /* Jobs that a frozen Coppice cannot start are better off elsewhere. */
-    bool is_frozen = intake->is_asking && bridge->now_ms > intake->asked_ms + LINK_PATIENCE_MS;
+
     uint64_t count = wanted(bridge);
-    if (count > 0 && bridge->is_attached && bridge->stage == BRIDGE_SERVING && !is_frozen)
+    if (count > 0 && bridge->is_attached && bridge->stage == BRIDGE_SERVING &&
+        !intake_is_unanswered(bridge))
         pull(bridge, count);
     bool is_idle = intake->room.slots > 0 && intake->foreign + bridge->counts[JOB_RUNNING] == 0;
     return is_idle || intake->is_asking ? NEVER : intake->asked_ms + ROOM_INTERVAL_MS;

@@ -45,6 +45,7 @@ int queue_open(struct queue *queue, const struct invocation *invocation)
     queue->prefix = xasprintf("coppice.%s", word);
     for (enum stream stream = 0; stream < STREAMS; stream++)
         queue->streams[stream] = xasprintf("coppice-%s-%s", kinds[stream].name, word);
+    queue->stream_info = xasprintf("$JS.API.STREAM.INFO.%s", queue->streams[STREAM_JOBS]);
     queue->consumer_info =
         xasprintf("$JS.API.CONSUMER.INFO.%s." CONSUMER_NAME, queue->streams[STREAM_JOBS]);
     free(word);
@@ -57,6 +58,7 @@ void queue_close(struct queue *queue)
     for (enum stream stream = 0; stream < STREAMS; stream++)
         free(queue->streams[stream]);
     free(queue->prefix);
+    free(queue->stream_info);
     free(queue->consumer_info);
 }
 

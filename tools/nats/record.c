@@ -121,3 +121,8 @@ struct verdict verdict_of(natsMsg *answer)
     verdict.value = NULL;
     return verdict;
 }
+
+uint64_t sequence_at(const json_t *consumer, const char *mark)
+{
+    return (uint64_t)reply_number(json_object_get(consumer, mark), "stream_seq");
+}

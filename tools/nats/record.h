@@ -67,5 +67,7 @@ struct verdict {
 };
 
 struct verdict verdict_of(natsMsg *answer);
+/* How far into its stream a consumer is, by a mark such as "delivered". */
+uint64_t sequence_at(const json_t *consumer, const char *mark);
 
 #endif

@@ -1,29 +1,40 @@
-/* What a machine tells `status` about itself. */
+/* What a machine learns from its control socket, and tells `status` about itself. */
 #include "nats/bridge.h"
 
 enum { TREE_PATIENCE_MS = 250, MOST_ROUTEES_LISTED = 1000 };
 
-/* Empty for a name that has none, or if Coppice is too busy to say. */
-static json_t *list_routees(const struct bridge *bridge)
+/* Adds none for a name that has none. False if Coppice did not answer in time. */
+static bool list_routees(const struct bridge *bridge, json_t *routees)
 {
-    json_t *routees = json_array(), *reply = NULL;
+    json_t *reply = NULL;
     struct client client = {.deadline_ms = client_clock_ms() + TREE_PATIENCE_MS};
+    enum reply_kind kind = REPLY_BROKEN;
     client.fd = wire_connect(&bridge->tree, &client.error);
     if (client.fd >= 0)
         client_send(&client,
                     json_pack("{ss s[s]}", "verb", "routees", "names", bridge->queue.pool));
     while (client.fd >= 0 && json_array_size(routees) < MOST_ROUTEES_LISTED &&
-           client_receive(&client, &reply) == REPLY_ITEM) {
+           (kind = client_receive(&client, &reply)) == REPLY_ITEM) {
         json_array_append_new(routees, reply);
         reply = NULL;
     }
     json_decref(reply);
     client_close(&client);
-    return routees;
+    return kind == REPLY_ITEM || kind == REPLY_RESULT;
+}
+
+bool tree_is_responsive(const struct bridge *bridge)
+{
+    json_t *routees = json_array();
+    bool has_answered = list_routees(bridge, routees);
+    json_decref(routees);
+    return has_answered;
 }
 
 void roll_call_answer(struct bridge *bridge, const char *reply)
 {
+    json_t *routees = json_array();
+    list_routees(bridge, routees);
     json_t *machine =
         json_pack("{ss ss sI sI sI sI so}", "name", bridge->machine, "state",
                   bridge->stage != BRIDGE_SERVING ? "stopping"
@@ -31,7 +42,7 @@ void roll_call_answer(struct bridge *bridge, const char *reply)
                                                   : "waiting",
                   "slots", (json_int_t)bridge->intake.room.slots, "held",
                   (json_int_t)bridge->by_number.count, "replied", (json_int_t)bridge->replied,
-                  "failed", (json_int_t)bridge->failed, "routees", list_routees(bridge));
+                  "failed", (json_int_t)bridge->failed, "routees", routees);
     char *text = json_dumps(machine, JSON_COMPACT);
     if (text)
         link_tell(&bridge->queue.link, reply, NULL, bytes_of(text));

@@ -47,7 +47,7 @@ static bool take_options(struct bridge *bridge, const struct invocation *invocat
 
 /* ---- The pool's side ---- */
 
-static void end(struct bridge *bridge, enum outcome outcome, struct bytes reason)
+void bridge_end(struct bridge *bridge, enum outcome outcome, struct bytes reason)
 {
     if (bridge->outcome == OUTCOME_DONE)
         bridge->outcome = complain(outcome, "%.*s", (int)reason.size, reason.data);
@@ -65,7 +65,7 @@ static void connect_pool(struct bridge *bridge)
     if (fd >= 0)
         bridge->pool = conduit_on(fd, fd);
     else
-        end(bridge, OUTCOME_NO_DAEMON, bytes_in(&error));
+        bridge_end(bridge, OUTCOME_NO_DAEMON, bytes_in(&error));
     buf_free(&error);
 }
 
@@ -75,14 +75,14 @@ static void hear_pool(struct bridge *bridge)
         if (answer.id != ROOM_ID)
             jobs_hear_pool(bridge, &answer);
         else if (answer.code == FAULT_UNKNOWN_NAME)
-            end(bridge, OUTCOME_NO_SUCH_NAME, answer.body);
+            bridge_end(bridge, OUTCOME_NO_SUCH_NAME, answer.body);
         else if (answer.code == FAULT_NO_PROTOCOL)
-            end(bridge, OUTCOME_FAILED, answer.body);
+            bridge_end(bridge, OUTCOME_FAILED, answer.body);
         else
             intake_hear_room(bridge, answer.code ? (struct bytes){0} : answer.body);
     }
     if (bridge->pool.is_deaf || bridge->pool.has_ended)
-        end(bridge, OUTCOME_NO_DAEMON, bytes_of("the daemon hung up"));
+        bridge_end(bridge, OUTCOME_NO_DAEMON, bytes_of("the daemon hung up"));
 }
 
 /* A name that is wrong must not leave streams behind. */
@@ -103,51 +103,23 @@ static void meet_pool(struct bridge *bridge)
 
 /* ---- The queue's side ---- */
 
-static void attach_again(struct bridge *bridge)
-{
-    struct buf error = {0};
-    enum attachment attachment = queue_attach(&bridge->queue, &bridge->settings, &error);
-    bridge->now_ms = client_clock_ms();
-    bridge->is_attached = attachment == ATTACHED;
-    if (bridge->is_attached) {
-        jobs_resume(bridge);
-        announce("STATUS=");
-    } else if (attachment == ATTACH_REFUSED) {
-        end(bridge, OUTCOME_FAILED, bytes_in(&error));
-    }
-    buf_free(&error);
-}
-
 static void beat(struct bridge *bridge)
 {
     struct queue *queue = &bridge->queue;
     if (!bridge->is_attached && queue->link.is_online)
-        attach_again(bridge);
+        upkeep_attach(bridge);
     bridge->next_beat_ms =
         bridge->now_ms + sooner(queue->ack_wait_ms / BEATS_PER_ACK_WAIT + 1, LONGEST_BEAT_MS);
     bridge->intake.requested = 0;
-    jobs_vouch(bridge);
+    /* A full mailbox silences Coppice too, so it is asked another way before its jobs are let go.
+     */
+    if (!intake_is_unanswered(bridge) || tree_is_responsive(bridge))
+        jobs_vouch(bridge);
     /* A pull from a consumer that was deleted gets no answer at all. */
     if (bridge->is_attached)
         link_ask(&queue->link, ASK_CONSUMER, 0, queue->consumer_info, (struct bytes){0});
     if (getenv("WATCHDOG_USEC"))
         announce("WATCHDOG=1");
-}
-
-static void hear_consumer(struct bridge *bridge, natsMsg *answer)
-{
-    struct verdict verdict = verdict_of(answer);
-    int64_t ack_wait_ns = reply_number(json_object_get(verdict.value, "config"), "ack_wait");
-    if (ack_wait_ns > 0)
-        bridge->queue.ack_wait_ms = (uint64_t)ack_wait_ns / NS_PER_MS;
-    if (verdict.code == JSStreamNotFoundErr || verdict.code == JSConsumerNotFoundErr ||
-        bridge->is_store_failing) {
-        bridge->is_attached = false;
-        if (!verdict.value)
-            complain(OUTCOME_DONE, "%s; making it anew", verdict.reason);
-        attach_again(bridge);
-    }
-    json_decref(verdict.value);
 }
 
 static void hear_queue(struct bridge *bridge, struct parcel *parcel)
@@ -161,7 +133,9 @@ static void hear_queue(struct bridge *bridge, struct parcel *parcel)
         if (parcel->question == ASK_STORE)
             jobs_hear_receipt(bridge, parcel->number, parcel->message);
         else if (parcel->question == ASK_CONSUMER)
-            hear_consumer(bridge, parcel->message);
+            upkeep_hear_consumer(bridge, parcel->message);
+        else if (parcel->question == ASK_STREAM)
+            upkeep_hear_stream(bridge, parcel->number, parcel->message);
         break;
     case TOPIC_ROLL_CALL:
         if (natsMsg_GetReply(parcel->message))
@@ -175,7 +149,7 @@ static void hear_queue(struct bridge *bridge, struct parcel *parcel)
         bridge->next_beat_ms = 0;
         break;
     case TOPIC_BROKEN:
-        end(bridge, OUTCOME_FAILED, bytes_of(parcel->text));
+        bridge_end(bridge, OUTCOME_FAILED, bytes_of(parcel->text));
         break;
     case TOPIC_RESULT:
     case TOPIC_DOUBT:
@@ -192,6 +166,7 @@ static void wind_down(struct bridge *bridge)
     case BRIDGE_SERVING:
         /* With nobody listening the open pulls are void, so what is handed back stays away. */
         link_stop_listening(&bridge->queue.link, TOPIC_JOB);
+        bridge->next_beat_ms = 0; /* whose question makes the server clear them away */
         bridge->stage = BRIDGE_FINISHING;
         bridge->stage_ends_ms = bridge->now_ms + bridge->grace_ms;
         break;
@@ -223,9 +198,9 @@ static void turn(struct bridge *bridge)
     }
     if (bridge->now_ms >= bridge->next_beat_ms)
         beat(bridge);
-    uint64_t due = intake_step(bridge);
-    due =
-        sooner(sooner(due, jobs_step(bridge)), sooner(bridge->next_beat_ms, bridge->stage_ends_ms));
+    uint64_t due = jobs_step(bridge); /* first, since it makes room */
+    due = sooner(sooner(due, intake_step(bridge)),
+                 sooner(bridge->next_beat_ms, bridge->stage_ends_ms));
     if (bridge->stage != BRIDGE_SERVING && bridge->by_number.count == 0)
         bridge->stage = BRIDGE_ENDED;
     if (bridge->stage == BRIDGE_ENDED)
