@@ -111,6 +111,20 @@ def test_a_pools_load_is_drawn_over_time(tree, web, browser):
     tree.write("go", "")
 
 
+def test_the_log_follows_output_unless_it_is_scrolled_back(tree, web, browser):
+    tree.up(sketch(a="command = dummy count=100") + web.section())
+    browser.visit(web.url + "#a")
+    browser.wait_text("#log", "a 100")
+    assert browser.run("return document.getElementById('log').scrollTop") > 0
+    browser.run("document.getElementById('log').scrollTop = 0")
+    browser.wait_text("#detail-bar", "paused")
+    tree.tell("a", "say=news", "exit=1")
+    browser.wait_text("#why .output", "news")
+    assert "news" not in browser.texts("#log bdi")
+    browser.run("document.getElementById('log').scrollTop = 1e6")
+    browser.wait_text("#log", "news")
+
+
 def test_any_selection_keeps_the_page_live(tree, web, browser):
     member = sketch(a="command = dummy complain=hello; protocol = tagged")
     tree.up(member + "[router:r]\nroutees = a\nrouting = random\n" + web.section())

@@ -59,4 +59,5 @@ class Dashboard:
 
 def next_item(stream, kind):
     """Reads an open response up to an item of that kind."""
-    return next(item for item in map(json.loads, filter(bytes.strip, stream)) if item["kind"] == kind)
+    items = map(json.loads, filter(bytes.strip, stream))
+    return next(item for item in items if item["kind"] == kind)

@@ -70,7 +70,7 @@ def test_metrics_count_a_restart_and_pass_promtool(tree, web):
 def test_the_api_tells_of_the_tree_its_links_and_its_output(tree, web):
     tree.up(PAIR + web.section())
     tree.tell("a", "say=<b>hello</b>")
-    assert {item["name"]: item.get("pid") for item in web.items("/api/status")}["a"] == tree.pid("a")
+    assert web.items("/api/status?name=a")[1]["pid"] == tree.pid("a")
     assert {item["name"]: item["requires"] for item in web.items("/api/graph")}["c"] == ["b"]
     assert web.items("/api/usage?name=a")[1]["memory_bytes"] > 0
     assert web.items("/api/why?name=b")[0]["name"] == "b"
@@ -115,7 +115,7 @@ def test_only_its_own_hosts_and_its_own_site_are_answered(tree, web):
     tree.up(web.section("--host Status.example"))
     for host in "localhost", "LOCALHOST:1", "127.0.0.1:80", "[::1]", "[::1]:80", "status.example:8":
         assert web.status(Host=host) == 200, host
-    for host in "x.example", "localhost.x.example", "127.0.0.1.x.example", "localhost:x", "192.0.2.1":
+    for host in "x.example", "localhost.example", "127.0.0.1.example", "localhost:x", "192.0.2.1":
         for path in "/", "/metrics", "/api/logs":
             assert web.status(path, Host=host) == 403, host
     with web.send(b"GET /metrics HTTP/1.0\r\n\r\n") as link:
