@@ -122,7 +122,7 @@ def test_a_server_that_loses_its_store_fails_the_caller_and_gets_a_new_queue(sit
 
 
 def test_jobs_that_a_crashed_server_left_behind_the_consumer_do_not_clog_the_queue(site):
-    site.vacate()
+    site.vacate(f"{QUICK} --max-jobs 2")
     site.nats("cast", "p", input="a\nb\n")
     messages = site.server.store / "jetstream/$G/streams/coppice-jobs-p/msgs"
     site.server.kill(signal.SIGTERM)

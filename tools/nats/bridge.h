@@ -69,7 +69,8 @@ struct bridge {
     int outcome;
     /* At each beat it vouches for its jobs, and its pulls expire. */
     uint64_t now_ms, next_beat_ms;
-    uint64_t stranded; /* a job that was last seen in the stream behind the consumer; or 0 */
+    int64_t unacknowledged;  /* jobs, on all machines */
+    uint64_t strays_seen_at; /* the next job when the stream last had more than it should; or 0 */
 
     struct intake intake;
     uint64_t last_number;
@@ -105,8 +106,8 @@ bool intake_is_unanswered(const struct bridge *bridge);
 /* upkeep.c */
 void upkeep_attach(struct bridge *bridge);
 void upkeep_hear_consumer(struct bridge *bridge, natsMsg *answer);
-/* `finished` is the last job that the consumer was past when this was asked. */
-void upkeep_hear_stream(struct bridge *bridge, uint64_t finished, natsMsg *answer);
+/* `delivered` is the last job that had been, when this was asked. */
+void upkeep_hear_stream(struct bridge *bridge, uint64_t delivered, natsMsg *answer);
 
 /* roll_call.c */
 bool tree_is_responsive(const struct bridge *bridge);

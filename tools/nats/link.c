@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/eventfd.h>
+#include <sys/random.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
@@ -15,6 +16,7 @@ enum {
     /* A server that has gone silent is given up after three of these. */
     PING_INTERVAL_MS = 4000,
     WRITE_DEADLINE_MS = 10 * 1000,
+    CLOSING_PATIENCE_MS = 250,
     REPLY_SUBJECT_SIZE = 96,
 };
 
@@ -118,7 +120,6 @@ static void set_behaviour(struct link *link)
     natsOptions_SetWriteDeadline(options, WRITE_DEADLINE_MS);
     /* Otherwise each message lingers for a millisecond, three times over in a job. */
     natsOptions_SetSendAsap(options, true);
-    natsOptions_UseGlobalMessageDelivery(options, true);
     natsOptions_SetDisconnectedCB(options, on_down, link);
     natsOptions_SetReconnectedCB(options, on_up, link);
     natsOptions_SetClosedCB(options, on_broken, link);
@@ -130,9 +131,13 @@ int link_open(struct link *link, const struct invocation *invocation)
     *link = (struct link){.signal_fd = catch_signals(),
                           .wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
                           .lock = PTHREAD_MUTEX_INITIALIZER};
+    /* libnats's own inboxes come from a seed of 32 bits, too few to tell all callers apart. */
+    uint64_t random[2];
     if (link->signal_fd < 0 || link->wake_fd < 0 || natsOptions_Create(&link->options) != NATS_OK ||
-        natsInbox_Create(&link->inbox) != NATS_OK)
+        getrandom(random, sizeof random, 0) != sizeof random)
         return complain(OUTCOME_FAILED, "cannot start libnats: %s", strerror(errno));
+    snprintf(link->inbox, sizeof link->inbox, "_INBOX.%016" PRIx64 "%016" PRIx64, random[0],
+             random[1]);
     link->token = strrchr(link->inbox, '.') + 1;
     set_behaviour(link);
     int outcome = dial_prepare(invocation, link->options, &link->where);
@@ -147,12 +152,17 @@ void link_close(struct link *link)
     pthread_mutex_unlock(&link->lock);
     for (struct parcel parcel; link_take(link, &parcel);)
         parcel_free(&parcel);
+    /* libnats leaks a message that is still on its way when it shuts down. */
+    for (size_t i = 0; link->is_online && i < COUNT_OF(link->listeners); i++)
+        natsSubscription_DrainTimeout(link->listeners[i].subscription, CLOSING_PATIENCE_MS);
+    for (size_t i = 0; link->is_online && i < COUNT_OF(link->listeners); i++)
+        natsSubscription_WaitForDrainCompletion(link->listeners[i].subscription,
+                                                CLOSING_PATIENCE_MS);
     natsConnection_Close(link->connection);
     for (size_t i = 0; i < COUNT_OF(link->listeners); i++)
         natsSubscription_Destroy(link->listeners[i].subscription);
     natsConnection_Destroy(link->connection);
     natsOptions_Destroy(link->options);
-    natsInbox_Destroy(link->inbox);
     /* Until its threads have ended, they may use the rest. */
     if (nats_CloseAndWait(LINK_PATIENCE_MS) == NATS_TIMEOUT)
         return;

@@ -45,7 +45,7 @@ struct link {
     natsOptions *options;
     natsConnection *connection;
     struct buf where;  /* the servers, fit to print */
-    natsInbox *inbox;  /* a subject prefix that is this process's own */
+    char inbox[48];    /* a subject prefix that is this process's own */
     const char *token; /* the random part of it */
     bool is_online;    /* as of the parcels taken so far */
     int signal_fd, wake_fd;

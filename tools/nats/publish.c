@@ -1,7 +1,6 @@
 /*
  * Getting jobs into their stream. One that is not confirmed is sent again, and the stream knows the
- * copy by its Nats-Msg-Id. Senders stop a little short of the stream's limit, because in a cluster
- * each replica refuses by its own count.
+ * copy by its Nats-Msg-Id. Senders look at how full the stream is, and wait before it refuses.
  */
 #include <inttypes.h>
 
@@ -10,7 +9,6 @@
 enum {
     MOST_JOBS_A_LOOK = 2048,
     MOST_BYTES_A_LOOK = 8 * 1024 * 1024,
-    SPARE_DIVISOR = 10,
     FIRST_PAUSE_MS = 5,
     LONGEST_PAUSE_MS = 250,
 };
@@ -68,9 +66,9 @@ void publish_hear_level(struct sender *sender, natsMsg *answer)
     struct allowance *allowance = &sender->allowance;
     struct verdict verdict = verdict_of(answer);
     const json_t *state = json_object_get(verdict.value, "state");
-    uint64_t limit = (uint64_t)reply_number(json_object_get(verdict.value, "config"), "max_msgs");
-    allowance->jobs = room_below(limit - limit / SPARE_DIVISOR, reply_number(state, "messages"),
-                                 MOST_JOBS_A_LOOK);
+    uint64_t limit =
+        queue_max_jobs(reply_number(json_object_get(verdict.value, "config"), "max_msgs"));
+    allowance->jobs = room_below(limit, reply_number(state, "messages"), MOST_JOBS_A_LOOK);
     allowance->bytes =
         room_below(sender->queue->max_bytes, reply_number(state, "bytes"), MOST_BYTES_A_LOOK);
     allowance->look_at_ms = 0;

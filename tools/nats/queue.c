@@ -12,6 +12,12 @@ enum {
     DEFAULT_MAX_BYTES = 256 * 1024 * 1024,
     DEFAULT_KEEP_RESULTS_MS = 60 * 60 * 1000,
     DEFAULT_ACK_WAIT_MS = 10 * 1000,
+    /*
+     * The server's own limit is this far above the senders', because it is not safe to reach. After
+     * a crash nats-server 2.9 may get back jobs that it had erased, and then drops the oldest to
+     * fit; and in a cluster each replica refuses by its own count.
+     */
+    SPARE_JOBS = 100 * 1000,
     MAX_RESULTS = 1000 * 1000,
     MAX_DEAD_LETTERS = 100 * 1000,
     MAX_OPEN_PULLS = 64 * 1024,
@@ -76,6 +82,13 @@ size_t queue_max_body(const struct queue *queue)
     return room > 0 ? sooner((uint64_t)room, MESSAGE_MAX_BODY) : 0;
 }
 
+uint64_t queue_max_jobs(int64_t max_msgs)
+{
+    /* Other tools may have set it lower, or to -1 for none. */
+    return max_msgs > SPARE_JOBS ? (uint64_t)(max_msgs - SPARE_JOBS)
+                                 : sooner((uint64_t)max_msgs, INT64_MAX);
+}
+
 /* ---- Finding and making the streams ---- */
 
 /* True if that changed it. */
@@ -96,7 +109,8 @@ static bool apply_settings(jsStreamConfig *config, enum stream stream,
      * told to refuse new ones. So jobs have only a count, and senders keep to the bytes themselves.
      */
     if (stream == STREAM_JOBS)
-        return apply(&config->MaxMsgs, settings->max_jobs) || changes;
+        return apply(&config->MaxMsgs, settings->max_jobs ? settings->max_jobs + SPARE_JOBS : 0) ||
+               changes;
     if (stream == STREAM_RESULTS && apply(&config->MaxAge, settings->keep_results_ms * NS_PER_MS)) {
         config->Duplicates = 0; /* which may not exceed the age; the server picks it anew */
         changes = true;
@@ -113,7 +127,7 @@ static jsStreamConfig default_config(enum stream stream)
     if (stream == STREAM_JOBS) {
         config.Retention = js_WorkQueuePolicy;
         config.Discard = js_DiscardNew;
-        config.MaxMsgs = DEFAULT_MAX_JOBS;
+        config.MaxMsgs = DEFAULT_MAX_JOBS + SPARE_JOBS;
         return config;
     }
     config.AllowDirect = true;

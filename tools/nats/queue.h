@@ -52,5 +52,7 @@ bool queue_join(struct queue *queue, const struct queue_settings *settings, int 
 jsCtx *queue_context(const struct queue *queue);
 /* The most bytes in a job or a reply. */
 size_t queue_max_body(const struct queue *queue);
+/* The count at which senders wait, given the limit of the stream of jobs. */
+uint64_t queue_max_jobs(int64_t max_msgs);
 
 #endif

@@ -146,12 +146,13 @@ static natsStatus look_at_status(struct queue *queue, jsCtx *context,
         uint64_t held = sooner((uint64_t)consumer->NumAckPending, jobs->State.Msgs);
         json_t *machines = call_roll(queue, wait_ms);
         *outcome = json_array_size(machines) > 0 ? OUTCOME_DONE : OUTCOME_DOWN;
-        json_t *report = json_pack(
-            "{so sI sI sI sI sI sI so}", "pool", json_text(bytes_of(queue->pool)), "waiting",
-            (json_int_t)(jobs->State.Msgs - held), "held", (json_int_t)held, "bytes",
-            (json_int_t)jobs->State.Bytes, "max_jobs", (json_int_t)jobs->Config->MaxMsgs,
-            "replicas", (json_int_t)jobs->Config->Replicas, "dead_letters",
-            (json_int_t)dead->State.Msgs, "machines", machines);
+        json_t *report =
+            json_pack("{so sI sI sI sI sI sI so}", "pool", json_text(bytes_of(queue->pool)),
+                      "waiting", (json_int_t)(jobs->State.Msgs - held), "held", (json_int_t)held,
+                      "bytes", (json_int_t)jobs->State.Bytes, "max_jobs",
+                      (json_int_t)queue_max_jobs(jobs->Config->MaxMsgs), "replicas",
+                      (json_int_t)jobs->Config->Replicas, "dead_letters",
+                      (json_int_t)dead->State.Msgs, "machines", machines);
         (invocation->json ? print_json : print_status)(report);
         json_decref(report);
     }

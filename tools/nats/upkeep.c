@@ -9,7 +9,7 @@ void upkeep_attach(struct bridge *bridge)
     enum attachment attachment = queue_attach(&bridge->queue, &bridge->settings, &error);
     bridge->now_ms = client_clock_ms();
     bridge->is_attached = attachment == ATTACHED;
-    bridge->stranded = 0;
+    bridge->strays_seen_at = 0;
     if (bridge->is_attached) {
         jobs_resume(bridge);
         announce("STATUS=");
@@ -34,9 +34,10 @@ void upkeep_hear_consumer(struct bridge *bridge, natsMsg *answer)
     bool is_missing = verdict.code == JSStreamNotFoundErr || verdict.code == JSConsumerNotFoundErr;
     if (is_missing)
         complain(OUTCOME_DONE, "%s; making it anew", verdict.reason);
+    bridge->unacknowledged = reply_number(consumer, "num_ack_pending");
     if (is_missing || bridge->is_store_failing)
         upkeep_attach(bridge);
-    else if (consumer && reply_number(consumer, "num_ack_pending") == 0)
+    else if (consumer)
         link_ask(&queue->link, ASK_STREAM, sequence_at(consumer, "delivered"), queue->stream_info,
                  (struct bytes){0});
     json_decref(verdict.value);
@@ -47,16 +48,19 @@ void upkeep_hear_consumer(struct bridge *bridge, natsMsg *answer)
  * and these would fill the queue for ever. Whether they ran is unknown, so a new consumer takes
  * them up.
  */
-void upkeep_hear_stream(struct bridge *bridge, uint64_t finished, natsMsg *answer)
+void upkeep_hear_stream(struct bridge *bridge, uint64_t delivered, natsMsg *answer)
 {
     struct queue *queue = &bridge->queue;
     json_t *stream = verdict_of(answer).value;
     const json_t *state = json_object_get(stream, "state");
-    uint64_t first = (uint64_t)reply_number(state, "first_seq"), before = bridge->stranded;
-    bridge->stranded = reply_number(state, "messages") > 0 && first <= finished ? first : 0;
+    int64_t ahead = reply_number(state, "last_seq") - (int64_t)delivered;
+    bool has_strays =
+        reply_number(state, "messages") > bridge->unacknowledged + (ahead > 0 ? ahead : 0);
     json_decref(stream);
-    /* Seen only once, it may just be on its way out. */
-    if (!bridge->stranded || bridge->stranded != before)
+    /* They may just be on their way out, unless it is so twice with no delivery between. */
+    bool is_sure = has_strays && bridge->strays_seen_at == delivered + 1;
+    bridge->strays_seen_at = has_strays ? delivered + 1 : 0;
+    if (!is_sure)
         return;
     complain(OUTCOME_DONE, "the server has passed over jobs in the queue; taking them up again");
     jsCtx *context = queue_context(queue);
