@@ -1,4 +1,4 @@
-"""What the tests of coppice-nats share: real servers on loopback, and trees that stand for machines."""
+"""What the tests of coppice-nats share: real servers on loopback, and trees as machines."""
 
 import json
 import os

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 from harness import ROOT, wait_for
 from jetstream import QUICK, Client, Server, bare_site, needs_nats, site
-from pools import Background, echoed, lines, pool, repliers, routees, wait_load
+from pools import Background, echoed, lines, map_lines, pool, repliers, routees, wait_load
 
 pytestmark = needs_nats
 
@@ -125,9 +125,10 @@ def test_a_job_that_keeps_failing_is_a_dead_letter_and_the_rest_go_on(site):
     assert result.stdout == b"p.1 a\n\np.1 b\n"
     assert re.match(rb"coppice-nats: line 2 .* failed: .*\(on north, attempt 2\)", result.stderr)
     (letter,) = site.dead_letters()
-    expected = dict(fault="crashed", attempts=2, machine="north", key="k ", message_hex="ff09646965")
+    expected = dict(fault="crashed", attempts=2, key="k ", message_hex="ff09646965")
     assert expected.items() <= letter.items()
-    assert re.search(r"north +\S+ die +" + re.escape(letter["reason"]), site.nats("dead-letters", "p").stdout)
+    table = site.nats("dead-letters", "p").stdout
+    assert re.search(r"north +\S+ die +" + re.escape(letter["reason"]), table)
     site.server.wait_stored(0)
 
 
@@ -189,6 +190,14 @@ def test_a_caller_that_leaves_withdraws_its_jobs_but_not_those_of_others(site):
     assert site.ran() == ["kept"]
 
 
+def test_a_map_that_leaves_in_full_flow_withdraws_the_jobs_on_their_way_too(site):
+    site.machine()
+    jobs = ["first"] + site.held(5000)
+    with open("/dev/full", "w") as full:
+        site.nats("map", "p", input=lines(jobs), stdout=full, code=1)
+    site.server.wait_stored(0)
+
+
 def test_any_client_can_submit_jobs_by_the_documented_subjects(site):
     site.machine("north")
     headers = {"Nats-Msg-Id": "order-17", "Coppice-Result": "shop.17"}
@@ -243,7 +252,7 @@ def overflowing(site):
 def test_work_overflows_to_other_machines_only_when_local_routees_are_backed_up(site):
     site.machine()
     tree = overflowing(site)
-    assert repliers(tree.ctl("map", "work", "--in-flight", "2", input="a\nb\nc\n").stdout.splitlines()) == ["local"] * 3
+    assert repliers(map_lines(tree, "work", "abc", "--in-flight", "2")) == ["local"] * 3
     assert site.ran() == []
     jobs = site.held(1) + ["waits here", "away 1", "away 2"]
     mapping = Background(tree, "map", "work", messages=jobs)

@@ -200,8 +200,9 @@ def test_a_machine_whose_routees_are_all_down_keeps_no_job(site):
     assert echoed(call.finish()) == site.held(1)
 
 
-@pytest.mark.skipif("asan" in BUILD.name, reason="elections are slow, so one build is enough")
 def test_a_cluster_with_three_replicas_loses_the_server_that_leads(bare_site):
+    if b"__asan_init" in (BUILD / "coppice-nats").read_bytes():
+        pytest.skip("elections are slow, so the plain build alone has them")
     ports = [free_port() for _ in range(3)]
     routes = ", ".join(f'"nats://127.0.0.1:{port}"' for port in ports)
     cluster = "cluster {{ name: test, listen: 127.0.0.1:{}, routes: [{}] }}"

@@ -117,7 +117,8 @@ class Identity:
         def encode(raw):
             return base64.urlsafe_b64encode(raw).decode().rstrip("=")
 
-        body = dict(iss=self.public, sub=other.public, nats=dict(type=other.kind, version=2, **claims))
+        claims.update(type=other.kind, version=2)
+        body = dict(iss=self.public, sub=other.public, nats=claims)
         parts = dict(typ="JWT", alg="ed25519-nkey"), body
         text = ".".join(encode(json.dumps(part).encode()) for part in parts)
         self.tree.write("claims", text.encode())

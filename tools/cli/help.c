@@ -33,6 +33,17 @@ static void print_options(FILE *out, const struct verb_option *options)
         print_option(out, &options[i]);
 }
 
+static bool any_verb_takes(enum common_option option)
+{
+    for (const struct verb_area *area = verb_areas(); area; area = area->next) {
+        for (size_t i = 0; i < area->count; i++) {
+            if (verb_takes(&area->verbs[i], option))
+                return true;
+        }
+    }
+    return false;
+}
+
 void print_overview(FILE *out)
 {
     fprintf(out, "Usage: %s [OPTION...] VERB [ARGUMENT...]\n%s\n", program.name, program.summary);
@@ -45,8 +56,10 @@ void print_overview(FILE *out)
     }
     fputs("\nOptions:\n", out);
     print_options(out, program.options);
-    for (size_t i = 0; i < COMMON_OPTIONS; i++)
-        print_option(out, &common_options[i]);
+    for (enum common_option option = 0; option < COMMON_OPTIONS; option++) {
+        if (any_verb_takes(option))
+            print_option(out, &common_options[option]);
+    }
     fprintf(out, "\n%s", program.epilogue);
 }
 

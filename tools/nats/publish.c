@@ -108,9 +108,24 @@ void publish_hear_receipt(struct sender *sender, uint64_t number, natsMsg *answe
     json_decref(verdict.value);
 }
 
+/* Only its receipt says where in the stream a job is. */
+static void await_receipts(struct sender *sender)
+{
+    struct link *link = &sender->queue->link;
+    uint64_t until = client_clock_ms() + LINK_PATIENCE_MS;
+    while (sender->counts[CALL_SENT] > 0 && link->is_online && client_clock_ms() < until &&
+           !link_wait(link, NULL, until)) {
+        for (struct parcel parcel; link_take(link, &parcel); parcel_free(&parcel)) {
+            if (parcel.topic == TOPIC_ANSWER && parcel.question == ASK_STORE)
+                publish_hear_receipt(sender, parcel.number, parcel.message);
+        }
+    }
+}
+
 void publish_withdraw(struct sender *sender)
 {
     struct queue *queue = sender->queue;
+    await_receipts(sender);
     if (sender->counts[CALL_ACCEPTED] == 0 || !queue->link.is_online)
         return;
     /* In a stream that was made anew, the same numbers belong to other jobs. */
