@@ -105,6 +105,39 @@ static const char *translate_line(struct env_reader *reader, char *line)
                                  : NULL;
 }
 
+bool env_protect_dollars(const char *native, struct buf *out)
+{
+    bool had_variable = false;
+    char quote = '\0';
+    for (const char *at = native; *at; at++) {
+        if (*at == '\\' && quote != '\'' && at[1]) {
+            buf_putc(out, *at++);
+        } else if (*at == '$' && quote != '\'') {
+            had_variable |= at[1] == '{' || variable_name_length(at + 1);
+            buf_putc(out, '\\');
+        } else if (*at == quote) {
+            quote = '\0';
+        } else if (!quote && (*at == '"' || *at == '\'')) {
+            quote = *at;
+        }
+        buf_putc(out, *at);
+    }
+    return had_variable;
+}
+
+struct env_block env_block_as_plain(struct env_block block, struct arena *arena)
+{
+    struct env_line *lines = arena_copy(arena, block.items, block.count * sizeof *lines);
+    struct buf plain = {0};
+    for (size_t i = 0; i < block.count; i++) {
+        buf_clear(&plain);
+        env_protect_dollars(lines[i].value, &plain);
+        lines[i].value = arena_text(arena, buf_text(&plain));
+    }
+    buf_free(&plain);
+    return (struct env_block){lines, block.count};
+}
+
 struct env_block env_file_parse(const char *path, char *text, struct arena *arena,
                                 struct diagnostics *diagnostics)
 {

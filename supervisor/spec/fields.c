@@ -75,7 +75,8 @@ static void add_env_file(struct builder *builder, const struct entry *entry, con
         table_put_name(&builder->env_files, path, block);
         free(text);
     }
-    VEC_PUSH(blocks, *block);
+    bool is_plain = !strcmp(entry->key, "plain_env_file");
+    VEC_PUSH(blocks, is_plain ? env_block_as_plain(*block, arena) : *block);
 }
 
 /* One path, which may hold spaces, or else a list of them. */
@@ -103,7 +104,7 @@ static void read_environment(struct builder *builder, const struct draft *draft,
     env_blocks blocks = {0};
     VEC(struct env_line) lines = {0};
     VEC_EACH (entry, &draft->raw->entries) {
-        if (!strcmp(entry->key, "env_file"))
+        if (!strcmp(entry->key, "env_file") || !strcmp(entry->key, "plain_env_file"))
             read_env_files(builder, entry, place, &blocks);
         else if (!strcmp(entry->key, "env"))
             VEC_PUSH(&lines, (struct env_line){arena_share_text(place->arena, entry->value),

@@ -58,6 +58,7 @@ const struct key config_keys[] = {
     KEY(relative_to, TREE | FOR_ROUTER, BASE, SAME, NULL, TEMPLATES(base)),
     KEY(env, TREE, ENV, RESTART, NULL, TEMPLATES(env)),
     KEY(env_file, TREE, ENV_FILE, RESTART, NULL, TEMPLATES(env)),
+    KEY(plain_env_file, TREE, ENV_FILE, RESTART, NULL, TEMPLATES(env)),
     KEY(user, PROCESSES, TEXT, RESTART, NULL, SECTION(worker.user)),
     KEY(umask, PROCESSES, UMASK, RESTART, NULL, SECTION(worker.umask)),
     KEY(limit_nofile, PROCESSES, COUNT, RESTART, NULL, LIMITS(nofile), RANGE(0, UNLIMITED)),

@@ -41,7 +41,8 @@ def test_a_dollar_in_the_env_file_is_plain_text(tree):
     tree.write(".env", """A=pa$HOME\nexport B="x\\n${y}"\nC='$z'\n""")
     env = listed(tree, "Procfile")["a"]["env"]
     assert (env["A"], env["B"], env["C"]) == ("pa$HOME", "x\n${y}", "$z")
-    converted(tree, "Procfile")
+    text = converted(tree, "Procfile")
+    assert "plain_env_file = .env\n" in text and "$" not in text
 
 
 def test_a_virtualenv_called_env_is_passed_over(tree):

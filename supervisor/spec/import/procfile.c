@@ -134,27 +134,6 @@ static void apply_formation(struct procfile *procfile, const char *formation)
     table_free(&named);
 }
 
-/* Appends the assignment with each $ as plain text. Returns whether that changed its meaning. */
-static bool protect_dollars(const char *native, struct buf *out)
-{
-    bool had_variable = false;
-    char quote = '\0';
-    for (const char *at = native; *at; at++) {
-        if (*at == '\\' && quote != '\'' && at[1]) {
-            buf_putc(out, *at++);
-        } else if (*at == '$' && quote != '\'') {
-            had_variable |= at[1] == '{' || variable_name_length(at + 1);
-            buf_putc(out, '\\');
-        } else if (*at == quote) {
-            quote = '\0';
-        } else if (!quote && (*at == '"' || *at == '\'')) {
-            quote = *at;
-        }
-        buf_putc(out, *at);
-    }
-    return had_variable;
-}
-
 /* Fills `variables`. Returns whether `env_file` would expand something, which foreman does not. */
 static bool read_variables(struct procfile *procfile, const char *path)
 {
@@ -167,7 +146,7 @@ static bool read_variables(struct procfile *procfile, const char *path)
     bool differs = false;
     VEC_EACH (line, &block) {
         struct buf plain = {0}, assignment = {0}, error = {0};
-        if (protect_dollars(line->value, &plain)) {
+        if (env_protect_dollars(line->value, &plain)) {
             differs = true;
             report_warning(import->diagnostics, line->origin,
                            "the $ here is plain text, as it is to foreman; put the value in single "
@@ -190,19 +169,8 @@ static void add_environment(struct procfile *procfile, const char *path)
     const struct import *import = procfile->import;
     struct origin origin = {import->document->path, 1};
     struct raw_section *root = document_add_section(import->document, "supervisor", NULL, origin);
-    if (!read_variables(procfile, path)) {
-        import_entry(import, root, "env_file", origin, ".env");
-        return;
-    }
-    import_note(import,
-                "The values of .env are written out, as `env_file` would expand a $ in it.");
-    VEC_EACH (variable, &procfile->variables.variables) {
-        struct buf value = {0};
-        words_quote(variable_value(*variable), &value);
-        import_entry(import, root, "env", origin, "%.*s=%s", (int)(*variable)->name_length,
-                     (*variable)->text, buf_text(&value));
-        buf_free(&value);
-    }
+    const char *key = read_variables(procfile, path) ? "plain_env_file" : "env_file";
+    import_entry(import, root, key, origin, ".env");
 }
 
 static void read_neighbours(struct procfile *procfile)
