@@ -196,6 +196,10 @@ def test_signal_and_pid(shop):
     assert shop.ctl("pid", "front").stdout.split() == list(map(str, pids))
     assert shop.ctl("pid").stdout == f"{shop.process.pid}\n"
     assert shop.ctl("pid", "spare", code=1).stdout == ""
+    partial = shop.ctl("pid", "web-1", "spare", code=1)
+    assert partial.stdout == f"{pids[0]}\n" and "spare has no process" in partial.stderr
+    assert "db: signalled" in shop.ctl("signal", "CONT", "spare", "db", code=1).stdout
+    assert shop.ctl("pid", "all").stdout == shop.ctl("pid", "*").stdout
     shop.ctl("signal", "hup", "front")
     shop.wait_event("signal 1 web-1"), shop.wait_event("signal 1 web-2")
     assert "its state is stopped" in shop.ctl("signal", "HUP", "spare", code=1).stderr

@@ -135,7 +135,8 @@ static const struct verb verbs[] = {
      .summary = "Send a signal to workers",
      .help = "SIGNAL is as in HUP, SIGUSR1 or 9. It goes to the main process, or for a `shell`\n"
              "worker to its process group. If that ends it, it is an ordinary death. Exits 1\n"
-             "if none of the workers has a process.\n",
+             "if a NAME has no process, though the others are still signalled. For a group, a\n"
+             "pool or a pattern, one process is enough.\n",
      .run = run_signal},
     {.name = "shutdown",
      .arguments = "",

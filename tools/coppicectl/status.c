@@ -118,8 +118,9 @@ static const struct verb verbs[] = {
      .max_arguments = ANY_NUMBER,
      .traits = VERB_ONLY_READS | VERB_REPORTS | VERB_IS_QUICK,
      .summary = "Print the pids of workers, or of Coppice",
-     .help = "One a line, for each worker that has a process. Exits 1 if none has. With no\n"
-             "NAME, prints the pid of Coppice itself.\n",
+     .help = "One a line, for each worker that has a process. Exits 1 if a NAME has none; for\n"
+             "a group, a pool or a pattern, one is enough. With no NAME, prints the pid of\n"
+             "Coppice itself.\n",
      .run = run_pid},
 };
 

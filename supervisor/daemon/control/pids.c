@@ -3,52 +3,67 @@
 #include "daemon/control/describe.h"
 #include "daemon/launch/launcher.h"
 
-/* Selects the workers under the names, or fails the request if none of them has a process. */
-static bool select_processes(struct request *request, const struct tree *tree,
-                             struct selection *selection)
+/* Past this, a message names no more workers. */
+enum { FAILURE_BYTES = 1000 };
+
+static bool has_process(const struct node *top)
 {
-    if (!request_has_names(request) || !select_names(request, tree, SELECT_NODES, selection))
-        return false;
-    const struct node *first = tree_find(tree, selection->names.items[0]);
-    bool is_one_worker = selection->names.count == 1 && first->kind == NODE_WORKER;
-    selection_expand(selection, tree, SELECT_WORKERS_BELOW);
-    VEC_EACH (name, &selection->names) {
-        if (node_launch(tree_find(tree, *name)).pid)
+    for (const struct node *node = top; node; node = node_next(node, top)) {
+        if (node->kind == NODE_WORKER && node_launch(node).pid)
             return true;
     }
-    if (is_one_worker)
-        request_fail(request, OUTCOME_FAILED, "%s has no process; its state is %s", first->name,
-                     state_name(first->state));
-    else
-        request_fail(request, OUTCOME_FAILED, "none of them has a process");
-    selection_free(selection);
     return false;
+}
+
+/* Each name must stand for a process, though a group or a pattern need not have all of its own. */
+static void explain_absence(const struct tree *tree, const char *name, struct buf *out)
+{
+    struct selection matches = {0};
+    select_name(&matches, tree, SELECT_NODES, name);
+    bool is_found = false;
+    VEC_EACH (match, &matches.names)
+        is_found = is_found || has_process(tree_find(tree, *match));
+    if (!is_found) {
+        const struct node *first = tree_find(tree, matches.names.items[0]);
+        buf_puts(out, out->length ? ", and " : "");
+        if (matches.names.count == 1 && first->kind == NODE_WORKER)
+            buf_printf(out, "%s has no process; its state is %s", first->name,
+                       state_name(first->state));
+        else
+            buf_printf(out, "nothing in %.200s has a process", name);
+    }
+    selection_free(&matches);
 }
 
 /* Lists each worker with its pid, after sending it `signal` unless that is 0. */
 static void serve_processes(struct control *control, struct request *request, int signal)
 {
+    const struct tree *tree = control_tree(control);
     struct selection selection = {0};
-    if (!select_processes(request, control_tree(control), &selection))
+    if (!request_has_names(request) || !select_names(request, tree, SELECT_NODES, &selection))
         return;
-    const char *unreached = NULL;
-    int failure = 0;
+    struct buf failure = {0};
+    const json_t *names = json_object_get(request_body(request), "names");
+    for (size_t i = 0; i < json_array_size(names) && failure.length < FAILURE_BYTES; i++)
+        explain_absence(tree, json_string_value(json_array_get(names, i)), &failure);
+
+    selection_expand(&selection, tree, SELECT_WORKERS_BELOW);
     VEC_EACH (name, &selection.names) {
-        const struct node *node = tree_find(control_tree(control), *name);
+        const struct node *node = tree_find(tree, *name);
         struct launch_view launch = node_launch(node);
         int result =
             launch.pid && signal ? launcher_signal(control->launcher, launch.number, signal) : 0;
-        if (result < 0) {
-            unreached = *name;
-            failure = -result;
-            continue;
-        }
-        request_send(request, describe_briefly(node));
+        if (result == 0)
+            request_send(request, describe_briefly(node));
+        else if (failure.length < FAILURE_BYTES)
+            buf_printf(&failure, "%scannot signal %s: %s", failure.length ? ", and " : "", *name,
+                       strerror(-result));
     }
-    if (unreached)
-        request_fail(request, OUTCOME_FAILED, "cannot signal %s: %s", unreached, strerror(failure));
+    if (failure.length)
+        request_fail(request, OUTCOME_FAILED, "%s", buf_text(&failure));
     else
         request_finish(request, NULL);
+    buf_free(&failure);
     selection_free(&selection);
 }
 

@@ -131,8 +131,8 @@ static bool add_qualified(struct selection *selection, const struct tree *tree, 
     return true;
 }
 
-static bool add_named(struct selection *selection, const struct tree *tree, enum select_scope scope,
-                      const char *name)
+bool select_name(struct selection *selection, const struct tree *tree, enum select_scope scope,
+                 const char *name)
 {
     bool takes_routers = scope == SELECT_NODES_AND_ROUTERS;
     /* An empty name is more likely an unset shell variable than a wish to reach everything. */
@@ -159,7 +159,7 @@ bool select_names(struct request *request, const struct tree *tree, enum select_
 {
     const json_t *names = json_object_get(request_body(request), "names");
     if (json_array_size(names) == 0)
-        return add_named(selection, tree, scope, "all");
+        return select_name(selection, tree, scope, "all");
     size_t searches = 0;
     for (size_t i = 0; i < json_array_size(names); i++) {
         const char *name = json_string_value(json_array_get(names, i));
@@ -167,7 +167,7 @@ bool select_names(struct request *request, const struct tree *tree, enum select_
         if (searches > PATTERNS_MAX)
             request_fail(request, OUTCOME_USAGE, "a request may have at most %d patterns",
                          PATTERNS_MAX);
-        else if (add_named(selection, tree, scope, name))
+        else if (select_name(selection, tree, scope, name))
             continue;
         else if (is_router(tree, name))
             request_fail(request, OUTCOME_FAILED,

@@ -23,6 +23,9 @@ enum select_scope { SELECT_NODES, SELECT_NODES_AND_ROUTERS };
  */
 bool select_names(struct request *request, const struct tree *tree, enum select_scope scope,
                   struct selection *selection);
+/* Adds what one such name stands for. False if that is nothing. */
+bool select_name(struct selection *selection, const struct tree *tree, enum select_scope scope,
+                 const char *name);
 void selection_free(struct selection *selection);
 
 /* For a verb that changes things, to which no name must not mean all. If false, it has failed it.
