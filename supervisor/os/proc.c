@@ -119,14 +119,31 @@ bool proc_is_dead(const struct process *process)
     return (process->state == 'Z' || process->state == 'X') && process->threads <= 1;
 }
 
-uint64_t proc_proportional_bytes(int pid)
+/* With each shared page split among its users, or plain resident memory if that cannot be read. */
+static uint64_t proportional_bytes(const struct process *process)
 {
     static const char label[] = "\nPss:";
     char text[512];
-    if (!proc_read_text(pid, "smaps_rollup", text, sizeof text))
-        return 0;
-    const char *line = strstr(text, label);
-    return line ? strtoull(line + strlen(label), NULL, 10) * 1024 : 0;
+    bool is_read = proc_read_text(process->pid, "smaps_rollup", text, sizeof text);
+    const char *line = is_read ? strstr(text, label) : NULL;
+    return line ? strtoull(line + strlen(label), NULL, 10) * 1024 : process->resident_bytes;
+}
+
+uint64_t proc_family_bytes(const struct process *family, size_t count)
+{
+    /* About a wrapping shell. So little is not worth a walk of every page table. */
+    enum { NEGLIGIBLE_BYTES = 4 << 20 };
+    uint64_t total = 0, largest = 0;
+    for (size_t i = 0; i < count; i++) {
+        total += family[i].resident_bytes;
+        largest = family[i].resident_bytes > largest ? family[i].resident_bytes : largest;
+    }
+    if (total - largest <= NEGLIGIBLE_BYTES)
+        return total;
+    total = 0;
+    for (size_t i = 0; i < count; i++)
+        total += proportional_bytes(&family[i]);
+    return total > largest ? total : largest;
 }
 
 /* Takes over `fd`. */

@@ -35,8 +35,8 @@ bool proc_read(int pid, struct process *process);
 bool proc_is_dead(const struct process *process);
 /* The inode of the pipe at that descriptor; 0 if it is no pipe, or not for us to see. */
 uint32_t proc_pipe_at(int pid, int fd);
-/* Resident memory with each shared page split among its users; 0 if that cannot be read. */
-uint64_t proc_proportional_bytes(int pid);
+/* Their resident memory, in which a page that they share counts once. Slow for a large family. */
+uint64_t proc_family_bytes(const struct process *family, size_t count);
 
 /* A descriptor, or -1, that proc_read_children() can read any number of times. */
 int proc_open_children(int pid, int thread);

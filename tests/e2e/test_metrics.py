@@ -107,3 +107,17 @@ def test_scrapes_may_overlap_restarts_each_other_and_their_own_end(tree):
     wait_for(lambda: sum("cpu_seconds_total{" in series for series in scrape(tree)) == 2, "2 left")
     with Client(tree).send("usage"):
         assert tree.stop() == 0
+
+
+def test_pages_that_forks_share_count_once(tree):
+    tree.write("forker.py", """
+        import os, signal
+        ballast = b"x" * (40 << 20)
+        if all(os.fork() for _ in range(3)):
+            print("forked", flush=True)
+        signal.pause()
+    """)
+    tree.up(f"[worker:a]\ncommand = {sys.executable} -S forker.py\nready = log:forked")
+    found = scrape(tree)
+    assert found['processes{name="a"}'] == 4
+    assert 40 << 20 < found['memory_bytes{name="a"}'] < 80 << 20

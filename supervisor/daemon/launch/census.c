@@ -80,14 +80,7 @@ static uint64_t weigh(const process_list *processes, uint64_t limit)
     uint64_t total = 0;
     VEC_EACH (process, processes)
         total += process->resident_bytes;
-    if (total <= limit || processes->count == 1)
-        return total;
-    total = 0;
-    VEC_EACH (process, processes) {
-        uint64_t share = proc_proportional_bytes(process->pid);
-        total += share ? share : process->resident_bytes;
-    }
-    return total;
+    return total <= limit ? total : proc_family_bytes(processes->items, processes->count);
 }
 
 static void weigh_all(void *context)

@@ -60,29 +60,6 @@ struct meter {
 
 /* ---- On the census thread ---- */
 
-static uint64_t shared_bytes(int pid)
-{
-    char text[128], *at = text;
-    uint64_t pages = 0;
-    if (!proc_read_text(pid, "statm", text, sizeof text))
-        return 0;
-    for (int field = 0; field < 3; field++)
-        pages = strtoull(at, &at, 10);
-    return pages * (uint64_t)sysconf(_SC_PAGESIZE);
-}
-
-/* A family mostly maps the same files and shared memory, so only the largest such share counts. */
-static uint64_t resident_bytes(const struct process *family, size_t count)
-{
-    uint64_t private = 0, most_shared = 0;
-    for (size_t i = 0; i < count; i++) {
-        uint64_t shared = count > 1 ? shared_bytes(family[i].pid) : 0;
-        private += family[i].resident_bytes > shared ? family[i].resident_bytes - shared : 0;
-        most_shared = shared > most_shared ? shared : most_shared;
-    }
-    return private + most_shared;
-}
-
 /* /proc counts in ticks, which would round a light load away. */
 static uint64_t own_cpu_us(const struct process *process)
 {
@@ -101,7 +78,7 @@ static void note_family(void *context, size_t index, const process_list *family)
     VEC_EACH (process, family)
         finding->readings[finding->count++] = (struct cpu_reading){
             process->pid, process->started, own_cpu_us(process), process->children_cpu_ms * 1000};
-    finding->memory_bytes = resident_bytes(family->items, family->count);
+    finding->memory_bytes = proc_family_bytes(family->items, family->count);
 }
 
 static struct usage own_usage(int keeper_pid)
@@ -112,7 +89,7 @@ static struct usage own_usage(int keeper_pid)
     usage.processes += proc_read(keeper_pid, &both[usage.processes]);
     for (size_t i = 0; i < usage.processes; i++)
         usage.cpu_us += own_cpu_us(&both[i]);
-    usage.memory_bytes = resident_bytes(both, usage.processes);
+    usage.memory_bytes = proc_family_bytes(both, usage.processes);
     return usage;
 }
 
