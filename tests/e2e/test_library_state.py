@@ -103,7 +103,7 @@ def test_a_file_of_format_1_opens(tree):
     tree.up(counters(size=1))
     assert tree.ctl("map", "counter", input="apples\tadd\npêches\tget\n").stdout == "42\n1\n"
     with database(tree) as db:
-        query = "SELECT service, version FROM versions WHERE key = 'apples'"
+        query = "SELECT service, version FROM versions WHERE key = 'apples' ORDER BY 1, 2"
         kept = [("counter", version) for version in range(39, 43)]
         assert db.execute(query).fetchall() == [*kept, ("sessions", 7)]
 

@@ -10,6 +10,8 @@
 #define FILE_NAME "state.db"
 
 static struct coppice_actor actor;
+static unsigned versions_kept = 3;
+static const char *meddling; /* SQL for a handler to run once, as if another process had */
 
 /* Runs SQL as another process would, and returns the last row's first column. */
 static const char *sql(const char *text)
@@ -27,6 +29,11 @@ static const char *sql(const char *text)
     }
     sqlite3_close(db);
     return value;
+}
+
+static const char *kept(void)
+{
+    return sql("SELECT group_concat(data) FROM (SELECT data FROM versions ORDER BY version)");
 }
 
 static void note_stored(struct coppice_message *message, UNUSED void *context)
@@ -60,7 +67,9 @@ static void obey(struct coppice_message *message, struct coppice_state *state, U
         else if (step == 'C')
             coppice_cast(runtime, "other", state->data, note_result, "cast");
         else if (step == 'O' && !state->version)
-            sql("INSERT INTO versions VALUES ('test', 'k', 1, '100')");
+            sql("INSERT INTO documents VALUES (NULL, 'test', 'k', 1, '100')");
+        else if (step == 'X' && meddling)
+            sql(meddling), meddling = NULL;
     }
     if (memchr(message->body.data, 'F', message->body.size))
         coppice_fail(message, "as asked");
@@ -88,7 +97,7 @@ static int open_service(unsigned maintenance_ms)
 {
     options.state = FILE_NAME;
     stage_open();
-    struct coppice_service service = {"test", obey, wear_out, NULL, maintenance_ms, 3};
+    struct coppice_service service = {"test", obey, wear_out, NULL, maintenance_ms, versions_kept};
     return coppice_service_open(runtime, &service, &actor);
 }
 
@@ -153,22 +162,23 @@ static void waiting_updates_share_a_commit_and_old_versions_are_bounded(UNUSED v
     EXPECT("> 200:200");
     assert_int_equal(coppice_count_state(runtime).updates, 200);
     assert_in_range(coppice_count_state(runtime).commits, 1, 20);
-    assert_string_equal(sql("SELECT group_concat(data) FROM versions"), "198,199,200");
+    assert_string_equal(kept(), "198,199,200");
     ASK("k\t+", "201:201");
-    assert_string_equal(sql("SELECT group_concat(data) FROM versions"), "199,200,201");
+    assert_string_equal(kept(), "199,200,201");
     ASK("k\tE+", "1:1");
-    assert_string_equal(sql("SELECT group_concat(data) FROM versions"), "1");
+    assert_string_equal(kept(), "1");
     ASK("k\tE", "0:");
-    assert_string_equal(sql("SELECT count(*) FROM versions"), "0");
+    assert_string_equal(sql("SELECT count(*) + (SELECT count(*) FROM history) FROM documents"),
+                        "0");
 }
 
 static void a_cached_key_that_another_process_changed_is_read_again(UNUSED void **state)
 {
     begin();
     ASK("k\t+", "1:1");
-    sql("UPDATE versions SET data = '50'");
+    sql("UPDATE documents SET data = '50'");
     ASK("k\t", "1:50");
-    sql("DELETE FROM versions");
+    sql("DELETE FROM documents");
     ASK("k\t+", "1:1");
 }
 
@@ -180,6 +190,62 @@ static void an_overtaken_handler_runs_again_and_takes_effect_once(UNUSED void **
     assert_int_equal(coppice_count_state(runtime).conflicts, 1);
     ASK("k\tE", "0:");
     ASK("k\tO+D", "101");
+}
+
+static void any_edit_between_a_handler_and_its_commit_is_noticed(UNUSED void **state)
+{
+    static const struct {
+        const char *sql, *answer;
+        uint64_t conflicts;
+    } edits[] = {
+        {"INSERT INTO documents VALUES (NULL, 'test', 'other', 1, '1')", "> 2:2", 0},
+        {"UPDATE documents SET data = CAST(data AS TEXT)", "> 2:2", 0},
+        {"UPDATE documents SET id = id + 5", "> 2:2", 0},
+        {"UPDATE documents SET data = CAST(7 AS BLOB)", "> 2:8", 1},
+        {"UPDATE documents SET version = 5", "> 6:2", 1},
+        {"UPDATE documents SET key = 'other'", "> 1:1", 1},
+        {"UPDATE documents SET service = 'other'", "> 1:1", 1},
+        {"DELETE FROM documents", "> 1:1", 1},
+    };
+    begin();
+    for (size_t i = 0; i < COUNT_OF(edits); i++) {
+        sql("DELETE FROM documents");
+        ASK("k\t+", "1:1");
+        uint64_t before = coppice_count_state(runtime).conflicts;
+        meddling = edits[i].sql;
+        post("k\tX+");
+        assert_string_equal(next_note(), edits[i].answer);
+        assert_int_equal(coppice_count_state(runtime).conflicts - before, edits[i].conflicts);
+        assert_string_equal(sql("SELECT '> ' || version || ':' || data FROM documents"
+                                " WHERE service = 'test' AND key = 'k'"),
+                            edits[i].answer);
+    }
+}
+
+static void add_keeping(unsigned versions, int adds)
+{
+    versions_kept = versions;
+    assert_int_equal(open_service(0), 0);
+    versions_kept = 3;
+    for (int i = 0; i < adds; i++)
+        coppice_send(&actor, coppice_text("k\t+"), NULL, NULL);
+    assert_int_equal(stage_close(), 0);
+}
+
+static void the_number_of_versions_may_change_between_runs(UNUSED void **state)
+{
+    add_keeping(6, 7);
+    assert_string_equal(kept(), "2,3,4,5,6,7");
+    add_keeping(2, 1);
+    assert_string_equal(kept(), "7,8");
+    add_keeping(4, 3);
+    assert_string_equal(kept(), "8,9,10,11");
+    add_keeping(1, 1);
+    assert_string_equal(kept(), "12");
+
+    stage_open();
+    struct coppice_service hoarder = {.name = "test", .handler = obey, .versions = 65537};
+    assert_int_equal(coppice_service_open(runtime, &hoarder, &actor), -EINVAL);
 }
 
 static void idle_keys_leave_memory_and_return(UNUSED void **state)
@@ -336,6 +402,8 @@ int main(void)
         STAGE_TEST(waiting_updates_share_a_commit_and_old_versions_are_bounded),
         STAGE_TEST(a_cached_key_that_another_process_changed_is_read_again),
         STAGE_TEST(an_overtaken_handler_runs_again_and_takes_effect_once),
+        STAGE_TEST(any_edit_between_a_handler_and_its_commit_is_noticed),
+        STAGE_TEST(the_number_of_versions_may_change_between_runs),
         STAGE_TEST(idle_keys_leave_memory_and_return),
         STAGE_TEST(maintenance_visits_just_the_keys_that_asked_even_after_a_restart),
         STAGE_TEST(maintenance_is_taken_over_from_a_routee_that_left),

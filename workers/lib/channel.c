@@ -154,12 +154,30 @@ void channel_queue(struct channel *channel, const struct wire_message *message)
     message_append(&channel->queued, message);
 }
 
+static _Thread_local struct channel *corked;
+
+void channel_cork(struct channel *channel)
+{
+    corked = channel;
+}
+
+void channel_uncork(struct channel *channel)
+{
+    corked = NULL;
+    runtime_lock(channel->runtime);
+    bool has_queued = channel->queued.length > 0;
+    runtime_unlock(channel->runtime);
+    if (has_queued)
+        agent_nudge(channel->runtime->agents, AGENT_SENDER);
+}
+
 void channel_send(struct channel *channel, const struct wire_message *message)
 {
     runtime_lock(channel->runtime);
     channel_queue(channel, message);
     runtime_unlock(channel->runtime);
-    agent_nudge(channel->runtime->agents, AGENT_SENDER);
+    if (corked != channel)
+        agent_nudge(channel->runtime->agents, AGENT_SENDER);
 }
 
 void channel_answer(struct channel *channel, uint64_t id, const struct coppice_result *result)

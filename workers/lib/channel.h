@@ -26,6 +26,9 @@ void channel_hang_up(struct channel *channel);
 void channel_queue(struct channel *channel, const struct wire_message *message);
 
 void channel_send(struct channel *channel, const struct wire_message *message);
+/* Between these, what this thread sends does not wake the sender, and so leaves in one write. */
+void channel_cork(struct channel *channel);
+void channel_uncork(struct channel *channel);
 void channel_answer(struct channel *channel, uint64_t id, const struct coppice_result *result);
 
 int sender_step(struct coppice *runtime, bool nudged);

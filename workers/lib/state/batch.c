@@ -5,6 +5,7 @@
  */
 #include <errno.h>
 
+#include "../channel.h"
 #include "../clock.h"
 #include "../mailbox.h"
 #include "store.h"
@@ -77,20 +78,25 @@ static int run_handlers(struct batch *batch)
     return batch_end_transaction(store);
 }
 
-static bool mark_overtaken(struct store *store)
+/* Writes the documents that are in this use, and says whether that left any overtaken. */
+static bool write_documents(struct store *store, enum document_use use)
 {
-    bool any = false;
+    bool any_overtaken = false;
     LIST_EACH (entry, &store->cache.in_batch) {
         struct document *document = CONTAINER_OF(entry, struct document, link);
-        if (change_is_empty(&document->change) ||
-            !document_refresh(document, store->file, store->epoch))
+        struct service *service = service_of(document->shelf);
+        if (document->use != use)
             continue;
-        change_discard(&document->change);
-        document->use = DOCUMENT_OVERTAKEN;
-        store->conflicts++;
-        any = true;
+        if (!document_write(document, store->file, store->epoch)) {
+            change_discard(&document->change);
+            document->use = DOCUMENT_OVERTAKEN;
+            store->conflicts++;
+            any_overtaken = true;
+        }
+        if (document->change.wish == WISH_MAINTAINED)
+            maintenance_consider(service, service->code.maintenance_ms);
     }
-    return any;
+    return any_overtaken;
 }
 
 static void run_overtaken_again(struct batch *batch)
@@ -111,14 +117,9 @@ static int commit(struct batch *batch)
 {
     struct store *store = batch->store;
     begin(store, ACCESS_WRITE);
-    if (mark_overtaken(store))
+    if (write_documents(store, DOCUMENT_IN_BATCH)) {
         run_overtaken_again(batch);
-    LIST_EACH (entry, &store->cache.in_batch) {
-        const struct document *document = CONTAINER_OF(entry, struct document, link);
-        struct service *service = service_of(document->shelf);
-        document_write(document, store->file);
-        if (document->change.wish == WISH_MAINTAINED)
-            maintenance_consider(service, service->code.maintenance_ms);
+        write_documents(store, DOCUMENT_OVERTAKEN);
     }
     int error = batch_end_transaction(store);
     if (error)
@@ -159,8 +160,11 @@ static void run_batch(struct job *job, bool undone)
     cache_end_batch(&store->cache, !error);
     store->cached_keys = store->cache.count;
     store->cached_bytes = store->cache.idle_bytes;
+    /* Replies that leave together free the window together, so the next batch is as large. */
+    channel_cork(store->runtime->channel);
     settle_all(&batch.replaced, -ECANCELED, "");
     settle_all(&batch.turns, error, file_error_text(store->file));
+    channel_uncork(store->runtime->channel);
 
     file_checkpoint_if_due(store->file);
     VEC_EACH (service, &store->services)

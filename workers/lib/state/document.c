@@ -35,25 +35,14 @@ struct state_key document_key(const struct document *document)
 const struct revision *document_current(const struct document *document)
 {
     const struct change *change = &document->change;
-    return change->newest || change->erases ? change->newest : document->stored;
-}
-
-/* The version alone would miss a document that was erased and made again. */
-static bool are_same(const struct revision *a, const struct revision *b)
-{
-    if (!a || !b)
-        return a == b;
-    return a->version == b->version && a->size == b->size && !memcmp(a->data, b->data, a->size);
+    return change->newest || change->erases ? change->newest : document->stored.revision;
 }
 
 bool document_refresh(struct document *document, struct state_file *file, int64_t epoch)
 {
     if (document->epoch == epoch)
         return false;
-    struct revision *stored = file_read(file, document_key(document));
-    bool differs = !are_same(stored, document->stored);
-    free(document->stored);
-    document->stored = stored;
+    bool differs = file_reread(file, document_key(document), &document->stored);
     document->epoch = file_is_ok(file) ? epoch : NO_EPOCH;
     return differs;
 }
@@ -74,26 +63,63 @@ void document_apply(struct document *document, struct change *change)
     *change = (struct change){0};
 }
 
-void document_write(const struct document *document, struct state_file *file)
+/* Old versions take turns in the row's first slots, so each new one overwrites the oldest. */
+static void write_history(const struct document *document, struct state_file *file)
+{
+    const struct change *change = &document->change;
+    const struct revision *stored = change->erases ? NULL : document->stored.revision;
+    int64_t id = document->stored.id;
+    unsigned slots = document->shelf->versions - 1, left = slots;
+    /* An earlier run may have kept more, or a row that was replaced by hand have had this id. */
+    if (!stored || !document->trimmed)
+        file_clear_slots_from(file, id, stored ? slots : 0);
+    for (const struct revision *old = change->newest->older; old && left; old = old->older, left--)
+        file_fill_slot(file, id, (unsigned)(old->version % slots), old);
+    if (stored && left)
+        file_fill_slot(file, id, (unsigned)(stored->version % slots), stored);
+}
+
+static bool write_current(struct document *document, struct state_file *file, int64_t epoch)
 {
     const struct change *change = &document->change;
     struct state_key key = document_key(document);
-    uint64_t kept = document->shelf->versions;
-    uint64_t newest = change->newest ? change->newest->version : 0;
+    struct row *stored = &document->stored;
+    bool replaces = change->newest && stored->revision && !change->erases;
+    /* In a pool the epoch has nearly always moved on, but the document has not. */
+    if (replaces && document->epoch != epoch &&
+        file_update_if_same(file, key, *stored, change->newest)) {
+        document->epoch = epoch;
+        return true;
+    }
+    if (document_refresh(document, file, epoch))
+        return false;
     if (change->erases)
-        file_remove_through(file, key, INT64_MAX);
-    else if (document->stored && newest > kept)
-        file_remove_through(file, key, newest - kept);
-    for (const struct revision *revision = change->newest; revision && kept--;
-         revision = revision->older)
-        file_write(file, key, revision);
+        file_remove(file, key);
+    if (replaces)
+        file_update(file, stored->id, change->newest);
+    else if (change->newest)
+        stored->id = file_insert(file, key, change->newest);
+    return true;
+}
+
+bool document_write(struct document *document, struct state_file *file, int64_t epoch)
+{
+    const struct change *change = &document->change;
+    if (change_is_empty(change) || !file_is_ok(file))
+        return true;
+    if (!write_current(document, file, epoch))
+        return false;
+    if (change->newest)
+        write_history(document, file);
     if (change->wish != WISH_NONE)
-        file_set_maintained(file, key, change->wish == WISH_MAINTAINED);
+        file_set_maintained(file, document_key(document), change->wish == WISH_MAINTAINED);
+    return true;
 }
 
 static size_t cost_of(const struct document *document)
 {
-    size_t stored = document->stored ? sizeof *document->stored + document->stored->size : 0;
+    const struct revision *revision = document->stored.revision;
+    size_t stored = revision ? sizeof *revision + revision->size : 0;
     return DOCUMENT_OVERHEAD + sizeof *document + document->key_size + stored;
 }
 
@@ -115,7 +141,7 @@ struct document *cache_take(struct cache *cache, struct shelf *shelf, struct cop
     } else {
         document = xmalloc(sizeof *document + key.size);
         *document =
-            (struct document){.shelf = shelf, .epoch = NO_EPOCH, .key_size = (uint32_t)key.size};
+            (struct document){.shelf = shelf, .epoch = NO_EPOCH, .key_size = (uint16_t)key.size};
         memcpy(document->key, key.data, key.size);
         table_put(&shelf->by_key, document->key, key.size, document);
         cache->count++;
@@ -135,7 +161,7 @@ static void evict_down_to(struct cache *cache, size_t bytes)
         table_remove(&document->shelf->by_key, document->key, document->key_size);
         cache->idle_bytes -= cost_of(document);
         cache->count--;
-        free(document->stored);
+        free(document->stored.revision);
         free(document);
     }
 }
@@ -145,11 +171,13 @@ static void keep_change(struct document *document)
     struct change *change = &document->change;
     if (!change->newest && !change->erases)
         return;
-    free(document->stored);
-    document->stored = change->newest;
-    if (document->stored) {
-        change->newest = document->stored->older;
-        document->stored->older = NULL;
+    struct revision *newest = change->newest;
+    free(document->stored.revision);
+    document->stored.revision = newest;
+    document->trimmed = true;
+    if (newest) {
+        change->newest = newest->older;
+        newest->older = NULL;
     }
 }
 

@@ -22,14 +22,17 @@ struct shelf {
     struct table by_key;
 };
 
+enum document_use { DOCUMENT_IDLE, DOCUMENT_IN_BATCH, DOCUMENT_OVERTAKEN };
+
 struct document {
     struct list link; /* among the idle ones, or those of the batch */
     struct shelf *shelf;
-    struct revision *stored; /* null if the file has none */
-    int64_t epoch;           /* of the file, when `stored` was last known to be in it */
+    struct row stored;
+    int64_t epoch; /* of the file, when `stored` was last known to be in it */
     struct change change;
-    enum { DOCUMENT_IDLE, DOCUMENT_IN_BATCH, DOCUMENT_OVERTAKEN } use;
-    uint32_t key_size;
+    enum document_use use;
+    uint16_t key_size;
+    bool trimmed; /* the file is known to have no more old versions than the service keeps */
     char key[];
 };
 
@@ -53,7 +56,8 @@ const struct revision *document_current(const struct document *document);
 bool document_refresh(struct document *document, struct state_file *file, int64_t epoch);
 /* Takes over `change`. */
 void document_apply(struct document *document, struct change *change);
-void document_write(const struct document *document, struct state_file *file);
+/* Stores its change. If another process came first, refreshes it instead and returns false. */
+bool document_write(struct document *document, struct state_file *file, int64_t epoch);
 
 bool change_is_empty(const struct change *change);
 void change_discard(struct change *change);

@@ -25,11 +25,21 @@ enum {
     MAX_CHECKED_BYTES = 64 * 1024 * 1024,
 };
 
+#define SLOTS NUMBER(HISTORY_SLOTS)
+
+/*
+ * An update overwrites two rows that it finds by number, and so touches no index. Documents are in
+ * no index either, where SQLite would read the whole of a large one to compare its key.
+ */
 static const char schema[] =
-    "CREATE TABLE versions (service TEXT NOT NULL, key TEXT NOT NULL, version INTEGER NOT NULL,"
-    " data BLOB NOT NULL, PRIMARY KEY (key, service, version)) WITHOUT ROWID;"
-    "CREATE VIEW documents AS SELECT service, key, max(version) AS version, data FROM versions"
-    " GROUP BY key, service;"
+    "CREATE TABLE documents (id INTEGER PRIMARY KEY, service TEXT NOT NULL, key TEXT NOT NULL,"
+    " version INTEGER NOT NULL, data BLOB NOT NULL, UNIQUE (key, service));"
+    "CREATE TABLE history (slot INTEGER PRIMARY KEY, version INTEGER NOT NULL, data BLOB NOT NULL);"
+    "CREATE VIEW versions AS SELECT service, key, history.version, history.data"
+    " FROM documents JOIN history ON slot >= id * " SLOTS " AND slot < (id + 1) * " SLOTS
+    " UNION ALL SELECT service, key, version, data FROM documents;"
+    "CREATE TRIGGER erase_history AFTER DELETE ON documents BEGIN DELETE FROM history"
+    " WHERE slot >= old.id * " SLOTS " AND slot < (old.id + 1) * " SLOTS "; END;"
     "CREATE TABLE maintained (service TEXT NOT NULL, key TEXT NOT NULL,"
     " PRIMARY KEY (service, key)) WITHOUT ROWID;"
     "CREATE TABLE rounds (service TEXT NOT NULL PRIMARY KEY, began_ms INTEGER NOT NULL)"
@@ -43,8 +53,13 @@ enum statement {
     SQL_EPOCH,
     SQL_FORMAT,
     SQL_READ,
-    SQL_WRITE,
+    SQL_READ_BY_ID,
+    SQL_INSERT,
+    SQL_UPDATE,
+    SQL_UPDATE_IF_SAME,
     SQL_REMOVE,
+    SQL_FILL_SLOT,
+    SQL_CLEAR_SLOTS,
     SQL_MAINTAIN,
     SQL_UNMAINTAIN,
     SQL_IS_MAINTAINED,
@@ -54,17 +69,27 @@ enum statement {
     SQL_COUNT,
 };
 
-/* ?1 is always the service, ?2 the key, ?3 a number and ?4 data. */
+/*
+ * Where there is a service it is ?1, with the key in ?2 and a number in ?3. OR FAIL spares SQLite a
+ * journal for the statement: any failure rolls back the whole transaction anyway.
+ */
 static const char *const statements[SQL_COUNT] = {
     [SQL_BEGIN_READ] = "BEGIN",
     [SQL_BEGIN_WRITE] = "BEGIN IMMEDIATE",
     [SQL_COMMIT] = "COMMIT",
     [SQL_EPOCH] = "PRAGMA data_version",
     [SQL_FORMAT] = "PRAGMA user_version",
-    [SQL_READ] = ("SELECT version, data FROM versions WHERE service = ?1 AND key = ?2"
-                  " ORDER BY version DESC LIMIT 1"),
-    [SQL_WRITE] = "INSERT OR FAIL INTO versions (service, key, version, data) VALUES (?1,?2,?3,?4)",
-    [SQL_REMOVE] = "DELETE FROM versions WHERE service = ?1 AND key = ?2 AND version <= ?3",
+    [SQL_READ] = "SELECT id, version, data FROM documents WHERE service = ?1 AND key = ?2",
+    [SQL_READ_BY_ID] =
+        "SELECT id, version, data FROM documents WHERE id = ?3 AND service = ?1 AND key = ?2",
+    [SQL_INSERT] =
+        "INSERT OR FAIL INTO documents (service, key, version, data) VALUES (?1, ?2, ?3, ?4)",
+    [SQL_UPDATE] = "UPDATE OR FAIL documents SET version = ?2, data = ?3 WHERE id = ?1",
+    [SQL_UPDATE_IF_SAME] = ("UPDATE OR FAIL documents SET version = ?4, data = ?5 WHERE id = ?3"
+                            " AND service = ?1 AND key = ?2 AND version = ?6 AND data = ?7"),
+    [SQL_REMOVE] = "DELETE FROM documents WHERE service = ?1 AND key = ?2",
+    [SQL_FILL_SLOT] = "REPLACE INTO history (slot, version, data) VALUES (?1, ?2, ?3)",
+    [SQL_CLEAR_SLOTS] = "DELETE FROM history WHERE slot >= ?1 AND slot < ?2",
     [SQL_MAINTAIN] = "INSERT OR IGNORE INTO maintained (service, key) VALUES (?1, ?2)",
     [SQL_UNMAINTAIN] = "DELETE FROM maintained WHERE service = ?1 AND key = ?2",
     [SQL_IS_MAINTAINED] = "SELECT 1 FROM maintained WHERE service = ?1 AND key = ?2",
@@ -224,26 +249,97 @@ static struct coppice_bytes column(sqlite3_stmt *statement, int index)
     return coppice_data(data, (size_t)sqlite3_column_bytes(statement, index));
 }
 
-struct revision *file_read(struct state_file *file, struct state_key key)
+static void bind_revision(sqlite3_stmt *statement, int index, const struct revision *revision)
 {
-    sqlite3_stmt *statement = bind(file, SQL_READ, key, 0);
-    struct revision *revision = NULL;
-    if (next_row(file, statement))
-        revision = revision_new((uint64_t)sqlite3_column_int64(statement, 0), column(statement, 1));
-    sqlite3_reset(statement);
-    return revision;
+    sqlite3_bind_int64(statement, index, (int64_t)revision->version);
+    sqlite3_bind_blob(statement, index + 1, revision->data, (int)revision->size, SQLITE_STATIC);
 }
 
-void file_write(struct state_file *file, struct state_key key, const struct revision *revision)
+/* The version alone would miss a document that was edited, or erased and made again. */
+static bool take_row(sqlite3_stmt *statement, struct row *row)
 {
-    sqlite3_stmt *statement = bind(file, SQL_WRITE, key, revision->version);
-    sqlite3_bind_blob(statement, 4, revision->data, (int)revision->size, SQLITE_STATIC);
+    uint64_t version = (uint64_t)sqlite3_column_int64(statement, 1);
+    struct coppice_bytes data = column(statement, 2);
+    struct revision *known = row->revision;
+    row->id = sqlite3_column_int64(statement, 0);
+    if (known && known->version == version && known->size == data.size &&
+        (!data.size || !memcmp(known->data, data.data, data.size)))
+        return false;
+    free(known);
+    row->revision = revision_new(version, data);
+    return true;
+}
+
+bool file_reread(struct state_file *file, struct state_key key, struct row *row)
+{
+    static const enum statement ways[] = {SQL_READ_BY_ID, SQL_READ};
+    for (size_t i = row->revision ? 0 : 1; i < COUNT_OF(ways); i++) {
+        sqlite3_stmt *statement = bind(file, ways[i], key, (uint64_t)row->id);
+        bool found = next_row(file, statement), differs = found && take_row(statement, row);
+        sqlite3_reset(statement);
+        if (found)
+            return differs;
+    }
+    bool differs = row->revision != NULL;
+    free(row->revision);
+    *row = (struct row){0};
+    return differs;
+}
+
+int64_t file_insert(struct state_file *file, struct state_key key, const struct revision *revision)
+{
+    sqlite3_stmt *statement = bind(file, SQL_INSERT, key, 0);
+    bind_revision(statement, 3, revision);
     run(file, statement);
+    return sqlite3_last_insert_rowid(file->db);
 }
 
-void file_remove_through(struct state_file *file, struct state_key key, uint64_t version)
+static void write_at(struct state_file *file, enum statement which, int64_t number,
+                     const struct revision *revision)
 {
-    run(file, bind(file, SQL_REMOVE, key, version));
+    sqlite3_bind_int64(file->prepared[which], 1, number);
+    bind_revision(file->prepared[which], 2, revision);
+    run(file, file->prepared[which]);
+}
+
+void file_update(struct state_file *file, int64_t id, const struct revision *revision)
+{
+    write_at(file, SQL_UPDATE, id, revision);
+}
+
+bool file_update_if_same(struct state_file *file, struct state_key key, struct row row,
+                         const struct revision *revision)
+{
+    sqlite3_stmt *statement = bind(file, SQL_UPDATE_IF_SAME, key, (uint64_t)row.id);
+    bind_revision(statement, 4, revision);
+    bind_revision(statement, 6, row.revision);
+    run(file, statement);
+    return !file->error && sqlite3_changes(file->db);
+}
+
+void file_remove(struct state_file *file, struct state_key key)
+{
+    run(file, bind(file, SQL_REMOVE, key, 0));
+}
+
+/* Unsigned, so that an absurd id that was entered by hand cannot overflow. */
+static int64_t slot_number(int64_t id, unsigned slot)
+{
+    return (int64_t)((uint64_t)id * HISTORY_SLOTS + slot);
+}
+
+void file_fill_slot(struct state_file *file, int64_t id, unsigned slot,
+                    const struct revision *revision)
+{
+    write_at(file, SQL_FILL_SLOT, slot_number(id, slot), revision);
+}
+
+void file_clear_slots_from(struct state_file *file, int64_t id, unsigned slot)
+{
+    sqlite3_stmt *statement = file->prepared[SQL_CLEAR_SLOTS];
+    sqlite3_bind_int64(statement, 1, slot_number(id, slot));
+    sqlite3_bind_int64(statement, 2, slot_number(id, HISTORY_SLOTS));
+    run(file, statement);
 }
 
 void file_set_maintained(struct state_file *file, struct state_key key, bool maintained)

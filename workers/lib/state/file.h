@@ -23,6 +23,15 @@ struct revision {
 
 struct revision *revision_new(uint64_t version, struct coppice_bytes data);
 
+/* A key's current version, as the file held it when last seen. Zeroed, the file has none. */
+struct row {
+    struct revision *revision;
+    int64_t id;
+};
+
+/* Each row has this many numbered slots for its old versions. */
+#define HISTORY_SLOTS 65536
+
 /* Creates it if need be. A file that cannot be used is left as it is. */
 int file_open(const char *path, struct state_file **opened);
 void file_close(struct state_file *file);
@@ -40,10 +49,19 @@ bool file_is_unusable(const struct state_file *file);
 /* Between transactions: keeps the write-ahead log from growing. */
 void file_checkpoint_if_due(struct state_file *file);
 
-/* The current version, for the caller to free, or null. */
-struct revision *file_read(struct state_file *file, struct state_key key);
-void file_write(struct state_file *file, struct state_key key, const struct revision *revision);
-void file_remove_through(struct state_file *file, struct state_key key, uint64_t version);
+/* Brings `row` up to date, and says whether its revision then differs. */
+bool file_reread(struct state_file *file, struct state_key key, struct row *row);
+/* Returns the new row's id. */
+int64_t file_insert(struct state_file *file, struct state_key key, const struct revision *revision);
+void file_update(struct state_file *file, int64_t id, const struct revision *revision);
+/* Does nothing, and says so, unless the file still holds `row`. */
+bool file_update_if_same(struct state_file *file, struct state_key key, struct row row,
+                         const struct revision *revision);
+/* With its old versions. */
+void file_remove(struct state_file *file, struct state_key key);
+void file_fill_slot(struct state_file *file, int64_t id, unsigned slot,
+                    const struct revision *revision);
+void file_clear_slots_from(struct state_file *file, int64_t id, unsigned slot);
 
 void file_set_maintained(struct state_file *file, struct state_key key, bool maintained);
 /* Visits up to `limit` of the service's maintained keys, in order from `first`. Returns the count.

@@ -75,6 +75,8 @@ static int check_service(struct coppice *runtime, const struct coppice_service *
         return -EBUSY;
     if (!code->name || !*code->name || !code->handler)
         return error_set(-EINVAL, "a service needs a name and a handler");
+    if (code->versions > HISTORY_SLOTS)
+        return error_set(-EINVAL, "a service may keep at most %d versions", HISTORY_SLOTS);
     if (!runtime->store)
         return store_open(runtime);
     VEC_EACH (other, &runtime->store->services)
