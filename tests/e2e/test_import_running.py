@@ -113,8 +113,13 @@ def test_an_update_touches_only_what_changed(tree):
     pid = tree.up(config, preexec_fn=few_descriptors).pid("a")
     assert resource.prlimit(pid, resource.RLIMIT_NOFILE)[0] == 300
     tree.write("conf.d/b.conf", "[program:b]\ncommand = dummy\npriority = 1")
-    tree.ctl("update")
+    assert "add     b\n" in tree.ctl("reread").stdout
+    assert "b would change too" in tree.ctl("update", "a", code=1).stderr
+    tree.ctl("update", "c", code=4)
+    assert tree.states() == {"a": "running"}
+    tree.ctl("update", "b")
     assert tree.settle() == {"b": "running", "a": "running"}
+    assert tree.ctl("update", "all").stdout == "no changes\n"
     assert tree.pid("a") == pid
 
 

@@ -1,4 +1,4 @@
-/* The verb reload, which supervisorctl calls update. */
+/* The verb reload, which supervisorctl calls update, and reread for a dry run. */
 #include <string.h>
 
 #include "cli/output.h"
@@ -28,13 +28,9 @@ static void take_item(void *context, json_t *item)
                     *name ? name : "[supervisor]", reason);
 }
 
-static int run_reload(struct invocation *invocation)
+static int reload(struct invocation *invocation, bool is_dry_run)
 {
-    bool is_dry_run = invocation_option(invocation, "dry-run");
-    if (invocation->argument_count && strcmp(invocation->arguments[0], "all") != 0)
-        return complain(OUTCOME_USAGE, "a reload applies the whole file, so it takes no name; "
-                                       "--dry-run shows what it would touch");
-    json_t *request = invocation_request(invocation, "reload", invocation->argument_count);
+    json_t *request = invocation_request(invocation, "reload", 0);
     json_object_set_new(request, "dry_run", json_boolean(is_dry_run));
     struct account account = {
         .report = invocation->json ? json_pack("{s[] s[]}", "steps", "diagnostics") : NULL};
@@ -53,6 +49,16 @@ static int run_reload(struct invocation *invocation)
     return outcome;
 }
 
+static int run_reload(struct invocation *invocation)
+{
+    return reload(invocation, invocation_option(invocation, "dry-run"));
+}
+
+static int run_reread(struct invocation *invocation)
+{
+    return reload(invocation, true);
+}
+
 #define DRY_RUN_OPTION                                             \
     {                                                              \
         "dry-run", 'n', NULL, "print the plan, and change nothing" \
@@ -69,13 +75,20 @@ static const struct verb verbs[] = {
      .options = {DRY_RUN_OPTION},
      .run = run_reload},
     {.name = "update",
-     .arguments = "[all]",
-     .max_arguments = 1,
+     .arguments = "[NAME...]",
+     .max_arguments = ANY_NUMBER,
      .traits = VERB_WAITS | VERB_REPORTS,
      .summary = "The same as reload, under supervisorctl's name for it",
-     .help = "`update --dry-run` does the job of supervisorctl's reread.\n",
+     .help = "The whole config is applied. With names, it changes nothing and exits 1 if that\n"
+             "would touch anything but those sections and their members.\n",
      .options = {DRY_RUN_OPTION},
      .run = run_reload},
+    {.name = "reread",
+     .arguments = "",
+     .traits = VERB_REPORTS,
+     .summary = "Show what reload would change, as supervisorctl does",
+     .help = "The same as `reload --dry-run`.\n",
+     .run = run_reread},
 };
 
 VERB_AREA(21, "Controlling", "docs/coppicectl.md", verbs)

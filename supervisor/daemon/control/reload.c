@@ -96,6 +96,50 @@ static void post_reload(struct control *control, struct request *request, struct
         daemon_post(control->daemon, &(struct event){.kind = EVENT_COMMAND, .command = command});
 }
 
+static bool is_within(const struct selection *wanted, const struct spec *spec, const char *name)
+{
+    const struct section *section = spec_find(spec, name);
+    while (section && !selection_has(wanted, section->name))
+        section = section->parent;
+    return section != NULL;
+}
+
+/* A reload is all or nothing, so names can only guard it. If false, it has failed the request. */
+static bool keeps_to_names(struct request *request, const struct spec *running,
+                           const struct spec *spec, const reload_plan *plan)
+{
+    const json_t *names = json_object_get(request_body(request), "names");
+    struct selection wanted = {0};
+    const char *unknown = NULL, *stray = NULL;
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        const char *name = json_string_value(json_array_get(names, i));
+        if (strcmp(name, "all") == 0)
+            name = "";
+        else if (!*name || (!spec_find(running, name) && !spec_find(spec, name)))
+            unknown = name;
+        selection_add(&wanted, name);
+    }
+    bool is_guarded = wanted.names.count && !selection_has(&wanted, "");
+    VEC_EACH (step, plan) {
+        /* The root's own rules follow from its members, as `start` does from priorities. */
+        bool is_harmless = !*step->name && step->action == RELOAD_UPDATE;
+        if (is_guarded && !is_harmless && !is_within(&wanted, running, step->name) &&
+            !is_within(&wanted, spec, step->name))
+            stray = *step->name ? step->name : "[supervisor]";
+    }
+    selection_free(&wanted);
+    if (unknown)
+        request_fail(request, OUTCOME_NO_SUCH_NAME,
+                     "no section is called \"%.200s\"; `coppicectl reread` lists what has changed",
+                     unknown);
+    else if (stray)
+        request_fail(request, OUTCOME_FAILED,
+                     "%s would change too, so nothing was applied; `coppicectl reread` lists every "
+                     "change, and `update` alone applies them",
+                     stray);
+    return !unknown && !stray;
+}
+
 /* `request` is null for SIGHUP. */
 static void reload(struct control *control, struct request *request)
 {
@@ -114,9 +158,14 @@ static void reload(struct control *control, struct request *request)
     }
     reload_plan plan = {0};
     reload_plan_make(control_tree(control), spec, &plan);
-    if (request)
+    bool is_refused =
+        request && !keeps_to_names(request, tree_spec(control_tree(control)), spec, &plan);
+    if (request && !is_refused)
         send_plan(request, &plan);
-    if (is_dry_run) {
+    if (is_refused) {
+        if (!is_dry_run)
+            announce(control, true);
+    } else if (is_dry_run) {
         request_finish(request, NULL);
     } else {
         log_plan(&plan);
