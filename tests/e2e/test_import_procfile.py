@@ -67,6 +67,11 @@ def test_any_name_will_do_for_a_procfile(tree):
     assert list(listed(tree, "--format", "procfile", "processes")) == ["user"]
 
 
+def test_a_yaml_file_is_not_taken_for_one(tree):
+    tree.write("compose.yml", "version: 3\nservices:\n  web:  # the shop\n    image: reboot\n")
+    assert "outside any section" in remarks(tree, "compose.yml", code=2)[0]
+
+
 def test_web_starts_after_release_and_stays_up(tree):
     start(tree, "web: exec dummy\nrelease: exec dummy")
     tree.wait_event("ready release")

@@ -34,7 +34,9 @@ static void examine_line(const char *line, struct clues *clues)
         clues->has_header = true;
         clues->is_native |= is_one_of(word, native);
         clues->is_supervisord |= is_one_of(word, foreign);
-    } else if (line[length] == ':' && !strpbrk(word, BLANKS) && !key_find(word)) {
+    } else if (line[length] == ':' && !strpbrk(word, BLANKS) && !key_find(word) &&
+               !strchr("\n#", *skip_blanks(line + length + 1))) {
+        /* YAML is told apart by its keys with no value, lest its values be run as commands. */
         clues->pairs++;
     } else {
         clues->is_supervisord |= !strcmp(word, "programs");
