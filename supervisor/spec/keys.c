@@ -276,6 +276,9 @@ void key_explain(const char *name, const struct section *section, struct buf *ou
     key = key_guess(name, section_bit(section));
     if (!key && (!strcmp(name, "members") || !strcmp(name, "programs"))) {
         buf_printf(out, "; write `group = %s` in each member instead", section->name);
+    } else if (*name == '_') {
+        /* A folded --option. */
+        buf_puts(out, "; to continue the line above, end it with \\");
     } else if (!key && strpbrk(name, BLANKS)) {
         buf_puts(out, "; is an = missing, or a \\ at the end of the line above?");
     } else if (!key) {

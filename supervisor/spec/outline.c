@@ -27,6 +27,13 @@ static int read_kind(struct builder *builder, const struct raw_section *raw)
     int kind = find_kind(raw->kind);
     if (kind != KIND_UNKNOWN)
         return kind;
+    if (!raw->name && strpbrk(raw->kind, BLANKS)) {
+        report_error(
+            builder->diagnostics, raw->origin,
+            "unknown section [%.200s]; put a colon between kind and name, as in [worker:web]",
+            raw->kind);
+        return KIND_UNKNOWN;
+    }
     struct guess guess = {.typed = raw->kind};
     for (kind = 0; kind < KIND_UNKNOWN; kind++)
         guess_offer(&guess, kind_name(kind));

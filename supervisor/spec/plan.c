@@ -46,7 +46,9 @@ static void check_assignment(const struct words *words, const char *word, struct
 static void assign(const struct env_line *line, struct scope *scope,
                    struct diagnostics *diagnostics)
 {
-    struct words words = {.rest = line->value, .splitting = SPLIT_ASSIGNMENTS, .scope = scope};
+    const char *rest = after_prefix(line->value, "export");
+    rest = rest && is_blank(*rest) ? rest : line->value;
+    struct words words = {.rest = rest, .splitting = SPLIT_ASSIGNMENTS, .scope = scope};
     for (const char *word; scope->bytes <= MAX_ENVIRONMENT_BYTES && (word = words_next(&words));) {
         if (diagnostics)
             check_assignment(&words, word, line->origin, diagnostics);

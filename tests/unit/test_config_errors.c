@@ -104,6 +104,8 @@ static void bad_values(void **state)
         {"[worker:w]\ncommand = a $COPPICE_INSTANCE", 2, "only in a pool"},
         {"[worker:w]\ncommand = ; nothing", 2, "the value is empty"},
         {"[supervisor]\nenv = A=$NO\n" WORKER "env = B=$A\n" POOL, 2, "env A: $NO is not set"},
+        {WORKER "  --port=80", 3, "to continue the line above"},
+        {WORKER "[worker b]\ncommand = b", 3, "put a colon between"},
         {WORKER "env = A=x y", 3, "\"y\" is not NAME=VALUE"},
         {WORKER "env = A=1,B=2", 3, "warning: env: the comma"},
         {WORKER "env_file = .env", 3, "cannot read /srv/shop/.env"},

@@ -127,6 +127,7 @@ static void a_reload_restarts_only_what_it_must(void **state)
          "routing, mailbox"},
         {POOL, POOL "routing = random", SECTION_RESTART, "routing, protocol"},
         {WORKER, "[worker:w]\nshell = a", SECTION_RESTART, "shell"},
+        {WORKER "env = A=1 export=2", WORKER "env = export A=1\nenv = export=2", SECTION_SAME, ""},
         {WORKER "env = A=1", WORKER, SECTION_RESTART, "env"},
         {WORKER, "[supervisor]\nenv = A=1\n" WORKER, SECTION_RESTART, "env"},
         {WORKER, WORKER "log = a.log", SECTION_RESTART, "log"},
