@@ -1,5 +1,6 @@
 #include "daemon/startup.h"
 
+#include <inttypes.h>
 #include <malloc.h>
 #include <string.h>
 #include <unistd.h>
@@ -13,6 +14,8 @@
 #include "os/lock.h"
 #include "os/mark.h"
 #include "wire/runtime.h"
+
+#define STOP_IT "stop it with `coppicectl shutdown`"
 
 /* Returns whether to go on. */
 static bool claim(const char *path, const char *remedy, int *fd)
@@ -32,7 +35,7 @@ static bool claim(const char *path, const char *remedy, int *fd)
                lock.holder_pid, path);
         return false;
     case LOCK_SQUATTED:
-        notice("warning: another user holds the lock on %s; carrying on without it", path);
+        notice("warning: another user has taken the public lock on %s; carrying on", path);
         return true;
     case LOCK_FAILED:
         notice("cannot lock %s: %s", path, strerror(lock.error));
@@ -55,12 +58,27 @@ static uint64_t tree_identity(const char *path, bool is_locked)
     return hash_mix(identity + geteuid() + (is_locked ? 0 : clock_us(CLOCK_REALTIME)));
 }
 
-static bool make_way(struct keeper *keeper, const char *path, const char *socket)
+/* Keeps this user's second Coppice off the config, whoever has the public lock. */
+struct private_lock {
+    char *file; /* null if there is no runtime directory */
+    struct lock lock;
+};
+
+static bool claim_privately(struct private_lock *own, const char *path)
 {
-    if (!claim(path, "stop it with `coppicectl shutdown`", &keeper->locks[0]) ||
+    if (!own->file || lock_take_file(&own->lock, own->file) != LOCK_IN_USE)
+        return true;
+    notice("another coppice is already running with %s; " STOP_IT, path);
+    return false;
+}
+
+static bool make_way(struct keeper *keeper, struct private_lock *own, const char *path,
+                     const char *socket)
+{
+    if (!claim(path, STOP_IT, &keeper->locks[0]) || !claim_privately(own, path) ||
         (socket && !claim(socket, "choose another with --socket", &keeper->locks[1])))
         return false;
-    keeper->tree = tree_identity(path, keeper->locks[0] >= 0);
+    keeper->tree = tree_identity(path, keeper->locks[0] >= 0 || own->lock.fd >= 0);
     if (!proc_is_usable())
         notice("warning: /proc does not show this PID namespace's children, so a process that "
                "leaves its worker's process group cannot be found; mount /proc");
@@ -97,12 +115,19 @@ int start_tree(struct spec *spec, const char *socket_option)
 
     int status = EXIT_NOT_STARTED;
     struct keeper keeper = {.locks = {-1, -1}};
-    if (make_way(&keeper, spec->path, socket)) {
+    struct private_lock own = {.lock.fd = -1};
+    if (directory)
+        own.file = xasprintf("%s/%016" PRIx64 ".lock", directory, lock_identity(spec->path));
+    int starter = getpid();
+    if (make_way(&keeper, &own, spec->path, socket)) {
         status = split_in_two(&(struct run_setup){spec, &keeper, socket, directory});
         keeper_free(&keeper);
     } else {
         spec_release(spec);
     }
+    if (own.file && getpid() == starter)
+        lock_release_file(&own.lock, own.file);
+    free(own.file);
     free(socket);
     free(directory);
     return status;

@@ -3,10 +3,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "os/endpoint.h"
+#include "os/logpath.h"
 
 static int listen_at(const struct endpoint *endpoint)
 {
@@ -29,33 +31,98 @@ int listen_tcp(const char *host, uint16_t port)
     return found.count ? listen_at(&found.items[0]) : -EADDRNOTAVAIL;
 }
 
-void unlink_stale_socket(const char *path)
+static void unlink_if_stale(const struct logpath *place, const struct endpoint *endpoint)
 {
-    struct endpoint endpoint;
     struct stat file;
-    if (!endpoint_local(&endpoint, path) || lstat(path, &file) < 0 || !S_ISSOCK(file.st_mode))
+    if (fstatat(place->directory, place->name, &file, AT_SYMLINK_NOFOLLOW) < 0 ||
+        !S_ISSOCK(file.st_mode))
         return;
     /* Of the wrong type on purpose: a live server refuses it differently, and sees no client. */
     int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (fd < 0)
         return;
-    if (connect(fd, &endpoint.any, endpoint.size) < 0 && errno == ECONNREFUSED)
-        unlink(path);
+    if (connect(fd, &endpoint->any, endpoint->size) < 0 && errno == ECONNREFUSED)
+        unlinkat(place->directory, place->name, 0);
     close(fd);
+}
+
+/* Returns 0, or a negative errno if no socket may be made there. */
+static int clear_the_way(const char *path, struct endpoint *endpoint)
+{
+    struct logpath place;
+    int error =
+        endpoint_local(endpoint, path) ? logpath_find_directory(path, &place) : -ENAMETOOLONG;
+    if (error)
+        return error;
+    unlink_if_stale(&place, endpoint);
+    close(place.directory);
+    return 0;
+}
+
+void unlink_stale_socket(const char *path)
+{
+    clear_the_way(path, &(struct endpoint){0});
+}
+
+/* Whoever can write to the directory can put any file under that name, so it is pinned first. */
+static int pin_socket(const char *path, ino_t *inode)
+{
+    struct logpath place;
+    int error = logpath_find_directory(path, &place);
+    if (error)
+        return error;
+    int fd = openat(place.directory, place.name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    error = errno;
+    close(place.directory);
+    if (fd < 0)
+        return -error;
+    struct stat file;
+    if (fstat(fd, &file) == 0 && S_ISSOCK(file.st_mode) &&
+        (*inode ? file.st_ino == *inode : file.st_nlink == 1 && file.st_uid == geteuid())) {
+        *inode = file.st_ino;
+        return fd;
+    }
+    close(fd);
+    return -EADDRINUSE;
+}
+
+static int change_file(const char *path, ino_t *inode, mode_t mode, uid_t uid, gid_t gid)
+{
+    int fd = pin_socket(path, inode);
+    if (fd < 0)
+        return fd;
+    char pinned[32];
+    snprintf(pinned, sizeof pinned, "/proc/self/fd/%d", fd);
+    int error =
+        chmod(pinned, mode) < 0 || fchownat(fd, "", uid, gid, AT_EMPTY_PATH) < 0 ? errno : 0;
+    close(fd);
+    return -error;
+}
+
+int listen_set_access(const char *path, ino_t inode, mode_t mode, uid_t uid, gid_t gid)
+{
+    return change_file(path, &inode, mode, uid, gid);
+}
+
+int listen_unix_file(const char *path, mode_t mode, ino_t *inode)
+{
+    struct endpoint endpoint;
+    int error = clear_the_way(path, &endpoint);
+    int fd = error ? error : listen_at(&endpoint);
+    if (fd < 0)
+        return fd;
+    ino_t made = 0;
+    if ((error = change_file(path, &made, mode, (uid_t)-1, (gid_t)-1))) {
+        close(fd);
+        return error;
+    }
+    *inode = made;
+    return fd;
 }
 
 int listen_unix(const char *path, mode_t mode)
 {
-    struct endpoint endpoint;
-    if (!endpoint_local(&endpoint, path))
-        return -ENAMETOOLONG;
-    unlink_stale_socket(path);
-    int fd = listen_at(&endpoint);
-    if (fd < 0 || fchmodat(AT_FDCWD, path, mode, AT_SYMLINK_NOFOLLOW) == 0)
-        return fd;
-    int error = errno;
-    close(fd);
-    return -error;
+    return listen_unix_file(path, mode, &(ino_t){0});
 }
 
 const char *listen_remedy(int error)
@@ -65,6 +132,8 @@ const char *listen_remedy(int error)
         return "; stop what has it, or choose another address";
     case EACCES:
         return "; a port below 1024 needs root, and a path needs a writable directory";
+    case EPERM:
+        return "; if another user's link on its path leads to what is not theirs, remove the link";
     case EADDRNOTAVAIL:
         return "; it is no address of this machine";
     case ENOENT:

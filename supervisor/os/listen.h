@@ -9,6 +9,10 @@
 int listen_tcp(const char *host, uint16_t port);
 /* Replaces a socket that nobody listens on, but no other file. */
 int listen_unix(const char *path, mode_t mode);
+int listen_unix_file(const char *path, mode_t mode, ino_t *inode);
+
+/* Returns 0 or a negative errno: EADDRINUSE if another file has taken the socket's place. */
+int listen_set_access(const char *path, ino_t inode, mode_t mode, uid_t uid, gid_t gid);
 
 /* Call it after closing the socket. Leaves the path alone if it is another's by now. */
 void unlink_stale_socket(const char *path);

@@ -1,11 +1,13 @@
 #include "os/lock.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 
 #include "base/hash.h"
@@ -18,6 +20,8 @@ enum {
     WAIT_MS = 3 * KILL_PATIENCE_MS,
     /* A holder that has just been killed, or is just exiting, may still answer once. */
     SECOND_OPINION_MS = 200,
+    /* A file's holder cannot be asked whether it is on its way out. */
+    SILENCE_MS = 1000,
     RETRY_MS = 2,
     BACKLOG = 16,
 };
@@ -93,14 +97,16 @@ enum lock_result lock_take(struct lock *lock, const char *path)
     endpoint_local(&name, text);
 
     *lock = (struct lock){.holder_uid = (uid_t)-1};
-    uint64_t deadline = monotonic_ms() + WAIT_MS;
+    uint64_t began = monotonic_ms(), deadline = began + WAIT_MS;
     bool has_answered = false;
     while (!try_bind(lock, &name)) {
         if (lock->error != EADDRINUSE)
             return LOCK_FAILED;
         /* Every Coppice listens, so a holder that never let us connect is none. */
+        if (lock->holder_uid == (uid_t)-1 && monotonic_ms() >= began + SECOND_OPINION_MS)
+            return LOCK_SQUATTED;
         if (monotonic_ms() >= deadline)
-            return lock->holder_uid == (uid_t)-1 ? LOCK_SQUATTED : LOCK_STUCK;
+            return LOCK_STUCK;
         switch (ask_holder(lock, &name, path, deadline)) {
         case ANSWER_STRANGER:
             return LOCK_SQUATTED;
@@ -125,4 +131,34 @@ void lock_answer(int fd)
     if (caller >= 0)
         send(caller, "", 1, MSG_NOSIGNAL);
     fd_close(&caller);
+}
+
+static bool is_at(int fd, const char *file)
+{
+    struct stat opened, named;
+    return fstat(fd, &opened) == 0 && lstat(file, &named) == 0 && opened.st_ino == named.st_ino;
+}
+
+enum lock_result lock_take_file(struct lock *lock, const char *file)
+{
+    *lock = (struct lock){0};
+    for (uint64_t deadline = monotonic_ms() + SILENCE_MS;; poll(NULL, 0, RETRY_MS)) {
+        lock->fd = open(file, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, S_IRUSR | S_IWUSR);
+        lock->error = lock->fd < 0 || flock(lock->fd, LOCK_EX | LOCK_NB) < 0 ? errno : 0;
+        /* The last holder may have removed the file after we opened it. */
+        if (!lock->error && is_at(lock->fd, file))
+            return LOCK_TAKEN;
+        fd_close(&lock->fd);
+        if (lock->error && lock->error != EWOULDBLOCK)
+            return LOCK_FAILED;
+        if (monotonic_ms() >= deadline)
+            return lock->error ? LOCK_IN_USE : LOCK_FAILED;
+    }
+}
+
+void lock_release_file(struct lock *lock, const char *file)
+{
+    if (lock->fd >= 0 && is_at(lock->fd, file))
+        unlink(file);
+    fd_close(&lock->fd);
 }

@@ -2,6 +2,7 @@
  * Keeps a second Coppice off a config file or a control socket. A lock is a listening abstract
  * socket: it needs no writable place, cannot be deleted, and lasts until its last holder has gone.
  * A working holder answers each caller; one that was killed, and is only cleaning up, does not.
+ * Any user can take such a name first, so a config is also locked by a file in a private directory.
  */
 #ifndef OS_LOCK_H
 #define OS_LOCK_H
@@ -29,5 +30,10 @@ uint64_t lock_identity(const char *path);
 enum lock_result lock_take(struct lock *lock, const char *path);
 /* Call it when the lock's descriptor is readable. */
 void lock_answer(int fd);
+
+/* Locks `file`, making it if need be. The lock passes to a forked child. */
+enum lock_result lock_take_file(struct lock *lock, const char *file);
+/* Removes the file, if the lock was taken. Call it once no other process of ours is left. */
+void lock_release_file(struct lock *lock, const char *file);
 
 #endif

@@ -19,6 +19,7 @@ struct walk {
     char storage[PATH_MAX];
     char *rest; /* ends where `storage` does, so that a link's target fits in front */
     unsigned symlinks;
+    bool is_for_socket;
 };
 
 /* In a user namespace, the system's own files belong to whoever owns "/". */
@@ -110,8 +111,10 @@ static int step(struct walk *walk)
     if (result < 0)
         return result;
     bool is_last = !*walk->rest;
+    if (is_last && walk->is_for_socket)
+        return may_create_in(place) ? 1 : -LOGPATH_FOREIGN_SYMLINK;
     int entry = openat(place->directory, place->name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-    if (entry < 0 && errno == ENOENT) {
+    if (entry < 0 && errno == ENOENT && !walk->is_for_socket) {
         if (is_last)
             return 1;
         if (!may_create_in(place))
@@ -136,10 +139,10 @@ static int step(struct walk *walk)
     return result;
 }
 
-int logpath_resolve(const char *path, struct logpath *place)
+static int walk_to(const char *path, bool is_for_socket, struct logpath *place)
 {
     *place = (struct logpath){.directory = -1};
-    struct walk walk = {.place = place};
+    struct walk walk = {.place = place, .is_for_socket = is_for_socket};
     walk.rest = walk.storage + sizeof walk.storage - 1;
     int result = prepend(&walk, path, strlen(path));
     while (result == 0)
@@ -147,6 +150,17 @@ int logpath_resolve(const char *path, struct logpath *place)
     if (result < 0 && place->directory >= 0)
         close(place->directory);
     return result < 0 ? result : 0;
+}
+
+int logpath_resolve(const char *path, struct logpath *place)
+{
+    return walk_to(path, false, place);
+}
+
+int logpath_find_directory(const char *path, struct logpath *place)
+{
+    int result = walk_to(path, true, place);
+    return result == -LOGPATH_FOREIGN_SYMLINK || result == -LOGPATH_HARD_LINK ? -EPERM : result;
 }
 
 /* Looks by name as well: whoever planted a hard link can remove it once the file is open. */

@@ -1,4 +1,4 @@
-/* Finds where a log's path leads, without letting another user's link choose the place. */
+/* Finds where a log's or socket's path leads, without letting another user's link choose that. */
 #ifndef OS_LOGPATH_H
 #define OS_LOGPATH_H
 
@@ -22,6 +22,8 @@ struct logpath {
 
 /* Makes missing directories on the way. May block. Returns 0 or a negative error. */
 int logpath_resolve(const char *path, struct logpath *place);
+/* For a socket: makes nothing, and follows no link of the last name. -EPERM: a refused link. */
+int logpath_find_directory(const char *path, struct logpath *place);
 /* Opens or creates the file for appending, non-blocking. -ESTALE: it was moved meanwhile. */
 int logpath_open(const struct logpath *place, struct stat *status);
 /* Makes an empty file in place of one that was moved away, with its owner and mode. */

@@ -43,7 +43,7 @@ def share_programs(tree):
 def test_the_socket_follows_from_the_files_real_path(bare):
     bare.launch(ONE)
     await_tree(bare)
-    (path,) = bare.runtime.iterdir()
+    (path,) = bare.runtime.glob("*.sock")
     assert stat.S_IMODE(bare.runtime.stat().st_mode) == 0o700
     assert path.is_socket() and stat.S_IMODE(path.stat().st_mode) == 0o600
     (bare.dir / "alias.ini").symlink_to(bare.config)
@@ -114,7 +114,7 @@ def test_a_stale_socket_is_replaced(tree):
 def test_a_deleted_socket_comes_back_with_its_directory(bare):
     bare.launch(ONE)
     await_tree(bare)
-    next(bare.runtime.iterdir()).unlink()
+    next(bare.runtime.glob("*.sock")).unlink()
     await_tree(bare)
     shutil.rmtree(bare.runtime)
     await_tree(bare)
@@ -124,7 +124,7 @@ def test_a_deleted_socket_comes_back_with_its_directory(bare):
 def test_the_link_to_a_socket_comes_back_and_never_leads_to_another_tree(bare):
     bare.launch("[supervisor]\nsocket = key.sock\n" + ONE)
     await_tree(bare)
-    (link,) = bare.runtime.iterdir()
+    (link,) = bare.runtime.glob("*.sock")
     link.unlink()
     await_tree(bare)
     bare.ctl("shutdown")
@@ -183,7 +183,7 @@ def test_root_reaches_a_users_tree_by_its_file_only_if_the_user_owns_that(bare):
     bare.launch(ONE, **NOBODY)
     await_tree(bare, **NOBODY)
     bare.ctl("-c", bare.config, "status", code=5)
-    bare.ctl("--socket", next(bare.runtime.iterdir()), "status")
+    bare.ctl("--socket", next(bare.runtime.glob("*.sock")), "status")
     os.chown(bare.config, 65534, 65534)
     bare.ctl("-c", bare.config, "shutdown")
 

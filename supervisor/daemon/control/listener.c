@@ -12,6 +12,8 @@
 #include <unistd.h>
 
 #include "daemon/log/notice.h"
+#include "os/listen.h"
+#include "os/logpath.h"
 #include "wire/connect.h"
 
 enum {
@@ -69,9 +71,12 @@ bool listener_may_use(const char *path, struct buf *error)
 /* Binds under another name and then renames, so that the socket appears whole or not at all. */
 static int bind_in_place(int fd, const char *path)
 {
+    struct logpath place;
+    int result = logpath_find_directory(path, &place);
+    if (result < 0)
+        return result;
+    int directory = place.directory;
     char *parent = xstrndup(path, (size_t)(strrchr(path, '/') - path) + 1);
-    int directory = open(parent, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    int result = directory < 0 ? -errno : 0;
     char draft[32];
     snprintf(draft, sizeof draft, ".coppice-%" PRIx64, uv_hrtime());
     struct sockaddr_un address = {.sun_family = AF_UNIX};
@@ -79,14 +84,12 @@ static int bind_in_place(int fd, const char *path)
     if ((size_t)snprintf(address.sun_path, room, "%s%s", parent, draft) >= room)
         snprintf(address.sun_path, room, "/proc/self/fd/%d/%s", directory, draft);
     free(parent);
-    if (result < 0)
-        return result;
 
     /* The file takes its mode from the descriptor. */
     if (fchmod(fd, S_IRUSR | S_IWUSR) < 0 ||
         bind(fd, (struct sockaddr *)&address, sizeof address) < 0) {
         result = -errno;
-    } else if (listen(fd, SOMAXCONN) < 0 || renameat(directory, draft, AT_FDCWD, path) < 0) {
+    } else if (listen(fd, SOMAXCONN) < 0 || renameat(directory, draft, directory, place.name) < 0) {
         result = -errno;
         unlinkat(directory, draft, 0);
     }
@@ -183,7 +186,8 @@ static bool bind_socket(struct listener *listener, struct buf *error)
     if (result == 0)
         result = uv_poll_init(listener->loop, &binding->poll, fd);
     if (result < 0) {
-        buf_printf(error, "cannot listen on %s: %s", path, strerror(-result));
+        buf_printf(error, "cannot listen on %s: %s%s", path, strerror(-result),
+                   result == -EPERM ? listen_remedy(result) : "");
         if (fd >= 0)
             close(fd);
         free(binding);

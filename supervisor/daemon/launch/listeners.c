@@ -29,6 +29,7 @@ struct listener {
     bool is_named;   /* by the config in force */
     size_t launches; /* that have it, which after a failed roll may be all that keeps it */
     struct access access;
+    ino_t inode;
 };
 
 /* An idle node, waiting for a connection on any of its sockets. */
@@ -85,15 +86,15 @@ static bool find_access(const struct worker_rules *rules, struct access *access,
 static bool set_access(struct listener *listener, struct access access, struct buf *reason)
 {
     struct access *has = &listener->access;
-    if (access.mode != has->mode &&
-        fchmodat(AT_FDCWD, listener->path, access.mode, AT_SYMLINK_NOFOLLOW) < 0) {
-        buf_printf(reason, "cannot change its mode: %s", strerror(errno));
-        return false;
-    }
-    has->mode = access.mode;
-    if ((access.uid != has->uid || access.gid != has->gid) &&
-        lchown(listener->path, access.uid, access.gid) < 0) {
-        buf_printf(reason, "cannot give it to its listen_owner: %s", strerror(errno));
+    bool keeps_owner = access.uid == has->uid && access.gid == has->gid;
+    if (keeps_owner && access.mode == has->mode)
+        return true;
+    int error = listen_set_access(listener->path, listener->inode, access.mode,
+                                  keeps_owner ? (uid_t)-1 : access.uid,
+                                  keeps_owner ? (gid_t)-1 : access.gid);
+    if (error) {
+        buf_printf(reason, "cannot give it its listen_mode and listen_owner: %s",
+                   error == -EADDRINUSE ? "another file has taken its place" : strerror(-error));
         return false;
     }
     *has = access;
@@ -123,7 +124,7 @@ static int open_socket(struct listener *listener, const struct section *section,
     struct access access = {0};
     if (address->path && !find_access(&section->worker, &access, reason))
         return -EINVAL;
-    int fd = address->path ? listen_unix(address->path, access.mode)
+    int fd = address->path ? listen_unix_file(address->path, access.mode, &listener->inode)
                            : listen_tcp(address->host, address->port);
     if (fd < 0) {
         buf_printf(reason, "%s%s", strerror(-fd), listen_remedy(fd));
