@@ -34,6 +34,10 @@ static size_t printable_size(const char *bytes, size_t size)
         return 0;
     if (first == 0xc2 && size > 1 && (unsigned char)bytes[1] < 0xa0)
         return 0;
+    /* U+202D and U+202E would show the rest of the line in another order. */
+    if (first == 0xe2 && size > 2 && bytes[1] == '\x80' &&
+        (bytes[2] == '\xad' || bytes[2] == '\xae'))
+        return 0;
     return character_size(bytes, size);
 }
 

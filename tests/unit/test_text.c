@@ -36,6 +36,7 @@ static void controls_cannot_reach_a_terminal(void **state)
     expect(text_plain, "\x1b]0;title\a", "\\x1b]0;title\\x07");
     expect(text_plain, "a\rz\n\x7f", "a\\x0dz\\x0a\\x7f");
     expect(text_plain, "\xc2\x9bJ", "\\xc2\\x9bJ");
+    expect(text_plain, (char[]){'\xe2', '\x80', '\xae', 'z', '\0'}, "\\xe2\\x80\\xaez");
     expect(text_coloured, "\x1b[31mred\x1b[2J", "\x1b[31mred\\x1b[2J\x1b[0m");
     expect(text_coloured, "\x1b[>4;2m", "\\x1b[>4;2m");
 }
