@@ -21,8 +21,8 @@ struct launcher {
     unsigned spawns_this_turn;
     uv_idle_t next_turn;
 
-    struct list weighed; /* launches under `max_memory` */
-    struct alarm *scales;
+    struct list weighed;   /* launches under `max_memory` */
+    struct scales *scales; /* null until there has been one */
 };
 
 enum launch_stage { LAUNCH_QUEUED, LAUNCH_STARTING, LAUNCH_SERVING, LAUNCH_ENDING };
@@ -67,5 +67,6 @@ void checks_free(struct launch *launch);
 
 /* The same as checks_update(), for `max_memory`. */
 void memory_watch_update(struct launch *launch);
+void memory_watch_close(struct launcher *launcher);
 
 #endif

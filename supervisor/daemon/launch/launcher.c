@@ -263,7 +263,7 @@ void launcher_close(struct launcher *launcher)
     table_free(&launcher->launches);
     users_clear(&launcher->users);
     listeners_close(launcher->listeners);
-    alarm_free(&launcher->scales);
+    memory_watch_close(launcher);
     uv_close((uv_handle_t *)&launcher->next_turn, on_closed);
 }
 

@@ -1,7 +1,5 @@
 #include "daemon/view/meter.h"
 
-#include <pthread.h>
-#include <signal.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -11,8 +9,7 @@
 #include "base/table.h"
 #include "core/history.h"
 #include "daemon/view/tally.h"
-
-enum { STACK_SIZE = 256 << 10 };
+#include "os/thread.h"
 
 /* A worker's CPU time over all its runs. It is made at its first end or census. */
 struct account {
@@ -136,20 +133,6 @@ static void enrol(struct meter *meter, const struct node *worker)
     VEC_PUSH(&meter->census.findings, (struct finding){.launch = launch.number});
 }
 
-static bool start_thread(struct meter *meter)
-{
-    sigset_t all, old;
-    sigfillset(&all);
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, STACK_SIZE);
-    pthread_sigmask(SIG_SETMASK, &all, &old);
-    bool is_started = pthread_create(&meter->thread, &attributes, take_census, meter) == 0;
-    pthread_sigmask(SIG_SETMASK, &old, NULL);
-    pthread_attr_destroy(&attributes);
-    return is_started;
-}
-
 static void begin_census(struct meter *meter)
 {
     LIST_EACH (entry, &meter->waiting) {
@@ -162,7 +145,8 @@ static void begin_census(struct meter *meter)
             enrol(meter, node);
     }
     meter->taken_at = daemon_now(meter->daemon);
-    meter->activity = start_thread(meter) ? METER_ON_THREAD : METER_FINISHING;
+    meter->activity =
+        thread_start(&meter->thread, take_census, meter) ? METER_ON_THREAD : METER_FINISHING;
     /* When processes have run out, nothing can restart, and people most need to see why. */
     if (meter->activity == METER_FINISHING)
         take_census(meter);
