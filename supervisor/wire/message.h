@@ -60,6 +60,9 @@ enum message_type {
     /* From a worker, on its channel only. They get no answer. */
     MESSAGE_READY,
     MESSAGE_TRAP_EXITS,
+
+    /* From Coppice, on a channel only: another process that used this state file has ended. */
+    MESSAGE_INHERIT,
 };
 
 struct wire_message {

@@ -5,6 +5,8 @@
  *     hang          never returns
  *     later         prints "holding", and replies only once it is being stopped
  *     control       sends a control request down its channel
+ *
+ * With a state file, any message instead starts its key's maintenance, which counts its rounds.
  */
 #include <coppice.h>
 #include <err.h>
@@ -60,6 +62,18 @@ static void obey(struct coppice_message *message, void *context)
         coppice_fail(later, "%s", coppice_error());
 }
 
+static void enrol(struct coppice_message *message, struct coppice_state *state, void *context)
+{
+    (void)message, (void)context;
+    coppice_maintain(state, true);
+}
+
+static void count_round(struct coppice_state *state, void *context)
+{
+    (void)context;
+    coppice_updatef(state, "%ld", strtol(state->data.data, NULL, 10) + 1);
+}
+
 int main(int argc, char **argv)
 {
     const char *number = getenv("COPPICE_CHANNEL_FD");
@@ -69,7 +83,9 @@ int main(int argc, char **argv)
     if (!runtime)
         errx(1, "%s", coppice_error());
     struct coppice_actor actor = {obey, NULL, coppice_main_mailbox(runtime), false};
-    if (coppice_serve(runtime, &actor) || coppice_on_stop(runtime, on_stop, NULL) ||
+    struct coppice_service rounds = {"rounds", enrol, count_round, .maintenance_ms = 20};
+    if ((getenv("COPPICE_STATE") && coppice_service_open(runtime, &rounds, &actor)) ||
+        coppice_serve(runtime, &actor) || coppice_on_stop(runtime, on_stop, NULL) ||
         coppice_run(runtime))
         warnx("%s", coppice_error());
     return coppice_close(runtime) != 0;

@@ -290,7 +290,7 @@ static void maintenance_is_taken_over_from_a_routee_that_left(UNUSED void **stat
     begin();
     ASK("k\t", "0:");
     sql("INSERT INTO maintained VALUES ('test', 'z')");
-    tree_send((struct wire_message){.type = MESSAGE_FORGET});
+    tree_send((struct wire_message){.type = MESSAGE_INHERIT});
     EXPECT("wore out z");
 }
 

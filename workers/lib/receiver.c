@@ -120,6 +120,7 @@ static void take_exit(struct receiver *receiver, const struct wire_message *noti
     free(reason);
 }
 
+/* MESSAGE_FORGET needs nothing: each batch checks what is cached against the file. */
 static void take_message(struct receiver *receiver, const struct wire_message *message)
 {
     struct coppice *runtime = receiver->runtime;
@@ -130,8 +131,8 @@ static void take_message(struct receiver *receiver, const struct wire_message *m
         client_take_answer(runtime->client, message);
     else if (type == MESSAGE_EXIT)
         take_exit(receiver, message);
-    else if (type == MESSAGE_FORGET && runtime->store)
-        runtime->store_keys_moved(runtime->store);
+    else if (type == MESSAGE_INHERIT && runtime->store)
+        runtime->store_inherit(runtime->store);
     else if (type == MESSAGE_DOUBT)
         error_print("%.*s", (int)message->body.size, from_wire(message->body).data);
 }

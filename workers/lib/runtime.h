@@ -31,7 +31,7 @@ struct coppice {
 
     /* Set by the first keyed service, so that nothing else here depends on state/. */
     struct store *store;
-    void (*store_keys_moved)(struct store *store);
+    void (*store_inherit)(struct store *store);
     void (*store_close)(struct store *store);
 };
 

@@ -27,9 +27,8 @@ static void look_for_maintenance(struct coppice_message *message, void *context)
         maintenance_consider(*service, 0);
 }
 
-/* Each batch checks the cache against the file anyway, but a routee that left may have had timers.
- */
-static void store_keys_moved(struct store *store)
+/* A process that has ended may have been the only one with a timer. */
+static void store_inherit(struct store *store)
 {
     struct coppice_actor actor = {look_for_maintenance, store, store->mailbox, false};
     coppice_send(&actor, coppice_text(""), NULL, NULL);
@@ -64,7 +63,7 @@ static int store_open(struct coppice *runtime)
     store->mailbox = mailbox_new(runtime, true);
     cache_init(&store->cache, runtime->options.cache_bytes);
     runtime->store = store;
-    runtime->store_keys_moved = store_keys_moved;
+    runtime->store_inherit = store_inherit;
     runtime->store_close = store_close;
     return 0;
 }
@@ -102,7 +101,7 @@ int coppice_service_open(struct coppice *runtime, const struct coppice_service *
     opened->shelf.versions = service->versions ? service->versions : DEFAULT_VERSIONS;
     VEC_PUSH(&store->services, opened);
     if (service->maintenance)
-        store_keys_moved(store);
+        store_inherit(store);
     *actor = (struct coppice_actor){take_request, opened, store->mailbox, false};
     return 0;
 }
