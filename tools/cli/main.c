@@ -1,8 +1,10 @@
 /* The command line: common options, a verb, and then options and arguments in any order. */
 #include <ctype.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <getopt.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/quantity.h"
 #include "cli/help.h"
@@ -145,8 +147,19 @@ static int run(int argc, char **argv, struct invocation *invocation)
     return outcome == OUTCOME_DONE ? verb->run(invocation) : outcome;
 }
 
+/* The socket must not take the place of a closed stream. Using the stand-in fails as it would have.
+ */
+static void reserve_standard_streams(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 &&
+            open("/dev/null", fd == STDIN_FILENO ? O_WRONLY : O_RDONLY) < 0)
+            return;
+}
+
 int main(int argc, char **argv)
 {
+    reserve_standard_streams();
     struct invocation invocation = {.arguments = xcalloc((size_t)argc + 1, sizeof(char *)),
                                     .client.fd = -1};
     int outcome = run(argc, argv, &invocation);
