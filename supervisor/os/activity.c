@@ -1,6 +1,7 @@
 #include "os/activity.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
@@ -9,15 +10,31 @@
 
 #include "os/proc.h"
 
-enum { MOST_THREADS = 64 };
+enum { MOST_THREADS = 64, LINK_SIZE = 64 };
 
-static enum activity of_system_call(long number, unsigned long first_argument)
+static bool read_link(int tasks, long thread, unsigned long fd, char link[LINK_SIZE])
+{
+    char path[64];
+    snprintf(path, sizeof path, "%ld/fd/%lu", thread, fd);
+    return readlinkat(tasks, path, link, LINK_SIZE - 1) > 0;
+}
+
+/* A program may read a copy of descriptor 0, or open /dev/stdin. A pipe's link names its inode. */
+static bool is_stdin(int tasks, long thread, unsigned long fd)
+{
+    char input[LINK_SIZE] = "", other[LINK_SIZE] = "";
+    return fd == STDIN_FILENO || (read_link(tasks, thread, STDIN_FILENO, input) &&
+                                  read_link(tasks, thread, fd, other) && strcmp(input, other) == 0);
+}
+
+static enum activity of_system_call(int tasks, long thread, long number,
+                                    unsigned long first_argument)
 {
     switch (number) {
     case SYS_read:
     case SYS_readv:
     case SYS_splice:
-        return first_argument == STDIN_FILENO ? ACTIVITY_READING : ACTIVITY_UNKNOWN;
+        return is_stdin(tasks, thread, first_argument) ? ACTIVITY_READING : ACTIVITY_UNKNOWN;
     case SYS_nanosleep:
     case SYS_clock_nanosleep:
         return ACTIVITY_SLEEPING;
@@ -44,17 +61,17 @@ static enum activity of_thread(int tasks, long thread)
     char path[48], text[64] = "";
     snprintf(path, sizeof path, "%ld/syscall", thread);
     int fd = openat(tasks, path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return ACTIVITY_UNKNOWN;
-    ssize_t size = read(fd, text, sizeof text - 1);
-    close(fd);
+    ssize_t size = fd < 0 ? -1 : read(fd, text, sizeof text - 1);
+    bool is_hidden = size < 0 && (errno == EACCES || errno == EPERM);
+    if (fd >= 0)
+        close(fd);
     if (size <= 0)
-        return ACTIVITY_UNKNOWN;
+        return is_hidden ? ACTIVITY_HIDDEN : ACTIVITY_UNKNOWN;
     if (text[0] == 'r')
         return ACTIVITY_RUNNING;
     char *arguments;
     long number = strtol(text, &arguments, 10);
-    return of_system_call(number, strtoul(arguments, NULL, 16));
+    return of_system_call(tasks, thread, number, strtoul(arguments, NULL, 16));
 }
 
 static enum activity of_process(const struct process *process)

@@ -4,7 +4,8 @@
 
 /* A family is doing the last of these that any of its threads is. */
 enum activity {
-    ACTIVITY_UNKNOWN,  /* blocked on something else, or hidden */
+    ACTIVITY_UNKNOWN,  /* blocked on something else */
+    ACTIVITY_HIDDEN,   /* blocked, and Coppice may not see on what */
     ACTIVITY_POLLING,  /* in an event loop, which may be watching stdin */
     ACTIVITY_READING,  /* waiting for stdin */
     ACTIVITY_SLEEPING, /* waiting for time to pass */

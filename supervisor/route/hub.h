@@ -108,6 +108,8 @@ void sender_close(struct sender *sender);
 void sender_submit(struct sender *sender, struct router *router, const struct submission *what);
 /* While it reads no answers its messages are held back, so that replies cannot pile up. */
 void sender_set_stalled(struct sender *sender, bool is_stalled);
+/* The same, for one that needs this reply before it can pass on any other. */
+void sender_stall_all_but(struct sender *sender, uint64_t id);
 const struct sender_load *sender_load(const struct sender *sender);
 
 /* ---- Routers ---- */
@@ -190,6 +192,8 @@ enum drain {
 struct port *port_open(struct routee *routee, void *owner);
 /* It is ready. Of a routee's ports the newest that serves gets the messages. */
 void port_serve(struct port *port);
+/* It gets no delivery until port_resume(). */
+void port_pause(struct port *port);
 void port_resume(struct port *port);
 void port_drain(struct port *port, enum drain drain);
 /* It takes no more, but may still answer. */
@@ -198,7 +202,7 @@ void port_shut(struct port *port);
 void port_condemn(struct port *port, enum fault fault, const char *reason);
 /*
  * Its process is gone, and all that it held is retried or fails. The last `unsent` deliveries never
- * left Coppice, and go back at no cost. `how` is a clause, such as "a.1 was killed by SIGKILL".
+ * reached it, and go back at no cost. `how` is a clause, such as "a.1 was killed by SIGKILL".
  */
 void port_close(struct port *port, size_t unsent, enum fault fault, const char *how);
 

@@ -29,6 +29,7 @@ struct sender {
     struct list blocked;
     uint64_t blocked_in_pass;
     bool is_stalled;
+    uint64_t exempt_id; /* of a message that goes on even so, or NEVER */
 };
 
 enum parcel_place { PARCEL_NOWHERE, PARCEL_QUEUED, PARCEL_ASIDE, PARCEL_HELD };

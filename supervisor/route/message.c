@@ -15,12 +15,24 @@ const struct sender_load *sender_load(const struct sender *sender)
     return &sender->load;
 }
 
-void sender_set_stalled(struct sender *sender, bool is_stalled)
+static void stall(struct sender *sender, bool is_stalled, uint64_t exempt_id)
 {
-    if (sender->is_stalled && !is_stalled)
+    bool frees_one = exempt_id != NEVER && exempt_id != sender->exempt_id;
+    if (sender->is_stalled && (!is_stalled || frees_one))
         LIST_EACH (it, &sender->hub->holding)
             router_unsettle(CONTAINER_OF(it, struct router, in_holding));
     sender->is_stalled = is_stalled;
+    sender->exempt_id = exempt_id;
+}
+
+void sender_set_stalled(struct sender *sender, bool is_stalled)
+{
+    stall(sender, is_stalled, NEVER);
+}
+
+void sender_stall_all_but(struct sender *sender, uint64_t id)
+{
+    stall(sender, true, id);
 }
 
 struct message *message_create(struct sender *sender, struct router *router,

@@ -105,6 +105,11 @@ void port_shut(struct port *port)
     set_stage(port, PORT_SHUT);
 }
 
+void port_pause(struct port *port)
+{
+    port->is_congested = true;
+}
+
 void port_resume(struct port *port)
 {
     if (port->is_congested)
@@ -204,7 +209,7 @@ static enum offer take_from(struct port *port, struct seat *seat)
 
     struct parcel *parcel = PARCEL_OF(queue->next);
     struct message *message = parcel->message;
-    if (message->sender->is_stalled) {
+    if (message->sender->is_stalled && message->id != message->sender->exempt_id) {
         mailbox_set_aside(parcel);
         return OFFER_TAKEN;
     }

@@ -9,13 +9,14 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import kill, wait_for
+from harness import DEADLINE, kill, wait_for
 from pools import (
     Background,
     dead_letters,
     echoed,
     failed_lines,
     is_sanitized,
+    map_lines,
     peak_mib,
     pool,
     routees,
@@ -88,6 +89,13 @@ def test_a_last_reply_counts_and_half_a_line_does_not(tree):
     assert result.stdout == ""
     assert "p.1 ended before it replied: exit 1" in result.stderr
     assert tree.ctl("call", "p", "x").stdout == "p.1 x\n"
+
+
+@pytest.mark.parametrize("keys", [{}, {"window": 8}, {"window": 8, "protocol": "tagged"}], ids=str)
+def test_messages_that_a_routee_never_read_are_not_lost_with_it(tree, keys):
+    tree.up(pool(shell='for n in 1 2 3; do read -r x; echo "$x"; done', **keys))
+    numbers = [str(n) for n in range(20)]
+    assert map_lines(tree, "p", numbers) == numbers
 
 
 def test_a_hung_routee_is_restarted(tree):
@@ -167,6 +175,50 @@ def test_a_caller_that_never_reads_holds_up_only_itself(tree):
 
         with deaf.makefile("rb") as replies:
             assert all(len(replies.readline()) == 100_001 for _ in range(1000))
+
+
+LARGE_REPLIES = """
+    import os, sys, time
+    for line in sys.stdin:
+        while line == "0\\n" and not os.path.exists("open"):
+            time.sleep(0.002)
+        print(line.strip().ljust(100_000))
+"""
+
+
+def check_large_replies(replies):
+    for number in range(1000):
+        assert replies.readline() == b"%-100000d\n" % number
+
+
+def test_replies_behind_a_slow_one_do_not_pile_up_in_map(tree):
+    tree.write("big.py", LARGE_REPLIES)
+    tree.up(pool(command="python3 big.py", size=2, routing="balancing"))
+    job = tree.spawn("coppicectl", "map", "p", stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    job.stdin.write(b"".join(b"%d\n" % n for n in range(1000)))
+    job.stdin.flush()
+    wait_for(lambda: routees(tree)["messages"]["replied"] == 999)
+    tree.write("open", "")
+    check_large_replies(job.stdout)
+    assert is_sanitized(job.pid) or peak_mib(job.pid) < 60
+    assert job.communicate() == (b"", None) and job.returncode == 0
+
+
+def test_replies_behind_a_slow_one_do_not_pile_up_in_serve(tree):
+    tree.write("big.py", LARGE_REPLIES)
+    keys = dict(size=2, routing="balancing", serve="unix:p.sock")
+    tree.up(BYSTANDER + pool(command="python3 big.py", **keys))
+    with socket.socket(socket.AF_UNIX) as connection, connection.makefile("rb") as replies:
+        connection.settimeout(DEADLINE)
+        connection.connect(str(tree.dir / "p.sock"))
+        connection.sendall(b"".join(b"%d\n" % n for n in range(1000)))
+        wait_for(lambda: routees(tree)["messages"]["replied"] > 80)
+        tree.ctl("call", "p", "other")
+        wait_load(tree, held=1)
+        assert routees(tree)["messages"]["replied"] < 100
+        tree.write("open", "")
+        check_large_replies(replies)
+    check_flat_and_responsive(tree)
 
 
 def test_a_pool_at_rest_never_wakes(tree):

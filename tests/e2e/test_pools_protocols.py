@@ -9,7 +9,7 @@ import struct
 
 import pytest
 from harness import DEADLINE, free_port, wait_for
-from pools import Background, dead_letters, failed_lines, map_lines, pool, wait_load
+from pools import Background, dead_letters, failed_lines, map_lines, pool, routees, wait_load
 
 LARGEST = 16 << 20
 UNFLUSHED = {
@@ -62,6 +62,68 @@ def test_stray_output_is_caught_while_others_wait(tree):
     wait_load(tree, queued=3)
     tree.write("open", "")
     assert [job.finish(code=1) for job in jobs] == [[], [], []]
+
+
+OCCASIONAL = """
+    import os, sys, time
+    def until(path):
+        while not os.path.exists(path):
+            time.sleep(0.002)
+    for line in sys.stdin:
+        word = line.strip()
+        if word == "noisy":
+            until("noisy")
+            print("oops")
+            until("quiet")
+        if word in ("gate", "never"):
+            until(word)
+        print(word)
+"""
+
+
+@pytest.mark.parametrize("window", [1, 2])
+def test_an_occasional_stray_line_fails_every_call_that_it_shifted(tree, window):
+    tree.write("occasional.py", OCCASIONAL)
+    tree.up(pool(command="python3 occasional.py", window=window))
+    tree.ctl("call", "p", "first")
+    jobs = {}
+    for word in "noisy", "a", "b", "c":
+        jobs[word] = Background(tree, "call", "p", word)
+        wait_for(lambda: routees(tree)["messages"]["accepted"] == 1 + len(jobs))
+    tree.write("noisy", "")
+    wait_for(lambda: routees(tree)["messages"]["replied"] > 1)
+    tree.write("quiet", "")
+    for word, job in jobs.items():
+        code = job.process.wait(DEADLINE)
+        assert job.finish(code) == ([word] if code == 0 else [])
+    assert "tagged" in jobs["noisy"].errors
+
+
+def test_a_call_ends_while_its_routee_works_for_another_sender(tree):
+    tree.write("occasional.py", OCCASIONAL)
+    tree.up(pool(command="python3 occasional.py", stop_timeout="10ms"))
+    tree.ctl("call", "p", "first")
+    job = Background(tree, "call", "p", "gate")
+    wait_load(tree, held=1)
+    tree.ctl("cast", "p", "never")
+    tree.write("gate", "")
+    assert job.finish() == ["gate"]
+
+
+def test_a_line_that_comes_before_its_message_was_read_is_no_reply(tree):
+    tree.up(pool(shell="until [ -e open ]; do sleep 0.01; done; echo banner; exec sleep 100"))
+    job = Background(tree, "call", "p", "x")
+    wait_load(tree, held=1)
+    tree.write("open", "")
+    assert job.finish(code=1) == []
+    assert '"banner"' in job.errors
+
+
+@pytest.mark.parametrize("closed, complaint", [("<&-", "cannot read"), (">&-", "cannot write")])
+def test_a_closed_stream_is_an_error(tree, closed, complaint):
+    tree.up(pool())
+    result = tree.run("sh", "-c", f"echo x | coppicectl map p {closed}", code=1)
+    assert complaint in result.stderr
 
 
 def test_tagged_replies_come_in_any_order_among_log_lines(tree):

@@ -9,6 +9,7 @@
 #include "base/reorder.h"
 #include "base/text.h"
 #include "cli/progress.h"
+#include "cli/spill.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
@@ -17,7 +18,7 @@ enum {
     MOST_IN_FLIGHT = 1024 * 1024,
     READ_SIZE = 128 * 1024,
     MAX_UNSENT_BYTES = 256 * 1024,
-    MAX_EARLY_BYTES = 16 * 1024 * 1024, /* of replies that wait for an earlier one */
+    MAX_EARLY_BYTES = 16 * 1024 * 1024, /* of replies that wait in memory for their turn */
     EXCERPT_SIZE = 60,
     /* New lines go out after this many answers, so that the daemon need not wait for the rest. */
     BATCH = 256,
@@ -46,6 +47,7 @@ struct mapping {
     struct excerpt *excerpts; /* a ring */
     uint64_t excerpt_mask;
     struct reorder order;
+    struct spill spill;
     struct buf output;
 };
 
@@ -66,6 +68,21 @@ static void report(struct mapping *mapping, uint64_t number, struct bytes reason
                  excerpt->start, is_cut ? "..." : "", (int)reason.size, reason.data);
 }
 
+/* Lines that are on their way already may each bring a large reply, so memory is not enough. */
+static void put_in_order(struct mapping *mapping, uint64_t number, struct bytes line)
+{
+    bool is_crowded =
+        mapping->order.early_bytes >= MAX_EARLY_BYTES && number != mapping->order.next;
+    if (!is_crowded || !spill_put(&mapping->spill, number, line))
+        reorder_put(&mapping->order, number, line, &mapping->output);
+}
+
+static bool is_open(const struct mapping *mapping, uint64_t number)
+{
+    return number < mapping->taken && !reorder_has(&mapping->order, number) &&
+           !spill_has(&mapping->spill, number);
+}
+
 static void conclude(struct mapping *mapping, uint64_t number, enum fault fault, struct bytes body)
 {
     bool is_json = mapping->courier.invocation->json;
@@ -78,13 +95,13 @@ static void conclude(struct mapping *mapping, uint64_t number, enum fault fault,
     mapping->progress.done++;
     mapping->progress.done_bytes += mapping->excerpts[number & mapping->excerpt_mask].size + 1;
     if (!is_json) {
-        reorder_put(&mapping->order, number, fault ? (struct bytes){0} : body, &mapping->output);
+        put_in_order(mapping, number, fault ? (struct bytes){0} : body);
         return;
     }
     json_t *item = json_pack("{sI}", "line", (json_int_t)number + 1);
     describe_answer(item, fault, body);
     char *text = json_dumps(item, JSON_COMPACT);
-    reorder_put(&mapping->order, number, bytes_of(text ? text : "null"), &mapping->output);
+    put_in_order(mapping, number, bytes_of(text ? text : "null"));
     free(text);
     json_decref(item);
 }
@@ -112,7 +129,7 @@ static bool has_room(const struct mapping *mapping)
 {
     return mapping->taken - mapping->order.next < mapping->in_flight &&
            mapping->courier.out.length < MAX_UNSENT_BYTES &&
-           mapping->order.early_bytes < MAX_EARLY_BYTES;
+           mapping->order.early_bytes < MAX_EARLY_BYTES && mapping->spill.places.count == 0;
 }
 
 /* True if it stopped for want of input. */
@@ -167,13 +184,13 @@ static bool take_answers(struct mapping *mapping)
         if (!courier_next(&mapping->courier, &answer))
             return false;
         uint64_t number = answer.id - 1;
-        if (number < mapping->taken && !reorder_has(&mapping->order, number))
+        if (is_open(mapping, number))
             conclude(mapping, number, (enum fault)answer.code, answer.body);
     }
     return true;
 }
 
-static void write_output(struct mapping *mapping)
+static void print_output(struct mapping *mapping)
 {
     if (mapping->type == MESSAGE_CALL && mapping->output.length > 0) {
         if (mapping->shares_terminal)
@@ -181,6 +198,19 @@ static void write_output(struct mapping *mapping)
         print_replies(bytes_in(&mapping->output));
     }
     buf_clear(&mapping->output);
+}
+
+static void write_output(struct mapping *mapping)
+{
+    print_output(mapping);
+    while (spill_has(&mapping->spill, mapping->order.next)) {
+        struct bytes line = {0};
+        if (!spill_take(&mapping->spill, mapping->order.next, &line))
+            report(mapping, mapping->order.next,
+                   bytes_of("its reply cannot be read back from a temporary file"));
+        reorder_put(&mapping->order, mapping->order.next, line, &mapping->output);
+        print_output(mapping);
+    }
     progress_update(&mapping->progress);
 }
 
@@ -192,7 +222,7 @@ static bool has_sent_all(const struct mapping *mapping)
 static void give_up(struct mapping *mapping, enum courier_news news)
 {
     for (uint64_t number = mapping->order.next; number < mapping->taken; number++)
-        if (!reorder_has(&mapping->order, number))
+        if (is_open(mapping, number))
             conclude(mapping, number, FAULT_STOPPED, bytes_of(courier_trouble(news)));
     write_output(mapping);
     progress_erase(&mapping->progress);
@@ -270,5 +300,6 @@ int send_lines(struct invocation *invocation, enum message_type type)
     buf_free(&mapping.input);
     buf_free(&mapping.output);
     reorder_free(&mapping.order);
+    spill_free(&mapping.spill);
     return mapping.outcome;
 }

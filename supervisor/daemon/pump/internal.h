@@ -54,7 +54,7 @@ struct pump {
     uint64_t generation;         /* changes whenever a name may mean something else */
     bool are_routers_stale;
 
-    struct list peers, doors, poisoned;
+    struct list peers, doors, poisoned, settlings;
     struct list peers_to_resume, peers_to_flush, runners_to_flush;
     size_t connections[PEER_LINES + 1];
     uint64_t serial;
@@ -100,6 +100,9 @@ enum runner_stage {
     RUNNER_CONDEMNED, /* nothing that it says counts any more */
 };
 
+/* On trial it gets no new message, until it is seen to have no more to say. */
+enum trial { TRIAL_NONE, TRIAL_AT_REPLY, TRIAL_OPEN };
+
 /* The pump's side of one launch of a member. */
 struct runner {
     struct member *member;
@@ -117,12 +120,14 @@ struct runner {
     struct list in_flush;
 
     uint64_t written;     /* bytes, so far */
-    VEC(uint64_t) starts; /* where each delivery begins, from `begun` on those not yet written */
+    VEC(uint64_t) starts; /* where recent deliveries begin, from `begun` on those not yet written */
     size_t begun;
 
     struct reminder reminder;
     uint64_t hung_up_at, advice_at;
-    bool is_on_trial; /* it gets no second message until its first reply has settled */
+    bool is_lockstep;   /* `lines` with a window of 1 */
+    bool has_kept_step; /* it was seen to have read the message that it last replied to */
+    enum trial trial;
     uint64_t trial_began_at, trial_look_at;
     struct buf last_reply;  /* its start */
     uint64_t last_listener; /* the `epoch` of the peer that got it */
@@ -221,6 +226,9 @@ void runner_condemn(struct runner *runner, enum failure failure, const char *for
 void runner_log(struct runner *runner, struct bytes line);
 /* Deliveries that have begun to reach it, and are not answered. */
 size_t runner_awaited(const struct runner *runner);
+/* What its stdin shows. Both are false once that is closed. */
+bool runner_has_read_all(const struct runner *runner);
+bool runner_has_left_last_unread(const struct runner *runner);
 
 /* replies.c: the `lines` and `tagged` protocols. */
 
@@ -271,12 +279,16 @@ void doors_close(struct pump *pump);
 bool serve_take(struct peer *peer);
 void serve_answer(struct peer *peer, const struct answer *answer);
 void serve_doubt(struct peer *peer, const char *reason);
+bool serve_is_crowded(const struct peer *peer);
 bool serve_has_room(const struct peer *peer);
 bool serve_is_through(const struct peer *peer);
 
 /* settle.c: whether replies under `lines` were the right ones. */
 
 void settle_note_reply(struct peer *peer, struct runner *runner);
+/* Whether its output has come before it read the message, and so is no reply. */
+bool settle_is_too_early(struct runner *runner);
+void settle_note_output(struct runner *runner);
 void settle_begin(struct peer *peer, uint64_t id);
 /* When settle_trial() is next due, or NEVER. */
 uint64_t settle_trial_deadline(const struct runner *runner);

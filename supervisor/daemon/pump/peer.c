@@ -96,7 +96,10 @@ void peer_flush(struct peer *peer)
     }
     if (peer->runner)
         runner_rearm(peer->runner);
-    sender_set_stalled(peer->sender, is_stalled(peer));
+    if (peer->kind == PEER_LINES && serve_is_crowded(peer) && !is_stalled(peer))
+        sender_stall_all_but(peer->sender, peer->replies.next);
+    else
+        sender_set_stalled(peer->sender, is_stalled(peer));
     if (peer->is_held_back && peer_may_send(peer))
         list_append_once(&peer->pump->peers_to_resume, &peer->in_resume);
 

@@ -99,6 +99,8 @@ static void take_in_order(struct runner *runner)
     struct buf *output = &runner->from_output;
     struct bytes line, last = {0};
     size_t awaited = runner->stage == RUNNER_CONDEMNED ? 0 : runner_awaited(runner);
+    if (awaited == 1 && settle_is_too_early(runner))
+        awaited = 0;
     for (; awaited > 0 && buf_take_line(output, &runner->scanned, &line); awaited--) {
         last = line;
         /* More follows the last reply that is due, so this may be no reply either. */

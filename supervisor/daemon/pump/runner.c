@@ -1,6 +1,8 @@
 /* One launch of a routee: its descriptors, its deliveries, its timeouts and its end. */
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -121,16 +123,16 @@ void runner_hang_up(struct runner *runner)
 
 static bool has_room(const struct runner *runner, const struct buf *out)
 {
-    return out->length < CONGESTION_BYTES && !runner->is_on_trial;
+    return out->length < CONGESTION_BYTES && runner->trial == TRIAL_NONE;
 }
 
 static void on_first_line(struct runner *runner)
 {
-    runner->trial_look_at = pump_clock();
-    runner->advice_at = runner->trial_look_at + ADVICE_AFTER;
+    runner->advice_at = pump_clock() + ADVICE_AFTER;
     /* With a larger window it may want several messages before it replies to one. */
-    runner->is_on_trial =
+    runner->is_lockstep =
         runner->protocol == PROTOCOL_LINES && runner->member->node->section->messages->window == 1;
+    runner->trial = runner->is_lockstep ? TRIAL_AT_REPLY : TRIAL_NONE;
 }
 
 bool runner_on_deliver(void *owner, const struct delivery *delivery)
@@ -149,6 +151,8 @@ bool runner_on_deliver(void *owner, const struct delivery *delivery)
         replies_format(runner->protocol, delivery, out);
         if (delivery->id == 1)
             on_first_line(runner);
+        /* A reload may widen its window. */
+        runner->is_lockstep &= port_held(runner->port) == 1;
     }
     return has_room(runner, out);
 }
@@ -165,15 +169,51 @@ void runner_note_written(struct runner *runner, size_t size, const struct buf *o
         runner->begun = runner->starts.count;
     while (count_unsent(runner) > 0 && runner->starts.items[runner->begun] < runner->written)
         runner->begun++;
-    size_t unsent = count_unsent(runner);
-    if (runner->begun > unsent) {
-        memmove(runner->starts.items, runner->starts.items + runner->begun,
-                unsent * sizeof *runner->starts.items);
-        runner->starts.count = unsent;
-        runner->begun = 0;
+    size_t held = port_held(runner->port), unsent = count_unsent(runner);
+    size_t kept = held > unsent ? held : unsent;
+    if (runner->starts.count > 2 * kept) {
+        memmove(runner->starts.items, runner->starts.items + runner->starts.count - kept,
+                kept * sizeof *runner->starts.items);
+        runner->starts.count = kept;
+        runner->begun = kept - unsent;
     }
     if (has_room(runner, out))
         port_resume(runner->port);
+}
+
+/* How many bytes it has read from its stdin, or -1 if that cannot be told. */
+static int64_t count_read(const struct runner *runner)
+{
+    int unread = 0;
+    if (!runner->input || ioctl(tap_fd(runner->input), FIONREAD, &unread) < 0)
+        return -1;
+    return (int64_t)runner->written - unread;
+}
+
+bool runner_has_read_all(const struct runner *runner)
+{
+    return runner->to_input.length == 0 && count_read(runner) == (int64_t)runner->written;
+}
+
+bool runner_has_left_last_unread(const struct runner *runner)
+{
+    int64_t taken = runner->starts.count > 0 ? count_read(runner) : -1;
+    return taken >= 0 && (uint64_t)taken <= runner->starts.items[runner->starts.count - 1];
+}
+
+/*
+ * What is left in a pipe that nobody can read any more has not run, and counts as never sent. But
+ * a program that cannot even start must fail its messages, or they would wait for ever.
+ */
+static void close_input(struct runner *runner)
+{
+    struct pollfd end = {.fd = runner->input ? tap_fd(runner->input) : -1};
+    bool is_abandoned = poll(&end, 1, 0) == 1 && (end.revents & POLLERR);
+    int64_t taken = is_abandoned && runner->stage != RUNNER_CONDEMNED ? count_read(runner) : -1;
+    while (taken > 0 && runner->begun > 0 &&
+           runner->starts.items[runner->begun - 1] >= (uint64_t)taken)
+        runner->begun--;
+    tap_close(&runner->input);
 }
 
 void runner_flush(struct runner *runner)
@@ -184,7 +224,7 @@ void runner_flush(struct runner *runner)
         return;
     size_t length = runner->to_input.length;
     if (tap_write(runner->input, &runner->to_input) == TRANSFER_ENDED) {
-        tap_close(&runner->input);
+        close_input(runner);
         runner_hang_up(runner);
         return;
     }
@@ -209,6 +249,7 @@ static enum transfer read_output(struct runner *runner)
     enum transfer transfer = tap_read(runner->output, &runner->from_output);
     if (transfer == TRANSFER_SOME) {
         replies_take(runner);
+        settle_note_output(runner);
         buf_slacken(&runner->from_output);
         list_append_once(&runner->member->pump->runners_to_flush, &runner->in_flush);
     } else if (transfer == TRANSFER_ENDED) {
@@ -252,12 +293,12 @@ static void runner_close(struct runner *runner, const char *how)
     table_remove(&pump->runners, &runner->launch, sizeof runner->launch);
     if (runner->from_output.length > 0)
         runner_log(runner, bytes_in(&runner->from_output));
+    close_input(runner);
     port_close(runner->port, count_unsent(runner), FAULT_CRASHED, how);
     if (runner->channel)
         peer_close(runner->channel);
     settle_forget_runner(runner);
     list_remove(&runner->in_flush);
-    tap_close(&runner->input);
     tap_close(&runner->output);
     reminder_close(&runner->reminder);
     buf_free(&runner->to_input);
@@ -388,7 +429,7 @@ static void on_signalled(struct runner *runner)
     if (runner->stage != RUNNER_CONDEMNED)
         runner->stage = RUNNER_FINISHED;
     if (runner->to_input.length == 0)
-        tap_close(&runner->input);
+        close_input(runner);
 }
 
 void runners_hear(struct pump *pump, const struct effect *effect)

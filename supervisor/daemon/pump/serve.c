@@ -69,10 +69,14 @@ void serve_doubt(struct peer *peer, const char *reason)
     stop_taking(peer, FAULT_PROTOCOL, reason);
 }
 
+bool serve_is_crowded(const struct peer *peer)
+{
+    return peer->replies.early_bytes >= MAX_EARLY_BYTES;
+}
+
 bool serve_has_room(const struct peer *peer)
 {
-    return peer->lines_taken - peer->replies.next < MAX_LINES_AHEAD &&
-           peer->replies.early_bytes < MAX_EARLY_BYTES;
+    return peer->lines_taken - peer->replies.next < MAX_LINES_AHEAD && !serve_is_crowded(peer);
 }
 
 bool serve_is_through(const struct peer *peer)
