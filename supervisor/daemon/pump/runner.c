@@ -8,6 +8,7 @@
 
 #include "base/duration.h"
 #include "core/history.h"
+#include "daemon/pump/heirs.h"
 #include "daemon/pump/internal.h"
 #include "os/fd.h"
 
@@ -375,8 +376,10 @@ static void on_exited(void *context, uint64_t launch)
 static void on_gone(void *context, uint64_t launch)
 {
     struct runner *runner = runner_of(context, launch);
-    if (runner)
-        runner_close(runner, "its routee ended");
+    if (!runner)
+        return;
+    heirs_tell(runner);
+    runner_close(runner, "its routee ended");
 }
 
 struct channel_provider runners_provider(struct pump *pump)
@@ -398,6 +401,7 @@ static void on_ended(struct runner *runner, const struct end *end)
             buf_printf(&how, "; its last log line: %s", buf_text(&last_line));
     }
     member_refresh(runner->member);
+    heirs_tell(runner);
     runner_close(runner, buf_text(&how));
     buf_free(&how);
     buf_free(&last_line);
