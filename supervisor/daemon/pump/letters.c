@@ -117,6 +117,7 @@ json_t *letters_describe(const struct pump *pump, uint64_t serial)
                                  bytes_in(&kept->key), bytes_in(&kept->body),
                                  kept->attempts,       false};
     json_t *item = describe(kept->name.data, kept->time_ms, &letter);
+    put_text(item, "kind", "dead_letter");
     put_number(item, "size", kept->size);
     put_flag(item, "truncated", kept->body.length < kept->size);
     return item;

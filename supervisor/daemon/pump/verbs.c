@@ -133,7 +133,7 @@ static struct named find_named(struct pump *pump, struct request *request)
 static void send_routee(struct request *request, const struct node *node,
                         const struct member *member)
 {
-    json_t *item = json_object();
+    json_t *item = new_item("routee");
     put_text(item, "name", node->name);
     put_text(item, "state", state_name(node->state));
     put_pid(item, "pid", node_launch(node).pid);
