@@ -286,3 +286,17 @@ def test_copies_of_a_huge_value_are_refused_at_the_limit(tree):
     names = "numprocs = 20000\nprocess_name = a%(process_num)d"
     write(tree, f"[program:a]\ncommand = true\nautorestart = true\n{names}\nstartsecs = {'0' * 200000}")
     assert "limit of 64 MB" in remarks(tree, "s.conf", code=2)[0]
+
+
+def test_numbers_that_mean_no_limit_are_lowered_to_ours(tree):
+    tree.write("s.conf", """
+        [program:a]
+        command = true
+        stopwaitsecs = 999999999
+        redirect_stderr = true
+        stdout_logfile = a.log
+        stdout_logfile_backups = 99999
+    """)
+    assert sum("warning" in line and "limit is" in line for line in remarks(tree, "s.conf")) == 2
+    text = converted(tree, "s.conf")
+    assert "stop_timeout = 31536000s\n" in text and "log_keep = 10000\n" in text

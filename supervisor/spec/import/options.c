@@ -124,6 +124,16 @@ int64_t option_integer(struct reading *reading, const struct ini_option *option,
     return fallback;
 }
 
+int64_t option_at_most(struct reading *reading, const struct ini_option *option, int64_t fallback,
+                       int64_t most)
+{
+    int64_t number = option_integer(reading, option, fallback);
+    if (number <= most)
+        return number;
+    option_warning(reading, option, "Coppice's limit is %lld, so it uses that", (long long)most);
+    return most;
+}
+
 uint64_t option_size(struct reading *reading, const struct ini_option *option, uint64_t fallback)
 {
     const char *text = option_text(reading, option);

@@ -50,6 +50,9 @@ const struct ini_option *option_find(const struct reading *reading, const char *
 const char *option_text(struct reading *reading, const struct ini_option *option);
 bool option_boolean(struct reading *reading, const struct ini_option *option, bool fallback);
 int64_t option_integer(struct reading *reading, const struct ini_option *option, int64_t fallback);
+/* For a number that people make huge to mean "no limit". */
+int64_t option_at_most(struct reading *reading, const struct ini_option *option, int64_t fallback,
+                       int64_t most);
 uint64_t option_size(struct reading *reading, const struct ini_option *option, uint64_t fallback);
 struct word option_word(struct reading *reading, const struct ini_option *option);
 /* Appends to `words`. Returns false, and appends nothing, after an error. */

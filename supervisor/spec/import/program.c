@@ -6,6 +6,7 @@
 
 #include "base/signals.h"
 #include "spec/characters.h"
+#include "spec/keys.h"
 #include "spec/values.h"
 
 /* Coppice gives a worker the HOME, USER and LOGNAME of its user, and supervisord does not. */
@@ -164,7 +165,8 @@ static void put_stop(struct reading *reading, struct raw_section *out)
         put_word(reading, out, "stop_signal", option, signal.marked);
 
     option = option_find(reading, "stopwaitsecs");
-    int64_t seconds = option_integer(reading, option, 10);
+    int64_t most = (int64_t)key_find("stop_timeout")->most / 1000;
+    int64_t seconds = option_at_most(reading, option, 10, most);
     if (seconds != 10)
         put_key(reading, out, "stop_timeout", option, "%" PRId64 "s", seconds < 0 ? 0 : seconds);
 

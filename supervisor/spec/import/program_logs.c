@@ -3,6 +3,7 @@
 
 #include "spec/characters.h"
 #include "spec/import/program.h"
+#include "spec/keys.h"
 
 enum { THEIR_SIZE = 50 << 20, THEIR_BACKUPS = 10, OUR_SIZE = 64 << 20, OUR_BACKUPS = 5 };
 
@@ -56,7 +57,8 @@ static struct stream read_stream(struct reading *reading, const char *name, cons
     };
     stream.size = option_size(reading, stream.size_option, THEIR_SIZE);
     stream.size = stream.size ? stream.size : UNLIMITED;
-    stream.backups = option_integer(reading, stream.backups_option, THEIR_BACKUPS);
+    stream.backups = option_at_most(reading, stream.backups_option, THEIR_BACKUPS,
+                                    (int64_t)key_find("log_keep")->most);
 
     struct word path = option_word(reading, stream.option);
     const char *text = path.text ? path.text : "auto";
