@@ -36,6 +36,14 @@ static inline struct bytes bytes_without_cr(struct bytes line)
     return (struct bytes){line.data, line.size - has_cr};
 }
 
+/* The start of a file that was saved with a byte order mark, as if it had not been. */
+static inline struct bytes bytes_without_bom(struct bytes start)
+{
+    static const char mark[] = {'\xef', '\xbb', '\xbf'};
+    bool has_mark = start.size >= sizeof mark && memcmp(start.data, mark, sizeof mark) == 0;
+    return has_mark ? (struct bytes){start.data + sizeof mark, start.size - sizeof mark} : start;
+}
+
 static inline bool bytes_have_newline(struct bytes bytes)
 {
     return bytes_before(bytes, '\n').size < bytes.size;

@@ -6,11 +6,17 @@ import signal
 import subprocess
 
 import pytest
-from harness import ROOT, wait_for
+from harness import DEADLINE, ROOT, wait_for
 from jetstream import QUICK, Client, Server, bare_site, needs_nats, site
 from pools import Background, echoed, lines, map_lines, pool, repliers, routees, wait_load
 
 pytestmark = needs_nats
+
+
+def piped(site, *arguments, messages=(), **options):
+    with open(site.desk.write("input", lines(messages).encode())) as stdin:
+        options.update(stdin=stdin, stdout=subprocess.PIPE, text=True)
+        return site.desk.spawn("coppice-nats", *arguments, **options)
 
 
 def test_three_machines_share_a_map_and_take_only_what_they_have_room_for(site):
@@ -190,12 +196,52 @@ def test_a_caller_that_leaves_withdraws_its_jobs_but_not_those_of_others(site):
     assert site.ran() == ["kept"]
 
 
+def test_a_caller_whose_terminal_closes_withdraws_its_job(site):
+    site.vacate()
+    call = site.background("call", "p", "x")
+    site.server.wait_stored(1)
+    call.process.send_signal(signal.SIGHUP)
+    call.finish(-signal.SIGHUP)
+    site.server.wait_stored(0)
+
+
 def test_a_map_that_leaves_in_full_flow_withdraws_the_jobs_on_their_way_too(site):
-    site.machine()
+    site.machine(options=f"{QUICK} --grace 0")
     jobs = ["first"] + site.held(5000)
     with open("/dev/full", "w") as full:
         site.nats("map", "p", input=lines(jobs), stdout=full, code=1)
     site.server.wait_stored(0)
+
+
+def test_replies_wait_on_disk_for_a_slow_reader_when_their_stream_cannot_keep_them(site):
+    site.desk.write("widen", b"import sys\nfor line in sys.stdin: print(line[:-1].ljust(500_000))")
+    site.machine(options="--max-bytes 2MB", command=f"python3 {site.desk.dir}/widen", window=4)
+    jobs = [str(number) for number in range(60)]
+    site.desk.env["TMPDIR"] = str(site.desk.dir)
+    with piped(site, "map", "p", messages=jobs) as mapping:
+        wait_for(lambda: site.server.stream("results")["state"]["last_seq"] == 60, "all results")
+        assert mapping.communicate(timeout=DEADLINE)[0].split() == jobs
+    assert mapping.returncode == 0 and not list(site.desk.dir.glob("coppice-??????"))
+
+
+def test_a_map_whose_reader_has_gone_withdraws_its_jobs_and_ends_without_a_word(site):
+    site.machine(options=f"{QUICK} --grace 0")
+    jobs = site.held(1, "first") + site.held(20)
+    with piped(site, "map", "p", messages=jobs, stderr=subprocess.PIPE) as mapping:
+        mapping.stdout.close()
+        site.release("first")
+        assert (mapping.wait(DEADLINE), mapping.stderr.read()) == (-signal.SIGPIPE, "")
+    site.server.wait_stored(0)
+
+
+def test_a_signal_ends_a_report_that_nobody_reads(site):
+    site.vacate()
+    with Client(site.server.port) as client:
+        client.request("coppice.p.dead", b"x" * 500_000)
+    with piped(site, "dead-letters", "p", "--json") as report:
+        assert report.stdout.read(1) == "{"
+        report.terminate()
+        assert report.wait(DEADLINE) == -signal.SIGTERM
 
 
 def test_any_client_can_submit_jobs_by_the_documented_subjects(site):

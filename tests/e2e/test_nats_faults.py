@@ -121,6 +121,23 @@ def test_a_server_that_loses_its_store_fails_the_caller_and_gets_a_new_queue(sit
     wait_for(lambda: "new" in site.ran(), "the new job to run")
 
 
+def test_a_job_of_a_queue_that_another_machine_made_anew_is_not_acknowledged_in_that(site):
+    first = site.machine("a")
+    site.nats("cast", "p", *site.held(1))
+    site.wait_ran(1)
+    site.wait_beats(2)
+    bridge = first.kill("bridge", signal.SIGSTOP)
+    try:
+        assert site.server.api("STREAM.DELETE.coppice-jobs-p")["success"]
+        site.vacate()
+        site.nats("cast", "p", "new")
+    finally:
+        kill(bridge, signal.SIGCONT)
+    site.wait_beats(3)
+    site.release()
+    wait_for(lambda: "new" in site.ran(), "the new job to run")
+
+
 def test_jobs_that_a_crashed_server_left_behind_the_consumer_do_not_clog_the_queue(site):
     site.vacate(f"{QUICK} --max-jobs 2")
     site.nats("cast", "p", input="a\nb\n")

@@ -23,7 +23,7 @@ def test_a_password_works_from_a_url_a_file_or_the_environment_and_is_never_show
     machine = site.machine(options=f"--url '{url}'")
     assert b"hun" not in Path(f"/proc/{machine.pid('bridge')}/cmdline").read_bytes()
 
-    site.desk.write("secret", f"{PASSWORD}\r\n".encode())
+    site.desk.write("secret", f"\ufeff{PASSWORD}\r\n".encode())
     assert site.nats("call", "p", "--user", "ann", "--password-file", "secret", "x").stdout
     env = site.desk.env | dict(NATS_USER="ann", NATS_PASSWORD=PASSWORD)
     assert site.nats("call", "p", "x", env=env).stdout == "p.1 x\n"
@@ -38,7 +38,10 @@ def test_no_mistake_repeats_a_secret(bare_site):
     site = guarded(bare_site, "token: right")
     address = f"127.0.0.1:{site.server.port}"
     url = f"nats://ann:hunter2@{address}"
+    site.desk.write("no.creds", b"hunter2")
     for code, *arguments in [
+        (2, "status", "p", "--creds", "no.creds"),
+        (2, "status", "p", "--creds", "."),
         (1, "status", "p", "--url", url),
         (1, "status", "p", "--url", f"{url},nats://hunter2@{address}"),
         (2, "status", "p", "--url", "nats://ann:hunter2"),
@@ -144,6 +147,8 @@ def test_a_credentials_file_logs_in(bare_site):
     blocks = {"NATS USER JWT": account.vouch_for(user, **unlimited), "USER NKEY SEED": user.seed}
     text = "".join(f"-----BEGIN {k}-----\n{v}\n------END {k}------\n\n" for k, v in blocks.items())
     site.nats("status", "p", code=1)
+    desk.write("windows.creds", ("\ufeff" + text.replace("\n", "\r\n")).encode())
+    site.nats("status", "p", "--creds", "windows.creds", code=4)
     desk.env["NATS_CREDS"] = str(desk.write("user.creds", text))
     site.machine()
     assert site.nats("call", "p", "x").stdout == "p.1 x\n"

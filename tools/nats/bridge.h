@@ -71,6 +71,7 @@ struct bridge {
     uint64_t now_ms, next_beat_ms;
     int64_t unacknowledged;  /* jobs, on all machines */
     uint64_t strays_seen_at; /* the next job when the stream last had more than it should; or 0 */
+    uint64_t birthmark;      /* a hash of when the stream was made; or 0, until that is heard */
 
     struct intake intake;
     uint64_t last_number;

@@ -4,14 +4,18 @@
 
 enum { MAX_UNREAD_BYTES = 16 * 1024 * 1024 };
 
+static struct wire_message answer_of(enum message_type type, uint64_t id, enum fault fault,
+                                     struct bytes body)
+{
+    return (struct wire_message){
+        .type = fault ? MESSAGE_FAILURE : type, .id = id, .code = (uint8_t)fault, .body = body};
+}
+
 static void answer(struct sender *sender, enum message_type type, uint64_t id, enum fault fault,
                    struct bytes body)
 {
-    sender->dialect->put(&sender->conduit->out,
-                         &(struct wire_message){.type = fault ? MESSAGE_FAILURE : type,
-                                                .id = id,
-                                                .code = (uint8_t)fault,
-                                                .body = body});
+    struct wire_message message = answer_of(type, id, fault, body);
+    sender->dialect->put(&sender->conduit->out, &message);
 }
 
 void sender_say(struct sender *sender, enum message_type type, struct bytes text)
@@ -35,7 +39,19 @@ void sender_notice(struct sender *sender, enum notice notice, const char *format
 
 bool sender_is_choked(const struct sender *sender)
 {
-    return sender->conduit->out.length > MAX_UNREAD_BYTES;
+    return sender->conduit->out.length > MAX_UNREAD_BYTES || !spool_is_empty(&sender->unread);
+}
+
+void sender_recall_answers(struct sender *sender)
+{
+    struct conduit *conduit = sender->conduit;
+    while (!conduit->is_deaf && conduit->out.length <= MAX_UNREAD_BYTES &&
+           !spool_is_empty(&sender->unread)) {
+        if (!spool_take(&sender->unread, &conduit->out)) {
+            complain(OUTCOME_FAILED, "cannot read replies back from their temporary file");
+            conduit->is_deaf = true;
+        }
+    }
 }
 
 static bool refuse_if_too_large(struct sender *sender, const struct wire_message *request)
@@ -121,6 +137,16 @@ void call_end(struct sender *sender, struct call *call, enum fault fault, struct
 {
     answer(sender, call->wants_result ? MESSAGE_REPLY : MESSAGE_DONE, call->id, fault, body);
     call_free(sender, call);
+}
+
+void call_end_on_disk(struct sender *sender, struct call *call, enum fault fault, struct bytes body)
+{
+    struct wire_message message = answer_of(MESSAGE_REPLY, call->id, fault, body);
+    struct buf spelled = {0};
+    sender->dialect->put(&spelled, &message);
+    if (spool_put(&sender->unread, bytes_in(&spelled)))
+        call_free(sender, call);
+    buf_free(&spelled);
 }
 
 void call_free(struct sender *sender, struct call *call)

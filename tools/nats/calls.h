@@ -5,6 +5,7 @@
 #include "base/list.h"
 #include "base/table.h"
 #include "nats/sender.h"
+#include "nats/spool.h"
 
 enum call_stage {
     CALL_UNSENT,
@@ -55,6 +56,7 @@ struct sender {
     char *breakage; /* why nothing can be sent any more; or null */
     struct allowance allowance;
     struct audit audit;
+    struct spool unread; /* answers that came while it was choked */
 };
 
 /* calls.c */
@@ -65,12 +67,16 @@ struct call *call_first(const struct sender *sender, enum call_stage stage);
 void call_move(struct sender *sender, struct call *call, enum call_stage stage);
 /* Answers the request and frees the call. */
 void call_end(struct sender *sender, struct call *call, enum fault fault, struct bytes body);
+/* The same, but the answer waits on disk. With no room there, the call stays open. */
+void call_end_on_disk(struct sender *sender, struct call *call, enum fault fault,
+                      struct bytes body);
 void call_free(struct sender *sender, struct call *call);
 void sender_say(struct sender *sender, enum message_type type, struct bytes text);
 void sender_notice(struct sender *sender, enum notice notice, const char *format, ...)
     PRINTF_LIKE(3, 4);
-/* Whether so many answers are unread that further results are best left in their stream. */
+/* Whether so many answers are unread that further ones must stay out of memory. */
 bool sender_is_choked(const struct sender *sender);
+void sender_recall_answers(struct sender *sender);
 
 /* publish.c. A step does what is due, and returns when the next is. */
 uint64_t publish_step(struct sender *sender);

@@ -18,11 +18,13 @@ void collect_result(struct sender *sender, uint64_t number, natsMsg *result)
 {
     /* There is none if the job ran twice. */
     struct call *call = call_find(sender, number);
-    if (!call || sender_is_choked(sender))
+    if (!call)
         return;
     sender->has_replies = true;
     sender->has_said[NOTICE_UNSERVED] = false;
-    call_end(sender, call, fault_of(result), body_of(result));
+    /* Left in its stream, it could expire or be pushed out before a slow reader came to it. */
+    (sender_is_choked(sender) ? call_end_on_disk : call_end)(sender, call, fault_of(result),
+                                                             body_of(result));
 }
 
 static void look_up_more(struct sender *sender)

@@ -1,17 +1,14 @@
 #include "nats/dial.h"
 
 #include <errno.h>
-#include <stdio.h>
-#include <unistd.h>
 
 #include "base/bytes.h"
 #include "base/quantity.h"
 #include "base/vec.h"
+#include "nats/secret.h"
 
 #define HOST_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_"
 #define IPV6_CHARACTERS "0123456789abcdefABCDEF:."
-
-enum { MAX_SECRET_SIZE = 64 * 1024 };
 
 const char *dial_last_error(natsStatus status)
 {
@@ -106,8 +103,7 @@ static int set_servers(const char *urls, natsOptions *options, struct buf *where
                                               "same with tls://; join several with commas");
 }
 
-/* The first line of the option's file, or else the variable. Null in `*secret` if neither is set.
- */
+/* The first line of the option's file, or else the variable. `*secret` is null with neither. */
 static int read_secret(const struct invocation *invocation, const char *option,
                        const char *variable, char **secret)
 {
@@ -117,17 +113,13 @@ static int read_secret(const struct invocation *invocation, const char *option,
         *secret = value ? quoted_for_json(value) : NULL;
         return OUTCOME_DONE;
     }
-    FILE *file = fopen(path, "re");
-    if (!file) /* with no path, since that may be the secret itself, given by mistake */
+    char *line = secret_line(path);
+    if (!line)
         return complain(OUTCOME_USAGE, "cannot read --%s: %s", option, strerror(errno));
-    char line[MAX_SECRET_SIZE] = "";
-    bool has_line = fgets(line, sizeof line, file);
-    fclose(file);
-    line[strcspn(line, "\r\n")] = '\0';
-    if (!has_line || !*line)
-        return complain(OUTCOME_USAGE, "the first line of --%s is empty", option);
     *secret = quoted_for_json(line);
-    return OUTCOME_DONE;
+    free(line);
+    return **secret ? OUTCOME_DONE
+                    : complain(OUTCOME_USAGE, "the first line of --%s is empty", option);
 }
 
 static int set_login(const struct invocation *invocation, natsOptions *options)
@@ -140,15 +132,12 @@ static int set_login(const struct invocation *invocation, natsOptions *options)
         outcome = read_secret(invocation, "token-file", "NATS_TOKEN", &token);
     if (outcome == OUTCOME_DONE && password && !user)
         outcome = complain(OUTCOME_USAGE, "a password needs --user or $NATS_USER");
-    if (outcome == OUTCOME_DONE && creds && access(creds, R_OK) != 0)
-        outcome = complain(OUTCOME_USAGE, "cannot read the file of --creds or $NATS_CREDS: %s",
-                           strerror(errno));
+    if (outcome == OUTCOME_DONE && creds)
+        outcome = secret_use_creds(creds, options);
     if (name)
         natsOptions_SetUserInfo(options, name, password);
     if (token)
         natsOptions_SetToken(options, token);
-    if (creds)
-        natsOptions_SetUserCredentialsFromFiles(options, creds, NULL);
     free(name);
     free(password);
     free(token);

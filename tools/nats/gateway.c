@@ -9,7 +9,6 @@ static struct {
     struct queue queue;
     struct conduit conduit;
     pthread_t thread;
-
 } gateway;
 
 static void *run(void *unused)

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <signal.h>
 #include <stdio.h>
 #include <sys/eventfd.h>
 #include <sys/random.h>
@@ -88,7 +87,7 @@ static void on_error(natsConnection *connection, natsSubscription *subscription,
 
 static int catch_signals(void)
 {
-    static const int numbers[] = {SIGINT, SIGTERM};
+    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
     sigset_t caught;
     sigemptyset(&caught);
     for (size_t i = 0; i < COUNT_OF(numbers); i++) {
@@ -100,11 +99,25 @@ static int catch_signals(void)
     return signalfd(-1, &caught, SFD_CLOEXEC | SFD_NONBLOCK);
 }
 
-void link_die_of(int signal_number)
+void link_release_signals(void)
 {
     sigset_t none;
     sigemptyset(&none);
     pthread_sigmask(SIG_SETMASK, &none, NULL);
+}
+
+/* libnats ignores SIGPIPE, so the end that `| head` brings is put off until all is tidy. */
+static void restore_pipe_signal(const struct link *link)
+{
+    sigaction(SIGPIPE, &link->pipe_action, NULL);
+    struct pollfd output = {.fd = STDOUT_FILENO};
+    if (ferror(stdout) && poll(&output, 1, 0) > 0)
+        raise(SIGPIPE);
+}
+
+void link_die_of(int signal_number)
+{
+    link_release_signals();
     raise(signal_number);
     _exit(OUTCOME_FAILED); /* as PID 1, which that does not end */
 }
@@ -131,6 +144,7 @@ int link_open(struct link *link, const struct invocation *invocation)
     *link = (struct link){.signal_fd = catch_signals(),
                           .wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
                           .lock = PTHREAD_MUTEX_INITIALIZER};
+    sigaction(SIGPIPE, NULL, &link->pipe_action);
     /* libnats's own inboxes come from a seed of 32 bits, too few to tell all callers apart. */
     uint64_t random[2];
     if (link->signal_fd < 0 || link->wake_fd < 0 || natsOptions_Create(&link->options) != NATS_OK ||
@@ -170,6 +184,7 @@ void link_close(struct link *link)
     buf_free(&link->where);
     close(link->signal_fd);
     close(link->wake_fd);
+    restore_pipe_signal(link);
 }
 
 int link_connect(struct link *link, struct buf *error)

@@ -8,6 +8,7 @@
 #include <nats/nats.h>
 #include <poll.h>
 #include <pthread.h>
+#include <signal.h>
 
 #include "base/bytes.h"
 #include "base/vec.h"
@@ -49,6 +50,7 @@ struct link {
     const char *token; /* the random part of it */
     bool is_online;    /* as of the parcels taken so far */
     int signal_fd, wake_fd;
+    struct sigaction pipe_action; /* as the process began */
 
     struct listener {
         struct link *link;
@@ -63,8 +65,8 @@ struct link {
 };
 
 /*
- * Once in a process, before it has other threads; from then on SIGINT and SIGTERM come only through
- * link_wait(). Returns an outcome, having said what is wrong. Close it in either case.
+ * Once in a process, before it has other threads; from then on SIGINT, SIGTERM and SIGHUP come only
+ * through link_wait(). Returns an outcome, having said what is wrong. Close it in either case.
  */
 int link_open(struct link *link, const struct invocation *invocation);
 void link_close(struct link *link);
@@ -90,6 +92,8 @@ int link_wait(struct link *link, struct pollfd others[2], uint64_t until_ms);
 bool link_take(struct link *link, struct parcel *parcel);
 void parcel_free(struct parcel *parcel);
 
+/* For a command with nothing to take back: signals end it again, even while its output blocks. */
+void link_release_signals(void);
 /* Ends the process as that signal would have. */
 _Noreturn void link_die_of(int signal_number);
 

@@ -80,7 +80,8 @@ static bool is_finished(const struct sender *sender)
 {
     const struct conduit *conduit = sender->conduit;
     return conduit->is_deaf || (sender->breakage && sender->dialect->is_worker) ||
-           (conduit->has_ended && sender->calls.count == 0 && conduit->out.length == 0);
+           (conduit->has_ended && sender->calls.count == 0 && conduit->out.length == 0 &&
+            spool_is_empty(&sender->unread));
 }
 
 /* Returns a signal, or 0. */
@@ -90,6 +91,7 @@ static int turn(struct sender *sender)
     sender->now_ms = client_clock_ms();
     for (struct parcel parcel; link_take(link, &parcel); parcel_free(&parcel))
         hear(sender, &parcel);
+    sender_recall_answers(sender);
     struct wire_message request;
     while (has_room(sender) && sender->dialect->take(sender->conduit, &request))
         call_open(sender, &request);
@@ -125,6 +127,7 @@ int sender_run(struct queue *queue, struct conduit *conduit, const struct dialec
             call_free(&sender, CONTAINER_OF(it, struct call, in_stage));
     }
     table_free(&sender.calls);
+    spool_close(&sender.unread);
     VEC_FREE(&sender.audit.numbers);
     return caught;
 }

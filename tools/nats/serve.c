@@ -106,6 +106,9 @@ static void meet_pool(struct bridge *bridge)
 static void beat(struct bridge *bridge)
 {
     struct queue *queue = &bridge->queue;
+    /* While this process was frozen, anything may have become of the queue. */
+    if (bridge->next_beat_ms && bridge->now_ms > bridge->next_beat_ms + queue->ack_wait_ms)
+        bridge->is_attached = false;
     if (!bridge->is_attached && queue->link.is_online)
         upkeep_attach(bridge);
     bridge->next_beat_ms =

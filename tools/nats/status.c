@@ -16,6 +16,7 @@ static int inspect(const struct invocation *invocation, inspection *look)
 {
     static struct queue queue;
     int outcome = queue_open(&queue, invocation);
+    link_release_signals();
     if (outcome == OUTCOME_DONE)
         outcome = queue_visit(&queue, invocation);
     if (outcome == OUTCOME_DONE) {
@@ -49,9 +50,7 @@ static json_t *call_roll(struct queue *queue, uint64_t wait_ms)
     link_ask(&queue->link, ASK_MACHINES, 0, subject, (struct bytes){0});
     free(subject);
     for (uint64_t until = client_clock_ms() + wait_ms; client_clock_ms() < until;) {
-        int caught = link_wait(&queue->link, NULL, until);
-        if (caught)
-            link_die_of(caught);
+        link_wait(&queue->link, NULL, until);
         for (struct parcel parcel; link_take(&queue->link, &parcel); parcel_free(&parcel)) {
             if (!parcel.message) {
                 complain(OUTCOME_DONE, "%s", parcel.text);
@@ -247,9 +246,6 @@ static natsStatus look_at_letters(struct queue *queue, jsCtx *context,
         json_decref(item);
         next.Sequence = natsMsg_GetSequence(letter) + 1;
         natsMsg_Destroy(letter);
-        int caught = link_wait(&queue->link, NULL, 0);
-        if (caught)
-            link_die_of(caught);
     }
     if (!invocation->json && !is_empty)
         print_table(&rows);

@@ -1,6 +1,7 @@
 /* Keeping the queue in working order: it may be deleted, or outlive a server's crash only in part.
  */
 #include "base/announce.h"
+#include "base/hash.h"
 #include "nats/bridge.h"
 
 void upkeep_attach(struct bridge *bridge)
@@ -9,7 +10,7 @@ void upkeep_attach(struct bridge *bridge)
     enum attachment attachment = queue_attach(&bridge->queue, &bridge->settings, &error);
     bridge->now_ms = client_clock_ms();
     bridge->is_attached = attachment == ATTACHED;
-    bridge->strays_seen_at = 0;
+    bridge->strays_seen_at = bridge->birthmark = 0;
     if (bridge->is_attached) {
         jobs_resume(bridge);
         announce("STATUS=");
@@ -43,6 +44,16 @@ void upkeep_hear_consumer(struct bridge *bridge, natsMsg *answer)
     json_decref(verdict.value);
 }
 
+/* Another machine may have made it anew, and the numbers of jobs held here then mean others. */
+static bool is_replaced(struct bridge *bridge, const json_t *stream)
+{
+    const char *created = reply_text(stream, "created");
+    uint64_t known = bridge->birthmark;
+    if (*created)
+        bridge->birthmark = hash_bytes(created, strlen(created));
+    return known && known != bridge->birthmark;
+}
+
 /*
  * After a crash nats-server 2.9 may have jobs in the stream that the consumer thinks it is past,
  * and these would fill the queue for ever. Whether they ran is unknown, so a new consumer takes
@@ -52,6 +63,11 @@ void upkeep_hear_stream(struct bridge *bridge, uint64_t delivered, natsMsg *answ
 {
     struct queue *queue = &bridge->queue;
     json_t *stream = verdict_of(answer).value;
+    if (is_replaced(bridge, stream)) {
+        json_decref(stream);
+        upkeep_attach(bridge);
+        return;
+    }
     const json_t *state = json_object_get(stream, "state");
     int64_t ahead = reply_number(state, "last_seq") - (int64_t)delivered;
     bool has_strays =

@@ -1,0 +1,91 @@
+#include "nats/secret.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+#include "base/bytes.h"
+#include "cli/verb.h"
+
+#define JWT_HEADING "BEGIN NATS USER JWT"
+#define SEED_HEADING "BEGIN USER NKEY SEED"
+#define WHITE_SPACE " \t\r\n"
+
+enum { MAX_FILE_SIZE = 64 * 1024 };
+
+static char *read_text(const char *path)
+{
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return NULL;
+    struct buf text = {0};
+    buf_commit(&text, fread(buf_reserve(&text, MAX_FILE_SIZE), 1, MAX_FILE_SIZE, file));
+    int error = ferror(file) ? errno : 0;
+    fclose(file);
+    buf_consume(&text, text.length - bytes_without_bom(bytes_in(&text)).size);
+    if (!error)
+        return buf_take(&text);
+    buf_free(&text);
+    errno = error;
+    return NULL;
+}
+
+char *secret_line(const char *path)
+{
+    char *text = read_text(path);
+    if (text)
+        text[strcspn(text, "\r\n")] = '\0';
+    return text;
+}
+
+/* The word below a heading, or null. libnats's own reader would take a CR for part of it. */
+static char *read_block(const char *path, const char *heading)
+{
+    char *text = read_text(path), *word = NULL;
+    const char *at = text ? strstr(text, heading) : NULL;
+    if (at) {
+        at += strlen(heading);
+        at += strspn(at, "-" WHITE_SPACE);
+        word = xstrndup(at, strcspn(at, WHITE_SPACE));
+    }
+    free(text);
+    return word;
+}
+
+static natsStatus give_jwt(char **jwt, char **error, void *path)
+{
+    *jwt = read_block(path, JWT_HEADING);
+    *error = *jwt ? NULL : xstrdup("the file of --creds has no JWT");
+    return *jwt ? NATS_OK : NATS_ERR;
+}
+
+static natsStatus sign(char **error, unsigned char **signature, int *size, const char *nonce,
+                       void *path)
+{
+    char *seed = read_block(path, SEED_HEADING);
+    natsStatus status = seed ? nats_Sign(seed, nonce, signature, size) : NATS_ERR;
+    *error = status == NATS_OK ? NULL : xstrdup("the file of --creds has no valid seed");
+    free(seed);
+    return status;
+}
+
+/* It is tried once here, since a fault at a login looks like a server that is away. */
+int secret_use_creds(const char *path, natsOptions *options)
+{
+    char *text = read_text(path), *jwt = NULL, *error = NULL;
+    if (!text)
+        return complain(OUTCOME_USAGE, "cannot read the file of --creds or $NATS_CREDS: %s",
+                        strerror(errno));
+    unsigned char *signature = NULL;
+    int size = 0, outcome = OUTCOME_DONE;
+    void *context = (void *)path;
+    if (give_jwt(&jwt, &error, context) == NATS_OK &&
+        sign(&error, &signature, &size, "trial", context) == NATS_OK)
+        natsOptions_SetUserCredentialsCallbacks(options, give_jwt, context, sign, context);
+    else
+        outcome = complain(OUTCOME_USAGE, "%s; `nsc generate creds` writes one", error);
+    free(text);
+    free(jwt);
+    free(error);
+    free(signature);
+    return outcome;
+}
