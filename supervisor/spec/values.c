@@ -2,9 +2,9 @@
 
 #include <inttypes.h>
 #include <limits.h>
-#include <regex.h>
 
 #include "spec/characters.h"
+#include "spec/expression.h"
 #include "spec/files.h"
 #include "spec/words.h"
 
@@ -196,6 +196,8 @@ bool parse_probe(const char *value, const struct setting_place *place, struct pr
         buf_free(&text);
     }
     free(unwrapped);
+    if (!is_good)
+        *probe = (struct probe){0};
     return is_good;
 }
 
@@ -216,64 +218,6 @@ char *unwrap_quotes(const char *value)
     return xstrdup(value);
 }
 
-/*
- * Spells out \d, which regcomp() would take for a "d". Returns a rough count of the copies that
- * regcomp() will make for repeats, which can cost it gigabytes.
- */
-static uint64_t translate_pattern(const char *at, struct buf *out)
-{
-    uint64_t copies = 1;
-    const char *set = NULL; /* the first member of the [...] that is open */
-    for (; *at; at++) {
-        if (*at == '\\' && (at[1] == 'd' || (at[1] == 'D' && !set))) {
-            buf_puts(out, set ? "0-9" : at[1] == 'd' ? "[0-9]" : "[^0-9]");
-            at++;
-            continue;
-        }
-        const char *last = at, *class_end = NULL;
-        if (set && !strncmp(at, "[:", 2) && (class_end = strstr(at, ":]")))
-            last = class_end + 1;
-        else if (set && *at == ']' && at > set)
-            set = NULL;
-        else if (!set && *at == '[')
-            set = at + 1 + (at[1] == '^');
-        else if (!set && *at == '\\' && at[1])
-            last++;
-        else if (!set && *at == '+' && out->length && strchr(")+*}?", at[-1]))
-            copies *= 2;
-        else if (!set && *at == '{') {
-            char *end = NULL;
-            uint64_t least = strtoull(at + 1, &end, 10);
-            uint64_t most = *end == ',' ? strtoull(end + 1, NULL, 10) : 0;
-            uint64_t repeats = (most > least ? most : least) % UINT32_MAX;
-            /* Only the repeats of something that repeats multiply. */
-            bool nests = out->length && strchr(")+*}?", at[-1]);
-            copies = nests ? copies * (repeats + 1) : copies + repeats;
-        }
-        if (copies > MAX_PATTERN_REPEATS)
-            break;
-        buf_append(out, at, (size_t)(last - at) + 1);
-        at = last;
-    }
-    return copies;
-}
-
-static bool compiles(const char *pattern, struct buf *error)
-{
-    regex_t regex;
-    int code = regcomp(&regex, pattern, REG_EXTENDED | REG_NOSUB);
-    if (!code) {
-        regfree(&regex);
-        return true;
-    }
-    char reason[128];
-    regerror(code, &regex, reason, sizeof reason);
-    buf_printf(error,
-               "not a POSIX extended regular expression: %s; put \\ before a plain ( [ { or *",
-               reason);
-    return false;
-}
-
 const char *parse_pattern(const char *value, const struct setting_place *place)
 {
     char *written = unwrap_quotes(skip_blanks(value));
@@ -281,11 +225,7 @@ const char *parse_pattern(const char *value, const struct setting_place *place)
     const char *result = NULL;
     if (!*written)
         buf_puts(place->error, "log: needs a regular expression, as in log:listening on");
-    else if (strlen(written) > MAX_PATTERN_BYTES ||
-             translate_pattern(written, &pattern) > MAX_PATTERN_REPEATS)
-        buf_printf(place->error, "the expression is past the limit of %d bytes or %d repeats",
-                   MAX_PATTERN_BYTES, MAX_PATTERN_REPEATS);
-    else if (compiles(buf_text(&pattern), place->error))
+    else if (expression_translate(written, &pattern, place->error))
         result = arena_share_text(place->arena, buf_text(&pattern));
     buf_free(&pattern);
     free(written);

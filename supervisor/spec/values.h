@@ -9,7 +9,7 @@
 #include "spec/plan.h"
 #include "spec/scope.h"
 
-enum { MAX_SOCKET_PATH_BYTES = 107, MAX_PATTERN_BYTES = 1024, MAX_PATTERN_REPEATS = 4096 };
+enum { MAX_SOCKET_PATH_BYTES = 107 };
 
 bool parse_boolean(const char *text, bool *value);
 

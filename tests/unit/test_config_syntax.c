@@ -209,9 +209,13 @@ static void patterns_never_expand(void **state)
 {
     (void)state;
     static const struct example examples[] = {
-        {"log:^up$ ; comment", "^up$"},   {"LOG:$HOME\\.x", "$HOME\\.x"},
-        {"log:can't ; comment", "can't"}, {"\"log:a #b\"", "a #b"},
-        {"log:'a ;b'", "a ;b"},           {"log:\\d+ [\\d.]\\\\d", "[0-9]+ [0-9.]\\\\d"},
+        {"log:^up$ ; comment", "^up$"},
+        {"LOG:$HOME\\.x", "$HOME\\.x"},
+        {"log:can't ; comment", "can't"},
+        {"\"log:a #b\"", "a #b"},
+        {"log:1) (up) [)]", "1\\) (up) [)]"},
+        {"log:'a ;b'", "a ;b"},
+        {"log:\\d+ [\\d.]\\\\d", "[0-9]+ [0-9.]\\\\d"},
     };
     for (size_t i = 0; i < COUNT_OF(examples); i++) {
         char *text = xasprintf("[worker:w]\ncommand = a\nready = %s", examples[i].text);

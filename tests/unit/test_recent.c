@@ -128,7 +128,6 @@ static void ready_patterns_match_one_line_as_it_is_shown(void **state)
     (void)state;
     assert_true(is_ready_line("^up$", "no\n\x1b[32mup\x1b[0m\r\n"));
     assert_true(is_ready_line("never|port [0-9]+", "\xff on port 80.\n"));
-    assert_true(is_ready_line("(ab)\\1", "xabab\n"));
     assert_false(is_ready_line("^up", "not up\n"));
     assert_false(is_ready_line("a.b", "a\nb\n"));
 }

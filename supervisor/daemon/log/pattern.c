@@ -11,21 +11,12 @@ struct pattern {
     regex_t compiled;
 };
 
-static bool has_back_reference(const char *expression)
-{
-    for (const char *at = expression; *at; at++)
-        if (*at == '\\' && at[1] && *++at >= '1' && *at <= '9')
-            return true;
-    return false;
-}
-
 struct pattern *pattern_create(const char *expression)
 {
     /* Anchored, a search is one pass; otherwise `.*x` takes time in the square of the length. */
     char *anchored = xasprintf("^.*(%s)", expression);
     struct pattern *pattern = xmalloc(sizeof *pattern);
-    int error = regcomp(&pattern->compiled, has_back_reference(expression) ? expression : anchored,
-                        REG_EXTENDED | REG_NOSUB);
+    int error = regcomp(&pattern->compiled, anchored, REG_EXTENDED | REG_NOSUB);
     free(anchored);
     if (!error)
         return pattern;

@@ -6,7 +6,7 @@
 
 struct pattern;
 
-/* Null if it does not compile. */
+/* Takes what expression_translate() gave. Null if it does not compile. */
 struct pattern *pattern_create(const char *expression);
 void pattern_free(struct pattern *pattern);
 
