@@ -51,7 +51,7 @@ NEVER_NULL struct entry *document_add_entry(struct document *document, struct ra
                                             const char *key, const char *value,
                                             struct origin origin);
 
-/* The first entry with that key, or null. */
+/* The first entry with that key, or null. It too is valid until the section's next entry. */
 const struct entry *raw_find(const struct raw_section *section, const char *key);
 
 /* Appends it as one native file, which means the same when saved beside the original. */

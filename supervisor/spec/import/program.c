@@ -200,8 +200,8 @@ static void put_socket(struct reading *reading, struct raw_section *out)
 
     const struct ini_option *mode = option_find(reading, "socket_mode");
     const struct ini_option *owner = option_find(reading, "socket_owner");
-    const struct entry *user = raw_find(out, "user");
     put_word(reading, out, "listen_mode", mode, mode ? option_text(reading, mode) : "0700");
+    const struct entry *user = raw_find(out, "user");
     if (owner)
         put_as_it_is(reading, out, "listen_owner", owner, NULL);
     else if (user)
