@@ -35,7 +35,9 @@ void guess_offer(struct guess *guess, const char *candidate)
     if (typed > LONGEST_GUESS || length > LONGEST_GUESS || !length)
         return;
     size_t allowed = smaller((typed + 2) / 3, 3);
-    size_t distance = edit_distance(guess->typed, typed, candidate, length);
+    size_t distance = typed > length ? typed - length : length - typed;
+    if (distance <= allowed)
+        distance = edit_distance(guess->typed, typed, candidate, length);
     if (distance > allowed) {
         if (typed < 3 || strncasecmp(candidate, guess->typed, typed) != 0)
             return;

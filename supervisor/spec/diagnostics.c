@@ -7,6 +7,11 @@
 
 enum { LONGEST_MESSAGE = 2000 };
 
+static size_t *count_of(struct diagnostics *diagnostics, enum severity severity)
+{
+    return severity == SEVERITY_ERROR ? &diagnostics->errors : &diagnostics->warnings;
+}
+
 static void add(struct diagnostics *diagnostics, enum severity severity, struct origin origin,
                 const char *text)
 {
@@ -19,9 +24,7 @@ static void add(struct diagnostics *diagnostics, enum severity severity, struct 
             return;
         rank = known->file_rank;
     }
-    size_t *count = severity == SEVERITY_ERROR ? &diagnostics->errors : &diagnostics->warnings;
-    if (++*count > MAX_DIAGNOSTICS)
-        return;
+    ++*count_of(diagnostics, severity);
     VEC_PUSH(&diagnostics->list, (struct diagnostic){severity, xstrdup(origin.file), origin.line,
                                                      xstrdup(text), rank, diagnostics->list.count});
 }
@@ -29,6 +32,11 @@ static void add(struct diagnostics *diagnostics, enum severity severity, struct 
 static PRINTF_LIKE(4, 0) void report(struct diagnostics *diagnostics, enum severity severity,
                                      struct origin origin, const char *format, va_list args)
 {
+    /* A file of junk has millions, so one that is only counted must cost nothing. */
+    if (*count_of(diagnostics, severity) >= MAX_DIAGNOSTICS) {
+        ++*count_of(diagnostics, severity);
+        return;
+    }
     struct buf text = {0};
     buf_vprintf(&text, format, args);
     if (text.length > LONGEST_MESSAGE) {

@@ -69,6 +69,11 @@ static void note_needless(struct ledger *ledger, const char *name, bool is_secti
 static void warn_of_key(const struct ledger *ledger, const struct kind *kind,
                         const struct ini_option *option)
 {
+    /* Past the cap it is only counted, and a hint takes time. */
+    if (ledger->import->diagnostics->warnings >= MAX_DIAGNOSTICS) {
+        ledger->import->diagnostics->warnings++;
+        return;
+    }
     struct guess guess = {.typed = option->key};
     for (const char *const *key = kind->converted; *key; key++)
         guess_offer(&guess, *key);
