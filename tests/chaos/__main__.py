@@ -1,0 +1,57 @@
+"""Abuses a real tree, then checks that Coppice kept its promises. See docs/chaos.md."""
+
+import argparse
+import pickle
+import random
+import signal
+import sys
+import traceback
+from pathlib import Path
+
+TOP = Path(__file__).resolve().parents[2]
+sys.path += [str(TOP / "tools"), str(TOP / "tests/e2e")]
+
+import checks
+import sandbox
+from run import Run
+
+
+def parse_options():
+    parser = argparse.ArgumentParser(prog="tests/chaos", description=__doc__)
+    parser.add_argument("--seed", type=int, default=random.randrange(10**9))
+    parser.add_argument("--seconds", type=float, default=600)
+    parser.add_argument("--save", type=argparse.FileType("wb"), help="pickle the evidence here")
+    return parser.parse_args()
+
+
+def play(options, place):
+    run = Run(place, options.seed, options.seconds)
+    try:
+        evidence = run.play()
+        print(*evidence.summary(), sep="\n")
+        if options.save:
+            with options.save:
+                pickle.dump(evidence, options.save)
+        findings = [f"{check}: {finding}" for check, finding in checks.judge(evidence)]
+    except Exception:
+        findings = [traceback.format_exc(), *run.evidence.mishaps]
+    except KeyboardInterrupt:
+        findings = ["Interrupted."]
+    run.halt()
+    if findings:
+        findings.append(f"Its output, faults and logs are in {run.keep_files()}")
+    findings += run.close()
+    again = f"make chaos CHAOS_ARGS='--seed {options.seed} --seconds {options.seconds:g}'"
+    print(*findings, f"FAILED: {again}" if findings else "Every check passed.", sep="\n")
+    return 1 if findings else 0
+
+
+def main():
+    options = parse_options()
+    sys.stdout.reconfigure(line_buffering=True)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    print(f"Seed {options.seed}, {options.seconds:g} s.")
+    return sandbox.enter(options.seconds, lambda place: play(options, place))
+
+
+sys.exit(main())
