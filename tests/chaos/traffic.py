@@ -64,7 +64,8 @@ class Traffic:
 
     def batches(self, pool, manner):
         """Yields each batch as its messages by number."""
-        chance = self.chances.setdefault((pool, manner), random.Random(f"{self.seed}{pool}{manner}"))
+        seed = f"{self.seed} {pool} {manner}"
+        chance = self.chances.setdefault(seed, random.Random(seed))
         while not self.ending.wait(PAUSE):
             batch = {}
             for number in itertools.islice(self.numbers, chance.randint(1, BATCH)):
