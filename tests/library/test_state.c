@@ -242,6 +242,8 @@ static void the_number_of_versions_may_change_between_runs(UNUSED void **state)
     assert_string_equal(kept(), "8,9,10,11");
     add_keeping(1, 1);
     assert_string_equal(kept(), "12");
+    add_keeping(20, 30);
+    assert_string_equal(kept(), "23,24,25,26,27,28,29,30,31,32,33,34,35,36,37,38,39,40,41,42");
 
     stage_open();
     struct coppice_service hoarder = {.name = "test", .handler = obey, .versions = 65537};

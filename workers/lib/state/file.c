@@ -9,6 +9,7 @@
 #include "../clock.h"
 #include "../mailbox.h"
 #include "base/buf.h"
+#include "bell.h"
 
 #define APPLICATION_ID 1131376739 /* "Copc" */
 #define FORMAT 1
@@ -17,8 +18,7 @@
 
 enum {
     LOCK_PATIENCE_MS = 30000,
-    LOCK_FIRST_PAUSE_US = 20,
-    LOCK_LONGEST_PAUSE_US = 1000,
+    FILLS_AT_ONCE = 16, /* starting and ending a statement costs more than a row does */
     CHECKPOINT_FRAMES = 2000,
     CHECKPOINT_PATIENCE_MS = 50,
     /* Checking a larger file would slow every restart; damage there is found when it is read. */
@@ -26,6 +26,7 @@ enum {
 };
 
 #define SLOTS NUMBER(HISTORY_SLOTS)
+#define FOUR(row) row "," row "," row "," row
 
 /*
  * An update overwrites two rows that it finds by number, and so touches no index. Documents are in
@@ -34,7 +35,7 @@ enum {
 static const char schema[] =
     "CREATE TABLE documents (id INTEGER PRIMARY KEY, service TEXT NOT NULL, key TEXT NOT NULL,"
     " version INTEGER NOT NULL, data BLOB NOT NULL, UNIQUE (key, service));"
-    "CREATE TABLE history (slot INTEGER PRIMARY KEY, version INTEGER NOT NULL, data BLOB NOT NULL);"
+    "CREATE TABLE history (slot INTEGER PRIMARY KEY, version INTEGER, data BLOB);"
     "CREATE VIEW versions AS SELECT service, key, history.version, history.data"
     " FROM documents JOIN history ON slot >= id * " SLOTS " AND slot < (id + 1) * " SLOTS
     " UNION ALL SELECT service, key, version, data FROM documents;"
@@ -59,6 +60,7 @@ enum statement {
     SQL_UPDATE_IF_SAME,
     SQL_REMOVE,
     SQL_FILL_SLOT,
+    SQL_FILL_SLOTS,
     SQL_CLEAR_SLOTS,
     SQL_MAINTAIN,
     SQL_UNMAINTAIN,
@@ -89,6 +91,7 @@ static const char *const statements[SQL_COUNT] = {
                             " AND service = ?1 AND key = ?2 AND version = ?6 AND data = ?7"),
     [SQL_REMOVE] = "DELETE FROM documents WHERE service = ?1 AND key = ?2",
     [SQL_FILL_SLOT] = "REPLACE INTO history (slot, version, data) VALUES (?1, ?2, ?3)",
+    [SQL_FILL_SLOTS] = ("REPLACE INTO history (slot, version, data) VALUES " FOUR(FOUR("(?,?,?)"))),
     [SQL_CLEAR_SLOTS] = "DELETE FROM history WHERE slot >= ?1 AND slot < ?2",
     [SQL_MAINTAIN] = "INSERT OR IGNORE INTO maintained (service, key) VALUES (?1, ?2)",
     [SQL_UNMAINTAIN] = "DELETE FROM maintained WHERE service = ?1 AND key = ?2",
@@ -103,6 +106,12 @@ struct state_file {
     char *path;
     sqlite3 *db;
     sqlite3_stmt *prepared[SQL_COUNT];
+    const struct bell *bell;
+    struct fill {
+        int64_t slot;
+        const struct revision *revision;
+    } fills[FILLS_AT_ONCE]; /* yet to be written */
+    size_t fill_count;
     int64_t epoch;
     int error;
     struct buf error_text;
@@ -197,7 +206,6 @@ const char *file_error_text(const struct state_file *file)
     return file->error_text.data;
 }
 
-/* SQLite's own handler sleeps for milliseconds, while a routee holds the lock for about one. */
 static int wait_for_lock(void *context, int tries)
 {
     struct state_file *file = context;
@@ -205,8 +213,7 @@ static int wait_for_lock(void *context, int tries)
         file->waiting_since = now_ns();
     if (now_ns() - file->waiting_since > file->patience_ms * NS_PER_MS)
         return 0;
-    uint64_t pause_us = LOCK_FIRST_PAUSE_US + (uint64_t)tries * LOCK_FIRST_PAUSE_US / 4;
-    sleep_ns((pause_us < LOCK_LONGEST_PAUSE_US ? pause_us : LOCK_LONGEST_PAUSE_US) * NS_PER_US);
+    bell_wait(file->bell);
     mailbox_note_progress();
     return 1;
 }
@@ -331,7 +338,16 @@ static int64_t slot_number(int64_t id, unsigned slot)
 void file_fill_slot(struct state_file *file, int64_t id, unsigned slot,
                     const struct revision *revision)
 {
-    write_at(file, SQL_FILL_SLOT, slot_number(id, slot), revision);
+    file->fills[file->fill_count++] = (struct fill){slot_number(id, slot), revision};
+    if (file->fill_count < FILLS_AT_ONCE)
+        return;
+    sqlite3_stmt *statement = file->prepared[SQL_FILL_SLOTS];
+    for (int i = 0; i < FILLS_AT_ONCE; i++) {
+        sqlite3_bind_int64(statement, 3 * i + 1, file->fills[i].slot);
+        bind_revision(statement, 3 * i + 2, file->fills[i].revision);
+    }
+    run(file, statement);
+    file->fill_count = 0;
 }
 
 void file_clear_slots_from(struct state_file *file, int64_t id, unsigned slot)
@@ -407,14 +423,22 @@ int64_t file_begin(struct state_file *file, enum access access)
         check_format(file, run(file, file->prepared[SQL_FORMAT]));
     if (!file->error)
         file->epoch = epoch;
+    if (!file->error && !file->bell)
+        file->bell = bell_find(file->db);
     return file->epoch;
 }
 
 int file_end(struct state_file *file)
 {
+    for (size_t i = 0; i < file->fill_count; i++)
+        write_at(file, SQL_FILL_SLOT, file->fills[i].slot, file->fills[i].revision);
+    file->fill_count = 0;
+    bool had_lock = sqlite3_txn_state(file->db, "main") == SQLITE_TXN_WRITE;
     run(file, file->prepared[SQL_COMMIT]);
     if (!sqlite3_get_autocommit(file->db))
         sqlite3_exec(file->db, "ROLLBACK", NULL, NULL, NULL);
+    if (had_lock)
+        bell_ring(file->bell);
     return file->error;
 }
 
@@ -438,6 +462,7 @@ void file_checkpoint_if_due(struct state_file *file)
         return;
     file->patience_ms = CHECKPOINT_PATIENCE_MS;
     sqlite3_wal_checkpoint_v2(file->db, NULL, SQLITE_CHECKPOINT_RESTART, NULL, NULL);
+    bell_ring(file->bell);
     file->patience_ms = LOCK_PATIENCE_MS;
     file->checkpoint_at = file->log_frames + CHECKPOINT_FRAMES;
 }
@@ -495,7 +520,7 @@ static void enter_wal_mode(struct state_file *file)
     for (uint64_t began = now_ns(); !file->error && result == SQLITE_BUSY;) {
         result = sqlite3_exec(file->db, "PRAGMA journal_mode = WAL", NULL, NULL, NULL);
         if (result == SQLITE_BUSY && now_ns() - began < LOCK_PATIENCE_MS * (uint64_t)NS_PER_MS)
-            sleep_ns((uint64_t)LOCK_LONGEST_PAUSE_US * NS_PER_US);
+            sleep_ns(NS_PER_MS);
         else
             check(file, result);
     }

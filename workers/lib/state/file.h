@@ -59,6 +59,7 @@ bool file_update_if_same(struct state_file *file, struct state_key key, struct r
                          const struct revision *revision);
 /* With its old versions. */
 void file_remove(struct state_file *file, struct state_key key);
+/* It may be put off until file_end(), so `revision` must last until then. */
 void file_fill_slot(struct state_file *file, int64_t id, unsigned slot,
                     const struct revision *revision);
 void file_clear_slots_from(struct state_file *file, int64_t id, unsigned slot);
