@@ -155,6 +155,24 @@ def test_jobs_that_a_crashed_server_left_behind_the_consumer_do_not_clog_the_que
     assert site.ran() == ["a", "b", "a", "b"]
 
 
+def test_a_caller_waits_for_a_job_that_a_power_cut_left_behind_the_consumer(site):
+    site.vacate()
+    messages = site.server.store / "jetstream/$G/streams/coppice-jobs-p/msgs"
+    shutil.copytree(messages, site.desk.dir / "earlier")
+    machine = site.machine()
+    site.map("abc")
+    site.server.wait_stored(0)
+    machine.ctl("stop", "bridge")
+    site.server.kill(signal.SIGTERM)
+    shutil.rmtree(messages)
+    shutil.move(site.desk.dir / "earlier", messages)
+    site.server.start()
+    call = site.background("call", "p", "x")
+    site.wait_beats(4)  # the caller's audits, of which three would find a lost job
+    machine.ctl("start", "bridge")
+    assert call.finish() == ["p.1 x"]
+
+
 def test_a_bridge_waits_for_a_server_that_is_absent_at_its_start(bare_site):
     site = bare_site.use(Server(bare_site.desk))
     machine = site.machine(wait=False)

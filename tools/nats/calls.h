@@ -23,7 +23,8 @@ struct call {
     uint64_t since_ms;
     struct record job; /* until it is accepted */
     uint64_t sequence; /* in the stream, once it is */
-    unsigned absences; /* audits in a row that found it gone from the stream */
+    unsigned absences; /* audits in a row that found the consumer past it */
+    bool is_gone;      /* from the stream too */
 };
 
 /* Each is said once, until its cause has passed. */
@@ -89,5 +90,6 @@ uint64_t collect_step(struct sender *sender);
 void collect_result(struct sender *sender, uint64_t number, natsMsg *result);
 void collect_hear_consumer(struct sender *sender, uint64_t round, natsMsg *answer);
 void collect_hear_lookup(struct sender *sender, uint64_t number, natsMsg *answer);
+void collect_hear_job(struct sender *sender, uint64_t number, natsMsg *answer);
 
 #endif

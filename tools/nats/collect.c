@@ -116,6 +116,28 @@ void collect_hear_consumer(struct sender *sender, uint64_t round, natsMsg *answe
     json_decref(verdict.value);
 }
 
+/* After a crash the consumer may be past a job that is still there, and that will yet be run. */
+static void look_for_job(struct sender *sender, const struct call *call)
+{
+    struct queue *queue = sender->queue;
+    char *subject = xasprintf("$JS.API.STREAM.MSG.GET.%s", queue->streams[STREAM_JOBS]);
+    char *request = xasprintf("{\"seq\":%" PRIu64 "}", call->sequence);
+    link_ask(&queue->link, ASK_JOB, call->number, subject, bytes_of(request));
+    sender->audit.open_lookups++;
+    free(subject);
+    free(request);
+}
+
+void collect_hear_job(struct sender *sender, uint64_t number, natsMsg *answer)
+{
+    sender->audit.open_lookups -= sender->audit.open_lookups > 0;
+    struct call *call = call_find(sender, number);
+    struct verdict verdict = verdict_of(answer);
+    if (call)
+        call->is_gone = verdict.code == JSNoMessageFoundErr;
+    json_decref(verdict.value);
+}
+
 void collect_hear_lookup(struct sender *sender, uint64_t number, natsMsg *answer)
 {
     sender->audit.open_lookups -= sender->audit.open_lookups > 0;
@@ -123,6 +145,10 @@ void collect_hear_lookup(struct sender *sender, uint64_t number, natsMsg *answer
     const char *status = header_of(answer, "Status");
     if (!status)
         collect_result(sender, number, answer);
-    else if (call && strcmp(status, "404") == 0 && call->absences >= ABSENCES_OF_THE_LOST)
+    if (!status || !call || call->absences == 0 || strcmp(status, "404") != 0)
+        return;
+    if (!call->is_gone)
+        look_for_job(sender, call);
+    else if (call->absences >= ABSENCES_OF_THE_LOST)
         give_up(sender, call);
 }

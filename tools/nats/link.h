@@ -32,7 +32,15 @@ enum topic {
     TOPIC_BROKEN, /* for good, as when a login or a subject is refused */
 };
 
-enum question { ASK_STORE, ASK_STREAM, ASK_CONSUMER, ASK_RESULT, ASK_DELETE, ASK_MACHINES };
+enum question {
+    ASK_STORE,
+    ASK_STREAM,
+    ASK_CONSUMER,
+    ASK_RESULT,
+    ASK_JOB,
+    ASK_DELETE,
+    ASK_MACHINES
+};
 
 struct parcel {
     enum topic topic;

@@ -22,6 +22,8 @@ static void hear_answer(struct sender *sender, const struct parcel *parcel)
         collect_hear_consumer(sender, parcel->number, parcel->message);
     else if (parcel->question == ASK_RESULT)
         collect_hear_lookup(sender, parcel->number, parcel->message);
+    else if (parcel->question == ASK_JOB)
+        collect_hear_job(sender, parcel->number, parcel->message);
 }
 
 /* A command goes on, to name each line that it cannot send. */
