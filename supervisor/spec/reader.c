@@ -8,6 +8,10 @@
 #include <ini.h>
 
 #include "spec/characters.h"
+#include "spec/keys.h"
+
+/* Lines in a row with no known key, after which the file is taken for something else. */
+enum { MAX_JUNK_LINES = 100 };
 
 struct reader {
     struct document *document;
@@ -15,11 +19,12 @@ struct reader {
     char *rest;
     struct origin origin;
     struct raw_section *section;
-    enum { BEFORE_SECTIONS, IN_SECTION, IN_BROKEN_SECTION } place;
+    enum { BEFORE_SECTIONS, IN_GOOD_SECTION, IN_BROKEN_SECTION } place;
     char *value;      /* of the line that inih has been fed, until it takes the key */
     char *held_line;  /* read ahead, and not part of the value before it */
     struct buf above; /* comments that wait for their section or key */
     const char *beside;
+    unsigned junk_lines;
 };
 
 static char *read_line(struct reader *reader)
@@ -84,7 +89,7 @@ static void read_header(struct reader *reader, char *line)
     }
     reader->section = document_add_section(reader->document, trim(line + 1), name, reader->origin);
     reader->section->comments = take_comments(reader);
-    reader->place = IN_SECTION;
+    reader->place = IN_GOOD_SECTION;
 }
 
 static bool is_continued(const char *text)
@@ -208,9 +213,12 @@ static int take_key(void *context, const char *section, const char *key, const c
         report_error(reader->diagnostics, origin,
                      "\"%s\" is outside any section; put it under a header such as [worker:NAME]",
                      trimmed);
-    else if (reader->place == IN_SECTION)
+    else if (reader->place == IN_GOOD_SECTION)
         document_add_entry(reader->document, reader->section, trimmed, buf_text(&text), origin)
             ->comments = comments;
+    fold(name);
+    if (key_find(trimmed))
+        reader->junk_lines = 0;
     free(name);
     buf_free(&text);
     return 1;
@@ -232,6 +240,15 @@ static char *feed_inih(char *out, int size, void *context)
 
     for (char *line; (line = read_line(reader));) {
         size_t key_length = strcspn(line, "=:");
+        reader->junk_lines += *line && *line != '[' && !starts_comment(*line);
+        if (reader->junk_lines > MAX_JUNK_LINES) {
+            report_error(
+                reader->diagnostics, reader->origin,
+                "after %d lines in a row with no known key, the rest was not read; is this "
+                "the right file?",
+                MAX_JUNK_LINES);
+            break;
+        }
         if (starts_comment(*line)) {
             buf_printf(&reader->above, "%s\n", line);
         } else if (*line == '[') {

@@ -237,8 +237,13 @@ static void limits(void **state)
 
     buf_puts(&text, WORKER);
     for (int i = 0; i < 250; i++)
-        buf_puts(&text, "junk\n");
+        buf_puts(&text, "junk\nenv = A=1\n");
     assert_refused(&text, "... and 50 more errors\n");
+
+    buf_puts(&text, WORKER);
+    for (int i = 0; i < 250; i++)
+        buf_puts(&text, "junk = 1\n");
+    assert_refused(&text, ":103: after 100 lines in a row with no known key");
 }
 
 static void a_long_chain_loads_and_a_long_cycle_is_cut_short(void **state)
