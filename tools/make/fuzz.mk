@@ -13,7 +13,8 @@ TEST_SUITES += fuzz-replay
 
 # It comes before $(INTERNAL), so that its puppets take the launcher's place.
 FUZZ_SUPPORT := $(BUILD)/obj/libfuzz.a
-$(FUZZ_SUPPORT): $(filter-out $(BUILD)/obj/tests/fuzz/fuzz_%,$(call objects,tests/fuzz))
+$(FUZZ_SUPPORT): $(filter-out $(BUILD)/obj/tests/fuzz/fuzz_%,$(call objects,tests/fuzz)) \
+                 $(BUILD)/obj/tools/web/gate.o $(BUILD)/obj/tools/web/address.o
 	@rm -f $@
 	$(AR) qcs $@ $(filter-out %/replay.o,$^)
 
