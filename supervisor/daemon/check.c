@@ -7,13 +7,13 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "base/text.h"
 #include "daemon/view/graph.h"
 #include "spec/host.h"
 #include "spec/keys.h"
 #include "spec/load.h"
 #include "spec/storage.h"
 #include "wire/diagram.h"
+#include "wire/json_text.h"
 
 enum { EXIT_BAD_CONFIG = 2 };
 
@@ -33,18 +33,6 @@ static const char usage[] =
     "  -m, --formation LIST  how many of each line of a Procfile, as in web=2,worker=3\n"
     "  -h, --help            show this text\n";
 
-/* An inherited variable or a directory's name may hold any bytes. */
-static json_t *json_text(const char *text)
-{
-    if (!text)
-        return json_null();
-    struct buf valid = {0};
-    text_utf8(&valid, text, strlen(text));
-    json_t *string = json_string(buf_text(&valid));
-    buf_free(&valid);
-    return string;
-}
-
 static bool starts_at_boot(const struct section *section)
 {
     while (section && section->autostart)
@@ -58,10 +46,10 @@ static json_t *describe_process(const struct section *section, unsigned instance
         plan_draft(section, instance, host_user_variables(host, section->worker.user), NULL, NULL);
     json_t *argv = json_array(), *env = json_object();
     for (char **word = plan->argv; word && *word; word++)
-        json_array_append_new(argv, json_text(*word));
+        json_array_append_new(argv, json_from_text(*word));
     for (char **variable = plan->file_env; *variable; variable++) {
         size_t length = strcspn(*variable, "=");
-        json_object_setn_new(env, *variable, length, json_text(*variable + length + 1));
+        json_object_setn_new(env, *variable, length, json_from_text(*variable + length + 1));
     }
     json_t *name =
         instance ? json_sprintf("%s.%u", section->name, instance) : json_string(section->name);
@@ -69,8 +57,8 @@ static json_t *describe_process(const struct section *section, unsigned instance
     json_t *process =
         json_pack("{s:o, s:s?, s:o, s:o, s:o, s:o, s:b, s:s}", "name", name, "group",
                   group->index ? group->name : NULL, "argv", argv, "env", env, "directory",
-                  json_text(plan->directory), "user", json_text(section->worker.user), "autostart",
-                  starts_at_boot(section), "restart", restart_names[section->restart]);
+                  json_from_text(plan->directory), "user", json_from_text(section->worker.user),
+                  "autostart", starts_at_boot(section), "restart", restart_names[section->restart]);
     plan_free(plan);
     return process;
 }

@@ -51,7 +51,7 @@ static int run_signal(struct invocation *invocation)
 {
     const char *signal = invocation->arguments[0];
     json_t *request = invocation_request(invocation, "signal", 1);
-    json_object_set_new(request, "signal", json_from_argument(signal + (*signal == '-')));
+    json_object_set_new(request, "signal", json_from_text(signal + (*signal == '-')));
     return invocation_ask(invocation, request,
                           (struct exchange){.on_item = print_signalled, .context = invocation});
 }

@@ -118,10 +118,10 @@ static void say_what_lags(struct invocation *invocation, json_t *names, const ch
 static int run_wait(struct invocation *invocation)
 {
     const char *state = invocation->argument_count == 2 ? invocation->arguments[1] : NULL;
-    json_t *names = json_pack("[o]", json_from_argument(invocation->arguments[0]));
+    json_t *names = json_pack("[o]", json_from_text(invocation->arguments[0]));
     json_t *request = json_pack("{ss sO}", "verb", "wait", "names", names);
     if (state)
-        json_object_set_new(request, "state", json_from_argument(state));
+        json_object_set_new(request, "state", json_from_text(state));
     allow_daemon_to_start(invocation);
     struct exchange exchange = {0};
     int outcome = invocation_exchange(invocation, request, &exchange);

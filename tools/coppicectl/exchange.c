@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "base/duration.h"
-#include "base/text.h"
 #include "cli/output.h"
 #include "coppicectl/exchange.h"
 
@@ -60,20 +59,11 @@ int invocation_connect(struct invocation *invocation)
     return OUTCOME_NO_DAEMON;
 }
 
-json_t *json_from_argument(const char *argument)
-{
-    struct buf valid = {0};
-    text_utf8(&valid, argument, strlen(argument));
-    json_t *string = json_string(buf_text(&valid));
-    buf_free(&valid);
-    return string;
-}
-
 json_t *invocation_request(const struct invocation *invocation, const char *verb, int first_name)
 {
     json_t *names = json_array();
     for (int i = first_name; i < invocation->argument_count; i++)
-        json_array_append_new(names, json_from_argument(invocation->arguments[i]));
+        json_array_append_new(names, json_from_text(invocation->arguments[i]));
     json_t *request = json_pack("{ss so}", "verb", verb, "names", names);
     if (invocation->no_wait)
         json_object_set_new(request, "no_wait", json_true());

@@ -3,12 +3,11 @@
 #define COPPICECTL_EXCHANGE_H
 
 #include "cli/verb.h"
+#include "wire/json_text.h"
 
 /* Says why not and returns OUTCOME_NO_DAEMON, or returns OUTCOME_DONE. Harmless if connected. */
 int invocation_connect(struct invocation *invocation);
 
-/* A JSON string, even if the argument is not UTF-8. */
-json_t *json_from_argument(const char *argument);
 /* {"verb": VERB, "names": [the arguments from `first_name` on]}, and "no_wait" if asked. */
 json_t *invocation_request(const struct invocation *invocation, const char *verb, int first_name);
 

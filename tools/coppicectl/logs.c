@@ -100,7 +100,7 @@ static int run_tail(struct invocation *invocation)
                             .tail_bytes = (size_t)bytes};
     return read_logs(invocation, &reader,
                      json_pack("{ss s[o] si}", "verb", "logs", "names",
-                               json_from_argument(invocation->arguments[first]), "lines",
+                               json_from_text(invocation->arguments[first]), "lines",
                                bytes ? ALL_LINES : 0));
 }
 

@@ -11,7 +11,7 @@ static void refuse_name(struct invocation *invocation)
     buf_clear(&invocation->client.in);
     invocation_ask(invocation,
                    json_pack("{ss s[o]}", "verb", "routees", "names",
-                             json_from_argument(invocation->arguments[0])),
+                             json_from_text(invocation->arguments[0])),
                    (struct exchange){0});
 }
 

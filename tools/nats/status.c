@@ -6,6 +6,7 @@
 #include "nats/dial.h"
 #include "nats/queue.h"
 #include "nats/verbs.h"
+#include "wire/json_text.h"
 
 enum { DEFAULT_WAIT_MS = 500, MOST_MACHINES = 10 * 1000, LETTERS_SHOWN = 100, EXCERPT_SIZE = 40 };
 
@@ -115,16 +116,6 @@ static void print_status(const json_t *report)
     buf_free(&rows);
 }
 
-static json_t *json_text(struct bytes bytes)
-{
-    struct buf valid = {0};
-    text_utf8(&valid, bytes.data, bytes.size);
-    const char *text = buf_text(&valid);
-    json_t *string = json_stringn(text, valid.length);
-    buf_free(&valid);
-    return string;
-}
-
 static natsStatus look_at_status(struct queue *queue, jsCtx *context,
                                  const struct invocation *invocation, int *outcome)
 {
@@ -145,13 +136,12 @@ static natsStatus look_at_status(struct queue *queue, jsCtx *context,
         uint64_t held = sooner((uint64_t)consumer->NumAckPending, jobs->State.Msgs);
         json_t *machines = call_roll(queue, wait_ms);
         *outcome = json_array_size(machines) > 0 ? OUTCOME_DONE : OUTCOME_DOWN;
-        json_t *report =
-            json_pack("{so sI sI sI sI sI sI so}", "pool", json_text(bytes_of(queue->pool)),
-                      "waiting", (json_int_t)(jobs->State.Msgs - held), "held", (json_int_t)held,
-                      "bytes", (json_int_t)jobs->State.Bytes, "max_jobs",
-                      (json_int_t)queue_max_jobs(jobs->Config->MaxMsgs), "replicas",
-                      (json_int_t)jobs->Config->Replicas, "dead_letters",
-                      (json_int_t)dead->State.Msgs, "machines", machines);
+        json_t *report = json_pack("{so sI sI sI sI sI sI so}", "pool", json_from_text(queue->pool),
+                                   "waiting", (json_int_t)(jobs->State.Msgs - held), "held",
+                                   (json_int_t)held, "bytes", (json_int_t)jobs->State.Bytes,
+                                   "max_jobs", (json_int_t)queue_max_jobs(jobs->Config->MaxMsgs),
+                                   "replicas", (json_int_t)jobs->Config->Replicas, "dead_letters",
+                                   (json_int_t)dead->State.Msgs, "machines", machines);
         (invocation->json ? print_json : print_status)(report);
         json_decref(report);
     }
@@ -167,21 +157,6 @@ int run_status(struct invocation *invocation)
 }
 
 /* ---- dead-letters ---- */
-
-/* Bytes that are not UTF-8 are also given in hexadecimal, as in a pool's own dead letters. */
-static void set_bytes(json_t *object, const char *name, struct bytes bytes)
-{
-    json_object_set_new(object, name, json_text(bytes));
-    if (text_is_utf8(bytes.data, bytes.size))
-        return;
-    struct buf hex = {0};
-    for (size_t i = 0; i < bytes.size; i++)
-        buf_printf(&hex, "%02x", (unsigned char)bytes.data[i]);
-    char *hex_name = xasprintf("%s_hex", name);
-    json_object_set_new(object, hex_name, json_string(buf_text(&hex)));
-    free(hex_name);
-    buf_free(&hex);
-}
 
 static json_t *describe_letter(natsMsg *letter)
 {
@@ -201,10 +176,10 @@ static json_t *describe_letter(natsMsg *letter)
             json_object_set_new(item, fields[i].name,
                                 json_integer(strtoll(buf_text(&value), NULL, 10)));
         else if (value.length > 0)
-            set_bytes(item, fields[i].name, bytes_in(&value));
+            json_set_bytes(item, fields[i].name, bytes_in(&value));
         buf_free(&value);
     }
-    set_bytes(item, "message", body_of(letter));
+    json_set_bytes(item, "message", body_of(letter));
     return item;
 }
 

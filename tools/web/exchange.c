@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "wire/json_text.h"
 
 const char *exchange_header(const struct exchange *exchange, const char *name)
 {
@@ -61,21 +62,12 @@ enum MHD_Result exchange_say(const struct exchange *exchange, unsigned status, c
     return exchange_respond(exchange, status, TEXT_TYPE, response_of(&body));
 }
 
-static json_t *json_of_text(const char *text)
-{
-    struct buf valid = {0};
-    text_utf8(&valid, text, strlen(text));
-    json_t *value = json_string(buf_text(&valid));
-    buf_free(&valid);
-    return value;
-}
-
 static enum MHD_Result add_name(void *names, enum MHD_ValueKind kind, const char *key,
                                 const char *value)
 {
     (void)kind;
     if (value && strcmp(key, "name") == 0)
-        json_array_append_new(names, json_of_text(value));
+        json_array_append_new(names, json_from_text(value));
     return MHD_YES;
 }
 
@@ -110,7 +102,7 @@ enum wait_end exchange_await(const struct exchange *exchange, const struct clien
 
 json_t *result_without_daemon(const char *why)
 {
-    return json_pack("{si so}", "code", OUTCOME_NO_DAEMON, "error", json_of_text(why));
+    return json_pack("{si so}", "code", OUTCOME_NO_DAEMON, "error", json_from_text(why));
 }
 
 enum reply_kind exchange_receive(const struct exchange *exchange, struct client *daemon,

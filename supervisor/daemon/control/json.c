@@ -1,21 +1,5 @@
 #include "daemon/control/json.h"
 
-#include <string.h>
-
-#include "base/text.h"
-
-json_t *json_from_bytes(const char *bytes, size_t size)
-{
-    json_t *string = json_stringn(size ? bytes : "", size);
-    if (string)
-        return string;
-    struct buf valid = {0};
-    text_utf8(&valid, bytes, size);
-    string = json_stringn_nocheck(valid.data, valid.length);
-    buf_free(&valid);
-    return string;
-}
-
 void put_value(json_t *object, const char *key, json_t *value)
 {
     json_object_set_new_nocheck(object, key, value);
@@ -23,7 +7,7 @@ void put_value(json_t *object, const char *key, json_t *value)
 
 void put_text(json_t *object, const char *key, const char *text)
 {
-    put_value(object, key, text ? json_from_bytes(text, strlen(text)) : json_null());
+    put_value(object, key, json_from_text(text));
 }
 
 void put_number(json_t *object, const char *key, uint64_t number)

@@ -6,9 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "base/buf.h"
-
-json_t *json_from_bytes(const char *bytes, size_t size);
+#include "wire/json_text.h"
 
 /* Each takes the reference to a value. Null text, and a pid of 0, give null. */
 void put_value(json_t *object, const char *key, json_t *value);

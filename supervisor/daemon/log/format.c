@@ -5,6 +5,7 @@
 #include <time.h>
 
 #include "base/text.h"
+#include "wire/json_text.h"
 
 static void put_time(struct buf *out, uint64_t wall_ms)
 {
@@ -23,12 +24,9 @@ static int append_dumped(const char *bytes, size_t size, void *out)
 
 static void put_json_string(struct buf *out, const char *bytes, size_t size)
 {
-    struct buf valid = {0};
-    text_utf8(&valid, bytes, size);
-    json_t *string = json_stringn_nocheck(buf_text(&valid), valid.length);
+    json_t *string = json_from_bytes(bytes, size);
     json_dump_callback(string, append_dumped, out, JSON_ENCODE_ANY);
     json_decref(string);
-    buf_free(&valid);
 }
 
 static void format_json(struct buf *out, const struct lines *lines, const char *name)
