@@ -5,17 +5,16 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/bytes.h"
 #include "web/address.h"
 
-#define BOM "\xef\xbb\xbf"
 #define WHITE_SPACE " \t\r\n"
 
 enum { TOKEN_FILE_SIZE_MAX = 4096 };
 
 bool gate_set_token(struct gate *gate, const char *text, struct buf *error)
 {
-    if (strncmp(text, BOM, strlen(BOM)) == 0)
-        text += strlen(BOM);
+    text = bytes_without_bom(bytes_of(text)).data;
     text += strspn(text, WHITE_SPACE);
     size_t size = 0;
     while (isgraph((unsigned char)text[size]))
