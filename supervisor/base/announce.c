@@ -7,6 +7,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "base/alloc.h"
+
 void announce(const char *text)
 {
     const char *name = getenv("NOTIFY_SOCKET");
@@ -25,4 +27,11 @@ void announce(const char *text)
     sendto(fd, text, strlen(text), MSG_NOSIGNAL, (const struct sockaddr *)&to,
            (socklen_t)(offsetof(struct sockaddr_un, sun_path) + length));
     close(fd);
+}
+
+void announce_status(const char *text)
+{
+    char *line = xasprintf("STATUS=%s", text);
+    announce(line);
+    free(line);
 }

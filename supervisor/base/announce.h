@@ -4,5 +4,7 @@
 
 /* Sends text such as "READY=1" to $NOTIFY_SOCKET, if there is one. */
 void announce(const char *text);
+/* Says what this program waits for; empty text takes that back. */
+void announce_status(const char *text);
 
 #endif

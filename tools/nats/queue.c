@@ -304,9 +304,7 @@ bool queue_join(struct queue *queue, const struct queue_settings *settings, int 
         if (attachment == ATTACHED || attachment == ATTACH_REFUSED)
             break;
         if (attachment != told) {
-            char *status = xasprintf("STATUS=%s", buf_text(&error));
-            announce(status);
-            free(status);
+            announce_status(buf_text(&error));
             complain(OUTCOME_DONE, "%s; waiting", buf_text(&error));
             told = attachment;
         }

@@ -147,7 +147,7 @@ static void hear_queue(struct bridge *bridge, struct parcel *parcel)
     case TOPIC_DOWN:
     case TOPIC_UP:
         complain(OUTCOME_DONE, "%s", parcel->text);
-        announce("STATUS=waiting for JetStream");
+        announce_status("waiting for JetStream");
         bridge->is_attached = false;
         bridge->next_beat_ms = 0;
         break;

@@ -11,14 +11,9 @@ void upkeep_attach(struct bridge *bridge)
     bridge->now_ms = client_clock_ms();
     bridge->is_attached = attachment == ATTACHED;
     bridge->strays_seen_at = bridge->birthmark = 0;
-    if (bridge->is_attached) {
+    if (bridge->is_attached)
         jobs_resume(bridge);
-        announce("STATUS=");
-    } else {
-        char *status = xasprintf("STATUS=%s", buf_text(&error));
-        announce(status);
-        free(status);
-    }
+    announce_status(buf_text(&error));
     if (attachment == ATTACH_REFUSED)
         bridge_end(bridge, OUTCOME_FAILED, bytes_in(&error));
     buf_free(&error);
