@@ -217,11 +217,10 @@ def test_replies_wait_on_disk_for_a_slow_reader_when_their_stream_cannot_keep_th
     site.desk.write("widen", b"import sys\nfor line in sys.stdin: print(line[:-1].ljust(500_000))")
     site.machine(options="--max-bytes 2MB", command=f"python3 {site.desk.dir}/widen", window=4)
     jobs = [str(number) for number in range(60)]
-    site.desk.env["TMPDIR"] = str(site.desk.dir)
     with piped(site, "map", "p", messages=jobs) as mapping:
         wait_for(lambda: site.server.stream("results")["state"]["last_seq"] == 60, "all results")
         assert mapping.communicate(timeout=DEADLINE)[0].split() == jobs
-    assert mapping.returncode == 0 and not list(site.desk.dir.glob("coppice-??????"))
+    assert mapping.returncode == 0
 
 
 def test_a_map_whose_reader_has_gone_withdraws_its_jobs_and_ends_without_a_word(site):

@@ -39,15 +39,18 @@ void sender_notice(struct sender *sender, enum notice notice, const char *format
 
 bool sender_is_choked(const struct sender *sender)
 {
-    return sender->conduit->out.length > MAX_UNREAD_BYTES || !spool_is_empty(&sender->unread);
+    return sender->conduit->out.length > MAX_UNREAD_BYTES || sender->recalled < sender->spilled;
 }
 
 void sender_recall_answers(struct sender *sender)
 {
     struct conduit *conduit = sender->conduit;
     while (!conduit->is_deaf && conduit->out.length <= MAX_UNREAD_BYTES &&
-           !spool_is_empty(&sender->unread)) {
-        if (!spool_take(&sender->unread, &conduit->out)) {
+           sender->recalled < sender->spilled) {
+        struct bytes spelled;
+        if (spill_take(&sender->unread, sender->recalled++, &spelled)) {
+            buf_append(&conduit->out, spelled.data, spelled.size);
+        } else {
             complain(OUTCOME_FAILED, "cannot read replies back from their temporary file");
             conduit->is_deaf = true;
         }
@@ -144,8 +147,10 @@ void call_end_on_disk(struct sender *sender, struct call *call, enum fault fault
     struct wire_message message = answer_of(MESSAGE_REPLY, call->id, fault, body);
     struct buf spelled = {0};
     sender->dialect->put(&spelled, &message);
-    if (spool_put(&sender->unread, bytes_in(&spelled)))
+    if (spill_put(&sender->unread, sender->spilled, bytes_in(&spelled))) {
+        sender->spilled++;
         call_free(sender, call);
+    }
     buf_free(&spelled);
 }
 

@@ -4,8 +4,8 @@
 
 #include "base/list.h"
 #include "base/table.h"
+#include "cli/spill.h"
 #include "nats/sender.h"
-#include "nats/spool.h"
 
 enum call_stage {
     CALL_UNSENT,
@@ -57,7 +57,8 @@ struct sender {
     char *breakage; /* why nothing can be sent any more; or null */
     struct allowance allowance;
     struct audit audit;
-    struct spool unread; /* answers that came while it was choked */
+    struct spill unread; /* answers that came while it was choked, numbered in turn */
+    uint64_t spilled, recalled;
 };
 
 /* calls.c */

@@ -83,7 +83,7 @@ static bool is_finished(const struct sender *sender)
     const struct conduit *conduit = sender->conduit;
     return conduit->is_deaf || (sender->breakage && sender->dialect->is_worker) ||
            (conduit->has_ended && sender->calls.count == 0 && conduit->out.length == 0 &&
-            spool_is_empty(&sender->unread));
+            !sender_is_choked(sender));
 }
 
 /* Returns a signal, or 0. */
@@ -129,7 +129,7 @@ int sender_run(struct queue *queue, struct conduit *conduit, const struct dialec
             call_free(&sender, CONTAINER_OF(it, struct call, in_stage));
     }
     table_free(&sender.calls);
-    spool_close(&sender.unread);
+    spill_free(&sender.unread);
     VEC_FREE(&sender.audit.numbers);
     return caught;
 }
