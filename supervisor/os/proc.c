@@ -36,7 +36,7 @@ bool proc_is_usable(void)
     return verdict == USABLE;
 }
 
-int proc_open(int pid, const char *file)
+static int proc_open(int pid, const char *file)
 {
     char path[80];
     snprintf(path, sizeof path, "/proc/%d/%s", pid, file);

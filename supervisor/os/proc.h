@@ -24,8 +24,6 @@ typedef VEC(int) pid_list;
 /* False if /proc is missing or shows another PID namespace. Then nothing is found below. */
 bool proc_is_usable(void);
 
-/* A descriptor for /proc/PID/FILE, or -1. */
-int proc_open(int pid, const char *file);
 /* As much of the start of /proc/PID/FILE as fits, as a string. */
 bool proc_read_text(int pid, const char *file, char *text, size_t size);
 
