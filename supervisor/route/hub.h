@@ -167,6 +167,7 @@ struct routee_rules {
     uint64_t timeout; /* or NEVER */
     enum protocol protocol;
     bool is_remote;
+    uint64_t retries; /* its own; a group router's count if those are more */
 };
 
 struct routee_counters {
@@ -211,6 +212,8 @@ bool port_answer(struct port *port, uint64_t id, enum fault fault, struct bytes 
 /* The id of the oldest delivery that it holds, or 0. */
 uint64_t port_oldest(const struct port *port);
 size_t port_held(const struct port *port);
+/* Time up to now does not count toward the timeout. */
+void port_excuse(struct port *port);
 /* When the oldest delivery passes the routee's timeout, or NEVER. */
 uint64_t port_deadline(const struct port *port);
 /* The owner of the sender that waits for the oldest delivery, with its id; or null. */

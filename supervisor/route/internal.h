@@ -159,7 +159,8 @@ struct port {
     struct list held;
     struct table by_id; /* unless it answers in order */
     size_t held_count, held_bytes;
-    uint64_t last_id, answered_at;
+    uint64_t last_id;
+    uint64_t excused_until; /* no timeout counts from before this */
     enum protocol protocol;
     enum fault fault; /* PORT_CONDEMNED */
     char *reason;

@@ -158,10 +158,16 @@ static bool has_room(const struct port *port)
            !port->is_quarantined && port->held_bytes < PORT_MAX_HELD_BYTES;
 }
 
-/* So that a message which kills its routee cannot use up the attempts of those sent with it. */
-static bool must_go_alone(const struct parcel *parcel)
+static uint64_t retries_of(const struct port *port, const struct parcel *parcel)
 {
-    return parcel->attempts > 0 && parcel->attempts >= parcel->message->router->rules.retries;
+    uint64_t of_router = parcel->message->router->rules.retries, own = port->routee->rules.retries;
+    return of_router > own ? of_router : own;
+}
+
+/* So that a message which kills its routee cannot use up the attempts of those sent with it. */
+static bool must_go_alone(const struct port *port, const struct parcel *parcel)
+{
+    return parcel->attempts > 0 && parcel->attempts >= retries_of(port, parcel);
 }
 
 static void deliver(struct port *port, struct seat *seat, struct parcel *parcel)
@@ -169,7 +175,7 @@ static void deliver(struct port *port, struct seat *seat, struct parcel *parcel)
     struct routee *routee = port->routee;
     struct hub *hub = routee->hub;
     struct message *message = parcel->message;
-    port->is_quarantined = must_go_alone(parcel);
+    port->is_quarantined = must_go_alone(port, parcel);
     parcel->place = PARCEL_HELD;
     parcel->seat = seat;
     parcel->id = ++port->last_id;
@@ -215,7 +221,7 @@ static enum offer take_from(struct port *port, struct seat *seat)
     }
     if (router->displaced && router->displaced[message_hash(message) % DISPLACED_BUCKETS] > 0)
         return OFFER_NONE;
-    if (port->held_count > 0 && must_go_alone(parcel))
+    if (port->held_count > 0 && must_go_alone(port, parcel))
         return OFFER_NEEDS_EMPTY_PORT;
 
     mailbox_take(parcel);
@@ -301,16 +307,18 @@ bool port_answer(struct port *port, uint64_t id, enum fault fault, struct bytes 
     if (!parcel || port->stage == PORT_CONDEMNED)
         return false;
     release(port, parcel);
-    port->answered_at = port->routee->hub->now;
+    /* A routee that answers in order cannot begin a message before it has answered the last. */
+    if (port->protocol == PROTOCOL_LINES)
+        port_excuse(port);
     port->routee->counters.replied += !fault;
     port->routee->counters.failed += !!fault;
     parcel_end(parcel, fault, body, port->owner);
     return true;
 }
 
-static bool may_retry(const struct parcel *parcel)
+static bool may_retry(const struct port *port, const struct parcel *parcel)
 {
-    return parcel->attempts <= parcel->message->router->rules.retries;
+    return parcel->attempts <= retries_of(port, parcel);
 }
 
 void port_condemn(struct port *port, enum fault fault, const char *reason)
@@ -323,7 +331,7 @@ void port_condemn(struct port *port, enum fault fault, const char *reason)
     /* The parcels stay until it closes: its process may still be at work on their keys. */
     LIST_EACH (it, &port->held) {
         struct parcel *parcel = PARCEL_OF(it);
-        if (parcel->message->spread == SPREAD_ONE && !may_retry(parcel))
+        if (parcel->message->spread == SPREAD_ONE && !may_retry(port, parcel))
             message_fail_early(parcel->message, fault, reason);
     }
 }
@@ -341,7 +349,7 @@ void port_close(struct port *port, size_t unsent, enum fault fault, const char *
         bool was_sent = parcel->id + unsent <= port->last_id;
         release(port, parcel);
         parcel->attempts = (uint16_t)(parcel->attempts - !was_sent);
-        if (parcel->message->stage == STAGE_ACCEPTED && may_retry(parcel)) {
+        if (parcel->message->stage == STAGE_ACCEPTED && may_retry(port, parcel)) {
             router->counters.retried += was_sent;
             mailbox_put(router, parcel->seat, parcel);
             router_unsettle(router);
@@ -368,15 +376,19 @@ size_t port_held(const struct port *port)
     return port->held_count;
 }
 
+void port_excuse(struct port *port)
+{
+    port->excused_until = port->routee->hub->now;
+}
+
 uint64_t port_deadline(const struct port *port)
 {
     const struct parcel *parcel = oldest(port);
     uint64_t timeout = port->routee->rules.timeout;
     if (!parcel || timeout == NEVER || port->stage == PORT_CONDEMNED)
         return NEVER;
-    /* A routee that answers in order cannot begin a message before it has answered the last. */
-    bool had_to_wait = port->protocol == PROTOCOL_LINES && port->answered_at > parcel->sent_at;
-    return (had_to_wait ? port->answered_at : parcel->sent_at) + timeout;
+    return (port->excused_until > parcel->sent_at ? port->excused_until : parcel->sent_at) +
+           timeout;
 }
 
 void *port_oldest_sender(const struct port *port, uint64_t *id)

@@ -17,6 +17,7 @@ from pools import (
     failed_lines,
     is_sanitized,
     map_lines,
+    memory_mib,
     peak_mib,
     pool,
     routees,
@@ -105,6 +106,35 @@ def test_a_hung_routee_is_restarted(tree):
     wait_for(lambda: tree.pid("p.1") not in (None, first))
     assert "hung" in tree.ctl("why", "p.1").stdout
     assert [letter["fault"] for letter in dead_letters(tree)] == ["timeout"]
+
+
+def test_loading_does_not_count_toward_the_timeout(tree):
+    tree.write("loads.py", """
+        import sys, time
+        loaded_at = time.monotonic() + 0.8
+        while time.monotonic() < loaded_at:
+            pass
+        for line in sys.stdin:
+            print(line, end="")
+    """)
+    asleep = pool("asleep", command="sleep 100", timeout="50ms")
+    tree.up(pool(command="python3 loads.py", timeout="500ms", on_demand="true") + asleep)
+    assert tree.ctl("call", "p", "x").stdout == "x\n"
+    assert "has not read its stdin" in tree.ctl("call", "asleep", "x", code=1).stderr
+
+
+def test_a_caller_is_told_that_no_routee_is_up_and_waits_on(tree):
+    tree.start(pool(ready="exec:test -e open"))
+    job = Background(tree, "call", "p", "x")
+    wait_for(lambda: "waiting for p, which is not up" in job.errors)
+    tree.write("open", "")
+    assert job.finish() == ["p.1 x"]
+
+
+def test_a_routees_retries_hold_behind_a_router(tree):
+    tree.up(pool(retries=2) + "[router:r]\nroutees = p\n")
+    tree.ctl("call", "r", "die", code=1)
+    assert [letter["attempts"] for letter in dead_letters(tree)] == [3]
 
 
 def test_a_caller_that_gives_up_withdraws_its_message(tree):
@@ -219,6 +249,13 @@ def test_replies_behind_a_slow_one_do_not_pile_up_in_serve(tree):
         tree.write("open", "")
         check_large_replies(replies)
     check_flat_and_responsive(tree)
+
+
+def test_memory_returns_after_large_messages(tree):
+    tree.up(pool(command="cat", size=2, window=4))
+    supervisor = supervisor_of(tree.pid("p.1"))
+    tree.ctl("map", "p", input=(b"x" * 4_000_000 + b"\n") * 10)
+    wait_for(lambda: is_sanitized(supervisor) or memory_mib(supervisor, "VmRSS") < 12)
 
 
 def test_a_pool_at_rest_never_wakes(tree):

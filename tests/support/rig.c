@@ -78,7 +78,7 @@ struct rig *rig_open(enum router_kind kind, enum routing routing, int size)
     rig->hub = hub_create(&hooks, 1);
     rig->router = router_open(rig->hub, kind, "pool", rig);
     rig->rules = (struct router_rules){routing, 1024, 1 << 20, 0, 10000};
-    rig->routee_rules = (struct routee_rules){1, NEVER, PROTOCOL_LIBRARY, false};
+    rig->routee_rules = (struct routee_rules){1, NEVER, PROTOCOL_LIBRARY, false, 0};
     for (int i = 0; i < RIG_SENDERS; i++)
         rig->senders[i] = sender_open(rig->hub, rig);
     for (int i = 0; i < size; i++) {

@@ -86,7 +86,7 @@ TEST(a_remote_routee_is_used_once_every_local_one_is_backed_up)
 {
     struct rig *rig = rig_open(ROUTER_GROUP, ROUTING_SMALLEST_MAILBOX, 3);
     routee_configure(rig->routees[0].routee,
-                     &(struct routee_rules){8, NEVER, PROTOCOL_LIBRARY, true});
+                     &(struct routee_rules){8, NEVER, PROTOCOL_LIBRARY, true, 0});
     for (int i = 0; i < 4; i++)
         call(rig, 0);
     assert_int_equal(port_of(rig, 0)->held.count, 0);
@@ -253,7 +253,7 @@ TEST(a_deadly_message_takes_no_other_with_it)
 TEST(a_timeout_counts_from_when_the_routee_could_begin)
 {
     struct rig *rig = rig_open(ROUTER_POOL, ROUTING_ROUND_ROBIN, 0);
-    rig->routee_rules = (struct routee_rules){2, 100, PROTOCOL_LINES, false};
+    rig->routee_rules = (struct routee_rules){2, 100, PROTOCOL_LINES, false, 0};
     rig_add_routee(rig, 0);
     struct fake_port *port = rig_start(rig, 0);
     assert_int_equal(port_deadline(port->port), NEVER);

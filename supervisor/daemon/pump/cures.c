@@ -1,8 +1,15 @@
-/* Behind a pipe most programs hold their output back, and a routee that does so never replies. */
+/* Why a routee is silent: behind a pipe most programs hold their output back, or it is not up yet.
+ */
 #include <unistd.h>
 
 #include "daemon/pump/internal.h"
 #include "os/activity.h"
+
+enum {
+    LONGEST_LOADING = 10 * SECOND,
+    LOADING_LOOK_INTERVAL = 20 * MILLISECOND,
+    OUTAGE_NOTICE_AFTER = 2 * SECOND,
+};
 
 /* Where distributions keep the library behind stdbuf(1). */
 static const char *const stdbuf_libraries[] = {
@@ -41,15 +48,23 @@ char *const *cures_environment(struct pump *pump)
     return pump->cures.items;
 }
 
+static char *advice_for(const struct runner *runner)
+{
+    const char *name = runner->member->node->name;
+    if (runner_has_read_nothing(runner))
+        return xasprintf("%s is asleep, and has not read its first message from stdin yet", name);
+    return xasprintf(
+        "%s took its first message and is asleep without a reply. Unless it is just slow, it is "
+        "buffering: make it flush after each line%s (mawk needs `-W interactive`)",
+        name,
+        runner->protocol == PROTOCOL_TAGGED ? ", and start each reply with the id and a tab" : "");
+}
+
 bool cures_advise(struct runner *runner)
 {
     if (family_activity(runner->pid) == ACTIVITY_RUNNING)
         return false;
-    char *advice = xasprintf(
-        "%s took its first message and is asleep without a reply. Unless it is just slow, it is "
-        "buffering: make it flush after each line%s (mawk needs `-W interactive`)",
-        runner->member->node->name,
-        runner->protocol == PROTOCOL_TAGGED ? ", and start each reply with the id and a tab" : "");
+    char *advice = advice_for(runner);
     uint64_t id;
     struct peer *peer = port_oldest_sender(runner->port, &id);
     if (peer && peer->kind == PEER_CLIENT)
@@ -59,4 +74,43 @@ bool cures_advise(struct runner *runner)
         notice("%s", advice);
     free(advice);
     return true;
+}
+
+/* Or each replacement for a hung routee would be hung too, if it loads for longer than that. */
+void cures_excuse_loading(struct runner *runner)
+{
+    uint64_t now = pump_clock();
+    runner->loading_look_at = 0;
+    if (now - runner->first_sent_at > LONGEST_LOADING || !runner_has_read_nothing(runner))
+        return;
+    if (family_activity(runner->pid) == ACTIVITY_RUNNING)
+        port_excuse(runner->port);
+    runner->loading_look_at = now + LOADING_LOOK_INTERVAL;
+}
+
+static void tell_of_outage(void *owner)
+{
+    struct target *target = owner;
+    pump_stir(target->pump);
+    char *text =
+        xasprintf("waiting for %s, which is not up; `coppicectl status` says why", target->name);
+    LIST_EACH (it, &target->pump->peers) {
+        struct peer *peer = CONTAINER_OF(it, struct peer, in_peers);
+        if (peer->kind != PEER_CLIENT || peer->target != target || peer->knows_of_outage ||
+            sender_load(peer->sender)->unanswered == 0)
+            continue;
+        peer->knows_of_outage = true;
+        frames_send(peer, &(struct wire_message){.type = MESSAGE_NOTICE, .body = bytes_of(text)});
+    }
+    free(text);
+}
+
+void cures_watch_outage(struct target *target)
+{
+    const struct router_counters *counters = router_counters(target->router);
+    if (counters->up == 0 && counters->held == 0 && counters->queued > 0)
+        reminder_set(&target->outage_reminder, target->pump->loop,
+                     pump_clock() + OUTAGE_NOTICE_AFTER, tell_of_outage, target);
+    else if (target->outage_reminder.alarm)
+        reminder_close(&target->outage_reminder);
 }

@@ -21,7 +21,8 @@ enum {
     CONGESTION_BYTES = 256 * 1024, /* of unwritten deliveries, at which a routee gets no more */
     DEAD_LETTERS_KEPT = 1000,      /* in memory, for the whole tree */
     DEAD_LETTER_KEPT_BYTES = 1024, /* of each one's message and reason */
-    QUOTED_BYTES = 120,            /* of a line, in a message about it */
+    LARGE_BYTES = 16 * 1024, /* of a message or reply: a mailbox of them is worth giving back */
+    QUOTED_BYTES = 120,      /* of a line, in a message about it */
     MILLISECOND = 1000,
     SECOND = 1000 * MILLISECOND,
 };
@@ -45,7 +46,7 @@ struct pump {
     struct control *control;
     struct hub *hub;
     uv_idle_t turn; /* active only while there is work */
-    struct reminder hub_reminder;
+    struct reminder hub_reminder, trim_reminder;
     bool is_closed;
 
     struct table members, pools; /* by the address of the node */
@@ -76,7 +77,7 @@ struct target {
     uint64_t unheard; /* failures that nobody waited for, and that the log has not told of yet */
     struct reminder unheard_reminder;
     struct resizer resizer;
-    struct reminder resize_reminder, idle_reminder;
+    struct reminder resize_reminder, idle_reminder, outage_reminder;
     const struct node *idler; /* what to report as idle, or null */
 
     struct list in_poisoned;
@@ -125,7 +126,8 @@ struct runner {
 
     struct reminder reminder;
     uint64_t hung_up_at, advice_at;
-    bool is_lockstep;   /* `lines` with a window of 1 */
+    uint64_t first_sent_at, loading_look_at; /* the latter is 0 once it has begun to read */
+    bool is_lockstep;                        /* `lines` with a window of 1 */
     bool has_kept_step; /* it was seen to have read the message that it last replied to */
     enum trial trial;
     uint64_t trial_began_at, trial_look_at;
@@ -148,6 +150,7 @@ struct peer {
     struct buf target_name; /* the last one, which is usually the next one too */
     struct target *target;
     uint64_t target_generation;
+    bool knows_of_outage;
 
     struct table heard; /* the `lines` runners that have replied to it, by launch */
     uint64_t epoch;     /* changes when that is emptied */
@@ -176,6 +179,8 @@ static inline uint64_t microseconds(uint64_t ms)
 
 /* Call it on entering from outside: it tells the hub the time, and asks for a turn. */
 void pump_stir(struct pump *pump);
+/* Returns freed memory to the system shortly, which the allocator would not do by itself. */
+void pump_trim_soon(struct pump *pump);
 /* Copies the event's name and text. A command's one name goes in `name`. */
 void pump_post(struct pump *pump, struct event event);
 
@@ -226,7 +231,8 @@ void runner_condemn(struct runner *runner, enum failure failure, const char *for
 void runner_log(struct runner *runner, struct bytes line);
 /* Deliveries that have begun to reach it, and are not answered. */
 size_t runner_awaited(const struct runner *runner);
-/* What its stdin shows. Both are false once that is closed. */
+/* What its stdin shows. All are false once that is closed. */
+bool runner_has_read_nothing(const struct runner *runner);
 bool runner_has_read_all(const struct runner *runner);
 bool runner_has_left_last_unread(const struct runner *runner);
 
@@ -235,11 +241,15 @@ bool runner_has_left_last_unread(const struct runner *runner);
 void replies_format(enum protocol protocol, const struct delivery *delivery, struct buf *out);
 void replies_take(struct runner *runner);
 
-/* cures.c: against buffered output. */
+/* cures.c: against buffered output, and other reasons for silence. */
 
 char *const *cures_environment(struct pump *pump);
 /* Tells whoever waits for a silent routee's first reply. False if it is too early to say. */
 bool cures_advise(struct runner *runner);
+/* Keeps the time that a program spends loading out of its first message's timeout. */
+void cures_excuse_loading(struct runner *runner);
+/* Tells callers who have waited a while that no routee is up. */
+void cures_watch_outage(struct target *target);
 
 /* peer.c */
 

@@ -150,6 +150,8 @@ void peer_close(struct peer *peer)
 void peer_on_answer(void *owner, const struct answer *answer)
 {
     struct peer *peer = owner;
+    if (answer->body.size >= LARGE_BYTES)
+        pump_trim_soon(peer->pump);
     if (answer->port)
         settle_note_reply(peer, answer->port);
     if (peer->kind == PEER_LINES)

@@ -1,3 +1,5 @@
+#include <malloc.h>
+
 #include "daemon/control/control.h"
 #include "daemon/pump/internal.h"
 
@@ -71,6 +73,18 @@ void pump_stir(struct pump *pump)
         return;
     hub_set_time(pump->hub, pump_clock());
     uv_idle_start(&pump->turn, on_turn);
+}
+
+static void trim(void *owner)
+{
+    (void)owner;
+    malloc_trim(0);
+}
+
+void pump_trim_soon(struct pump *pump)
+{
+    if (!pump->is_closed && !pump->trim_reminder.at)
+        reminder_set(&pump->trim_reminder, pump->loop, pump_clock() + SECOND, trim, pump);
 }
 
 static void on_effect(void *context, const struct effect *effect)
@@ -152,5 +166,6 @@ void pump_close(struct pump *pump)
     LIST_EACH (it, &pump->peers)
         peer_close(CONTAINER_OF(it, struct peer, in_peers));
     reminder_close(&pump->hub_reminder);
+    reminder_close(&pump->trim_reminder);
     uv_close((uv_handle_t *)&pump->turn, free_pump);
 }

@@ -77,18 +77,32 @@ static uint64_t advice_deadline(const struct runner *runner)
     return is_due ? runner->advice_at : NEVER;
 }
 
+static const char *hint_on_silence(const struct runner *runner)
+{
+    if (runner_has_read_nothing(runner))
+        return "; it has not read its stdin yet, so if it is slow to start, set `ready`";
+    if (runner->member->has_replied || runner->channel)
+        return "";
+    return "; it has never replied, so it may be buffering its output";
+}
+
+static uint64_t loading_deadline(const struct runner *runner)
+{
+    return runner->loading_look_at ? runner->loading_look_at : NEVER;
+}
+
 static void on_reminder(void *owner)
 {
     struct runner *runner = owner;
     pump_stir(runner->member->pump);
     runner_catch_up(runner);
     uint64_t now = pump_clock();
+    if (now >= loading_deadline(runner))
+        cures_excuse_loading(runner);
     if (now >= port_deadline(runner->port))
         runner_condemn(runner, FAILURE_HUNG, "no reply within its timeout of %s%s",
                        duration_exact(runner->member->node->section->messages->timeout_ms).text,
-                       runner->member->has_replied || runner->channel
-                           ? ""
-                           : "; it has never replied, so it may be buffering its output");
+                       hint_on_silence(runner));
     if (now >= grace_deadline(runner))
         runner_condemn(runner, FAILURE_PROTOCOL, "it closed its %s and kept running",
                        runner->channel ? "channel" : "stdin or stdout");
@@ -102,7 +116,8 @@ static void on_reminder(void *owner)
 void runner_rearm(struct runner *runner)
 {
     const uint64_t deadlines[] = {port_deadline(runner->port), grace_deadline(runner),
-                                  advice_deadline(runner), settle_trial_deadline(runner)};
+                                  advice_deadline(runner), settle_trial_deadline(runner),
+                                  loading_deadline(runner)};
     uint64_t first = NEVER;
     for (size_t i = 0; i < COUNT_OF(deadlines); i++)
         first = deadlines[i] < first ? deadlines[i] : first;
@@ -129,7 +144,10 @@ static bool has_room(const struct runner *runner, const struct buf *out)
 
 static void on_first_line(struct runner *runner)
 {
-    runner->advice_at = pump_clock() + ADVICE_AFTER;
+    runner->first_sent_at = pump_clock();
+    runner->advice_at = runner->first_sent_at + ADVICE_AFTER;
+    if (port_deadline(runner->port) != NEVER)
+        runner->loading_look_at = runner->first_sent_at;
     /* With a larger window it may want several messages before it replies to one. */
     runner->is_lockstep =
         runner->protocol == PROTOCOL_LINES && runner->member->node->section->messages->window == 1;
@@ -140,6 +158,8 @@ bool runner_on_deliver(void *owner, const struct delivery *delivery)
 {
     struct runner *runner = owner;
     struct buf *out = runner->channel ? &runner->channel->out : &runner->to_input;
+    if (delivery->body.size >= LARGE_BYTES)
+        pump_trim_soon(runner->member->pump);
     VEC_PUSH(&runner->starts, runner->written + out->length);
     list_append_once(&runner->member->pump->runners_to_flush, &runner->in_flush);
     if (runner->channel) {
@@ -189,6 +209,11 @@ static int64_t count_read(const struct runner *runner)
     if (!runner->input || ioctl(tap_fd(runner->input), FIONREAD, &unread) < 0)
         return -1;
     return (int64_t)runner->written - unread;
+}
+
+bool runner_has_read_nothing(const struct runner *runner)
+{
+    return count_read(runner) == 0;
 }
 
 bool runner_has_read_all(const struct runner *runner)

@@ -45,6 +45,7 @@ void target_on_changed(void *owner)
     struct target *target = owner;
     if (target->pool)
         resize(target);
+    cures_watch_outage(target);
     if (is_empty(target))
         target_post_poison(target);
 }

@@ -47,6 +47,7 @@ static void target_close(struct target *target)
     list_remove(&target->in_poisoned);
     reminder_close(&target->resize_reminder);
     reminder_close(&target->idle_reminder);
+    reminder_close(&target->outage_reminder);
     router_close(target->router);
     target->pump->generation++;
 }
@@ -128,7 +129,7 @@ struct member *member_sync(struct pump *pump, const struct node *node)
     const struct message_rules *rules = section->messages;
     routee_configure(member->routee,
                      &(struct routee_rules){rules->window, microseconds(rules->timeout_ms),
-                                            section->protocol, rules->remote});
+                                            section->protocol, rules->remote, rules->retries});
     if (member->direct)
         target_configure(member->direct, section, ROUTING_NONE);
     member_refresh(member);
