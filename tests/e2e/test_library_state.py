@@ -7,13 +7,21 @@ import sqlite3
 import subprocess
 
 import pytest
-from harness import ROOT, kill
-from library_workers import call, every_threading, example, failure, section, wait_replaced
+from harness import ROOT, kill, wait_for
+from library_workers import (
+    LIBRARY_BUILD,
+    call,
+    every_threading,
+    example,
+    failure,
+    section,
+    wait_replaced,
+)
 
 
-def counters(**keys):
+def counters(command=example("counter"), **keys):
     keys = dict(size=3, routing="consistent_hash", state="counts.db", window=64, backoff=0) | keys
-    return section("pool:counter", example("counter"), **keys)
+    return section("pool:counter", command, **keys)
 
 
 @contextlib.contextmanager
@@ -91,6 +99,15 @@ def test_every_acknowledged_add_survives_kills_and_resizes(tree, threading):
     assert not acknowledged
     gets = "".join(f"{key}\tget\n" for key in counts)
     assert tree.ctl("map", "counter", input=gets).stdout.split() == list(map(str, counts.values()))
+
+
+@pytest.mark.parametrize("leaving", ["scale counter 1", "stop counter.2"])
+def test_maintenance_passes_to_a_routee_that_never_had_a_message(tree, leaving):
+    tree.up(counters(LIBRARY_BUILD / "tests/library/puppet", size=2))
+    call(tree, "counter.2", "k")
+    tree.ctl(*leaving.split())
+    before = stored(tree).get("k", 0)
+    wait_for(lambda: stored(tree).get("k", 0) > before + 1, "more rounds of maintenance")
 
 
 def load_format_1(tree):

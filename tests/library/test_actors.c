@@ -199,6 +199,26 @@ static void a_blocked_actor_stalls_no_other(UNUSED void **state)
     EXPECT("slow through");
 }
 
+static void a_pool_that_gets_no_thread_stops_without_waiting_to_drain(UNUSED void **state)
+{
+    if (is_invoker())
+        return;
+    options.drain_ms = 3600 * 1000;
+    begin();
+    pthread_attr_t usual, impossible;
+    pthread_getattr_default_np(&usual);
+    pthread_attr_init(&impossible);
+    pthread_attr_setstacksize(&impossible, (size_t)1 << 60);
+    pthread_setattr_default_np(&impossible);
+    struct coppice_actor blocking = {echo, NULL, coppice_mailbox_new_blocking(runtime), false};
+    coppice_send(&blocking, coppice_text(""), note_result, "blocking");
+    pthread_setattr_default_np(&usual);
+    pthread_attr_destroy(&usual);
+    pthread_attr_destroy(&impossible);
+    assert_int_equal(stage_close(), -EAGAIN);
+    EXPECT("blocking ECANCELED");
+}
+
 static int library_threads(void)
 {
     int count = 0;
@@ -358,6 +378,7 @@ int main(void)
         STAGE_TEST(sends_that_wait_for_the_stack_are_not_overtaken),
         STAGE_TEST(every_message_gets_one_answer),
         STAGE_TEST(a_blocked_actor_stalls_no_other),
+        STAGE_TEST(a_pool_that_gets_no_thread_stops_without_waiting_to_drain),
         STAGE_TEST(threads_are_those_of_the_mode_and_a_pool_of_fixed_size),
         STAGE_TEST(a_mailbox_keeps_each_senders_order),
         STAGE_TEST(a_full_mailbox_refuses_until_it_has_run),

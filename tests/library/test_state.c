@@ -73,6 +73,8 @@ static void obey(struct coppice_message *message, struct coppice_state *state, U
     }
     if (memchr(message->body.data, 'F', message->body.size))
         coppice_fail(message, "as asked");
+    else if (memchr(message->body.data, 'R', message->body.size))
+        coppice_reply(message, coppice_data(too_large, sizeof too_large));
     else if (memchr(message->body.data, 'D', message->body.size))
         coppice_send(&(struct coppice_actor){echo, NULL, other.mailbox, false}, state->data,
                      coppice_relay, coppice_defer(message));
@@ -149,6 +151,7 @@ static void a_failed_handler_changes_and_sends_nothing(UNUSED void **state)
     post("k\t+SCEF");
     EXPECT("cast ECANCELED", "> EREMOTEIO");
     ASK("k\t+L", "EMSGSIZE");
+    ASK("k\t+R", "EMSGSIZE");
     ASK("k\t", "1:1");
 }
 

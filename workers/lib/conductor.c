@@ -92,9 +92,10 @@ static void follow_stop(struct conductor *conductor, uint64_t now)
     struct coppice *runtime = conductor->runtime;
     if (conductor->stop_deadline == NEVER)
         conductor->stop_deadline = now + (uint64_t)runtime->options.drain_ms * NS_PER_MS;
-    if (runtime->unfinished && now < conductor->stop_deadline)
+    bool is_draining = runtime->unfinished && !runtime->cannot_drain;
+    if (is_draining && now < conductor->stop_deadline)
         return;
-    if (runtime->unfinished)
+    if (is_draining)
         error_print("stopping with messages unfinished after %u ms", runtime->options.drain_ms);
     runtime->phase = PHASE_STOPPED;
     agents_nudge_all(runtime->agents);

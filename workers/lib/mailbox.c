@@ -216,6 +216,7 @@ static int pool_grow(struct scheduler *scheduler)
     runner->scheduler = scheduler;
     int error = thread_start(&runner->thread, "coppice-pool", pool_run, runner);
     scheduler->pool_size += !error;
+    runtime->cannot_drain = !scheduler->pool_size;
     return scheduler->pool_size ? 0 : error;
 }
 

@@ -16,6 +16,7 @@ struct coppice {
     pthread_mutex_t lock;           /* guards every queue; never held around a program's code */
     _Atomic enum phase phase;
     atomic_bool stop_asked;
+    atomic_bool cannot_drain; /* there is work that no thread will ever run */
     /* The receiver counts as one until it has seen a stop, so zero means that the stop is done. */
     atomic_long unfinished;
     int failure;

@@ -124,7 +124,12 @@ static void take_answer(const struct coppice_result *result, void *context)
         return;
     }
     turn->progress = TURN_ANSWERED;
-    if (!turn->error)
+    if (turn->error)
+        return;
+    /* The channel would refuse it only after the commit, and so call a stored update a failure. */
+    if (result->body.size > MESSAGE_MAX_BODY)
+        set_answer(turn, -EMSGSIZE, coppice_text("a reply may have up to 16 MB"));
+    else
         set_answer(turn, result->error, result->body);
 }
 
