@@ -1,5 +1,7 @@
 #include "daemon/upstream.h"
 
+#include "daemon/alarm.h"
+
 static void announce(struct upstream *upstream, enum announcement announcement)
 {
     keeper_link_send(upstream->link,

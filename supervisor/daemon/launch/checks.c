@@ -4,6 +4,7 @@
 
 #include "base/duration.h"
 #include "base/text.h"
+#include "daemon/alarm.h"
 #include "daemon/launch/launch.h"
 #include "daemon/launch/probe.h"
 #include "os/mark.h"

@@ -5,6 +5,7 @@
 #include "base/duration.h"
 #include "base/signals.h"
 #include "core/history.h"
+#include "daemon/alarm.h"
 #include "daemon/launch/environment.h"
 #include "daemon/launch/errand.h"
 #include "daemon/log/logs.h"

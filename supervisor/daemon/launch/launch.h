@@ -63,7 +63,7 @@ void checks_update(struct launch *launch);
 void checks_catch_up(struct launch *launch);
 void checks_free(struct launch *launch);
 
-/* census.c */
+/* memory.c */
 
 /* The same as checks_update(), for `max_memory`. */
 void memory_watch_update(struct launch *launch);

@@ -8,6 +8,7 @@
 
 #include "base/quantity.h"
 #include "base/table.h"
+#include "daemon/alarm.h"
 #include "daemon/log/notice.h"
 #include "os/fd.h"
 #include "os/listen.h"

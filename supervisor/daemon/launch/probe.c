@@ -7,6 +7,7 @@
 
 #include "base/duration.h"
 #include "base/text.h"
+#include "daemon/alarm.h"
 #include "daemon/launch/errand.h"
 #include "os/endpoint.h"
 

@@ -15,13 +15,7 @@ struct watcher {
     struct epoll_event batch[BATCH];
 };
 
-struct alarm {
-    uv_timer_t timer;
-    void (*ring)(void *context);
-    void *context;
-};
-
-static void free_owner(uv_handle_t *handle)
+static void free_watcher(uv_handle_t *handle)
 {
     free(handle->data);
 }
@@ -55,7 +49,7 @@ struct watcher *watcher_open(uv_loop_t *loop)
 
 void watcher_close(struct watcher *watcher)
 {
-    uv_close((uv_handle_t *)&watcher->poll, free_owner);
+    uv_close((uv_handle_t *)&watcher->poll, free_watcher);
     fd_close(&watcher->epoll_fd);
 }
 
@@ -87,33 +81,4 @@ void watch_close(struct watcher *watcher, struct watch *watch)
         if (watcher->batch[i].data.ptr == watch)
             watcher->batch[i].data.ptr = NULL;
     }
-}
-
-struct alarm *alarm_new(uv_loop_t *loop, void (*ring)(void *context), void *context)
-{
-    struct alarm *alarm = xmalloc(sizeof *alarm);
-    uv_timer_init(loop, &alarm->timer);
-    alarm->timer.data = alarm;
-    alarm->ring = ring;
-    alarm->context = context;
-    return alarm;
-}
-
-static void on_timer(uv_timer_t *timer)
-{
-    struct alarm *alarm = timer->data;
-    alarm->ring(alarm->context);
-}
-
-void alarm_set(struct alarm *alarm, uint64_t after_ms)
-{
-    uv_update_time(alarm->timer.loop);
-    uv_timer_start(&alarm->timer, on_timer, after_ms, 0);
-}
-
-void alarm_free(struct alarm **alarm)
-{
-    if (*alarm)
-        uv_close((uv_handle_t *)&(*alarm)->timer, free_owner);
-    *alarm = NULL;
 }

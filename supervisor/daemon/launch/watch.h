@@ -1,6 +1,6 @@
 /*
- * Descriptor watches and timers that end at once, with no close callback, so that whatever holds
- * them can be freed from anywhere. A watch is also a tenth of the size of a uv_poll_t.
+ * Descriptor watches that end at once, with no close callback, so that whatever holds one can be
+ * freed from anywhere. A watch is also a tenth of the size of a uv_poll_t.
  */
 #ifndef DAEMON_LAUNCH_WATCH_H
 #define DAEMON_LAUNCH_WATCH_H
@@ -28,13 +28,5 @@ int watch_open(struct watcher *watcher, struct watch *watch, int fd, uint32_t ev
 void watch_change(struct watcher *watcher, struct watch *watch, uint32_t events);
 /* Closes the descriptor. Harmless on a watch that has none. */
 void watch_close(struct watcher *watcher, struct watch *watch);
-
-struct alarm;
-
-struct alarm *alarm_new(uv_loop_t *loop, void (*ring)(void *context), void *context);
-/* Rings once, replacing any earlier setting. */
-void alarm_set(struct alarm *alarm, uint64_t after_ms);
-/* Clears `*alarm`, which may be null already. */
-void alarm_free(struct alarm **alarm);
 
 #endif

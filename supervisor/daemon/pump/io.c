@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "daemon/launch/watch.h"
+#include "daemon/alarm.h"
 #include "os/clock.h"
 
 enum { SMALLEST_READ = 512, LARGEST_READ = 128 * 1024, SLACK_BYTES = 1024 * 1024 };

@@ -1,0 +1,131 @@
+/* Whether a launch has outgrown `max_memory`. */
+#include "daemon/alarm.h"
+#include "daemon/launch/launch.h"
+#include "os/thread.h"
+
+enum { WEIGH_EVERY_MS = 1000 };
+
+struct weighing {
+    uint64_t launch, limit, bytes;
+};
+
+/* Weighing a large family takes long, so a thread does it. It owns the lists until it is joined. */
+struct scales {
+    struct launcher *launcher;
+    struct alarm *next;
+    pid_list mains;
+    VEC(struct weighing) weighings; /* one for each of `mains` */
+    pthread_t thread;
+    bool has_thread;
+    uv_async_t done;
+};
+
+/* Resident sizes count a forked page once per process, so an excess is checked the slow way. */
+static void weigh(void *context, size_t index, const process_list *processes)
+{
+    struct scales *scales = context;
+    struct weighing *weighing = &scales->weighings.items[index];
+    VEC_EACH (process, processes)
+        weighing->bytes += process->resident_bytes;
+    if (weighing->bytes > weighing->limit)
+        weighing->bytes = proc_family_bytes(processes->items, processes->count);
+}
+
+static void *weigh_all(void *context)
+{
+    struct scales *scales = context;
+    launcher_census(scales->launcher, &scales->mains, weigh, scales);
+    uv_async_send(&scales->done);
+    return NULL;
+}
+
+static void begin_weighing(void *context)
+{
+    struct scales *scales = context;
+    LIST_EACH (entry, &scales->launcher->weighed) {
+        const struct launch *launch = CONTAINER_OF(entry, struct launch, in_list);
+        VEC_PUSH(&scales->mains, child_pid(launch->child));
+        VEC_PUSH(&scales->weighings,
+                 (struct weighing){launch->number, launch->section->health->max_memory, 0});
+    }
+    if (!scales->mains.count)
+        return;
+    scales->has_thread = thread_start(&scales->thread, weigh_all, scales);
+    if (!scales->has_thread)
+        weigh_all(scales);
+}
+
+static void join(struct scales *scales)
+{
+    if (scales->has_thread)
+        pthread_join(scales->thread, NULL);
+    scales->has_thread = false;
+}
+
+static void judge(struct launcher *launcher, const struct weighing *weighing)
+{
+    /* Meanwhile it may have ended, or a reload may have changed its limit. */
+    const struct launch *launch = launch_find(launcher, weighing->launch);
+    if (weighing->bytes <= weighing->limit || !launch || launch->stage == LAUNCH_ENDING ||
+        launch->section->health->max_memory != weighing->limit)
+        return;
+    char *text =
+        xasprintf("it used %.1fMB, over its max_memory of %.1fMB",
+                  (double)weighing->bytes / (1 << 20), (double)weighing->limit / (1 << 20));
+    daemon_post(launcher->daemon, &(struct event){EVENT_OVERGROWN, launch->number, .text = text});
+    free(text);
+}
+
+static void on_weighed(uv_async_t *done)
+{
+    struct scales *scales = CONTAINER_OF(done, struct scales, done);
+    join(scales);
+    VEC_EACH (weighing, &scales->weighings)
+        judge(scales->launcher, weighing);
+    scales->mains.count = scales->weighings.count = 0;
+    if (!list_is_empty(&scales->launcher->weighed))
+        alarm_set(scales->next, WEIGH_EVERY_MS);
+}
+
+static struct scales *scales_open(struct launcher *launcher)
+{
+    uv_loop_t *loop = daemon_loop(launcher->daemon);
+    struct scales *scales = xmalloc(sizeof *scales);
+    *scales = (struct scales){launcher, .next = alarm_new(loop, begin_weighing, scales)};
+    uv_async_init(loop, &scales->done, on_weighed);
+    return scales;
+}
+
+void memory_watch_update(struct launch *launch)
+{
+    struct launcher *launcher = launch->launcher;
+    if (launch->stage == LAUNCH_ENDING || launch->section->health->max_memory == UNLIMITED) {
+        list_remove(&launch->in_list);
+        return;
+    }
+    if (!launcher->scales)
+        launcher->scales = scales_open(launcher);
+    /* A weighing that is under way sets the alarm when it ends. */
+    if (list_is_empty(&launcher->weighed) && !launcher->scales->mains.count)
+        alarm_set(launcher->scales->next, WEIGH_EVERY_MS);
+    if (list_is_empty(&launch->in_list))
+        list_append(&launcher->weighed, &launch->in_list);
+}
+
+static void free_scales(uv_handle_t *done)
+{
+    struct scales *scales = CONTAINER_OF(done, struct scales, done);
+    VEC_FREE(&scales->mains);
+    VEC_FREE(&scales->weighings);
+    free(scales);
+}
+
+void memory_watch_close(struct launcher *launcher)
+{
+    struct scales *scales = launcher->scales;
+    if (!scales)
+        return;
+    join(scales);
+    alarm_free(&scales->next);
+    uv_close((uv_handle_t *)&scales->done, free_scales);
+}
