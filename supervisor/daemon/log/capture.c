@@ -5,185 +5,11 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "base/text.h"
 #include "daemon/log/bounds.h"
 #include "daemon/log/pattern.h"
+#include "daemon/log/tap.h"
 
-enum {
-    SIP = 16 << 10,   /* a read whose lines are worked on one by one */
-    GULP = 256 << 10, /* a read that goes to its sink as it is */
-    /* Pipe memory counts against a quota of the user's, so only a few busy pipes grow. */
-    MOST_GROWN_PIPES = 16,
-    GROWN_PIPE_SIZE = 512 << 10,
-    RECHECK_MS = 250,
-};
-
-enum flow { FLOW_TRICKLE, FLOW_FLOOD };
-enum phase { PHASE_RUNNING, PHASE_STOPPING, PHASE_EXITED };
-
-struct tap {
-    struct capture *capture;
-    int fd; /* -1 once closed */
-    enum log_stream stream;
-    enum flow flow;
-    bool is_grown;
-    struct outlet *outlet;
-    struct buf partial;
-    struct watch watch;
-    struct outlet_waiter waiter; /* in a list while the pipe is paused */
-    struct list impatient;
-};
-
-/* Stands for a pipe that someone else reads, so that it waits by the same rules. */
-struct proxy {
-    struct tap tap;
-    void (*on_resume)(void *context, uint64_t launch);
-    void *context;
-};
-
-struct capture {
-    struct captures *captures;
-    struct source *source;
-    uint64_t launch;
-    enum phase phase;
-    struct pattern *pattern; /* until it matches */
-    bool has_matched;        /* and on_ready is still owed */
-    void (*on_ready)(void *context, uint64_t launch);
-    void *context;
-    struct proxy *proxy; /* made when first needed */
-    size_t tap_count;
-    struct tap taps[];
-};
-
-/* ---- From bytes to lines ---- */
-
-static void forget_pattern(struct capture *capture)
-{
-    pattern_free(capture->pattern);
-    capture->pattern = NULL;
-}
-
-static void note_match(struct capture *capture)
-{
-    capture->has_matched = true;
-    forget_pattern(capture);
-}
-
-static struct lines observe(struct tap *tap, const char *text, size_t size)
-{
-    struct capture *capture = tap->capture;
-    struct lines lines = {
-        .launch = capture->launch, .stream = tap->stream, .text = text, .size = size};
-    source_observe(capture->source, &lines);
-    if (capture->pattern && pattern_matches_lines(capture->pattern, &lines))
-        note_match(capture);
-    return lines;
-}
-
-static void emit(struct tap *tap, const char *text, size_t size)
-{
-    struct lines lines = observe(tap, text, size);
-    outlet_put(tap->outlet, &lines);
-}
-
-/* Emits the first `length` bytes of the unfinished line as a line of their own. */
-static void break_line(struct tap *tap, size_t length)
-{
-    *buf_reserve(&tap->partial, 1) = '\n';
-    char *text = tap->partial.data;
-    char displaced = text[length];
-    text[length] = '\n';
-    emit(tap, text, length + 1);
-    text[length] = displaced;
-    buf_consume(&tap->partial, length);
-}
-
-static void extend_partial(struct tap *tap, const char *bytes, size_t size)
-{
-    struct buf *partial = &tap->partial;
-    buf_append(partial, bytes, size);
-    while (partial->length > LONGEST_LINE)
-        break_line(tap, text_fit(partial->data, partial->length, LONGEST_LINE));
-}
-
-static size_t whole_lines(const char *bytes, size_t size)
-{
-    const char *last = memrchr(bytes, '\n', size);
-    return last ? (size_t)(last - bytes) + 1 : 0;
-}
-
-static ssize_t sip(struct tap *tap)
-{
-    char bytes[SIP];
-    ssize_t count = read(tap->fd, bytes, sizeof bytes);
-    if (count <= 0)
-        return count;
-    size_t size = (size_t)count, whole = whole_lines(bytes, size), used = 0;
-    if (whole && tap->partial.length) {
-        used = (size_t)((const char *)memchr(bytes, '\n', size) - bytes);
-        extend_partial(tap, bytes, used++);
-        break_line(tap, tap->partial.length);
-    }
-    if (used < whole)
-        emit(tap, bytes + used, whole - used);
-    extend_partial(tap, bytes + whole, size - whole);
-    return count;
-}
-
-/* Reads straight into the sink's queue, which saves a flood one copy. */
-static ssize_t gulp(struct tap *tap, struct buf *queue)
-{
-    size_t held = tap->partial.length;
-    char *room = buf_reserve(queue, held + GULP);
-    ssize_t count = read(tap->fd, room + held, GULP);
-    if (count <= 0)
-        return count;
-    size_t whole = whole_lines(room + held, (size_t)count);
-    if (whole) {
-        if (held)
-            memcpy(room, tap->partial.data, held);
-        buf_clear(&tap->partial);
-    }
-    extend_partial(tap, room + held + whole, (size_t)count - whole);
-    if (whole) {
-        buf_commit(queue, held + whole);
-        observe(tap, room, held + whole);
-    }
-    return count;
-}
-
-static void grow_pipe(struct tap *tap)
-{
-    struct captures *captures = tap->capture->captures;
-    if (tap->is_grown || captures->grown_pipes >= MOST_GROWN_PIPES)
-        return;
-    tap->is_grown = true;
-    captures->grown_pipes++;
-    fcntl(tap->fd, F_SETPIPE_SZ, GROWN_PIPE_SIZE); /* refused past the quota, which is fine */
-}
-
-/* Returns the bytes read, 0 at the end, or -1 if there are none now. */
-static ssize_t read_once(struct tap *tap)
-{
-    struct capture *capture = tap->capture;
-    /* Patterns and followers take each line by itself, which is too much work for one turn. */
-    bool may_gulp = tap->flow == FLOW_FLOOD && !capture->pattern &&
-                    tap->partial.length + GULP <= LONGEST_LINE &&
-                    list_is_empty(&capture->source->sources->followers);
-    struct buf *queue = may_gulp ? outlet_shortcut(tap->outlet) : NULL;
-    ssize_t count = queue ? gulp(tap, queue) : sip(tap);
-    if (count < 0)
-        return errno == EAGAIN || errno == EINTR ? -1 : 0;
-    if (queue && count > SIP)
-        grow_pipe(tap);
-    tap->flow = count >= SIP ? FLOW_FLOOD : FLOW_TRICKLE;
-    if (capture->pattern &&
-        pattern_matches_start(capture->pattern, tap->partial.data, tap->partial.length))
-        note_match(capture);
-    if (!tap->partial.length)
-        buf_free(&tap->partial);
-    return count;
-}
+enum { RECHECK_MS = 250 };
 
 /* ---- Waiting for a slow log ---- */
 
@@ -238,9 +64,7 @@ static void close_tap(struct tap *tap)
     if (tap->fd < 0)
         return;
     struct captures *captures = tap->capture->captures;
-    if (tap->partial.length)
-        break_line(tap, tap->partial.length);
-    buf_free(&tap->partial);
+    tap_end_line(tap);
     resume(&tap->waiter);
     poller_remove(captures->poller, tap->fd, &tap->watch);
     close(tap->fd);
@@ -255,7 +79,8 @@ static void drain(struct tap *tap)
     int held = 0;
     if (tap->fd < 0 || ioctl(tap->fd, FIONREAD, &held) < 0)
         return;
-    for (ssize_t left = held, count; left >= 0 && (count = read_once(tap)) >= 0; left -= count) {
+    for (ssize_t left = held, count; left >= 0 && (count = tap_read_lines(tap)) >= 0;
+         left -= count) {
         if (!count) {
             close_tap(tap);
             return;
@@ -274,7 +99,7 @@ static void capture_free(struct capture *capture)
         outlet_release(capture->proxy->tap.outlet);
         free(capture->proxy);
     }
-    forget_pattern(capture);
+    capture_forget_pattern(capture);
     source_release(capture->source);
     free(capture);
 }
@@ -302,7 +127,7 @@ static void on_event(struct watch *watch, uint32_t events)
         return;
     else if (must_wait(tap))
         pause_tap(tap);
-    else if (read_once(tap) == 0)
+    else if (tap_read_lines(tap) == 0)
         close_tap(tap);
     conclude(tap->capture);
 }
@@ -404,7 +229,7 @@ void captures_note_stopping(struct captures *captures, uint64_t launch)
         return;
     if (capture->phase == PHASE_RUNNING)
         capture->phase = PHASE_STOPPING;
-    forget_pattern(capture);
+    capture_forget_pattern(capture);
     for (size_t i = 0; i < capture->tap_count; i++)
         resume(&capture->taps[i].waiter);
     if (capture->proxy)
@@ -429,9 +254,7 @@ void captures_inject(struct captures *captures, struct source *source, uint64_t 
     struct capture gone = {.source = source, .launch = launch};
     struct tap tap = {
         .capture = live ? live : &gone, .stream = STREAM_STDOUT, .outlet = source->out};
-    extend_partial(&tap, text, length);
-    break_line(&tap, tap.partial.length);
-    buf_free(&tap.partial);
+    tap_put_line(&tap, text, length);
     if (live)
         conclude(live);
 }

@@ -1,4 +1,4 @@
-/* The pipes of each launch: cutting what they hold into lines, and deciding when to read them. */
+/* The pipes of each launch, and when to read them. */
 #ifndef DAEMON_LOG_CAPTURE_H
 #define DAEMON_LOG_CAPTURE_H
 

@@ -1,0 +1,53 @@
+/* The inside of a capture, and how a pipe's bytes become lines. Only capture.c and tap.c see it. */
+#ifndef DAEMON_LOG_TAP_H
+#define DAEMON_LOG_TAP_H
+
+#include "daemon/log/capture.h"
+
+enum flow { FLOW_TRICKLE, FLOW_FLOOD };
+enum phase { PHASE_RUNNING, PHASE_STOPPING, PHASE_EXITED };
+
+struct tap {
+    struct capture *capture;
+    int fd; /* -1 once closed */
+    enum log_stream stream;
+    enum flow flow;
+    bool is_grown;
+    struct outlet *outlet;
+    struct buf partial;
+    struct watch watch;
+    struct outlet_waiter waiter; /* in a list while the pipe is paused */
+    struct list impatient;
+};
+
+/* Stands for a pipe that someone else reads, so that it waits by the same rules. */
+struct proxy {
+    struct tap tap;
+    void (*on_resume)(void *context, uint64_t launch);
+    void *context;
+};
+
+struct capture {
+    struct captures *captures;
+    struct source *source;
+    uint64_t launch;
+    enum phase phase;
+    struct pattern *pattern; /* until it matches */
+    bool has_matched;        /* and on_ready is still owed */
+    void (*on_ready)(void *context, uint64_t launch);
+    void *context;
+    struct proxy *proxy; /* made when first needed */
+    size_t tap_count;
+    struct tap taps[];
+};
+
+/* Reads once. Returns the bytes read, 0 at the end, or -1 if there are none now. */
+ssize_t tap_read_lines(struct tap *tap);
+/* Passes on the unfinished line, if there is one. */
+void tap_end_line(struct tap *tap);
+/* Passes on a line that came by another way, given without its newline. */
+void tap_put_line(struct tap *tap, const char *text, size_t length);
+
+void capture_forget_pattern(struct capture *capture);
+
+#endif
