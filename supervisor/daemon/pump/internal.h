@@ -210,15 +210,24 @@ uint64_t target_poison(struct target *target);
 void target_post_poison(struct target *target);
 void poison_hear(struct pump *pump, const struct effect *outcome);
 
-/* runner.c */
+/* runners.c */
 
 struct channel_provider runners_provider(struct pump *pump);
 void runners_hear(struct pump *pump, const struct effect *effect);
 void runners_close(struct pump *pump);
+void runner_on_drained(void *owner);
+
+/* runner.c */
+
+/* False, with the reason, if descriptors ran out. */
+bool runner_open(struct member *member, uint64_t launch, struct channel_ends *ends,
+                 struct buf *error);
+/* `how` is what the senders of the messages that it still holds are told. */
+void runner_close(struct runner *runner, const char *how);
+void runner_close_input(struct runner *runner);
 struct runner *runner_of(const struct pump *pump, uint64_t launch);
 bool runner_on_deliver(void *owner, const struct delivery *delivery);
 void runner_on_forget(void *owner);
-void runner_on_drained(void *owner);
 void runner_flush(struct runner *runner);
 /* `size` more bytes have left `out`, which holds its deliveries. */
 void runner_note_written(struct runner *runner, size_t size, const struct buf *out);

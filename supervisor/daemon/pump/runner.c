@@ -1,4 +1,4 @@
-/* One launch of a routee: its descriptors, its deliveries, its timeouts and its end. */
+/* One launch of a routee: its descriptors, its deliveries and its timeouts. */
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -7,8 +7,6 @@
 #include <unistd.h>
 
 #include "base/duration.h"
-#include "core/history.h"
-#include "daemon/pump/heirs.h"
 #include "daemon/pump/internal.h"
 #include "os/fd.h"
 
@@ -231,7 +229,7 @@ bool runner_has_left_last_unread(const struct runner *runner)
  * What is left in a pipe that nobody can read any more has not run, and counts as never sent. But
  * a program that cannot even start must fail its messages, or they would wait for ever.
  */
-static void close_input(struct runner *runner)
+void runner_close_input(struct runner *runner)
 {
     struct pollfd end = {.fd = runner->input ? tap_fd(runner->input) : -1};
     bool is_abandoned = poll(&end, 1, 0) == 1 && (end.revents & POLLERR);
@@ -250,7 +248,7 @@ void runner_flush(struct runner *runner)
         return;
     size_t length = runner->to_input.length;
     if (tap_write(runner->input, &runner->to_input) == TRANSFER_ENDED) {
-        close_input(runner);
+        runner_close_input(runner);
         runner_hang_up(runner);
         return;
     }
@@ -313,13 +311,13 @@ void runner_catch_up(struct runner *runner)
 
 /* ---- Beginning and end ---- */
 
-static void runner_close(struct runner *runner, const char *how)
+void runner_close(struct runner *runner, const char *how)
 {
     struct pump *pump = runner->member->pump;
     table_remove(&pump->runners, &runner->launch, sizeof runner->launch);
     if (runner->from_output.length > 0)
         runner_log(runner, bytes_in(&runner->from_output));
-    close_input(runner);
+    runner_close_input(runner);
     port_close(runner->port, count_unsent(runner), FAULT_CRASHED, how);
     if (runner->channel)
         peer_close(runner->channel);
@@ -364,15 +362,15 @@ static bool open_channel(struct runner *runner, struct channel_ends *ends)
     return runner->channel;
 }
 
-static bool on_open(void *context, const struct node *node, uint64_t launch,
-                    struct channel_ends *ends, struct buf *error)
+bool runner_open(struct member *member, uint64_t launch, struct channel_ends *ends,
+                 struct buf *error)
 {
-    struct pump *pump = context;
+    struct pump *pump = member->pump;
     struct runner *runner = xcalloc(1, sizeof *runner);
-    runner->member = member_sync(pump, node);
+    runner->member = member;
     runner->launch = launch;
-    runner->protocol = node->section->protocol;
-    runner->port = port_open(runner->member->routee, runner);
+    runner->protocol = member->node->section->protocol;
+    runner->port = port_open(member->routee, runner);
     list_init(&runner->in_flush);
     table_put(&pump->runners, &runner->launch, sizeof launch, runner);
     pump_stir(pump);
@@ -386,104 +384,4 @@ static bool on_open(void *context, const struct node *node, uint64_t launch,
     fd_close(&ends->channel);
     runner_close(runner, "");
     return false;
-}
-
-static void on_exited(void *context, uint64_t launch)
-{
-    struct runner *runner = runner_of(context, launch);
-    if (!runner)
-        return;
-    pump_stir(context);
-    runner_catch_up(runner);
-    port_shut(runner->port);
-}
-
-static void on_gone(void *context, uint64_t launch)
-{
-    struct runner *runner = runner_of(context, launch);
-    if (!runner)
-        return;
-    heirs_tell(runner);
-    runner_close(runner, "its routee ended");
-}
-
-struct channel_provider runners_provider(struct pump *pump)
-{
-    return (struct channel_provider){pump, on_open, on_exited, on_gone};
-}
-
-static void on_ended(struct runner *runner, const struct end *end)
-{
-    const char *name = runner->member->node->name;
-    struct buf how = {0}, last_line = {0};
-    if (port_held(runner->port) > 0) {
-        buf_printf(&how, "%s ended before it replied: ", name);
-        if (end->cause && end->cause->kind != CAUSE_EXIT)
-            buf_puts(&how, end->cause->text);
-        else
-            explain_end(end, &how);
-        if (logs_last_line(runner->member->pump->logs, name, runner->launch, &last_line))
-            buf_printf(&how, "; its last log line: %s", buf_text(&last_line));
-    }
-    member_refresh(runner->member);
-    heirs_tell(runner);
-    runner_close(runner, buf_text(&how));
-    buf_free(&how);
-    buf_free(&last_line);
-}
-
-void runner_on_drained(void *owner)
-{
-    struct runner *runner = owner;
-    pump_post(runner->member->pump,
-              (struct event){.kind = EVENT_DRAINED, .launch = runner->launch});
-}
-
-static void on_drain(struct runner *runner)
-{
-    const struct node *node = runner->member->node;
-    member_refresh(runner->member);
-    bool is_stopping = !node_is_leaving(node) && !node_is_wanted(node);
-    /* A pool that a reload removes has no other routee to pass its queue to. */
-    bool is_last = node_is_leaving(node) && (!node->instance || node_is_leaving(node->parent));
-    port_drain(runner->port, is_stopping || is_last ? DRAIN_QUEUE : DRAIN_HELD);
-}
-
-/* Closing its stdin as well ends those that ignore the signal, or only look for it between lines.
- */
-static void on_signalled(struct runner *runner)
-{
-    member_refresh(runner->member);
-    port_shut(runner->port);
-    if (runner->stage != RUNNER_CONDEMNED)
-        runner->stage = RUNNER_FINISHED;
-    if (runner->to_input.length == 0)
-        close_input(runner);
-}
-
-void runners_hear(struct pump *pump, const struct effect *effect)
-{
-    struct runner *runner =
-        runner_of(pump, effect->kind == EFFECT_ENDED ? effect->end->launch : effect->launch);
-    if (!runner)
-        return;
-    if (effect->kind == EFFECT_SERVING) {
-        runner->pid = node_launch(effect->node).pid;
-        port_serve(runner->port);
-    } else if (effect->kind == EFFECT_DRAIN) {
-        on_drain(runner);
-    } else if (effect->kind == EFFECT_TERMINATE || effect->kind == EFFECT_KILL) {
-        on_signalled(runner);
-    } else if (effect->kind == EFFECT_ENDED) {
-        on_ended(runner, effect->end);
-    } else if (effect->kind == EFFECT_TELL_EXIT && runner->channel) {
-        frames_tell_exit(runner, effect->text);
-    }
-}
-
-void runners_close(struct pump *pump)
-{
-    while (pump->runners.count > 0)
-        runner_close(table_next(&pump->runners, &(size_t){0}), "Coppice stopped");
-    table_free(&pump->runners);
 }
