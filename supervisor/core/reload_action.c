@@ -1,0 +1,71 @@
+#include "core/reload_action.h"
+
+const struct section *reload_successor(const struct spec *spec, const struct section *old)
+{
+    if (!*old->name)
+        return spec->sections.items[0];
+    const struct section *section = spec_find(spec, old->name);
+    return section && section->kind == old->kind ? section : NULL;
+}
+
+static bool has_moved(const struct section *old, const struct section *new)
+{
+    return old->parent && strcmp(old->parent->name, new->parent->name) != 0;
+}
+
+bool reload_needs_new_process(struct comparer *comparer, const struct section *old,
+                              const struct section *new)
+{
+    if (comparer->old != old) {
+        comparer->old = old;
+        comparer->differs = section_compare(old, new, NULL) == SECTION_RESTART ||
+                            (old->worker.ready == READY_EXIT) != (new->worker.ready == READY_EXIT);
+    }
+    return comparer->differs;
+}
+
+const struct section *reload_running_section(const struct unit *unit)
+{
+    return unit->launch ? unit->launch->section : unit->node.section;
+}
+
+static bool listens_on(const struct section *section, const struct address *address)
+{
+    VEC_EACH (own, &section->listen)
+        if (!strcmp(own->text, address->text))
+            return true;
+    return false;
+}
+
+/* The new process may bind the address itself, or need its port on another host. */
+static bool needs_old_socket_closed(const struct section *old, const struct section *new)
+{
+    if (old->listen.count && !new->listen.count)
+        return true;
+    VEC_EACH (held, &old->listen)
+        VEC_EACH (wanted, &new->listen)
+            if (held->kind == ADDRESS_TCP && wanted->kind == ADDRESS_TCP &&
+                held->port == wanted->port && !listens_on(new, held) && !listens_on(old, wanted))
+                return true;
+    return false;
+}
+
+static bool can_roll(const struct unit *worker, const struct section *new)
+{
+    return unit_can_overlap(worker) && unit_is_ready(worker) && new->worker.ready != READY_EXIT &&
+           (new->kind == SECTION_POOL || new->listen.count) &&
+           !needs_old_socket_closed(reload_running_section(worker), new);
+}
+
+enum reload_action reload_action_for(struct comparer *comparer, const struct unit *unit,
+                                     const struct section *new)
+{
+    if (!new)
+        return RELOAD_REMOVE;
+    if (!unit->node.instance && has_moved(unit->node.section, new))
+        return RELOAD_RESTART;
+    if (!unit_is_worker(unit) ||
+        !reload_needs_new_process(comparer, reload_running_section(unit), new))
+        return RELOAD_UPDATE;
+    return can_roll(unit, new) ? RELOAD_ROLL : RELOAD_RESTART;
+}

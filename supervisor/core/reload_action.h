@@ -1,0 +1,24 @@
+/* What a new config means for one unit. A reload and its plan both go by this, and so agree. */
+#ifndef CORE_RELOAD_ACTION_H
+#define CORE_RELOAD_ACTION_H
+
+#include "core/internal.h"
+#include "core/reload.h"
+
+/* Remembers its last answer, because a pool's routees all ask the same. */
+struct comparer {
+    const struct section *old;
+    bool differs;
+};
+
+/* The section that carries on where `old` leaves off, or null. */
+const struct section *reload_successor(const struct spec *spec, const struct section *old);
+/* After a roll that failed, a process may run an older section than its worker has. */
+const struct section *reload_running_section(const struct unit *unit);
+bool reload_needs_new_process(struct comparer *comparer, const struct section *old,
+                              const struct section *new);
+/* What happens to the unit itself, leaving its members aside. */
+enum reload_action reload_action_for(struct comparer *comparer, const struct unit *unit,
+                                     const struct section *new);
+
+#endif
