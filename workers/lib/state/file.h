@@ -1,6 +1,6 @@
 /*
- * The state file: all that knows SQL. Within a transaction, the first error makes every later call
- * do nothing, and file_end() returns it.
+ * The state file, behind which is all that knows SQL. Within a transaction, the first error makes
+ * every later call do nothing, and file_end() returns it.
  */
 #ifndef LIB_STATE_FILE_H
 #define LIB_STATE_FILE_H
@@ -65,8 +65,7 @@ void file_fill_slot(struct state_file *file, int64_t id, unsigned slot,
 void file_clear_slots_from(struct state_file *file, int64_t id, unsigned slot);
 
 void file_set_maintained(struct state_file *file, struct state_key key, bool maintained);
-/* Visits up to `limit` of the service's maintained keys, in order from `first`. Returns the count.
- */
+/* Visits up to `limit` of a service's maintained keys, in order from `first`. Returns how many. */
 size_t file_list_maintained(struct state_file *file, struct state_key first, size_t limit,
                             void (*visit)(struct coppice_bytes key, void *context), void *context);
 bool file_is_maintained(struct state_file *file, struct state_key key);
