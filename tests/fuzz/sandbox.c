@@ -20,6 +20,11 @@ static char outer[] = "/tmp/coppice-fuzz-XXXXXX";
 static char root[sizeof outer + sizeof "/root"];
 static _Thread_local bool is_confined;
 
+void sandbox_forbid(void)
+{
+    abort();
+}
+
 static int remove_file(const char *path, const struct stat *status, int kind, struct FTW *place)
 {
     (void)status, (void)place;

@@ -14,4 +14,7 @@ void sandbox_empty(void);
 void sandbox_confine(bool is_on);
 bool sandbox_holds(const char *path);
 
+/* Stands in for each call that would start or signal a process. */
+_Noreturn void sandbox_forbid(void);
+
 #endif

@@ -19,15 +19,18 @@ $(FUZZ_SUPPORT): $(filter-out $(BUILD)/obj/tests/fuzz/fuzz_%,$(call objects,test
 	$(AR) qcs $@ $(filter-out %/replay.o,$^)
 
 # tests/fuzz/sandbox.c defines the first of these. Nothing defines the second, so a target that
-# could start or signal a process does not link.
+# could start or signal a process does not link. Sanitizers keep unreachable code in, so under
+# them such a call links, and aborts.
 FUZZ_CONFINED := open access stat realpath glob getpwnam getpwuid
 FUZZ_FORBIDDEN := kill killpg fork vfork clone execve posix_spawn proc_signal
-FUZZ_LIBS := $(FUZZ_CONFINED:%=-Wl,--wrap=%) -Wl,--undefined=sandbox_path $(INTERNAL_LIBS)
+FUZZ_TRAPS := $(FUZZ_FORBIDDEN:%=-Wl,--defsym=__wrap_%=sandbox_forbid)
+FUZZ_LIBS := $(FUZZ_CONFINED:%=-Wl,--wrap=%) $(FUZZ_FORBIDDEN:%=-Wl,--wrap=%) \
+             -Wl,--undefined=sandbox_path $(if $(SANITIZE),$(FUZZ_TRAPS)) $(INTERNAL_LIBS)
 
 $(BUILD)/tests/fuzz/replay_%: $(BUILD)/obj/tests/fuzz/replay.o $(BUILD)/obj/tests/fuzz/fuzz_%.o \
                               $(FUZZ_SUPPORT) $(INTERNAL)
 	@mkdir -p $(@D)
-	$(LINK) $^ $(FUZZ_LIBS) $(FUZZ_FORBIDDEN:%=-Wl,--wrap=%) -o $@
+	$(LINK) $^ $(FUZZ_LIBS) -o $@
 
 $(BUILD)/fuzz_%: $(BUILD)/obj/tests/fuzz/fuzz_%.o $(FUZZ_SUPPORT) $(INTERNAL)
 	$(LINK) -fsanitize=fuzzer $^ $(FUZZ_LIBS) -o $@
