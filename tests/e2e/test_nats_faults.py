@@ -1,5 +1,6 @@
 """No accepted job is lost, whatever happens to trees, bridges and servers."""
 
+import json
 import shutil
 import signal
 
@@ -194,6 +195,38 @@ def test_a_deleted_consumer_is_made_anew(site):
     site.machine()
     assert site.server.api("CONSUMER.DELETE.coppice-jobs-p.machines")["success"]
     assert site.nats("call", "p", "x").stdout == "p.1 x\n"
+
+
+def test_deleted_streams_of_results_and_dead_letters_are_made_anew(site):
+    site.machine()
+    jobs = site.held(100)  # more than a bridge keeps unstored
+    mapping = site.background("map", "p", messages=jobs)
+    site.wait_ran(1)
+    assert site.server.api("STREAM.DELETE.coppice-results-p")["success"]
+    site.release()
+    assert echoed(mapping.finish()) == jobs
+    site.server.wait_stored(0)
+    assert site.server.api("STREAM.DELETE.coppice-dead-p")["success"]
+    site.server.wait_stored(0, "dead")
+
+
+def test_a_job_stays_in_the_queue_until_its_result_is_stored(site):
+    def limit_results(size):
+        config = site.server.stream("results")["config"] | dict(max_msg_size=size)
+        with Client(site.server.port) as client:
+            update = "$JS.API.STREAM.UPDATE.coppice-results-p"
+            assert "error" not in client.request(update, json.dumps(config).encode())
+
+    machine = site.machine()
+    limit_results(1)
+    with Client(site.server.port) as client:
+        client.request("coppice.p.jobs", b"x", {"Coppice-Result": "mine"})
+    machine.wait_output("cannot store how job 1 ended")
+    site.wait_beats(4)
+    assert (site.server.stored(), site.server.stored("results")) == (1, 0)
+    limit_results(-1)
+    site.server.wait_stored(0)
+    assert site.server.stored("results") == 1 and site.ran() == ["x"]
 
 
 def test_sigterm_finishes_what_is_held_and_takes_no_more(site):

@@ -107,6 +107,7 @@ bool intake_is_unanswered(const struct bridge *bridge);
 /* upkeep.c */
 void upkeep_attach(struct bridge *bridge);
 void upkeep_hear_consumer(struct bridge *bridge, natsMsg *answer);
+void upkeep_hear_other_stream(struct bridge *bridge, natsMsg *answer);
 /* `delivered` is the last job that had been, when this was asked. */
 void upkeep_hear_stream(struct bridge *bridge, uint64_t delivered, natsMsg *answer);
 

@@ -34,7 +34,8 @@ enum topic {
 
 enum question {
     ASK_STORE,
-    ASK_STREAM,
+    ASK_STREAM, /* of jobs */
+    ASK_OTHER_STREAM,
     ASK_CONSUMER,
     ASK_RESULT,
     ASK_JOB,

@@ -50,7 +50,7 @@ uint64_t publish_step(struct sender *sender)
         return oldest->since_ms + LINK_PATIENCE_MS;
     /* With nothing on its way, the level that comes back counts all that was sent. */
     if (call && sender->now_ms >= allowance->look_at_ms) {
-        link_ask(link, ASK_STREAM, 0, sender->queue->stream_info, (struct bytes){0});
+        link_ask(link, ASK_STREAM, 0, sender->queue->stream_info[STREAM_JOBS], (struct bytes){0});
         allowance->look_at_ms = sender->now_ms + LINK_PATIENCE_MS;
     }
     return call ? allowance->look_at_ms : NEVER;

@@ -49,9 +49,10 @@ int queue_open(struct queue *queue, const struct invocation *invocation)
                            "but a-z, A-Z, 0-9, - and _ counts three times",
                            MAX_WORD_SIZE);
     queue->prefix = xasprintf("coppice.%s", word);
-    for (enum stream stream = 0; stream < STREAMS; stream++)
+    for (enum stream stream = 0; stream < STREAMS; stream++) {
         queue->streams[stream] = xasprintf("coppice-%s-%s", kinds[stream].name, word);
-    queue->stream_info = xasprintf("$JS.API.STREAM.INFO.%s", queue->streams[STREAM_JOBS]);
+        queue->stream_info[stream] = xasprintf("$JS.API.STREAM.INFO.%s", queue->streams[stream]);
+    }
     queue->consumer_info =
         xasprintf("$JS.API.CONSUMER.INFO.%s." CONSUMER_NAME, queue->streams[STREAM_JOBS]);
     free(word);
@@ -61,10 +62,11 @@ int queue_open(struct queue *queue, const struct invocation *invocation)
 void queue_close(struct queue *queue)
 {
     link_close(&queue->link);
-    for (enum stream stream = 0; stream < STREAMS; stream++)
+    for (enum stream stream = 0; stream < STREAMS; stream++) {
         free(queue->streams[stream]);
+        free(queue->stream_info[stream]);
+    }
     free(queue->prefix);
-    free(queue->stream_info);
     free(queue->consumer_info);
 }
 

@@ -18,7 +18,7 @@ struct queue {
     const char *pool;
     char *prefix; /* of its subjects: "coppice.POOL" */
     char *streams[STREAMS];
-    char *stream_info, *consumer_info; /* the subjects on which to ask about the jobs */
+    char *stream_info[STREAMS], *consumer_info; /* the subjects on which to ask about them */
 
     /* As found when it was last attached. */
     uint64_t max_bytes, ack_wait_ms;

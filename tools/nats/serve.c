@@ -139,6 +139,8 @@ static void hear_queue(struct bridge *bridge, struct parcel *parcel)
             upkeep_hear_consumer(bridge, parcel->message);
         else if (parcel->question == ASK_STREAM)
             upkeep_hear_stream(bridge, parcel->number, parcel->message);
+        else if (parcel->question == ASK_OTHER_STREAM)
+            upkeep_hear_other_stream(bridge, parcel->message);
         break;
     case TOPIC_ROLL_CALL:
         if (natsMsg_GetReply(parcel->message))

@@ -19,6 +19,22 @@ void upkeep_attach(struct bridge *bridge)
     buf_free(&error);
 }
 
+static void remake_if_missing(struct bridge *bridge, const struct verdict *verdict)
+{
+    if (verdict->code != JSStreamNotFoundErr && verdict->code != JSConsumerNotFoundErr)
+        return;
+    complain(OUTCOME_DONE, "%s; making it anew", verdict->reason);
+    upkeep_attach(bridge);
+}
+
+/* All three, since a result with no stream is not refused while a caller listens for it. */
+static void ask_after_streams(struct queue *queue, uint64_t delivered)
+{
+    for (enum stream stream = 0; stream < STREAMS; stream++)
+        link_ask(&queue->link, stream == STREAM_JOBS ? ASK_STREAM : ASK_OTHER_STREAM, delivered,
+                 queue->stream_info[stream], (struct bytes){0});
+}
+
 void upkeep_hear_consumer(struct bridge *bridge, natsMsg *answer)
 {
     struct queue *queue = &bridge->queue;
@@ -27,15 +43,17 @@ void upkeep_hear_consumer(struct bridge *bridge, natsMsg *answer)
     int64_t ack_wait_ns = reply_number(json_object_get(consumer, "config"), "ack_wait");
     if (ack_wait_ns > 0)
         queue->ack_wait_ms = (uint64_t)ack_wait_ns / NS_PER_MS;
-    bool is_missing = verdict.code == JSStreamNotFoundErr || verdict.code == JSConsumerNotFoundErr;
-    if (is_missing)
-        complain(OUTCOME_DONE, "%s; making it anew", verdict.reason);
     bridge->unacknowledged = reply_number(consumer, "num_ack_pending");
-    if (is_missing || bridge->is_store_failing)
-        upkeep_attach(bridge);
-    else if (consumer)
-        link_ask(&queue->link, ASK_STREAM, sequence_at(consumer, "delivered"), queue->stream_info,
-                 (struct bytes){0});
+    remake_if_missing(bridge, &verdict);
+    if (consumer)
+        ask_after_streams(queue, sequence_at(consumer, "delivered"));
+    json_decref(verdict.value);
+}
+
+void upkeep_hear_other_stream(struct bridge *bridge, natsMsg *answer)
+{
+    struct verdict verdict = verdict_of(answer);
+    remake_if_missing(bridge, &verdict);
     json_decref(verdict.value);
 }
 
