@@ -265,6 +265,15 @@ def test_any_client_can_submit_jobs_by_the_documented_subjects(site):
     assert letters == [("bad name", "invalid"), ("two\nlines", "invalid")]
 
 
+def test_a_roll_call_cannot_make_a_bridge_publish_outside_an_inbox(site):
+    site.machine()
+    with Client(site.server.port) as client:
+        client.subscribe("elsewhere")
+        client.socket.sendall(b"PUB coppice.p.machines elsewhere 0\r\n\r\n")
+        client.send("coppice.p.machines")
+        assert client.receive()[0] == client.inbox
+
+
 def test_options_change_an_existing_queue_and_results_expire(site):
     site.vacate("")
     assert site.server.consumer()["config"]["ack_wait"] == 10e9

@@ -113,6 +113,7 @@ void upkeep_hear_stream(struct bridge *bridge, uint64_t delivered, natsMsg *answ
 
 /* roll_call.c */
 bool tree_is_responsive(const struct bridge *bridge);
+/* `reply` may be null. */
 void roll_call_answer(struct bridge *bridge, const char *reply);
 
 #endif

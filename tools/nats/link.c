@@ -150,7 +150,7 @@ int link_open(struct link *link, const struct invocation *invocation)
     if (link->signal_fd < 0 || link->wake_fd < 0 || natsOptions_Create(&link->options) != NATS_OK ||
         getrandom(random, sizeof random, 0) != sizeof random)
         return complain(OUTCOME_FAILED, "cannot start libnats: %s", strerror(errno));
-    snprintf(link->inbox, sizeof link->inbox, "_INBOX.%016" PRIx64 "%016" PRIx64, random[0],
+    snprintf(link->inbox, sizeof link->inbox, INBOX_PREFIX "%016" PRIx64 "%016" PRIx64, random[0],
              random[1]);
     link->token = strrchr(link->inbox, '.') + 1;
     set_behaviour(link);

@@ -16,6 +16,7 @@
 #include "nats/record.h"
 
 #define NEVER UINT64_MAX
+#define INBOX_PREFIX "_INBOX."
 
 enum { LINK_PATIENCE_MS = 2000, NS_PER_MS = 1000 * 1000 };
 

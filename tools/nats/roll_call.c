@@ -33,6 +33,9 @@ bool tree_is_responsive(const struct bridge *bridge)
 
 void roll_call_answer(struct bridge *bridge, const char *reply)
 {
+    /* The asker picks the subject. Any other could act in this login's name, or be refused it. */
+    if (!reply || strncmp(reply, INBOX_PREFIX, strlen(INBOX_PREFIX)) != 0)
+        return;
     json_t *routees = json_array();
     list_routees(bridge, routees);
     json_t *machine =

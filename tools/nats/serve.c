@@ -143,8 +143,7 @@ static void hear_queue(struct bridge *bridge, struct parcel *parcel)
             upkeep_hear_other_stream(bridge, parcel->message);
         break;
     case TOPIC_ROLL_CALL:
-        if (natsMsg_GetReply(parcel->message))
-            roll_call_answer(bridge, natsMsg_GetReply(parcel->message));
+        roll_call_answer(bridge, natsMsg_GetReply(parcel->message));
         break;
     case TOPIC_DOWN:
     case TOPIC_UP:
