@@ -138,6 +138,13 @@ def test_a_job_that_keeps_failing_is_a_dead_letter_and_the_rest_go_on(site):
     site.server.wait_stored(0)
 
 
+def test_with_a_wide_window_the_pools_retries_spare_the_neighbours_of_a_deadly_job(site):
+    site.machine(window=8, retries=1)
+    jobs = ["die", *map(str, range(20))]
+    assert echoed(site.map(jobs, code=1)) == ["", *jobs[1:]]
+    assert [letter["message"] for letter in site.dead_letters()] == ["die"]
+
+
 def test_stray_output_is_never_stored_as_a_reply(site):
     script = "while read -r line; do echo debug; sleep 0.05; echo \"$line\"; done"
     site.machine(options=f"{QUICK} --attempts 1", shell=script)
