@@ -1,6 +1,7 @@
 """Fixtures for every end-to-end test. The harness package has the tools that they hand out."""
 
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -20,6 +21,14 @@ def pytest_runtest_setup(item):
 @pytest.fixture(scope="session", autouse=True)
 def adopt_orphans():
     processes.become_subreaper()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def heed_signals():
+    """Under `make test &` or nohup these are ignored, and what the tests start would inherit that."""
+    for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture(autouse=True)
