@@ -113,7 +113,7 @@ def test_max_memory_counts_orphans_but_shared_pages_only_once(tree):
         after = sharers
     """)
     sharers = tree.pid("sharers")
-    wait_why(tree, "hog", "over its max_memory of 48")
+    wait_why(tree, "hog", "and may use 48")
     tree.wait_state("hog")
     assert tree.pid("sharers") == sharers
 

@@ -70,8 +70,8 @@ static void judge(struct launcher *launcher, const struct weighing *weighing)
         launch->section->health->max_memory != weighing->limit)
         return;
     char *text =
-        xasprintf("it used %.1fMB, over its max_memory of %.1fMB",
-                  (double)weighing->bytes / (1 << 20), (double)weighing->limit / (1 << 20));
+        xasprintf("it used %.1fMB, and may use %.1fMB", (double)weighing->bytes / (1 << 20),
+                  (double)weighing->limit / (1 << 20));
     daemon_post(launcher->daemon, &(struct event){EVENT_OVERGROWN, launch->number, .text = text});
     free(text);
 }
