@@ -77,7 +77,7 @@ struct key {
     enum section_change on_change;
     size_t offset, size;
     const char *fallback; /* the default, as a file would give it; null if there is no such text */
-    uint64_t least, most; /* `most` is UNLIMITED if "none" is a value */
+    uint64_t least, most; /* `most` is UNLIMITED if "unlimited" is a value */
     const char *const *keywords; /* by the enum's values, null-terminated; "" for a gap */
     enum key_need need;
 };

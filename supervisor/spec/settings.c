@@ -36,10 +36,14 @@ static void append_bound(const struct key *key, uint64_t bound, struct buf *out)
         buf_printf(out, "%" PRIu64, bound);
 }
 
+static bool means_nothing(const char *text)
+{
+    return is_keyword(text, "none") || is_keyword(text, "never") || is_keyword(text, "off");
+}
+
 static bool means_no_bound(const char *text)
 {
-    return is_keyword(text, "none") || is_keyword(text, "unlimited") ||
-           is_keyword(text, "infinity") || is_keyword(text, "never") || is_keyword(text, "off");
+    return means_nothing(text) || is_keyword(text, "unlimited") || is_keyword(text, "infinity");
 }
 
 static void set_number(const struct setting *setting, bool (*parse)(const char *, uint64_t *),
@@ -47,6 +51,10 @@ static void set_number(const struct setting *setting, bool (*parse)(const char *
 {
     const struct key *key = setting->key;
     struct buf *error = setting->place->error;
+    if (key->least == 0 && key->most == UNLIMITED && means_nothing(setting->text)) {
+        buf_printf(error, "\"%s\" could mean 0 or unlimited; write one of those", setting->text);
+        return;
+    }
     uint64_t number = UNLIMITED;
     if (key->most != UNLIMITED || !means_no_bound(setting->text)) {
         if (!parse(setting->text, &number)) {
