@@ -7,6 +7,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "wire/json_text.h"
+
 enum { READ_SIZE = 64 << 10 };
 
 uint64_t client_clock_ms(void)
@@ -116,16 +118,10 @@ int64_t reply_number(const json_t *object, const char *key)
     return json_integer_value(json_object_get(object, key));
 }
 
-static int collect(const char *bytes, size_t size, void *text)
-{
-    buf_append(text, bytes, size);
-    return 0;
-}
-
 void frame_append_json(struct buf *out, uint8_t type, json_t *value)
 {
     struct buf text = {0};
-    json_dump_callback(value, collect, &text, JSON_COMPACT | JSON_REAL_PRECISION(15));
+    buf_append_json(&text, value);
     frame_append(out, type, text.data, text.length);
     buf_free(&text);
     json_decref(value);

@@ -34,3 +34,15 @@ void json_set_bytes(json_t *object, const char *key, struct bytes bytes)
     free(hex_key);
     buf_free(&hex);
 }
+
+static int append_piece(const char *bytes, size_t size, void *out)
+{
+    buf_append(out, bytes, size);
+    return 0;
+}
+
+void buf_append_json(struct buf *out, const json_t *value)
+{
+    json_dump_callback(value, append_piece, out,
+                       JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
+}

@@ -1,4 +1,4 @@
-/* Any bytes as a JSON string, which holds only UTF-8: each bad byte becomes U+FFFD. */
+/* Between bytes and JSON. A string holds only UTF-8, so each bad byte becomes U+FFFD. */
 #ifndef WIRE_JSON_TEXT_H
 #define WIRE_JSON_TEXT_H
 
@@ -12,5 +12,8 @@ json_t *json_from_text(const char *text);
 
 /* Bytes that are not UTF-8 are also given as KEY_hex, from which they can be had exactly. */
 void json_set_bytes(json_t *object, const char *key, struct bytes bytes);
+
+/* Appends any value, compactly. */
+void buf_append_json(struct buf *out, const json_t *value);
 
 #endif

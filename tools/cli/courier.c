@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "wire/json_text.h"
 
 enum { READ_SIZE = 256 * 1024, LONGEST_POLL_MS = 60 * 1000 };
 
@@ -159,11 +160,7 @@ void print_replies(struct bytes replies)
 
 void describe_answer(json_t *object, enum fault fault, struct bytes body)
 {
-    struct buf text = {0};
-    text_utf8(&text, body.data, body.size);
     if (fault)
         json_object_set_new(object, "fault", json_string(fault_name(fault)));
-    const char *valid = buf_text(&text);
-    json_object_set_new(object, fault ? "error" : "reply", json_stringn(valid, text.length));
-    buf_free(&text);
+    json_object_set_new(object, fault ? "error" : "reply", json_from_bytes(body.data, body.size));
 }

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "cli/progress.h"
 #include "cli/spill.h"
+#include "wire/json_text.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
@@ -100,9 +101,10 @@ static void conclude(struct mapping *mapping, uint64_t number, enum fault fault,
     }
     json_t *item = json_pack("{sI}", "line", (json_int_t)number + 1);
     describe_answer(item, fault, body);
-    char *text = json_dumps(item, JSON_COMPACT);
-    put_in_order(mapping, number, bytes_of(text ? text : "null"));
-    free(text);
+    struct buf text = {0};
+    buf_append_json(&text, item);
+    put_in_order(mapping, number, bytes_in(&text));
+    buf_free(&text);
     json_decref(item);
 }
 

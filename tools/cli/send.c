@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "cli/map.h"
+#include "wire/json_text.h"
 
 enum { REQUEST_ID = 1, READ_SIZE = 64 * 1024 };
 
@@ -48,9 +49,8 @@ static void append_json(struct buf *output, const struct wire_message *answer)
     if (answer->type == MESSAGE_PART)
         json_object_set_new(item, "routee", json_stringn(answer->name.data, answer->name.size));
     describe_answer(item, (enum fault)answer->code, answer->body);
-    char *text = json_dumps(item, JSON_COMPACT);
-    buf_append_line(output, bytes_of(text ? text : "null"));
-    free(text);
+    buf_append_json(output, item);
+    buf_putc(output, '\n');
     json_decref(item);
 }
 

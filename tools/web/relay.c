@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "web/routes.h"
+#include "wire/json_text.h"
 
 enum {
     PAGES_MAX = 32, /* well under the connection limit, so that scrapes always get through */
@@ -24,19 +25,13 @@ struct relay {
 
 static atomic_int open_pages;
 
-static int collect(const char *bytes, size_t size, void *out)
-{
-    buf_append(out, bytes, size);
-    return 0;
-}
-
 static void add_reply(struct relay *relay, enum reply_kind kind, json_t *reply)
 {
     if (kind == REPLY_RESULT) {
         json_object_set_new(reply, "kind", json_string("result"));
         client_close(&relay->daemon);
     }
-    json_dump_callback(reply, collect, &relay->unsent, JSON_COMPACT | JSON_REAL_PRECISION(15));
+    buf_append_json(&relay->unsent, reply);
     buf_putc(&relay->unsent, '\n');
     json_decref(reply);
 }

@@ -16,16 +16,10 @@ static void put_time(struct buf *out, uint64_t wall_ms)
     buf_printf(out, ".%03uZ", (unsigned)(wall_ms % 1000));
 }
 
-static int append_dumped(const char *bytes, size_t size, void *out)
-{
-    buf_append(out, bytes, size);
-    return 0;
-}
-
 static void put_json_string(struct buf *out, const char *bytes, size_t size)
 {
     json_t *string = json_from_bytes(bytes, size);
-    json_dump_callback(string, append_dumped, out, JSON_ENCODE_ANY);
+    buf_append_json(out, string);
     json_decref(string);
 }
 

@@ -24,21 +24,6 @@ void letters_set_file(struct target *target, const char *path)
     target->letters_path = path ? xstrdup(path) : NULL;
 }
 
-/* JSON holds only text, so other bytes are given in hex as well, from which they can be resent. */
-static void put_exact(json_t *item, const char *key, const char *hex_key, struct bytes bytes)
-{
-    put_value(item, key, json_from_bytes(bytes.data, bytes.size));
-    if (text_is_utf8(bytes.data, bytes.size))
-        return;
-    struct buf hex = {0};
-    for (size_t i = 0; i < bytes.size; i++) {
-        buf_putc(&hex, "0123456789abcdef"[(unsigned char)bytes.data[i] >> 4]);
-        buf_putc(&hex, "0123456789abcdef"[bytes.data[i] & 0xf]);
-    }
-    put_buf(item, hex_key, &hex);
-    buf_free(&hex);
-}
-
 static json_t *describe(const char *name, uint64_t time_ms, const struct dead_letter *letter)
 {
     json_t *item = json_object();
@@ -48,8 +33,8 @@ static json_t *describe(const char *name, uint64_t time_ms, const struct dead_le
     put_value(item, "reason", json_from_bytes(letter->reason.data, letter->reason.size));
     put_number(item, "attempts", letter->attempts);
     if (letter->key.size > 0)
-        put_exact(item, "key", "key_hex", letter->key);
-    put_exact(item, "message", "message_hex", letter->body);
+        json_set_bytes(item, "key", letter->key);
+    json_set_bytes(item, "message", letter->body);
     return item;
 }
 
@@ -58,11 +43,12 @@ static void write_letter(struct target *target, uint64_t time_ms, const struct d
     if (!target->letters)
         target->letters = log_file_open(target->pump->logs, target->letters_path);
     json_t *item = describe(target->name, time_ms, letter);
-    char *line = json_dumps(item, JSON_COMPACT);
-    if (!line || !log_file_append(target->letters, line, strlen(line)))
+    struct buf line = {0};
+    buf_append_json(&line, item);
+    if (!log_file_append(target->letters, line.data, line.length))
         notice("a dead letter of %s was not written: %s is too slow", target->name,
                target->letters_path);
-    free(line);
+    buf_free(&line);
     json_decref(item);
 }
 
