@@ -118,6 +118,16 @@ int64_t reply_number(const json_t *object, const char *key)
     return json_integer_value(json_object_get(object, key));
 }
 
+double reply_real(const json_t *object, const char *key)
+{
+    return json_number_value(json_object_get(object, key));
+}
+
+bool item_is(const json_t *item, const char *kind)
+{
+    return strcmp(reply_text(item, "kind"), kind) == 0;
+}
+
 void frame_append_json(struct buf *out, uint8_t type, json_t *value)
 {
     struct buf text = {0};

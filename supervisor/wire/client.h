@@ -36,6 +36,9 @@ void client_close(struct client *client);
 /* A member of an object; "" or 0 if it is missing or of another type. */
 NEVER_NULL const char *reply_text(const json_t *object, const char *key);
 int64_t reply_number(const json_t *object, const char *key);
+/* This one takes an integer or a real. */
+double reply_real(const json_t *object, const char *key);
+bool item_is(const json_t *item, const char *kind);
 
 /* Appends a frame that holds `value`, and releases `value`. */
 void frame_append_json(struct buf *out, uint8_t type, json_t *value);

@@ -8,7 +8,6 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#define LOCAL_CONFIG "coppice.ini"
 #define SYSTEM_CONFIG "/etc/coppice/coppice.ini"
 
 /* connect() waits only if the backlog is full, which means that the daemon is frozen. */

@@ -7,6 +7,8 @@
 
 #include "wire/runtime.h"
 
+#define LOCAL_CONFIG "coppice.ini"
+
 /*
  * The first hint that is set decides: `socket`, `config`, $COPPICE_SOCKET. With none, the tree of
  * ./coppice.ini is tried, and then that of /etc/coppice/coppice.ini. A zeroed one has no hint.

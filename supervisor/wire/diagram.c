@@ -56,7 +56,7 @@ struct dialect {
 
 static bool is_kind(const struct shape *shape, const char *kind)
 {
-    return strcmp(reply_text(shape->item, "kind"), kind) == 0;
+    return item_is(shape->item, kind);
 }
 
 static enum tone tone_of(const struct shape *shape)

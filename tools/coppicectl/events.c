@@ -81,7 +81,7 @@ static void allow_daemon_to_start(struct invocation *invocation)
         limit = client->deadline_ms;
     /* The file at hand may be about to run, so no other tree will do yet. */
     struct wire_target target = invocation->target;
-    target.only_reads = access("coppice.ini", F_OK) < 0;
+    target.only_reads = access(LOCAL_CONFIG, F_OK) < 0;
     while ((client->fd = wire_connect(&target, &client->error)) < 0 && client->fd != -EACCES &&
            client->fd != -EPERM && client_clock_ms() < limit)
         poll(NULL, 0, DAEMON_POLL_MS);

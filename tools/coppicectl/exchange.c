@@ -48,8 +48,8 @@ int invocation_connect(struct invocation *invocation)
     if (client->fd == -ENOTUNIQ && invocation->target.only_reads) {
         buf_clear(&client->error);
         client->fd = wire_connect(&invocation->target, &client->error);
-        if (client->fd >= 0 && access("coppice.ini", F_OK) == 0)
-            complain(OUTCOME_DONE, "./coppice.ini is not running; this is another tree");
+        if (client->fd >= 0 && access(LOCAL_CONFIG, F_OK) == 0)
+            complain(OUTCOME_DONE, "./" LOCAL_CONFIG " is not running; this is another tree");
     }
     if (client->fd >= 0)
         return OUTCOME_DONE;
@@ -137,4 +137,9 @@ int invocation_ask(struct invocation *invocation, json_t *request, struct exchan
     int outcome = invocation_exchange(invocation, request, &exchange);
     json_decref(exchange.result);
     return outcome;
+}
+
+void gather_into_array(void *array, json_t *item)
+{
+    json_array_append(array, item);
 }

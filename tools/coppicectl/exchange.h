@@ -27,4 +27,7 @@ int invocation_exchange(struct invocation *invocation, json_t *request, struct e
 /* The same, for a caller that needs only the items and the outcome. */
 int invocation_ask(struct invocation *invocation, json_t *request, struct exchange exchange);
 
+/* An `on_item` whose context is a JSON array. */
+void gather_into_array(void *array, json_t *item);
+
 #endif

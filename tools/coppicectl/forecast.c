@@ -2,7 +2,6 @@
 
 #include "base/duration.h"
 #include "cli/output.h"
-#include "report/snapshot.h"
 
 enum { NAME_WIDTH_MAX = 32 };
 
@@ -15,11 +14,6 @@ static const struct wording {
     {"starts", "starts", STYLE_GOOD},   {"stays_down", "stays down", STYLE_BAD},
     {"tree_exits", "exits", STYLE_BAD},
 };
-
-static void gather_step(void *steps, json_t *step)
-{
-    json_array_append(steps, step);
-}
 
 static size_t count_kind(const json_t *steps, const char *kind)
 {
@@ -90,7 +84,7 @@ int run_forecast(struct invocation *invocation)
         return complain(OUTCOME_USAGE, "name one worker; usage: coppicectl why --if-dies NAME");
     json_t *steps = json_array(), *report = json_pack("{so}", "steps", steps);
     int outcome = invocation_ask(invocation, invocation_request(invocation, "forecast", 0),
-                                 (struct exchange){.on_item = gather_step, .context = steps});
+                                 (struct exchange){.on_item = gather_into_array, .context = steps});
     if (outcome == OUTCOME_DONE && invocation->json)
         print_json(report);
     else if (outcome == OUTCOME_DONE)

@@ -3,11 +3,6 @@
 #include "report/metrics.h"
 #include "wire/diagram.h"
 
-static void gather_item(void *items, json_t *item)
-{
-    json_array_append(items, item);
-}
-
 static int run_graph(struct invocation *invocation)
 {
     bool is_mermaid = invocation_option(invocation, "mermaid");
@@ -15,7 +10,7 @@ static int run_graph(struct invocation *invocation)
         return complain(OUTCOME_USAGE, "give --mermaid or --json, not both");
     json_t *items = json_array(), *report = json_pack("{so}", "nodes", items);
     int outcome = invocation_ask(invocation, invocation_request(invocation, "graph", 0),
-                                 (struct exchange){.on_item = gather_item, .context = items});
+                                 (struct exchange){.on_item = gather_into_array, .context = items});
     struct buf text = {0};
     if (outcome == OUTCOME_DONE && invocation->json)
         print_json(report);

@@ -5,11 +5,6 @@
 #include "cli/output.h"
 #include "coppicectl/exchange.h"
 
-static void collect(void *array, json_t *item)
-{
-    json_array_append(array, item);
-}
-
 static void print_routees(const json_t *routees)
 {
     static const char *const counts[] = {"pid", "restarts", "held", "queued", "replied", "failed"};
@@ -33,7 +28,7 @@ static void print_routees(const json_t *routees)
 static int run_routees(struct invocation *invocation)
 {
     json_t *routees = json_array();
-    struct exchange exchange = {.on_item = collect, .context = routees};
+    struct exchange exchange = {.on_item = gather_into_array, .context = routees};
     int outcome =
         invocation_exchange(invocation, invocation_request(invocation, "routees", 0), &exchange);
     if (outcome == OUTCOME_DONE && invocation->json) {

@@ -13,7 +13,7 @@ static void take_item(void *context, json_t *item)
 {
     struct account *account = context;
     const char *name = reply_text(item, "name"), *reason = reply_text(item, "reason");
-    if (strcmp(reply_text(item, "kind"), "diagnostic") == 0) {
+    if (item_is(item, "diagnostic")) {
         print_plain(stderr, "%s\n", reply_text(item, "text"));
         json_array_append(json_object_get(account->report, "diagnostics"),
                           json_object_get(item, "text"));

@@ -18,7 +18,7 @@ struct story {
 
 static struct duration_text span(const json_t *object, const char *key)
 {
-    return duration_rough((uint64_t)(json_number_value(json_object_get(object, key)) * 1000 + 0.5));
+    return duration_rough((uint64_t)(reply_real(object, key) * 1000 + 0.5));
 }
 
 static struct duration_text age_of(const json_t *end)
@@ -75,7 +75,7 @@ static void tell_end(struct story *story, const char *name, const json_t *end, s
     const json_t *causes = json_object_get(end, "causes");
     for (size_t i = 0; i < json_array_size(causes); i++) {
         const json_t *cause = json_array_get(causes, i);
-        bool is_gap = strcmp(reply_text(cause, "kind"), "omitted") == 0;
+        bool is_gap = item_is(cause, "omitted");
         const char *lead = is_gap                                    ? "... "
                            : i == 0 && cause_is_the_end(cause, name) ? ""
                                                                      : "because ";

@@ -116,7 +116,7 @@ static void write_latency(const struct series *series, const json_t *owner, cons
         end_line(series->out, count);
     }
     begin_line(series, "_sum");
-    end_line(series->out, item_real(latency, "sum_us") / 1e6);
+    end_line(series->out, reply_real(latency, "sum_us") / 1e6);
     begin_line(series, "_count");
     end_line(series->out, count);
 }

@@ -2,16 +2,6 @@
 
 #include "wire/client.h"
 
-bool item_is(const json_t *item, const char *kind)
-{
-    return strcmp(reply_text(item, "kind"), kind) == 0;
-}
-
-double item_real(const json_t *item, const char *key)
-{
-    return json_number_value(json_object_get(item, key));
-}
-
 static void replace(json_t **place, json_t *item)
 {
     json_decref(*place);

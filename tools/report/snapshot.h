@@ -20,8 +20,4 @@ struct snapshot {
 void snapshot_add(void *snapshot, json_t *item);
 void snapshot_free(struct snapshot *snapshot);
 
-bool item_is(const json_t *item, const char *kind);
-/* A member that is an integer or a real; otherwise 0. */
-double item_real(const json_t *item, const char *key);
-
 #endif

@@ -5,7 +5,7 @@
 static double messages_ended(const json_t *item)
 {
     const json_t *messages = json_object_get(item, "messages"), *own = messages ? messages : item;
-    return json_object_get(own, "replied") ? item_real(own, "replied") + item_real(own, "failed")
+    return json_object_get(own, "replied") ? reply_real(own, "replied") + reply_real(own, "failed")
                                            : NO_FIGURE;
 }
 
@@ -19,15 +19,15 @@ static void measure(struct row *row, const struct row *before, double seconds)
     row->down = json_is_true(json_object_get(row->item, "down"));
     row->cpu_percent = row->memory_bytes = row->rate = NO_FIGURE;
     if (reply_number(row->item, "processes"))
-        row->memory_bytes = item_real(row->item, "memory_bytes");
+        row->memory_bytes = reply_real(row->item, "memory_bytes");
     if (!before)
         return;
     row->rate = per_second(messages_ended(row->item), messages_ended(before->item), seconds);
     memcpy(row->history, before->history + 1, sizeof row->history - sizeof *row->history);
     if (!json_object_get(before->item, "cpu_seconds"))
         return;
-    double percent = per_second(100 * item_real(row->item, "cpu_seconds"),
-                                100 * item_real(before->item, "cpu_seconds"), seconds);
+    double percent = per_second(100 * reply_real(row->item, "cpu_seconds"),
+                                100 * reply_real(before->item, "cpu_seconds"), seconds);
     if (percent > 0 || row->memory_bytes >= 0)
         row->cpu_percent = percent;
 }
@@ -60,7 +60,7 @@ static double sort_key(const struct row *row, enum order order)
 {
     return order == ORDER_CPU      ? row->cpu_percent
            : order == ORDER_MEMORY ? row->memory_bytes
-                                   : item_real(row->item, "restarts");
+                                   : reply_real(row->item, "restarts");
 }
 
 static int by_order(const void *left, const void *right, void *order)
@@ -142,8 +142,8 @@ void model_update(struct model *model, struct snapshot *snapshot)
     model->rows = xcalloc(model->snapshot.nodes.count, sizeof *model->rows);
     model->by_name = (struct table){0};
     model->has_messages = false;
-    double seconds = (item_real(model->snapshot.sample, "clock_ms") -
-                      item_real(old.snapshot.sample, "clock_ms")) /
+    double seconds = (reply_real(model->snapshot.sample, "clock_ms") -
+                      reply_real(old.snapshot.sample, "clock_ms")) /
                      1000;
     for (size_t i = 0; i < model->snapshot.nodes.count; i++) {
         struct row *row = &model->rows[i];

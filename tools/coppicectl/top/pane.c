@@ -24,7 +24,7 @@ static void draw_title(const struct row *row, struct area area)
 {
     struct pen pen = {.area = area};
     const char *state = reply_text(row->item, "state");
-    uint64_t seconds = (uint64_t)item_real(row->item, "state_seconds");
+    uint64_t seconds = (uint64_t)reply_real(row->item, "state_seconds");
     begin_rule(&pen, row->name);
     pen_printf(&pen, style_of_state(state), " %s", state);
     if (seconds)
@@ -52,7 +52,7 @@ static void tell_end(struct pen *pen, const json_t *end, const char *name)
             reply_text(end, "how"));
     if (reply_number(end, "pid"))
         pen_printf(pen, STYLE_PLAIN, " after %s",
-                   duration_rough((uint64_t)(item_real(end, "ran_seconds") * 1000)).text);
+                   duration_rough((uint64_t)(reply_real(end, "ran_seconds") * 1000)).text);
     pen_end_line(pen);
     const json_t *causes = json_object_get(end, "causes");
     for (size_t i = 0; i < json_array_size(causes); i++) {
@@ -84,8 +84,8 @@ static void tell_traffic(struct pen *pen, const json_t *item)
         return;
     char *text =
         xasprintf("%" PRId64 ", half within %s, 99%% within %s", reply_number(messages, "replied"),
-                  figure_microseconds(item_real(latency, "p50_us")).text,
-                  figure_microseconds(item_real(latency, "p99_us")).text);
+                  figure_microseconds(reply_real(latency, "p50_us")).text,
+                  figure_microseconds(reply_real(latency, "p99_us")).text);
     tell(pen, "Replies: ", STYLE_PLAIN, text);
     free(text);
 }

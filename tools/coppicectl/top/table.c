@@ -128,20 +128,20 @@ static void put_value(struct pen *pen, enum column column, const struct row *row
         put_figure(pen, column, row->memory_bytes, STYLE_PLAIN);
         break;
     case RESTARTS:
-        put_figure(pen, column, item_is(item, "router") ? NO_FIGURE : item_real(item, "restarts"),
+        put_figure(pen, column, item_is(item, "router") ? NO_FIGURE : reply_real(item, "restarts"),
                    STYLE_WARNING);
         break;
     case AGE:
-        if (item_real(item, "state_seconds") < 1)
+        if (reply_real(item, "state_seconds") < 1)
             put_cell(pen, column, STYLE_DIM, item_is(item, "router") ? "-" : "0s");
         else
             put_cell(pen, column, STYLE_DIM,
-                     duration_rough((uint64_t)item_real(item, "state_seconds") * 1000).text);
+                     duration_rough((uint64_t)reply_real(item, "state_seconds") * 1000).text);
         break;
     case QUEUE:
     case RATE:
         if (json_object_get(item, "queued"))
-            put_figure(pen, column, column == RATE ? row->rate : item_real(item, "queued"),
+            put_figure(pen, column, column == RATE ? row->rate : reply_real(item, "queued"),
                        column == QUEUE && reply_number(item, "blocked") ? STYLE_BAD : STYLE_PLAIN);
         else
             put_cell(pen, column, STYLE_PLAIN, "");
