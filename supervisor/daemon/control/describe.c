@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "daemon/launch/launcher.h"
 #include "daemon/log/logs.h"
+#include "spec/keys.h"
 
 enum { REMARK_SIZE_MAX = 120 };
 
@@ -14,6 +15,11 @@ const char *node_type(const struct node *node)
     static const char *const types[] = {
         [NODE_GROUP] = "group", [NODE_POOL] = "pool", [NODE_WORKER] = "process"};
     return types[node->kind];
+}
+
+const char *section_type(enum section_kind kind)
+{
+    return kind == SECTION_WORKER ? "process" : section_kind_names[kind];
 }
 
 bool last_end_is_own_crash(const struct node *node)
@@ -114,10 +120,7 @@ json_t *describe_briefly(const struct node *node)
 
 void describe_node(struct control *control, const struct node *node, json_t *item)
 {
-    static const char *const strategies[] = {[ONE_FOR_ONE] = "one_for_one",
-                                             [ONE_FOR_ALL] = "one_for_all",
-                                             [REST_FOR_ONE] = "rest_for_one",
-                                             [ESCALATE] = "escalate"};
+
     uint64_t now = daemon_now(control->daemon);
     put_text(item, "kind", node_type(node));
     put_text(item, "name", node->name);
@@ -129,7 +132,7 @@ void describe_node(struct control *control, const struct node *node, json_t *ite
     if (node->kind == NODE_WORKER)
         describe_process(control, node, now, item);
     else
-        put_text(item, "strategy", strategies[node->section->group.strategy]);
+        put_text(item, "strategy", key_find("strategy")->keywords[node->section->group.strategy]);
     if (node->kind == NODE_POOL)
         put_number(item, "size", node_size(node));
 

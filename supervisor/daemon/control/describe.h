@@ -12,6 +12,8 @@ enum {
 
 /* "process", "group" or "pool". */
 const char *node_type(const struct node *node);
+/* The same, or "router". */
+const char *section_type(enum section_kind kind);
 /* As opposed to a normal end, or one that another's crash brought about. */
 bool last_end_is_own_crash(const struct node *node);
 

@@ -28,8 +28,7 @@ static void send_line(void *context, const struct log_line *line)
 static bool wants(void *context, const char *name)
 {
     const struct watch *watch = context;
-    return selection_has(&watch->selection, "") || selection_has(&watch->selection, name) ||
-           selection_covers(&watch->selection, tree_find(control_tree(watch->control), name));
+    return selection_covers_name(&watch->selection, control_tree(watch->control), name);
 }
 
 static void on_effect(struct watch *watch, const struct effect *effect)

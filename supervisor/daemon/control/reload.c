@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "core/reload.h"
+#include "daemon/control/describe.h"
 #include "daemon/control/verbs.h"
 #include "daemon/launch/launcher.h"
 #include "daemon/log/notice.h"
@@ -54,14 +55,10 @@ static struct spec *load_and_remark(struct control *control, struct request *req
 
 static void send_plan(struct request *request, const reload_plan *plan)
 {
-    static const char *const types[] = {[SECTION_GROUP] = "group",
-                                        [SECTION_WORKER] = "process",
-                                        [SECTION_POOL] = "pool",
-                                        [SECTION_ROUTER] = "router"};
     VEC_EACH (step, plan) {
         json_t *item = new_item("step");
         put_text(item, "action", reload_action_name(step->action));
-        put_text(item, "type", types[step->kind]);
+        put_text(item, "type", section_type(step->kind));
         put_text(item, "name", step->name);
         put_text(item, "reason", step->reason);
         request_send(request, item);

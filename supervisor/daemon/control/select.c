@@ -26,6 +26,13 @@ bool selection_covers(const struct selection *selection, const struct node *node
     return node != NULL;
 }
 
+bool selection_covers_name(const struct selection *selection, const struct tree *tree,
+                           const char *name)
+{
+    return selection_has(selection, "") || selection_has(selection, name) ||
+           selection_covers(selection, tree_find(tree, name));
+}
+
 void selection_free(struct selection *selection)
 {
     VEC_EACH (name, &selection->names)

@@ -37,6 +37,9 @@ bool selection_add(struct selection *selection, const char *name);
 bool selection_has(const struct selection *selection, const char *name);
 /* Whether it has the node, or a group or pool above it. */
 bool selection_covers(const struct selection *selection, const struct node *node);
+/* The same for a name, which may be a router's or that of a node that is gone. */
+bool selection_covers_name(const struct selection *selection, const struct tree *tree,
+                           const char *name);
 
 /* Replaces each group and pool by all that is under it: with itself, or with workers only. */
 enum select_depth { SELECT_ALL_BELOW, SELECT_WORKERS_BELOW };

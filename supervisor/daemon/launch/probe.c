@@ -222,24 +222,12 @@ static void start_connecting(struct probing *probing, const struct address *addr
     }
 }
 
-static void append_for_url(struct buf *out, const char *text)
-{
-    for (const unsigned char *byte = (const unsigned char *)text; *byte; byte++) {
-        if (*byte <= ' ' || *byte > '~')
-            buf_printf(out, "%%%02X", *byte);
-        else
-            buf_putc(out, (char)*byte);
-    }
-}
-
+/* The spec has escaped the path, and lets no odd byte into a host. */
 static void compose_request(struct buf *out, const struct probe *probe)
 {
     bool is_ipv6 = strchr(probe->address.host, ':');
-    buf_puts(out, "GET ");
-    append_for_url(out, probe->http_path);
-    buf_printf(out, " HTTP/1.1\r\nHost: %s", is_ipv6 ? "[" : "");
-    append_for_url(out, probe->address.host);
-    buf_printf(out, "%s:%u\r\n", is_ipv6 ? "]" : "", probe->address.port);
+    buf_printf(out, "GET %s HTTP/1.1\r\nHost: %s%s%s:%u\r\n", probe->http_path, is_ipv6 ? "[" : "",
+               probe->address.host, is_ipv6 ? "]" : "", probe->address.port);
     buf_puts(out, "User-Agent: coppice\r\nAccept: */*\r\nConnection: close\r\n\r\n");
 }
 

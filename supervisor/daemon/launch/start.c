@@ -10,6 +10,7 @@
 #include "daemon/log/logs.h"
 #include "os/fd.h"
 #include "spec/plan.h"
+#include "wire/message.h"
 
 enum { STANDARD_DESCRIPTORS = 3 };
 
@@ -129,7 +130,7 @@ static bool add_channel(struct kit *kit)
     hand_to_user(launch, ends.input);
     hand_to_user(launch, ends.output);
     if (ends.channel >= 0)
-        pass_descriptor(kit, "COPPICE_CHANNEL_FD", ends.channel);
+        pass_descriptor(kit, CHANNEL_VARIABLE, ends.channel);
     for (char *const *entry = ends.environment; entry && *entry; entry++)
         environment_add(&kit->defaults, "%s", *entry);
     return true;

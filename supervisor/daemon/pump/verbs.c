@@ -245,18 +245,6 @@ static void serve_poison(void *context, struct request *request)
     pending->watch.on_effect = on_poison_effect;
 }
 
-/* A pool's letters include those that were sent to one of its routees. */
-static bool is_selected(const struct tree *tree, const struct selection *selection,
-                        const char *name)
-{
-    if (selection_has(selection, "") || selection_has(selection, name))
-        return true;
-    for (const struct node *node = tree_find(tree, name); node; node = node->parent)
-        if (selection_has(selection, node->name))
-            return true;
-    return false;
-}
-
 static void serve_dead_letters(void *context, struct request *request)
 {
     struct pump *pump = context;
@@ -268,7 +256,7 @@ static void serve_dead_letters(void *context, struct request *request)
     uint64_t forgotten = count > DEAD_LETTERS_KEPT ? count - DEAD_LETTERS_KEPT : 0;
     for (uint64_t serial = forgotten; serial < count; serial++) {
         json_t *item = letters_describe(pump, serial);
-        if (is_selected(tree, &selection, reply_text(item, "target")))
+        if (selection_covers_name(&selection, tree, reply_text(item, "target")))
             request_send(request, item);
         else
             json_decref(item);

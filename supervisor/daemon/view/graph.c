@@ -16,11 +16,7 @@ static const struct section_list *related(const struct section *section, enum re
 
 static json_t *describe_section(const struct section *section)
 {
-    static const char *const kinds[] = {[SECTION_GROUP] = "group",
-                                        [SECTION_WORKER] = "process",
-                                        [SECTION_POOL] = "pool",
-                                        [SECTION_ROUTER] = "router"};
-    json_t *item = new_item(section->index ? kinds[section->kind] : "tree");
+    json_t *item = new_item(section->index ? section_type(section->kind) : "tree");
     put_text(item, "name", section->index ? section->name : section->spec->name);
     put_text(item, "group",
              section->parent && section->parent->index ? section->parent->name : NULL);
