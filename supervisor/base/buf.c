@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { SMALLEST_CAPACITY = 64 };
+enum { SMALLEST_CAPACITY = 64, SLACK_BYTES = 1024 * 1024 };
 
 char *buf_reserve(struct buf *buf, size_t size)
 {
@@ -96,6 +96,12 @@ void buf_consume(struct buf *buf, size_t size)
 void buf_clear(struct buf *buf)
 {
     buf_consume(buf, buf->length);
+}
+
+void buf_slacken(struct buf *buf)
+{
+    if (buf->length == 0 && buf->capacity > SLACK_BYTES)
+        buf_free(buf);
 }
 
 void buf_free(struct buf *buf)

@@ -31,6 +31,8 @@ NEVER_NULL char *buf_take(struct buf *buf);
 
 void buf_consume(struct buf *buf, size_t size);
 void buf_clear(struct buf *buf);
+/* Gives back the storage of an empty buffer that a large message has stretched. */
+void buf_slacken(struct buf *buf);
 void buf_free(struct buf *buf);
 
 #endif

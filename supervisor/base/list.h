@@ -29,6 +29,13 @@ static inline void list_append(struct list *head, struct list *entry)
     head->prev = entry;
 }
 
+/* An entry that is in a list already stays where it is. */
+static inline void list_append_once(struct list *head, struct list *entry)
+{
+    if (list_is_empty(entry))
+        list_append(head, entry);
+}
+
 /* Harmless on an entry that is in no list. */
 static inline void list_remove(struct list *entry)
 {

@@ -1,5 +1,8 @@
 #include "base/text.h"
 
+#include <stdlib.h>
+#include <string.h>
+
 enum { ESCAPE = 0x1b, DELETE = 0x7f, UTF8_LONGEST = 4 };
 
 static bool is_continuation(char byte)
@@ -111,6 +114,12 @@ void text_plain(struct buf *out, const char *bytes, size_t size)
 void text_coloured(struct buf *out, const char *bytes, size_t size)
 {
     append_printable(out, bytes, size, true);
+}
+
+bool colour_is_refused(void)
+{
+    const char *refusal = getenv("NO_COLOR"), *terminal = getenv("TERM");
+    return (refusal && *refusal) || (terminal && strcmp(terminal, "dumb") == 0);
 }
 
 size_t text_fit(const char *bytes, size_t size, size_t limit)

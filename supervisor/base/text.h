@@ -18,6 +18,9 @@ void text_plain(struct buf *out, const char *bytes, size_t size);
 /* The same, but colour codes stay, and are reset at the end. */
 void text_coloured(struct buf *out, const char *bytes, size_t size);
 
+/* By $NO_COLOR, or by a $TERM of "dumb". */
+bool colour_is_refused(void);
+
 /* The greatest length, up to `limit`, that cuts no character in two. */
 size_t text_fit(const char *bytes, size_t size, size_t limit);
 

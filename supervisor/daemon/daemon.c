@@ -4,8 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/list.h"
-#include "os/clock.h"
 
 /* After a step with more effects than this, such as a large tree's boot, memory is given back. */
 enum { MANY_EFFECTS = 256 };
@@ -100,7 +100,7 @@ uint64_t daemon_now(struct daemon *daemon)
 
 uint64_t daemon_wall_time(struct daemon *daemon, uint64_t time)
 {
-    return clock_us(CLOCK_REALTIME) / 1000 - daemon_now(daemon) + time;
+    return wall_clock_ms() - daemon_now(daemon) + time;
 }
 
 uint64_t daemon_command_id(struct daemon *daemon)

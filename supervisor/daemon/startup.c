@@ -5,11 +5,11 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/hash.h"
 #include "daemon/control/control.h"
 #include "daemon/log/notice.h"
 #include "daemon/run.h"
-#include "os/clock.h"
 #include "os/inherit.h"
 #include "os/lock.h"
 #include "os/mark.h"

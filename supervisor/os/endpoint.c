@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/socket_name.h"
 
 /* A dead name server must not pile up threads. */
 enum { MAX_LOOKUPS = 64 };
@@ -24,15 +25,8 @@ struct lookup {
 
 bool endpoint_local(struct endpoint *endpoint, const char *path)
 {
-    size_t length = strlen(path);
-    *endpoint = (struct endpoint){.local.sun_family = AF_UNIX};
-    if (length >= sizeof endpoint->local.sun_path)
-        return false;
-    memcpy(endpoint->local.sun_path, path, length);
-    if (*path == '@')
-        endpoint->local.sun_path[0] = '\0';
-    endpoint->size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + length);
-    return true;
+    endpoint->size = socket_name_parse(path, &endpoint->local);
+    return endpoint->size > 0;
 }
 
 static void add_addresses(struct endpoints *found, const char *host, uint16_t port, int flags)

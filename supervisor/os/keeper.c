@@ -12,8 +12,8 @@
 #include <sys/wait.h>
 
 #include "base/announce.h"
+#include "base/clock.h"
 #include "base/signals.h"
-#include "os/clock.h"
 #include "os/fd.h"
 #include "os/inherit.h"
 #include "os/lock.h"

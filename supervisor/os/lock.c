@@ -10,8 +10,8 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
+#include "base/clock.h"
 #include "base/hash.h"
-#include "os/clock.h"
 #include "os/endpoint.h"
 #include "os/fd.h"
 #include "os/mark.h"

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "os/clock.h"
+#include "base/clock.h"
 
 enum { PID_BITS = 22, TREE_BITS = 38, TOP_LEVEL = 7, PURGE_PAUSE_MS = 5 };
 

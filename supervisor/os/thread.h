@@ -6,7 +6,7 @@
 #include <signal.h>
 #include <stdbool.h>
 
-/* It gets a small stack, and no signals. */
+/* It gets a small stack, and no signals, so that SIGPIPE and SIGXFSZ become plain errors too. */
 static inline bool thread_start(pthread_t *thread, void *(*run)(void *), void *context)
 {
     enum { STACK_SIZE = 256 << 10 };

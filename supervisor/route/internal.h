@@ -173,12 +173,6 @@ struct port {
 
 #define PARCEL_OF(entry) CONTAINER_OF(entry, struct parcel, link)
 
-static inline void list_add_once(struct list *head, struct list *entry)
-{
-    if (list_is_empty(entry))
-        list_append(head, entry);
-}
-
 static inline size_t message_size(const struct message *message)
 {
     return (size_t)message->key_size + message->body_size;
@@ -196,17 +190,17 @@ static inline struct bytes body_of(const struct message *message)
 
 static inline void router_touch(struct router *router)
 {
-    list_add_once(&router->hub->changed, &router->in_changed);
+    list_append_once(&router->hub->changed, &router->in_changed);
 }
 
 static inline void router_unsettle(struct router *router)
 {
-    list_add_once(&router->hub->unsettled, &router->in_unsettled);
+    list_append_once(&router->hub->unsettled, &router->in_unsettled);
 }
 
 static inline void routee_wake(struct routee *routee)
 {
-    list_add_once(&routee->hub->ready, &routee->in_ready);
+    list_append_once(&routee->hub->ready, &routee->in_ready);
 }
 
 /* message.c: how a message ends. */

@@ -47,7 +47,7 @@ void mailbox_set_aside(struct parcel *parcel)
     parcel->place = PARCEL_ASIDE;
     router->counters.queued++;
     list_append(&router->aside, &parcel->link);
-    list_add_once(&router->hub->holding, &router->in_holding);
+    list_append_once(&router->hub->holding, &router->in_holding);
 }
 
 static void pin(struct message *message, struct seat *seat)
@@ -176,7 +176,7 @@ void message_schedule_chop(struct message *message)
     message->chop_at = router->hub->now + router->rules.chop_interval;
     list_remove(&message->link);
     list_append(&router->chopping, &message->link);
-    list_add_once(&router->hub->chopping, &router->in_chopping);
+    list_append_once(&router->hub->chopping, &router->in_chopping);
 }
 
 void message_chop(struct message *message)

@@ -121,7 +121,7 @@ void port_drain(struct port *port, enum drain drain)
 {
     bool takes_queue = drain == DRAIN_QUEUE && port->stage != PORT_STARTING;
     set_stage(port, takes_queue ? PORT_DRAINING_QUEUE : PORT_SHUT);
-    list_add_once(&port->routee->hub->draining, &port->in_draining);
+    list_append_once(&port->routee->hub->draining, &port->in_draining);
     routee_wake(port->routee);
 }
 

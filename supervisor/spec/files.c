@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/bytes.h"
 #include "base/hash.h"
 #include "base/text.h"
 #include "spec/load.h"
@@ -72,7 +73,7 @@ char *text_from_bytes(const char *bytes, size_t size, const char *path,
         return NULL;
     }
     struct buf text = {0};
-    size_t at = size >= 3 && !memcmp(bytes, "\xef\xbb\xbf", 3) ? 3 : 0;
+    size_t at = size - bytes_without_bom((struct bytes){bytes, size}).size;
     for (; at < size; origin.line++) {
         size_t start = at;
         while (at < size && bytes[at] != '\n' && bytes[at] != '\r')

@@ -4,18 +4,16 @@
 #include <limits.h>
 #include <poll.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "wire/json_text.h"
 
 enum { READ_SIZE = 64 << 10 };
 
 uint64_t client_clock_ms(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+    return monotonic_ms();
 }
 
 bool client_await(const struct client *client, int fd, short events)

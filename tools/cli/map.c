@@ -12,8 +12,6 @@
 #include "cli/spill.h"
 #include "wire/json_text.h"
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-
 enum {
     DEFAULT_IN_FLIGHT = 8192,
     MOST_IN_FLIGHT = 1024 * 1024,
@@ -21,6 +19,7 @@ enum {
     MAX_UNSENT_BYTES = 256 * 1024,
     MAX_EARLY_BYTES = 16 * 1024 * 1024, /* of replies that wait in memory for their turn */
     EXCERPT_SIZE = 60,
+    MOST_STRIPPED = 4, /* from a line: a byte order mark and a carriage return */
     /* New lines go out after this many answers, so that the daemon need not wait for the rest. */
     BATCH = 256,
 };
@@ -111,11 +110,11 @@ static void conclude(struct mapping *mapping, uint64_t number, enum fault fault,
 static void send_line(struct mapping *mapping, struct bytes line)
 {
     uint64_t number = mapping->taken++;
-    size_t whole = line.size, mark = sizeof BYTE_ORDER_MARK - 1;
+    size_t whole = line.size;
     if (!mapping->is_raw) {
         line = bytes_without_cr(line);
-        if (number == 0 && line.size >= mark && memcmp(line.data, BYTE_ORDER_MARK, mark) == 0)
-            line = (struct bytes){line.data + mark, line.size - mark};
+        if (number == 0)
+            line = bytes_without_bom(line);
     }
     mapping->progress.done_bytes += whole - line.size;
     struct excerpt *excerpt = &mapping->excerpts[number & mapping->excerpt_mask];
@@ -148,7 +147,7 @@ static bool send_lines_at_hand(struct mapping *mapping)
     if (!has_room(mapping))
         return false;
 
-    bool is_too_long = input->length > MESSAGE_MAX_BODY + sizeof BYTE_ORDER_MARK;
+    bool is_too_long = input->length > MESSAGE_MAX_BODY + MOST_STRIPPED;
     if (mapping->state == INPUT_OPEN && is_too_long) {
         send_line(mapping, bytes_in(input));
         mapping->state = INPUT_SKIPPING;

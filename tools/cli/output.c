@@ -13,11 +13,8 @@ enum { COLUMNS_MAX = 16, COLUMN_GAP = 2 };
 bool uses_colour(void)
 {
     static enum { UNKNOWN, NO, YES } known;
-    if (known == UNKNOWN) {
-        const char *refusal = getenv("NO_COLOR"), *terminal = getenv("TERM");
-        bool is_refused = (refusal && *refusal) || (terminal && strcmp(terminal, "dumb") == 0);
-        known = !is_refused && isatty(STDOUT_FILENO) ? YES : NO;
-    }
+    if (known == UNKNOWN)
+        known = !colour_is_refused() && isatty(STDOUT_FILENO) ? YES : NO;
     return known == YES;
 }
 

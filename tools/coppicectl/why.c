@@ -1,8 +1,8 @@
 /* The verb why: the daemon's answer, told so that the cause is hard to miss. */
 #include <inttypes.h>
 #include <string.h>
-#include <time.h>
 
+#include "base/clock.h"
 #include "base/duration.h"
 #include "cli/output.h"
 #include "coppicectl/exchange.h"
@@ -23,9 +23,7 @@ static struct duration_text span(const json_t *object, const char *key)
 
 static struct duration_text age_of(const json_t *end)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    int64_t age = now.tv_sec * 1000 + now.tv_nsec / 1000000 - reply_number(end, "time_ms");
+    int64_t age = (int64_t)wall_clock_ms() - reply_number(end, "time_ms");
     return duration_rough(age > 0 ? (uint64_t)age : 0);
 }
 

@@ -10,8 +10,6 @@
 
 #include "wire/connect.h"
 
-enum { KEPT_BUFFER_BYTES = 1024 * 1024 };
-
 /* Each buffer counts as unfinished work while it holds anything. */
 struct channel {
     struct coppice *runtime;
@@ -120,16 +118,10 @@ int channel_connect(struct channel *channel)
     return result;
 }
 
-void buf_trim(struct buf *buf)
-{
-    if (!buf->length && buf->capacity > KEPT_BUFFER_BYTES)
-        buf_free(buf);
-}
-
 static void consume(struct channel *channel, struct buf *buf, size_t size)
 {
     buf_consume(buf, size);
-    buf_trim(buf);
+    buf_slacken(buf);
     if (size && !buf->length)
         runtime_end_work(channel->runtime);
 }

@@ -33,9 +33,6 @@ void channel_answer(struct channel *channel, uint64_t id, const struct coppice_r
 
 int sender_step(struct coppice *runtime, bool nudged);
 
-/* Gives back the memory that one large message left an empty buffer with. */
-void buf_trim(struct buf *buf);
-
 static inline struct bytes to_wire(struct coppice_bytes bytes)
 {
     return (struct bytes){bytes.data, bytes.size};

@@ -5,9 +5,9 @@
 #include <sys/epoll.h>
 #include <sys/socket.h>
 #include <sys/timerfd.h>
-#include <sys/un.h>
 #include <unistd.h>
 
+#include "base/socket_name.h"
 #include "channel.h"
 #include "clock.h"
 #include "mailbox.h"
@@ -50,15 +50,9 @@ static int open_heartbeat(struct conductor *conductor)
     uint64_t watchdog = usec ? strtoull(usec, NULL, 10) * NS_PER_US : 0;
     if (!path || !watchdog || !channel_is_inherited(conductor->runtime->channel))
         return 0;
-    struct sockaddr_un *address = &conductor->notify_address;
-    size_t length = strlen(path);
-    if (length > sizeof address->sun_path)
+    conductor->notify_size = socket_name_parse(path, &conductor->notify_address);
+    if (!conductor->notify_size)
         return error_set(-ENAMETOOLONG, "NOTIFY_SOCKET is too long for a socket: %s", path);
-    address->sun_family = AF_UNIX;
-    memcpy(address->sun_path, path, length);
-    if (path[0] == '@')
-        address->sun_path[0] = '\0';
-    conductor->notify_size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + length);
     conductor->notify_fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (conductor->notify_fd < 0)
         return error_set(-errno, "cannot make a socket for the heartbeat: %s", strerror(errno));

@@ -195,7 +195,7 @@ static int receive(struct receiver *receiver, int fd)
         lose_connection(receiver, -ECONNRESET, "the connection to Coppice was lost");
     mailbox_leave(&outer);
 
-    buf_trim(input);
+    buf_slacken(input);
     mailbox_post_all(receiver->served.mailbox, &receiver->for_pool);
     if (receiver->has_whole_frame)
         agent_nudge(receiver->runtime->agents, AGENT_RECEIVER);

@@ -108,8 +108,7 @@ void memory_watch_update(struct launch *launch)
     /* A weighing that is under way sets the alarm when it ends. */
     if (list_is_empty(&launcher->weighed) && !launcher->scales->mains.count)
         alarm_set(launcher->scales->next, WEIGH_EVERY_MS);
-    if (list_is_empty(&launch->in_list))
-        list_append(&launcher->weighed, &launch->in_list);
+    list_append_once(&launcher->weighed, &launch->in_list);
 }
 
 static void free_scales(uv_handle_t *done)

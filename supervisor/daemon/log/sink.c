@@ -157,8 +157,7 @@ void sink_set_rotation(struct sink_user *user, struct rotation rotation)
 
 void sink_await_room(struct sink_user *user)
 {
-    if (list_is_empty(&user->waiting))
-        list_append(&user->sink->waiting, &user->waiting);
+    list_append_once(&user->sink->waiting, &user->waiting);
     sink_wake(user->sink);
 }
 

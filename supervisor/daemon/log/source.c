@@ -1,8 +1,9 @@
 #include "daemon/log/source.h"
 
 #include <inttypes.h>
-#include <time.h>
 
+#include "base/clock.h"
+#include "base/text.h"
 #include "daemon/log/bounds.h"
 
 enum { WIDEST_NAME_COLUMN = 24 };
@@ -215,9 +216,7 @@ static void show(struct log_follower *follower, const char *name, struct lines r
 
 void source_observe(struct source *source, struct lines *lines)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    lines->wall_ms = (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+    lines->wall_ms = wall_clock_ms();
     lines->serial = ++source->sources->serial;
     recent_add(&source->recent, lines, recent_share(source->sources));
     LIST_EACH (link, &source->sources->followers) {
@@ -302,10 +301,8 @@ void sources_note_removed(struct sources *sources, const struct node *node)
 
 void sources_init(struct sources *sources, struct sinks *sinks)
 {
-    const char *no_colour = getenv("NO_COLOR"), *terminal = getenv("TERM");
-    bool is_plain = (no_colour && *no_colour) || (terminal && strcmp(terminal, "dumb") == 0);
-    *sources =
-        (struct sources){.sinks = sinks, .terminal = is_plain ? DISPLAY_PLAIN : DISPLAY_COLOUR};
+    *sources = (struct sources){.sinks = sinks,
+                                .terminal = colour_is_refused() ? DISPLAY_PLAIN : DISPLAY_COLOUR};
     list_init(&sources->outlets);
     list_init(&sources->followers);
 }

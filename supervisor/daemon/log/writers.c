@@ -2,14 +2,14 @@
 
 #include <errno.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "daemon/log/bounds.h"
+#include "os/thread.h"
 
-enum { THREADS_KEPT = 2, STACK_SIZE = 128 << 10, PATIENCE_MS = 10, RETRY_MS = 250 };
+enum { THREADS_KEPT = 2, PATIENCE_MS = 10, RETRY_MS = 250 };
 
 struct writers {
     struct poller *poller;
@@ -63,22 +63,15 @@ static void *serve(void *argument)
     return NULL;
 }
 
-/* With every signal blocked, SIGPIPE and SIGXFSZ become plain errors too. Needs the lock. */
+/* Needs the lock. */
 static bool hire(struct writers *writers)
 {
-    sigset_t all, old;
-    sigfillset(&all);
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, STACK_SIZE);
-    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
     pthread_t thread;
-    pthread_sigmask(SIG_SETMASK, &all, &old);
-    bool is_hired = pthread_create(&thread, &attributes, serve, writers) == 0;
-    pthread_sigmask(SIG_SETMASK, &old, NULL);
-    pthread_attr_destroy(&attributes);
-    writers->threads += is_hired;
-    return is_hired;
+    if (!thread_start(&thread, serve, writers))
+        return false;
+    pthread_detach(thread);
+    writers->threads++;
+    return true;
 }
 
 static void collect(struct watch *watch, uint32_t events)

@@ -164,12 +164,6 @@ struct peer {
     size_t scanned;
 };
 
-static inline void list_append_once(struct list *head, struct list *entry)
-{
-    if (list_is_empty(entry))
-        list_append(head, entry);
-}
-
 static inline uint64_t microseconds(uint64_t ms)
 {
     return ms > NEVER / 4 / MILLISECOND ? NEVER : ms * MILLISECOND;

@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "daemon/alarm.h"
-#include "os/clock.h"
 
-enum { SMALLEST_READ = 512, LARGEST_READ = 128 * 1024, SLACK_BYTES = 1024 * 1024 };
+enum { SMALLEST_READ = 512, LARGEST_READ = 128 * 1024 };
 
 struct tap {
     uv_poll_t poll;
@@ -94,12 +94,6 @@ enum transfer tap_write(struct tap *tap, struct buf *out)
         buf_consume(out, (size_t)size);
     buf_slacken(out);
     return transfer;
-}
-
-void buf_slacken(struct buf *buf)
-{
-    if (buf->length == 0 && buf->capacity > SLACK_BYTES)
-        buf_free(buf);
 }
 
 uint64_t pump_clock(void)

@@ -23,8 +23,6 @@ enum transfer { TRANSFER_SOME, TRANSFER_NONE, TRANSFER_ENDED };
 enum transfer tap_read(struct tap *tap, struct buf *in);
 /* Writes and consumes as much as there is room for. */
 enum transfer tap_write(struct tap *tap, struct buf *out);
-/* Gives back the storage of an empty buffer that a large message has stretched. */
-void buf_slacken(struct buf *buf);
 
 /* An alarm that is cheap to set again for every message. A zeroed one is off. */
 struct reminder {

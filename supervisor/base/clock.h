@@ -1,6 +1,6 @@
 /* Time for code that runs outside the event loop. */
-#ifndef OS_CLOCK_H
-#define OS_CLOCK_H
+#ifndef BASE_CLOCK_H
+#define BASE_CLOCK_H
 
 #include <stdint.h>
 #include <time.h>
@@ -15,6 +15,12 @@ static inline uint64_t clock_us(clockid_t clock)
 static inline uint64_t monotonic_ms(void)
 {
     return clock_us(CLOCK_MONOTONIC) / 1000;
+}
+
+/* Since 1970. */
+static inline uint64_t wall_clock_ms(void)
+{
+    return clock_us(CLOCK_REALTIME) / 1000;
 }
 
 /* A timeout for poll(). */
