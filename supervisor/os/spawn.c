@@ -11,6 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/search_path.h"
 #include "os/fd.h"
 #include "os/mark.h"
 
@@ -219,18 +220,10 @@ static int child_main(void *argument)
     return EXIT_NOT_RUN;
 }
 
-const char *spawn_search_path(char *const *envp)
-{
-    for (char *const *entry = envp; *entry; entry++) {
-        if (strncmp(*entry, "PATH=", 5) == 0)
-            return *entry + 5;
-    }
-    return DEFAULT_SEARCH_PATH;
-}
-
 static const char *search_path_for(const struct spawn_request *request)
 {
-    return strchr(request->argv[0], '/') ? NULL : spawn_search_path(request->envp);
+    return strchr(request->argv[0], '/') ? NULL
+                                         : search_path_in(request->envp, DEFAULT_SEARCH_PATH);
 }
 
 static char **prepend(char *entry, char *const *envp)

@@ -11,8 +11,6 @@
 
 enum { SPAWN_SLOTS = 6, SPAWN_MAX_DESCRIPTORS = 80 };
 
-#define DEFAULT_SEARCH_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-
 struct spawner {
     uint64_t tree;          /* for os/mark.h */
     int null;               /* /dev/null */
@@ -77,8 +75,5 @@ struct spawn_failure {
 
 void spawn_explain(const struct spawn_request *request, const struct spawn_failure *failure,
                    struct buf *out);
-
-/* Where a program with no slash in its name is sought. */
-const char *spawn_search_path(char *const *envp);
 
 #endif

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/quantity.h"
+#include "base/search_path.h"
 
 static char *assignment(struct host *host, const char *name, const char *value)
 {
@@ -55,31 +56,31 @@ static const char *examine_program(const char *directory, const char *program)
     return problem;
 }
 
-static const char *search_program(const char *directory, const char *search, const char *program)
+char *host_find_program(const char *directory, const char *search, const char *program)
 {
     if (strchr(program, '/'))
-        return examine_program(directory, program);
+        return path_join(directory, program);
     for (;; search++) {
         int length = (int)strcspn(search, ":");
         char *candidate = xasprintf("%.*s%s%s", length, search, length ? "/" : "", program);
-        const char *problem = examine_program(directory, candidate);
+        char *path =
+            *examine_program(directory, candidate) ? NULL : path_join(directory, candidate);
         free(candidate);
-        if (!*problem)
-            return problem;
         search += length;
-        if (!*search)
-            break;
+        if (path || !*search)
+            return path;
     }
-    return *examine_program(directory, program) ? "is not found in PATH"
-                                                : "is not found in PATH; put ./ before it";
 }
 
-static const char *search_path(const struct host *host, const struct plan *plan)
+static const char *search_program(const char *directory, const char *search, const char *program)
 {
-    for (char **variable = plan->file_env; *variable; variable++)
-        if (!strncmp(*variable, "PATH=", strlen("PATH=")))
-            return *variable + strlen("PATH=");
-    return host->inherited_path ? host->inherited_path : "/usr/local/bin:/usr/bin:/bin";
+    char *path = host_find_program(directory, search, program);
+    if (!path)
+        return *examine_program(directory, program) ? "is not found in PATH"
+                                                    : "is not found in PATH; put ./ before it";
+    const char *problem = examine_program(directory, path);
+    free(path);
+    return problem;
 }
 
 /* In `cd app; make`, the rest would be arguments of the first program. */
@@ -108,7 +109,8 @@ static void check_program(struct host *host, const struct plan *plan, char **arg
     if (!argv || !entry)
         return;
     check_semicolons(argv, entry, diagnostics);
-    const char *search = search_path(host, plan);
+    const char *search = search_path_in(plan->file_env, host->inherited_path ? host->inherited_path
+                                                                             : DEFAULT_SEARCH_PATH);
     char *question = xasprintf("%s\n%s\n%s", plan->directory, search, argv[0]);
     const char *problem = table_get_name(&host->programs, question);
     if (!problem) {

@@ -14,6 +14,8 @@ struct host {
 
 /* HOME, USER and LOGNAME, for plan_make(). Null if `user` is null or unknown. */
 char *const *host_user_variables(struct host *host, const char *user);
+/* The file that a start in `directory` would run, which the caller frees, or null. */
+char *host_find_program(const char *directory, const char *search, const char *program);
 void host_check(struct host *host, const struct section *section, const struct plan *plan,
                 const struct raw_section *raw, struct diagnostics *diagnostics);
 void host_free(struct host *host);

@@ -5,7 +5,7 @@ import os
 import re
 
 import pytest
-from harness import ROOT, wait_for
+from harness import BUILD, ROOT, wait_for
 
 
 def check(tree, *arguments, **options):
@@ -221,3 +221,11 @@ def test_the_manuals_files_load(tree):
     env = processes(tree)["web"]["env"]
     assert env["PASSWORD"] == "kept $exactly as it is"
     assert env["BANNER"].startswith("variables expand: no quotes needed\nand")
+
+
+def test_with_no_path_it_looks_where_a_start_would(tree):
+    if not os.access("/usr/sbin/nologin", os.X_OK):
+        pytest.skip("needs /usr/sbin/nologin")
+    tree.write("coppice.ini", "[worker:a]\ncommand = nologin")
+    result = tree.run(BUILD / "coppice", "check", env={})
+    assert result.stderr == ""

@@ -31,6 +31,16 @@ def test_programs_need_not_flush(tree, program):
     assert map_lines(tree, "p", ["a", "b"]) == ["A", "B"]
 
 
+@pytest.mark.parametrize("keys", [dict(command="./awk 1"), dict(command="awk 1", env="PATH=.")])
+def test_mawk_is_recognised_from_the_routees_own_directory(tree, keys):
+    if not shutil.which("mawk"):
+        pytest.skip("needs mawk")
+    (tree.dir / "app").mkdir()
+    (tree.dir / "app/awk").symlink_to(shutil.which("mawk"))
+    tree.up(pool(directory="app", **keys))
+    assert tree.ctl("call", "--timeout", "5s", "p", "a").stdout == "a\n"
+
+
 def test_the_caller_is_told_of_buffering(tree):
     tree.up(pool(command="env -i sed s/a/b/", stop_timeout="10ms"))
     job = Background(tree, "call", "p", "a")

@@ -2,34 +2,21 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-#include "os/spawn.h"
-
-/* Null if there is none. The caller frees it. */
-static char *real_path_of(const char *program, const char *search)
-{
-    if (strchr(program, '/'))
-        return realpath(program, NULL);
-    for (;; search++) {
-        int length = (int)strcspn(search, ":");
-        char *candidate = xasprintf("%.*s/%s", length, search, program);
-        char *path = access(candidate, X_OK) == 0 ? realpath(candidate, NULL) : NULL;
-        free(candidate);
-        search += length;
-        if (path || !*search)
-            return path;
-    }
-}
+#include "base/search_path.h"
+#include "spec/host.h"
 
 static bool runs_mawk(const struct plan *plan)
 {
     const char *program = plan->argv[0];
     if (!strstr(basename(program), "awk"))
         return false;
-    char *path = real_path_of(program, spawn_search_path(plan->envp));
+    char *found = host_find_program(plan->directory,
+                                    search_path_in(plan->envp, DEFAULT_SEARCH_PATH), program);
+    char *path = found ? realpath(found, NULL) : NULL;
     bool is_mawk = path && strcmp(basename(path), "mawk") == 0;
     free(path);
+    free(found);
     return is_mawk;
 }
 

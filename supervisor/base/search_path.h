@@ -1,0 +1,18 @@
+/* Where a program with no slash in its name is sought. */
+#ifndef BASE_SEARCH_PATH_H
+#define BASE_SEARCH_PATH_H
+
+#include <string.h>
+
+#define DEFAULT_SEARCH_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+/* `variables` is like `environ`. */
+static inline const char *search_path_in(char *const *variables, const char *fallback)
+{
+    for (; *variables; variables++)
+        if (strncmp(*variables, "PATH=", strlen("PATH=")) == 0)
+            return *variables + strlen("PATH=");
+    return fallback;
+}
+
+#endif
