@@ -7,8 +7,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-/* A leading @ names an abstract socket. Returns the address's size, or 0 if the name is too long.
- */
+/* A leading @ names an abstract socket. Returns the address's size, or 0 for too long a name. */
 static inline socklen_t socket_name_parse(const char *name, struct sockaddr_un *address)
 {
     size_t length = strlen(name);

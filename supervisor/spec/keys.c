@@ -10,13 +10,13 @@ const char *const section_kind_names[] = {"group", "worker", "pool", "router", N
 const char *const restart_names[] = {"permanent", "transient", "temporary", NULL};
 const char *const threading_names[] = {"shared", "shared_network", "dedicated", NULL};
 const char *const idling_names[] = {"block", "backoff", "yield", "spin", NULL};
-static const char *const strategies[] = {"one_for_one", "one_for_all", "rest_for_one", "escalate",
-                                         NULL};
+const char *const strategy_names[] = {"one_for_one", "one_for_all", "rest_for_one", "escalate",
+                                      NULL};
 static const char *const orders[] = {"sequential", "parallel", "staggered", NULL};
 static const char *const log_formats[] = {"", "prefixed", "raw", "timestamped", "json", NULL};
 static const char *const overflows[] = {"wait", "drop", NULL};
 static const char *const protocols[] = {"none", "lines", "tagged", "library", NULL};
-static const char *const routings[] = {
+const char *const routing_names[] = {
     "none",      "round_robin",    "smallest_mailbox", "balancing", "random", "consistent_hash",
     "broadcast", "scatter_gather", "tail_chopping",    NULL};
 
@@ -109,7 +109,7 @@ const struct key config_keys[] = {
 
     KEY(group, MEMBERS, PARENT, RESTART, NULL, SECTION(parent)),
     KEY(strategy, SUPERVISORS, KEYWORD, APPLY, "one_for_one", SECTION(group.strategy),
-        .keywords = strategies),
+        .keywords = strategy_names),
     KEY(start, FOR_ROOT | FOR_GROUP, KEYWORD, APPLY, "sequential", SECTION(group.start),
         .keywords = orders),
     KEY(max_restarts, SUPERVISORS, COUNT, APPLY, "unlimited", SECTION(group.max_restarts),
@@ -122,7 +122,7 @@ const struct key config_keys[] = {
     KEY(trap_exit, PROCESSES, BOOLEAN, RESTART, "false", SECTION(worker.trap_exit)),
 
     KEY(size, FOR_POOL, POOL_SIZE, APPLY, "1", SECTION(min_size)),
-    KEY(routing, ROUTERS, KEYWORD, APPLY, "none", SECTION(routing), .keywords = routings),
+    KEY(routing, ROUTERS, KEYWORD, APPLY, "none", SECTION(routing), .keywords = routing_names),
     KEY(routees, FOR_ROUTER, NAMES, APPLY, NULL, SECTION(routees)),
     KEY(protocol, PROCESSES, KEYWORD, RESTART, "none", SECTION(protocol), .keywords = protocols),
     KEY(serve, MAILBOXES, ADDRESS, APPLY, NULL, MESSAGES(serve)),

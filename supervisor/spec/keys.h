@@ -100,7 +100,12 @@ void key_explain(const char *name, const struct section *section, struct buf *ou
 /* Appends [worker:web] or the like. */
 void section_header(const struct section *section, struct buf *out);
 
-extern const char *const section_kind_names[], *const restart_names[], *const threading_names[],
-                                                                           *const idling_names[];
+/* Keywords, by the value of their enum. */
+extern const char *const section_kind_names[];
+extern const char *const restart_names[];
+extern const char *const strategy_names[];
+extern const char *const routing_names[];
+extern const char *const threading_names[];
+extern const char *const idling_names[];
 
 #endif

@@ -120,7 +120,6 @@ json_t *describe_briefly(const struct node *node)
 
 void describe_node(struct control *control, const struct node *node, json_t *item)
 {
-
     uint64_t now = daemon_now(control->daemon);
     put_text(item, "kind", node_type(node));
     put_text(item, "name", node->name);
@@ -132,7 +131,7 @@ void describe_node(struct control *control, const struct node *node, json_t *ite
     if (node->kind == NODE_WORKER)
         describe_process(control, node, now, item);
     else
-        put_text(item, "strategy", key_find("strategy")->keywords[node->section->group.strategy]);
+        put_text(item, "strategy", strategy_names[node->section->group.strategy]);
     if (node->kind == NODE_POOL)
         put_number(item, "size", node_size(node));
 

@@ -24,7 +24,7 @@ static json_t *describe_latency(const struct latency *latency)
 static void describe_target(const struct target *target, enum routing routing, json_t *item)
 {
     const struct router_counters *counters = router_counters(target->router);
-    put_text(item, "routing", routing ? key_find("routing")->keywords[routing] : NULL);
+    put_text(item, "routing", routing ? routing_names[routing] : NULL);
     put_number(item, "busy", counters->busy);
     put_number(item, "held", counters->held);
     put_number(item, "queued", counters->queued);

@@ -21,11 +21,11 @@ static json_t *describe_section(const struct section *section)
     put_text(item, "group",
              section->parent && section->parent->index ? section->parent->name : NULL);
     if (section->kind == SECTION_GROUP || section->kind == SECTION_POOL)
-        put_text(item, "strategy", key_find("strategy")->keywords[section->group.strategy]);
+        put_text(item, "strategy", strategy_names[section->group.strategy]);
     if (section->kind == SECTION_POOL)
         put_number(item, "size", section->min_size);
     if (section->routing != ROUTING_NONE)
-        put_text(item, "routing", key_find("routing")->keywords[section->routing]);
+        put_text(item, "routing", routing_names[section->routing]);
     if (section->kind == SECTION_WORKER) {
         put_flag(item, "one_shot", section->worker.ready == READY_EXIT);
         put_flag(item, "critical", section->worker.critical != CRITICAL_NEVER);
