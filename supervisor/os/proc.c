@@ -64,8 +64,8 @@ bool proc_read_text(int pid, const char *file, char *text, size_t size)
 bool proc_parse_stat(const char *text, struct process *process)
 {
     /* The name may hold anything, brackets included. */
-    const char *name = strchr(text, '('), *name_end = strrchr(text, ')');
-    if (!name || !name_end || name_end < name || strlen(name_end) < 4)
+    const char *name_end = strrchr(text, ')');
+    if (!name_end || strlen(name_end) < 4)
         return false;
 
     uint64_t field[STAT_FIELDS];
@@ -92,7 +92,6 @@ bool proc_parse_stat(const char *text, struct process *process)
             (field[STAT_CHILDREN_USER_TIME] + field[STAT_CHILDREN_SYSTEM_TIME]) * 1000 / ticks,
         .resident_bytes = field[STAT_RESIDENT_PAGES] * (uint64_t)sysconf(_SC_PAGESIZE),
     };
-    snprintf(process->name, sizeof process->name, "%.*s", (int)(name_end - name - 1), name + 1);
     return true;
 }
 

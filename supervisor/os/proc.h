@@ -10,7 +10,6 @@
 struct process {
     int pid, parent, group, session;
     char state; /* as in ps: R, S, D, T, Z */
-    char name[16];
     unsigned threads;
     uint64_t started;         /* in clock ticks since boot; with the pid, it names one process */
     uint64_t cpu_ms;          /* user and system */

@@ -11,7 +11,6 @@ bool lines_next(struct lines *rest, struct log_line *line)
     const char *end = rest->size ? memchr(rest->text, '\n', rest->size) : NULL;
     if (!end)
         return false;
-    line->launch = rest->launch;
     line->wall_ms = rest->wall_ms;
     line->stream = rest->stream;
     line->text = rest->text;

@@ -71,7 +71,6 @@ enum log_stream { STREAM_BOTH, STREAM_STDOUT, STREAM_STDERR }; /* BOTH: they sha
 /* Lasts for the call. `text` is any bytes, with no newline and no terminator; see base/text.h. */
 struct log_line {
     const char *name;
-    uint64_t launch;
     uint64_t wall_ms; /* since 1970 */
     enum log_stream stream;
     const char *text;
