@@ -3,9 +3,12 @@
 import json
 import os
 import pty
+import select
 import shutil
 import socket
 import struct
+import subprocess
+from pathlib import Path
 
 import pytest
 from harness import DEADLINE, free_port, wait_for
@@ -39,6 +42,19 @@ def test_mawk_is_recognised_from_the_routees_own_directory(tree, keys):
     (tree.dir / "app/awk").symlink_to(shutil.which("mawk"))
     tree.up(pool(directory="app", **keys))
     assert tree.ctl("call", "--timeout", "5s", "p", "a").stdout == "a\n"
+
+
+def test_call_waits_for_a_stdin_that_does_not_block(tree):
+    tree.up(pool(command="cat"))
+    reader, writer = os.pipe2(os.O_NONBLOCK)
+    with open(reader, "rb") as stdin, open(writer, "wb", buffering=0) as feed:
+        feed.write(b"one ")
+        call = tree.spawn("coppicectl", "call", "p", stdin=stdin, stdout=subprocess.PIPE)
+        wait_for(lambda: not select.select([stdin], [], [], 0)[0], "the first half to be read")
+        stat = Path(f"/proc/{call.pid}/stat")
+        wait_for(lambda: stat.read_text().split()[2] in "SZ", "it to find no more")
+        feed.write(b"two\n")
+    assert call.communicate(timeout=DEADLINE)[0] == b"one two\n"
 
 
 def test_the_caller_is_told_of_buffering(tree):

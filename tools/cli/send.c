@@ -1,6 +1,7 @@
 #include "cli/send.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -14,9 +15,12 @@ static int read_all_input(struct buf *body)
     ssize_t size;
     while (body->length <= MESSAGE_MAX_BODY + 2 &&
            (size = read(STDIN_FILENO, buf_reserve(body, READ_SIZE), READ_SIZE)) != 0) {
-        if (size < 0)
+        if (size > 0)
+            buf_commit(body, (size_t)size);
+        else if (errno == EAGAIN || errno == EINTR)
+            poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, -1);
+        else
             return complain(OUTCOME_FAILED, "cannot read the message: %s", strerror(errno));
-        buf_commit(body, (size_t)size);
     }
     return OUTCOME_DONE;
 }
