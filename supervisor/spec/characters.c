@@ -85,3 +85,11 @@ size_t variable_name_length(const char *text)
             return length;
     }
 }
+
+bool is_continued(const char *text)
+{
+    size_t length = strlen(text), slashes = 0;
+    while (slashes < length && text[length - slashes - 1] == '\\')
+        slashes++;
+    return slashes % 2;
+}

@@ -6,6 +6,7 @@
 #include <stddef.h>
 
 #define BLANKS " \t\f\v"
+#define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 #define DIGITS "0123456789"
 
 /* A space or mark beyond ASCII that a web page or an input method leaves in text. */
@@ -29,5 +30,8 @@ const char *after_prefix(const char *text, const char *prefix);
 
 /* The length of the variable name that `text` starts with. */
 size_t variable_name_length(const char *text);
+
+/* It ends with a backslash that is not itself escaped. */
+bool is_continued(const char *text);
 
 #endif

@@ -92,14 +92,6 @@ static void read_header(struct reader *reader, char *line)
     reader->place = IN_GOOD_SECTION;
 }
 
-static bool is_continued(const char *text)
-{
-    size_t length = strlen(text), slashes = 0;
-    while (slashes < length && text[length - slashes - 1] == '\\')
-        slashes++;
-    return slashes % 2;
-}
-
 /* `quote` is ', " or $ for $'...'. Returns the closing quote, or null. */
 static char *find_closing(char *text, char quote)
 {

@@ -283,8 +283,7 @@ char **expand_words(const char *value, enum splitting splitting, const struct sc
 
 static bool needs_no_quotes(const char *literal)
 {
-    static const char plain[] =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ" DIGITS "_-./:=@%+";
+    static const char plain[] = LETTERS DIGITS "_-./:=@%+";
     return *literal && !literal[strspn(literal, plain)];
 }
 

@@ -10,7 +10,7 @@
 #include "spec/include.h"
 #include "spec/words.h"
 
-#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ" DIGITS "_-."
+#define NAME_CHARACTERS LETTERS DIGITS "_-."
 #define RELEASE "release"
 
 enum { FIRST_PORT = 5000, PORT_STEP = 100 };
@@ -59,10 +59,7 @@ static void read_type(struct procfile *procfile, char *line, const char *comment
                        "has only ASCII letters, digits, _ and -");
         return;
     }
-    size_t end = strlen(command), slashes = 0;
-    while (slashes < end && command[end - slashes - 1] == '\\')
-        slashes++;
-    if (slashes % 2)
+    if (is_continued(command))
         report_error(diagnostics, origin,
                      "a Procfile has no continued lines; join this to the next");
     line[length] = '\0';

@@ -5,8 +5,7 @@
 
 #define SPACES " \t\r\n"
 #define QUOTES "'\""
-#define WORD_CHARACTERS \
-    "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ" DIGITS "_/.+-():" MARK_OPEN MARK_CLOSE
+#define WORD_CHARACTERS LETTERS DIGITS "_/.+-():" MARK_OPEN MARK_CLOSE
 
 static void add_word(struct buf *word, struct arena *arena, struct split *split)
 {
