@@ -76,9 +76,16 @@ class Run:
         """Undoes what the operator did. From the rest, the tree must recover by itself."""
         self.write_config()
         self.tree.ctl("reload", "--no-wait")
-        self.tree.ctl("start", "all", code=None)
+        wait_for(self.start_the_stopped, "what was stopped to start")
         for pool, size in POOL_SIZES.items():
             self.tree.ctl("scale", pool, size)
+
+    def start_the_stopped(self):
+        """True once none is left. `start all` would also revive what Coppice has forgotten."""
+        states = {name: row["state"] for name, row in self.tree.status().items()}
+        if stopped := [name for name, state in states.items() if state == "stopped"]:
+            self.tree.ctl("start", "--no-wait", *stopped, code=None)
+        return not stopped and "stopping" not in states.values()
 
     def count(self):
         """A census, unless something is still on its way up or down."""
