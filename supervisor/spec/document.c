@@ -135,7 +135,9 @@ static void print_section(const struct document *document, const struct raw_sect
         print_above(entry->comments.above, out);
         if (!strcmp(entry->key, "include") || !strcmp(entry->key, "relative_to"))
             continue;
-        buf_printf(out, "%s =%s", entry->key, *entry->value ? " " : "");
+        /* After a space, a leading `;` or `#` would start a comment. */
+        bool is_spaced = *entry->value && !strchr(";#", *entry->value);
+        buf_printf(out, "%s =%s", entry->key, is_spaced ? " " : "");
         if (!strcmp(entry->key, "command"))
             print_command(entry->value, out);
         else
