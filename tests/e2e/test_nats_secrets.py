@@ -2,9 +2,12 @@
 
 import base64
 import binascii
+import contextlib
 import json
+import socket
 from pathlib import Path
 
+from harness import DEADLINE
 from jetstream import Server, bare_site, needs_nats, openssl
 
 pytestmark = needs_nats
@@ -152,3 +155,34 @@ def test_a_credentials_file_logs_in(bare_site):
     desk.env["NATS_CREDS"] = str(desk.write("user.creds", text))
     site.machine()
     assert site.nats("call", "p", "x").stdout == "p.1 x\n"
+
+
+def test_a_signature_that_starts_with_a_zero_byte_fails_no_login(bare_site):
+    seed = Identity.spell(bytes([18 << 3 | 5, 0]) + bytes(32))
+    text = f"-----BEGIN NATS USER JWT-----\njwt\n-----BEGIN USER NKEY SEED-----\n{seed}\n"
+    bare_site.desk.write("user.creds", text)
+
+    def signed(nonce):
+        """Plays the server for one connection. None if the client hangs up without a login."""
+        connection = server.accept()[0]
+        connection.settimeout(DEADLINE)
+        with connection, connection.makefile("rb") as heard:
+            info = dict(nonce=nonce, auth_required=True, headers=True, max_payload=1 << 20)
+            connection.sendall(f"INFO {json.dumps(info)}\r\n".encode())
+            login = b""
+            with contextlib.suppress(ConnectionResetError):
+                login = heard.readline()
+            if not login:
+                return None
+            assert heard.readline() == b"PING\r\n"
+            connection.sendall(b"PONG\r\n")
+            heard.readline()
+            return "sig" in json.loads(login.removeprefix(b"CONNECT"))
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.settimeout(DEADLINE)
+        url = f"nats://127.0.0.1:{server.getsockname()[1]}"
+        job = bare_site.background("call", "p", "x", "--url", url, "--creds", "user.creds")
+        # With this seed, nonce43 is such a nonce. The second pair is a reconnection.
+        assert [signed(nonce) for nonce in ["nonce43", "nonce1"] * 2] == [None, True] * 2
+        job.process.kill()

@@ -9,8 +9,10 @@
 #include <unistd.h>
 
 #include "nats/dial.h"
+#include "nats/secret.h"
 
 enum {
+    MOST_NONCES = 8,
     RECONNECT_PAUSE_MS = 200,
     /* A server that has gone silent is given up after three of these. */
     PING_INTERVAL_MS = 4000,
@@ -189,7 +191,11 @@ void link_close(struct link *link)
 
 int link_connect(struct link *link, struct buf *error)
 {
-    natsStatus status = natsConnection_Connect(&link->connection, link->options);
+    natsStatus status;
+    int nonces = 0;
+    do
+        status = natsConnection_Connect(&link->connection, link->options);
+    while (secret_take_declined_nonce() && status != NATS_OK && ++nonces < MOST_NONCES);
     const char *where = link->where.data;
     if (status == NATS_OK) {
         char *answers = xasprintf("%s.answers.*", link->inbox);

@@ -68,6 +68,32 @@ static natsStatus sign(char **error, unsigned char **signature, int *size, const
     return status;
 }
 
+static _Thread_local bool was_nonce_declined;
+
+/*
+ * libnats 3.4 leaves out a signature that starts with a zero byte, as one in 256 does, and takes
+ * the server's refusal for a wrong login. A failed attempt is harmless: the next has a new nonce.
+ */
+static natsStatus sign_for_login(char **error, unsigned char **signature, int *size,
+                                 const char *nonce, void *path)
+{
+    natsStatus status = sign(error, signature, size, nonce, path);
+    if (status != NATS_OK || **signature != 0)
+        return status;
+    free(*signature);
+    *signature = NULL;
+    *error = xstrdup("libnats cannot send the signature for the server's nonce");
+    was_nonce_declined = true;
+    return NATS_ERR;
+}
+
+bool secret_take_declined_nonce(void)
+{
+    bool was_declined = was_nonce_declined;
+    was_nonce_declined = false;
+    return was_declined;
+}
+
 /* It is tried once here, since a fault at a login looks like a server that is away. */
 int secret_use_creds(const char *path, natsOptions *options)
 {
@@ -80,7 +106,8 @@ int secret_use_creds(const char *path, natsOptions *options)
     void *context = (void *)path;
     if (give_jwt(&jwt, &error, context) == NATS_OK &&
         sign(&error, &signature, &size, "trial", context) == NATS_OK)
-        natsOptions_SetUserCredentialsCallbacks(options, give_jwt, context, sign, context);
+        natsOptions_SetUserCredentialsCallbacks(options, give_jwt, context, sign_for_login,
+                                                context);
     else
         outcome = complain(OUTCOME_USAGE, "%s; `nsc generate creds` writes one", error);
     free(text);

@@ -11,4 +11,7 @@ char *secret_line(const char *path);
  */
 int secret_use_creds(const char *path, natsOptions *options);
 
+/* Whether this thread has given up a login since it last asked, only to get another nonce. */
+bool secret_take_declined_nonce(void);
+
 #endif
