@@ -26,7 +26,6 @@ def test_a_tree_that_is_killed_in_mid_job(site):
     bridge = machines[0].pid("bridge")
     kill(bridge, signal.SIGSTOP)  # so that it hands nothing back
     kill(supervisor_of(bridge))
-    kill(bridge)
     machines[0].wait_exit()
     site.release()
     assert echoed(mapping.finish()) == jobs
