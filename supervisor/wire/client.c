@@ -6,22 +6,16 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "wire/json_text.h"
 
 enum { READ_SIZE = 64 << 10 };
 
-uint64_t client_clock_ms(void)
-{
-    return monotonic_ms();
-}
-
 bool client_await(const struct client *client, int fd, short events)
 {
-    uint64_t limit = client->patience_ms ? client_clock_ms() + client->patience_ms : UINT64_MAX;
+    uint64_t limit = client->patience_ms ? monotonic_ms() + client->patience_ms : UINT64_MAX;
     if (client->deadline_ms && client->deadline_ms < limit)
         limit = client->deadline_ms;
-    for (uint64_t now; (now = client_clock_ms()) < limit;) {
+    for (uint64_t now; (now = monotonic_ms()) < limit;) {
         struct pollfd watched = {.fd = fd, .events = events};
         int ready = poll(&watched, 1, limit - now > INT_MAX ? INT_MAX : (int)(limit - now));
         if (ready > 0 || (ready < 0 && errno != EINTR))

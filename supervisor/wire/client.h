@@ -4,6 +4,7 @@
 
 #include <jansson.h>
 
+#include "base/clock.h"
 #include "wire/connect.h"
 #include "wire/frame.h"
 #include "wire/outcome.h"
@@ -13,7 +14,7 @@ enum { REPLY_SIZE_MAX = 64 << 20 };
 /* Start from `(struct client){.fd = wire_connect(...)}`. */
 struct client {
     int fd;
-    uint64_t deadline_ms; /* on client_clock_ms(); 0: none */
+    uint64_t deadline_ms; /* on monotonic_ms(); 0: none */
     uint64_t patience_ms; /* the longest silence to sit through; 0: any */
     struct buf in;        /* received and not yet parsed */
     struct buf error;     /* why the last call failed */
@@ -21,7 +22,6 @@ struct client {
 
 enum reply_kind { REPLY_ITEM, REPLY_RESULT, REPLY_TIMED_OUT, REPLY_BROKEN };
 
-uint64_t client_clock_ms(void);
 /* Polls `fd`. False once the deadline has passed or patience has run out. */
 bool client_await(const struct client *client, int fd, short events);
 

@@ -115,7 +115,7 @@ static void offer_verbs(const struct line *line)
 /* Silent if no tree answers in time: a shell is waiting. A null `only_kind` is any. */
 static void offer_names(const struct line *line, const char *only_kind)
 {
-    struct client client = {.deadline_ms = client_clock_ms() + COMPLETION_DEADLINE_MS};
+    struct client client = {.deadline_ms = monotonic_ms() + COMPLETION_DEADLINE_MS};
     client.fd = wire_connect(&line->target, &client.error);
     json_t *item = NULL;
     if (client.fd >= 0)

@@ -49,7 +49,7 @@ enum courier_news courier_wait(struct courier *courier, int other, int patience_
 {
     struct client *client = &courier->invocation->client;
     if (client->deadline_ms) {
-        uint64_t now = client_clock_ms();
+        uint64_t now = monotonic_ms();
         if (now >= client->deadline_ms)
             return COURIER_TIMED_OUT;
         uint64_t left = client->deadline_ms - now;

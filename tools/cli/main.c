@@ -114,7 +114,7 @@ static int apply_common_options(struct invocation *invocation, const char *const
                                               .config = invocation_option(invocation, "config"),
                                               .only_reads = verb->traits & VERB_ONLY_READS};
     if (invocation->timeout_ms)
-        invocation->client.deadline_ms = client_clock_ms() + invocation->timeout_ms;
+        invocation->client.deadline_ms = monotonic_ms() + invocation->timeout_ms;
     else if (verb->traits & VERB_IS_QUICK)
         invocation->client.patience_ms = QUICK_VERB_PATIENCE_MS;
     return OUTCOME_DONE;

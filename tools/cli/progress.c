@@ -6,14 +6,15 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/buf.h"
+#include "base/clock.h"
 #include "base/duration.h"
-#include "wire/client.h"
 
 enum { BAR_WIDTH = 20 };
 
 void progress_begin(struct progress *progress)
 {
-    *progress = (struct progress){.began_ms = client_clock_ms(),
+    *progress = (struct progress){.began_ms = monotonic_ms(),
                                   .is_enabled = isatty(STDERR_FILENO) && !isatty(STDIN_FILENO)};
     struct stat input;
     off_t offset = lseek(STDIN_FILENO, 0, SEEK_CUR);
@@ -53,7 +54,7 @@ void progress_update(struct progress *progress)
 {
     if (!progress->is_enabled)
         return;
-    uint64_t now = client_clock_ms();
+    uint64_t now = monotonic_ms();
     if (!progress->is_drawn || now - progress->drawn_ms >= PROGRESS_INTERVAL_MS)
         draw(progress, now);
 }
@@ -69,7 +70,7 @@ void progress_end(struct progress *progress)
 {
     if (!progress->is_enabled)
         return;
-    draw(progress, client_clock_ms());
+    draw(progress, monotonic_ms());
     fputc('\n', stderr);
     progress->is_drawn = false;
 }

@@ -76,14 +76,14 @@ static int run_events(struct invocation *invocation)
 static void allow_daemon_to_start(struct invocation *invocation)
 {
     struct client *client = &invocation->client;
-    uint64_t limit = client_clock_ms() + DAEMON_GRACE_MS;
+    uint64_t limit = monotonic_ms() + DAEMON_GRACE_MS;
     if (client->deadline_ms && client->deadline_ms < limit)
         limit = client->deadline_ms;
     /* The file at hand may be about to run, so no other tree will do yet. */
     struct wire_target target = invocation->target;
     target.only_reads = access(LOCAL_CONFIG, F_OK) < 0;
     while ((client->fd = wire_connect(&target, &client->error)) < 0 && client->fd != -EACCES &&
-           client->fd != -EPERM && client_clock_ms() < limit)
+           client->fd != -EPERM && monotonic_ms() < limit)
         poll(NULL, 0, DAEMON_POLL_MS);
 }
 

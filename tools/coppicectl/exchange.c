@@ -95,7 +95,7 @@ static int take_timeout(const struct invocation *invocation, struct exchange *ex
 /* Or `logs -f | grep -m1 ready` would last until the line after the one that it wanted. */
 static bool reader_leaves_first(const struct client *client)
 {
-    uint64_t now = client_clock_ms();
+    uint64_t now = monotonic_ms();
     uint64_t left = client->deadline_ms > now ? client->deadline_ms - now : 0;
     struct pollfd watched[] = {{.fd = STDOUT_FILENO}, {.fd = client->fd, .events = POLLIN}};
     poll(watched, COUNT_OF(watched), client->deadline_ms && left < INT_MAX ? (int)left : -1);

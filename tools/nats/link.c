@@ -297,7 +297,7 @@ int link_wait(struct link *link, struct pollfd others[2], uint64_t until_ms)
         {link->wake_fd, POLLIN, 0}, {link->signal_fd, POLLIN, 0}, {.fd = -1}, {.fd = -1}};
     if (others)
         memcpy(&fds[2], others, 2 * sizeof *others);
-    uint64_t now = client_clock_ms();
+    uint64_t now = monotonic_ms();
     poll(fds, COUNT_OF(fds),
          until_ms == NEVER ? -1
          : until_ms > now  ? (int)sooner(until_ms - now, INT_MAX)

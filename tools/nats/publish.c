@@ -112,8 +112,8 @@ void publish_hear_receipt(struct sender *sender, uint64_t number, natsMsg *answe
 static void await_receipts(struct sender *sender)
 {
     struct link *link = &sender->queue->link;
-    uint64_t until = client_clock_ms() + LINK_PATIENCE_MS;
-    while (sender->counts[CALL_SENT] > 0 && link->is_online && client_clock_ms() < until &&
+    uint64_t until = monotonic_ms() + LINK_PATIENCE_MS;
+    while (sender->counts[CALL_SENT] > 0 && link->is_online && monotonic_ms() < until &&
            !link_wait(link, NULL, until)) {
         for (struct parcel parcel; link_take(link, &parcel); parcel_free(&parcel)) {
             if (parcel.topic == TOPIC_ANSWER && parcel.question == ASK_STORE)

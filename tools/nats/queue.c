@@ -282,12 +282,12 @@ int queue_visit(struct queue *queue, const struct invocation *invocation)
                                             [ATTACH_NO_QUEUE] = OUTCOME_NO_SUCH_NAME,
                                             [ATTACH_REFUSED] = OUTCOME_FAILED};
     uint64_t deadline = invocation->client.deadline_ms;
-    deadline = deadline ? deadline : client_clock_ms() + ELECTION_PATIENCE_MS;
+    deadline = deadline ? deadline : monotonic_ms() + ELECTION_PATIENCE_MS;
     struct buf error = {0};
     enum attachment attachment;
     while ((attachment = attach_and_hear(queue, NULL, &error)) == ATTACH_BUSY &&
-           client_clock_ms() < deadline) {
-        int caught = link_wait(&queue->link, NULL, client_clock_ms() + LONGEST_PAUSE_MS / 4);
+           monotonic_ms() < deadline) {
+        int caught = link_wait(&queue->link, NULL, monotonic_ms() + LONGEST_PAUSE_MS / 4);
         if (caught)
             link_die_of(caught);
     }
@@ -310,7 +310,7 @@ bool queue_join(struct queue *queue, const struct queue_settings *settings, int 
             complain(OUTCOME_DONE, "%s; waiting", buf_text(&error));
             told = attachment;
         }
-        if (link_wait(&queue->link, NULL, client_clock_ms() + pause))
+        if (link_wait(&queue->link, NULL, monotonic_ms() + pause))
             break;
     }
     *outcome = attachment == ATTACH_REFUSED ? complain(OUTCOME_FAILED, "%s", buf_text(&error))

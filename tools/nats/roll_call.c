@@ -7,7 +7,7 @@ enum { TREE_PATIENCE_MS = 250, MOST_ROUTEES_LISTED = 1000 };
 static bool list_routees(const struct bridge *bridge, json_t *routees)
 {
     json_t *reply = NULL;
-    struct client client = {.deadline_ms = client_clock_ms() + TREE_PATIENCE_MS};
+    struct client client = {.deadline_ms = monotonic_ms() + TREE_PATIENCE_MS};
     enum reply_kind kind = REPLY_BROKEN;
     client.fd = wire_connect(&bridge->tree, &client.error);
     if (client.fd >= 0)

@@ -90,7 +90,7 @@ static bool is_finished(const struct sender *sender)
 static int turn(struct sender *sender)
 {
     struct link *link = &sender->queue->link;
-    sender->now_ms = client_clock_ms();
+    sender->now_ms = monotonic_ms();
     for (struct parcel parcel; link_take(link, &parcel); parcel_free(&parcel))
         hear(sender, &parcel);
     sender_recall_answers(sender);

@@ -89,7 +89,7 @@ static void hear_pool(struct bridge *bridge)
 static void meet_pool(struct bridge *bridge)
 {
     connect_pool(bridge);
-    bridge->now_ms = client_clock_ms();
+    bridge->now_ms = monotonic_ms();
     intake_step(bridge);
     while (bridge->stage == BRIDGE_SERVING && bridge->intake.is_asking) {
         struct pollfd fds[2];
@@ -191,7 +191,7 @@ static void wind_down(struct bridge *bridge)
 
 static void turn(struct bridge *bridge)
 {
-    bridge->now_ms = client_clock_ms();
+    bridge->now_ms = monotonic_ms();
     for (struct parcel parcel; link_take(&bridge->queue.link, &parcel); parcel_free(&parcel))
         hear_queue(bridge, &parcel);
     hear_pool(bridge);
@@ -214,7 +214,7 @@ static void turn(struct bridge *bridge)
     conduit_watch(&bridge->pool, true, fds);
     int caught = link_wait(&bridge->queue.link, fds, due);
     conduit_read(&bridge->pool, fds);
-    bridge->now_ms = client_clock_ms();
+    bridge->now_ms = monotonic_ms();
     if (caught || bridge->now_ms >= bridge->stage_ends_ms)
         wind_down(bridge);
 }

@@ -24,7 +24,7 @@ static json_t *call_roll(struct queue *queue, uint64_t wait_ms)
     char *subject = xasprintf("%s.machines", queue->prefix);
     link_ask(&queue->link, ASK_MACHINES, 0, subject, (struct bytes){0});
     free(subject);
-    for (uint64_t until = client_clock_ms() + wait_ms; client_clock_ms() < until;) {
+    for (uint64_t until = monotonic_ms() + wait_ms; monotonic_ms() < until;) {
         link_wait(&queue->link, NULL, until);
         for (struct parcel parcel; link_take(&queue->link, &parcel); parcel_free(&parcel)) {
             if (!parcel.message) {

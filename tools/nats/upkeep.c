@@ -8,7 +8,7 @@ void upkeep_attach(struct bridge *bridge)
 {
     struct buf error = {0};
     enum attachment attachment = queue_attach(&bridge->queue, &bridge->settings, &error);
-    bridge->now_ms = client_clock_ms();
+    bridge->now_ms = monotonic_ms();
     bridge->is_attached = attachment == ATTACHED;
     bridge->strays_seen_at = bridge->birthmark = 0;
     if (bridge->is_attached)

@@ -33,7 +33,7 @@ static const struct {
 static void draw_health(const struct top *top, struct pen *pen)
 {
     const json_t *tree = top->model.snapshot.tree;
-    uint64_t silence = top->lines[LINE_TREE].hearer ? client_clock_ms() - top->asked_at : 0;
+    uint64_t silence = top->lines[LINE_TREE].hearer ? monotonic_ms() - top->asked_at : 0;
     int64_t total = reply_number(tree, "total"), down = reply_number(tree, "down");
     if (top->trouble.length) {
         pen_printf(pen, STYLE_BAD, "%.*s; trying again", (int)top->trouble.length,
@@ -102,7 +102,7 @@ static void draw_footer(struct top *top, struct area area)
     } else if (top->mode == MODE_FILTER) {
         pen_put(&pen, STYLE_WARNING, "find: ");
         pen_printf(&pen, STYLE_PLAIN, "%s█", buf_text(&top->model.filter));
-    } else if (client_clock_ms() < top->notice_until) {
+    } else if (monotonic_ms() < top->notice_until) {
         pen_put(&pen, top->notice_style, buf_text(&top->notice));
     } else {
         if (top->model.filter.length)

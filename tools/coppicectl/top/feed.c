@@ -20,7 +20,7 @@ void top_notify(struct top *top, enum style style, const char *format, ...)
     buf_vprintf(&top->notice, format, args);
     va_end(args);
     top->notice_style = style;
-    top->notice_until = client_clock_ms() + NOTICE_MS;
+    top->notice_until = monotonic_ms() + NOTICE_MS;
 }
 
 /* The other lines must reach the very daemon whose rows are shown. */
@@ -54,7 +54,7 @@ static void go_stale(struct top *top, const char *why)
     snapshot_free(&top->arriving);
     buf_clear(&top->trouble);
     buf_puts(&top->trouble, why);
-    top->due_at = client_clock_ms() + top->interval_ms;
+    top->due_at = monotonic_ms() + top->interval_ms;
 }
 
 static void end_usage(struct top *top, const json_t *result)
@@ -63,7 +63,7 @@ static void end_usage(struct top *top, const json_t *result)
         go_stale(top, reply_text(result, "error"));
         return;
     }
-    uint64_t now = client_clock_ms(), rest = (now - top->asked_at) * (DUTY_DIVISOR - 1);
+    uint64_t now = monotonic_ms(), rest = (now - top->asked_at) * (DUTY_DIVISOR - 1);
     uint64_t usual = top->model.rows || top->interval_ms < FIRST_INTERVAL_MS ? top->interval_ms
                                                                              : FIRST_INTERVAL_MS;
     uint64_t rested_at = now + (rest < LONGEST_REST_MS ? rest : LONGEST_REST_MS);
@@ -175,7 +175,7 @@ static void end_command(struct top *top, const json_t *result)
         top_notify(top, STYLE_GOOD, "%s %s: done", action->verb, action->name);
     if (reply_number(result, "code") != OUTCOME_DONE)
         top->sent.verb = NULL;
-    top->due_at = top->answered_at = client_clock_ms();
+    top->due_at = top->answered_at = monotonic_ms();
 }
 
 void feed_act(struct top *top)

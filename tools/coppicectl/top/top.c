@@ -53,7 +53,7 @@ static bool take_turn(struct top *top, uint64_t sleep_ms, const sigset_t *mask)
 static void show(struct top *top, uint64_t deadline, const sigset_t *mask)
 {
     bool has_changed = true;
-    for (uint64_t now; top->mode != MODE_QUIT && (now = client_clock_ms()) < deadline;) {
+    for (uint64_t now; top->mode != MODE_QUIT && (now = monotonic_ms()) < deadline;) {
         uint64_t due_at = feed_ask(top, now), sleep_ms = due_at > now ? due_at - now : 0;
         if (has_changed)
             draw_screen(top);
