@@ -4,6 +4,7 @@
 
 #include "base/suggest.h"
 #include "cli/output.h"
+#include "wire/json_text.h"
 
 static struct verb_area *areas;
 
@@ -72,7 +73,8 @@ int complain(enum outcome outcome, const char *format, ...)
 
 void print_json(const json_t *value)
 {
-    char *text = json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
-    puts(text ? text : "null");
-    free(text);
+    struct buf text = {0};
+    buf_append_json(&text, value);
+    puts(text.length ? buf_text(&text) : "null");
+    buf_free(&text);
 }

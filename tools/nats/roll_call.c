@@ -1,5 +1,6 @@
 /* What a machine learns from its control socket, and tells `status` about itself. */
 #include "nats/bridge.h"
+#include "wire/json_text.h"
 
 enum { TREE_PATIENCE_MS = 250, MOST_ROUTEES_LISTED = 1000 };
 
@@ -46,9 +47,10 @@ void roll_call_answer(struct bridge *bridge, const char *reply)
                   "slots", (json_int_t)bridge->intake.room.slots, "held",
                   (json_int_t)bridge->by_number.count, "replied", (json_int_t)bridge->replied,
                   "failed", (json_int_t)bridge->failed, "routees", routees);
-    char *text = json_dumps(machine, JSON_COMPACT);
-    if (text)
-        link_tell(&bridge->queue.link, reply, NULL, bytes_of(text));
-    free(text);
+    struct buf text = {0};
+    buf_append_json(&text, machine);
+    if (text.length)
+        link_tell(&bridge->queue.link, reply, NULL, bytes_in(&text));
+    buf_free(&text);
     json_decref(machine);
 }
