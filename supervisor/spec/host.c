@@ -74,13 +74,15 @@ char *host_find_program(const char *directory, const char *search, const char *p
 
 static const char *search_program(const char *directory, const char *search, const char *program)
 {
+    if (strchr(program, '/'))
+        return examine_program(directory, program);
     char *path = host_find_program(directory, search, program);
-    if (!path)
-        return *examine_program(directory, program) ? "is not found in PATH"
-                                                    : "is not found in PATH; put ./ before it";
-    const char *problem = examine_program(directory, path);
-    free(path);
-    return problem;
+    if (path) {
+        free(path);
+        return "";
+    }
+    return *examine_program(directory, program) ? "is not found in PATH"
+                                                : "is not found in PATH; put ./ before it";
 }
 
 /* In `cd app; make`, the rest would be arguments of the first program. */
