@@ -1,5 +1,4 @@
-/* Why a routee is silent: behind a pipe most programs hold their output back, or it is not up yet.
- */
+/* Why a routee is silent: it is not up yet, or like most programs it buffers behind a pipe. */
 #include <unistd.h>
 
 #include "daemon/pump/internal.h"
