@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 
 import pytest
 from harness import Tree, alive, kill, processes, wait_for
@@ -36,3 +37,17 @@ def test_a_dummy_takes_orders_and_records_them(tree):
     wait_for(lambda: dummy.poll() is not None)
     assert (dummy.returncode, tree.output()) == (7, "hello\n")
     assert [entry.event for entry in tree.journal()] == ["start", "ready", "stop", "bye", "exit"]
+
+
+def test_a_socket_that_another_process_still_holds_is_not_taken_for_the_new_one(tree):
+    with socket.socket(socket.AF_UNIX) as last:
+        last.bind(str(tree.socket))
+        last.listen()
+        assert not tree.launch(argv=["dummy"]).listens()
+    assert tree.start("[worker:a]\ncommand = dummy\n").listens()
+
+
+def test_a_tree_inherits_nothing_from_the_machine(new_tree, monkeypatch):
+    for name in "PYTHONUNBUFFERED", "HOME", "XDG_STATE_HOME", "COPPICE_STATE_DIR":
+        monkeypatch.setenv(name, "/of/the/machine")
+    assert "/of/the/machine" not in new_tree().run("env").stdout

@@ -1,12 +1,12 @@
 """What a benchmark is made of."""
 
-import os
 import shutil
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from watch.environment import clean_environment
 from watch.waiting import wait_for
 
 TIMEOUT = 300.0  # seconds for any one step
@@ -29,12 +29,8 @@ class Trial:
         self.quick = quick
         self.output = directory / "output"
         self.spawned: list[subprocess.Popen[bytes]] = []
-        self.env = {
-            "PATH": f"{build}:{build}/bench:{build}/bench/node_modules/.bin:{os.environ['PATH']}",
-            "HOME": str(directory),
-            "COPPICE_RUNTIME_DIR": str(directory),
-            "COPPICE_SOCKET": str(directory / "control.sock"),
-        }
+        programs = build, build / "bench", build / "bench/node_modules/.bin"
+        self.env = clean_environment(directory, directory, programs)
 
     def program(self, name: str) -> str:
         path = shutil.which(name, path=self.env["PATH"])

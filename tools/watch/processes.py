@@ -57,6 +57,13 @@ def descendants(pid: int | None = None, spare: Collection[int] = ()) -> list[int
     return [child for child in found if alive(child)]
 
 
+def descends(pid: int, ancestor: int) -> bool:
+    """Whether `pid` is `ancestor`, or below it."""
+    while pid != ancestor and (fields := _stat(pid)):
+        pid = int(fields[1])
+    return pid == ancestor
+
+
 def check_descendant(pid: int) -> None:
     refusal = PermissionError(f"refusing to signal {pid}, which was not started here")
     if not pid or pid <= 1 or pid == os.getpid():

@@ -8,12 +8,14 @@ import re
 import shutil
 import signal
 import socket
+import struct
 import subprocess
 import tempfile
 import textwrap
 from pathlib import Path
 
 from watch import processes
+from watch.environment import clean_environment
 from watch.waiting import DEADLINE, wait_for
 
 ROOT = Path(__file__).resolve().parents[3]
@@ -21,7 +23,6 @@ BUILD = Path(os.environ.get("COPPICE_BUILD", ROOT / "build")).resolve()
 
 SANITIZER_REPORT = re.compile(r"(ERROR|WARNING): \w+Sanitizer|: runtime error: ")
 SANITIZER_EXIT = 97
-NOT_INHERITED = ("COPPICE_", "NOTIFY_", "LISTEN_", "WATCHDOG_", "NO_COLOR", "MAKE", "MFLAGS")
 
 Entry = collections.namedtuple("Entry", "event name pid time")
 
@@ -37,7 +38,8 @@ class Tree:
         self.dir = self._top / "tree"
         self._records = self._top / "records"
         runtime = self._top / "run"
-        for directory in self.dir, self._records, runtime:
+        self.home = self._top / "home"
+        for directory in self.dir, self._records, runtime, self.home:
             directory.mkdir(mode=0o700)
         self.config = self.dir / "coppice.ini"
         self.socket = runtime / "control.sock"
@@ -49,13 +51,10 @@ class Tree:
         self._spawned = []
         self._mark = 0
 
-        path = [self._top / "bin", BUILD, BUILD / "tests/fixtures", os.environ["PATH"]]
+        programs = [self._top / "bin", BUILD, BUILD / "tests/fixtures"]
         sanitizer = f"log_path={self._records}/sanitizer:exitcode={SANITIZER_EXIT}"
-        self.env = {k: v for k, v in os.environ.items() if not k.startswith(NOT_INHERITED)}
+        self.env = clean_environment(self.home, runtime, programs)
         self.env.update(
-            PATH=":".join(map(str, path)),
-            COPPICE_SOCKET=str(self.socket),
-            COPPICE_RUNTIME_DIR=str(runtime),
             DUMMY_DIR=str(self._records),
             PYTHONDONTWRITEBYTECODE="1",
             ASAN_OPTIONS=sanitizer,
@@ -87,8 +86,8 @@ class Tree:
         shutil.copytree(BUILD / "tests/fixtures", self._top / "bin")
         for path in self._top, self._top / "bin", *(self._top / "bin").iterdir():
             path.chmod(0o755)
-        self.dir.chmod(0o777)
-        self._records.chmod(0o777)
+        for path in self.dir, self._records, self.home:
+            path.chmod(0o777)
         self._journal.chmod(0o666)
 
     # Programs
@@ -132,16 +131,20 @@ class Tree:
         self.process = self.spawn(*argv or ("coppice", self.config), **options)
         return self
 
+    def listens(self):
+        """Whether the Coppice last launched has the socket. One that is dying may still have it."""
+        assert self.process.poll() is None, f"coppice exited {self.process.returncode}"
+        with socket.socket(socket.AF_UNIX) as probe:
+            probe.setblocking(False)
+            if probe.connect_ex(str(self.socket)):
+                return False
+            credentials = probe.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+        return processes.descends(struct.unpack("3i", credentials)[0], self.process.pid)
+
     def start(self, ini=None, **options):
         """Launches Coppice and waits until it listens."""
-
-        def listens():
-            assert self.process.poll() is None, f"coppice exited {self.process.returncode}"
-            with socket.socket(socket.AF_UNIX) as probe:
-                return probe.connect_ex(str(self.socket)) == 0
-
         self.launch(ini, **options)
-        wait_for(listens, "the control socket")
+        wait_for(self.listens, "the control socket")
         return self
 
     def up(self, ini=None, **options):
