@@ -56,7 +56,7 @@ static void on_signal(void *context, int signal, bool through_keeper)
 {
     struct modules *modules = context;
     if (signal == SIGQUIT)
-        abort_tree(modules, "Coppice got SIGQUIT");
+        shut_down(modules, "Coppice got SIGQUIT");
     else if (signal == SIGINT && ++modules->interrupts[through_keeper] > 1)
         abort_tree(modules, "Coppice got a second SIGINT");
     else if (signal == SIGINT)

@@ -14,6 +14,7 @@ const char *const strategy_names[] = {"one_for_one", "one_for_all", "rest_for_on
                                       NULL};
 static const char *const orders[] = {"sequential", "parallel", "staggered", NULL};
 static const char *const log_formats[] = {"", "prefixed", "raw", "timestamped", "json", NULL};
+static const char *const inputs[] = {"null", "open", NULL};
 static const char *const overflows[] = {"wait", "drop", NULL};
 static const char *const protocols[] = {"none", "lines", "tagged", "library", NULL};
 const char *const routing_names[] = {
@@ -59,6 +60,7 @@ const struct key config_keys[] = {
     KEY(env, TREE, ENV, RESTART, NULL, TEMPLATES(env)),
     KEY(env_file, TREE, ENV_FILE, RESTART, NULL, TEMPLATES(env)),
     KEY(plain_env_file, TREE, ENV_FILE, RESTART, NULL, TEMPLATES(env)),
+    KEY(stdin, PROCESSES, KEYWORD, RESTART, "null", SECTION(worker.input), .keywords = inputs),
     KEY(user, PROCESSES, TEXT, RESTART, NULL, SECTION(worker.user)),
     KEY(umask, PROCESSES, UMASK, RESTART, NULL, SECTION(worker.umask)),
     KEY(limit_nofile, PROCESSES, COUNT, RESTART, NULL, LIMITS(nofile), RANGE(0, UNLIMITED)),

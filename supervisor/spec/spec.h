@@ -29,6 +29,7 @@ enum strategy { ONE_FOR_ONE, ONE_FOR_ALL, REST_FOR_ONE, ESCALATE };
 enum start_order { START_SEQUENTIAL, START_PARALLEL, START_STAGGERED };
 enum critical { CRITICAL_NEVER, CRITICAL_ALWAYS, CRITICAL_ON_FAILURE };
 enum readiness { READY_SPAWN, READY_NOTIFY, READY_EXIT, READY_DELAY, READY_LOG, READY_PROBE };
+enum input { INPUT_NULL, INPUT_OPEN };
 enum probe_kind { PROBE_NONE, PROBE_CONNECT, PROBE_HTTP, PROBE_EXEC };
 enum address_kind { ADDRESS_NONE, ADDRESS_TCP, ADDRESS_UNIX };
 enum log_format { LOG_DEFAULT, LOG_PREFIXED, LOG_RAW, LOG_TIMESTAMPED, LOG_JSON };
@@ -91,6 +92,7 @@ struct worker_rules {
     bool trap_exit;
     bool stop_group;   /* the stop signal goes to the whole process group */
     bool listen_stdin; /* its one socket is its stdin */
+    enum input input;  /* its stdin, unless that carries a socket or messages */
     enum readiness ready;
     uint64_t ready_delay_ms;
     const char *ready_pattern; /* POSIX extended */

@@ -172,6 +172,7 @@ def test_the_conversion_is_a_file_to_keep(tree):
         command = true
         restart = transient
         success_codes = 0,2
+        stdin = open
         log = none
         stderr_log = /dev/stderr
 
@@ -182,6 +183,7 @@ def test_the_conversion_is_a_file_to_keep(tree):
         stop_signal = QUIT  ; drains first
         stop_timeout = 30s
         stop_group = true
+        stdin = open
         log = logs/web.log
         log_max_size = 1MB
         log_keep = 10

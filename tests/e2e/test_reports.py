@@ -21,8 +21,12 @@ def test_a_shutdown_is_announced_when_it_begins(tree, how):
     assert how in tree.output() and how in tree.status()["b"]["note"]
     why = tree.ctl("why", "b").stdout
     assert "the whole tree is stopping" in why and "coppicectl start" not in why
-    assert tree.stop(signal.SIGQUIT) == 0
-    assert "SIGQUIT, so every worker is killed" in tree.output()
+    if how != "SIGINT":
+        tree.process.send_signal(signal.SIGINT)
+        status = f"/proc/{tree.process.pid}/status"
+        wait_for(lambda: "ShdPnd:\t" + "0" * 16 in tree.read(status), "the first to be read")
+    assert tree.stop(signal.SIGINT) == 0
+    assert "a second SIGINT, so every worker is killed" in tree.output()
     assert "stop_timeout" not in tree.output()
     assert tree.output().endswith("coppice: the tree has stopped\n")
 

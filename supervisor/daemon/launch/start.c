@@ -14,8 +14,8 @@
 
 enum { STANDARD_DESCRIPTORS = 3 };
 
-_Static_assert(STANDARD_DESCRIPTORS + MAX_LISTEN + 2 <= SPAWN_MAX_DESCRIPTORS,
-               "room for the sockets, the link pipe and the channel");
+_Static_assert(STANDARD_DESCRIPTORS + MAX_LISTEN + 3 <= SPAWN_MAX_DESCRIPTORS,
+               "room for the sockets, the link pipe, the channel and an open stdin");
 _Static_assert((int)MAX_CPUS <= CPU_SETSIZE, "room for every CPU");
 
 /* What lasts only until the spawn. */
@@ -29,10 +29,13 @@ struct kit {
     struct channel_ends channel;
     struct capture_ends capture;
     int link_reader;
+    int open_stdin[2];
 };
 
 void launch_add_defaults(const struct launch *launch, environment *defaults)
 {
+    /* Behind a pipe, Python would keep its output to itself. */
+    environment_add(defaults, "PYTHONUNBUFFERED=1");
     if (launch->launcher->socket_path)
         environment_add(defaults, "COPPICE_SOCKET=%s", launch->launcher->socket_path);
     if (launch->user) {
@@ -77,6 +80,15 @@ static bool add_user(struct kit *kit)
     return true;
 }
 
+/* Colons separate the names, and each must be printable ASCII. */
+static void put_socket_name(struct buf *names, const char *name)
+{
+    if (names->length)
+        buf_putc(names, ':');
+    for (; *name; name++)
+        buf_putc(names, *name == ':' || *name < ' ' || *name > '~' ? '_' : *name);
+}
+
 /* These must come first, from descriptor 3 up. */
 static bool add_sockets(struct kit *kit)
 {
@@ -95,7 +107,7 @@ static bool add_sockets(struct kit *kit)
     }
     struct buf names = {0};
     for (size_t i = 0; i < section->listen.count; i++)
-        buf_printf(&names, "%s%s", i ? ":" : "", section->name);
+        put_socket_name(&names, section->name);
     environment_add(&kit->defaults, "LISTEN_FDS=%zu", section->listen.count);
     environment_add(&kit->defaults, "LISTEN_FDNAMES=%s", buf_text(&names));
     buf_free(&names);
@@ -136,12 +148,38 @@ static bool add_channel(struct kit *kit)
     return true;
 }
 
+/*
+ * Opened for writing too, so the pipe never ends and we need hold nothing. Workers cannot share
+ * one: Node makes its stdin non-blocking, and cat dies of that.
+ */
+static bool add_open_stdin(struct kit *kit)
+{
+    const struct worker_rules *rules = &kit->launch->section->worker;
+    if (rules->input != INPUT_OPEN || rules->listen_stdin || kit->channel.input >= 0)
+        return true;
+    int *ends = kit->open_stdin;
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return succeeded(kit, -errno, "its stdin");
+    /* Its size counts against the user's quota, even while it is empty. */
+    fcntl(ends[0], F_SETPIPE_SZ, 1);
+    hand_to_user(kit->launch, ends[0]);
+    char path[32];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", ends[0]);
+    int both = open(path, O_RDWR | O_CLOEXEC);
+    if (both >= 0) {
+        close(ends[0]);
+        ends[0] = both;
+    } else {
+        /* Without /proc, the worker holds the write end under a number of its own. */
+        kit->descriptors[kit->descriptor_count++] = ends[1];
+    }
+    kit->descriptors[STDIN_FILENO] = ends[0];
+    return true;
+}
+
 static bool add_plan(struct kit *kit)
 {
     const struct launch *launch = kit->launch;
-    /* Behind a pipe, Python would keep its ready line to itself. */
-    if (launch->section->worker.ready == READY_LOG)
-        environment_add(&kit->defaults, "PYTHONUNBUFFERED=1");
     kit->plan = plan_make(launch->section, launch->node->instance,
                           environment_entries(&kit->defaults), kit->error);
     return kit->plan;
@@ -215,6 +253,8 @@ static void free_kit(struct kit *kit)
     fd_close(&kit->channel.output);
     fd_close(&kit->channel.channel);
     fd_close(&kit->link_reader);
+    fd_close(&kit->open_stdin[0]);
+    fd_close(&kit->open_stdin[1]);
     if (kit->plan)
         plan_free(kit->plan);
     environment_free(&kit->defaults);
@@ -230,11 +270,12 @@ bool launch_spawn(struct launch *launch, const struct child_handlers *handlers, 
         .channel = {.input = -1, .output = -1, .channel = -1},
         .capture = {-1, -1},
         .link_reader = -1,
+        .open_stdin = {-1, -1},
     };
     bool has_started =
         add_user(&kit) && add_sockets(&kit) && add_link_pipe(&kit) &&
         succeeded(&kit, checks_prepare(launch, &kit.defaults), "its notify socket") &&
-        add_channel(&kit) && add_plan(&kit) && add_standard_streams(&kit) &&
+        add_channel(&kit) && add_open_stdin(&kit) && add_plan(&kit) && add_standard_streams(&kit) &&
         spawn_with(&kit, handlers);
     free_kit(&kit);
     return has_started;

@@ -221,6 +221,7 @@ static void add_workers(const struct import *import, const struct process_type *
         }
         import_entry(import, worker, "shell", origin, "%s", type->command);
         import_entry(import, worker, "env", origin, "PORT=%" PRIu64 " PS=%s", port + i, process);
+        import_entry(import, worker, "stdin", origin, "open");
         if (type == release)
             import_entry(import, worker, "ready", origin, "exit");
         import_entry(import, worker, "critical", origin, type == release ? "on_failure" : "true");

@@ -251,6 +251,8 @@ const char *convert_process(struct conversion *conversion, const struct instance
     put_stop(&reading, &later);
     if (instance->has_socket)
         put_socket(&reading, &later);
+    else
+        put_key(&reading, &later, "stdin", NULL, "open");
     reading.theirs = own;
 
     put_command(&reading, out);
