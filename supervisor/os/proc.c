@@ -225,6 +225,32 @@ void proc_list_family(int pid, process_list *family)
     VEC_FREE(&children);
 }
 
+bool proc_family_is_running(int pid)
+{
+    process_list family = {0};
+    proc_list_family(pid, &family);
+    bool is_running = false;
+    VEC_EACH (process, &family)
+        is_running |= process->state == 'R' || process->state == 'D';
+    VEC_FREE(&family);
+    return is_running;
+}
+
+bool proc_waits_for_stdin(int pid)
+{
+    /* The file starts with the number of the system call, and its arguments in hex. */
+    char reading[32], text[32];
+    int size = snprintf(reading, sizeof reading, "%d 0x0 ", SYS_read);
+    if (!proc_read_text(pid, "syscall", text, sizeof text) ||
+        strncmp(text, reading, (size_t)size) != 0)
+        return false;
+    process_list family = {0};
+    proc_list_family(pid, &family);
+    bool is_alone = family.count == 1 && family.items[0].threads == 1;
+    VEC_FREE(&family);
+    return is_alone;
+}
+
 int proc_signal(const struct process *process, int signal)
 {
     if (process->pid <= 1 || process->pid == getpid())

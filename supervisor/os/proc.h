@@ -44,6 +44,11 @@ void proc_list_all(pid_list *pids);
 /* `pid` and all below it, parents first. */
 void proc_list_family(int pid, process_list *family);
 
+/* Whether it, or any below it, is on a processor or waits for the disk. */
+bool proc_family_is_running(int pid);
+/* Whether it has one thread and no child, and is blocked in reading its stdin. */
+bool proc_waits_for_stdin(int pid);
+
 /* Every signal goes through these, which refuse pid 1 and below. They give 0 or a negative errno.
  */
 

@@ -50,7 +50,6 @@ struct answer {
     enum fault fault;
     const char *routee; /* ANSWER_PART */
     struct bytes body;  /* the reply, or a sentence on the fault */
-    void *port;         /* the owner of the port that replied, or null */
 };
 
 struct delivery {
@@ -193,8 +192,6 @@ enum drain {
 struct port *port_open(struct routee *routee, void *owner);
 /* It is ready. Of a routee's ports the newest that serves gets the messages. */
 void port_serve(struct port *port);
-/* It gets no delivery until port_resume(). */
-void port_pause(struct port *port);
 void port_resume(struct port *port);
 void port_drain(struct port *port, enum drain drain);
 /* It takes no more, but may still answer. */

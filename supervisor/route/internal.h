@@ -212,7 +212,7 @@ void message_accept(struct message *message);
 void message_refuse(struct message *message, enum fault fault, const char *reason);
 struct parcel *message_add_parcel(struct message *message);
 /* The parcel is in no list. Either may free it and its message. */
-void parcel_end(struct parcel *parcel, enum fault fault, struct bytes body, void *port);
+void parcel_end(struct parcel *parcel, enum fault fault, struct bytes body);
 void parcel_drop(struct parcel *parcel);
 /* Ends a message whose one parcel a condemned port still holds. */
 void message_fail_early(struct message *message, enum fault fault, const char *reason);

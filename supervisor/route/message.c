@@ -188,7 +188,7 @@ static void stop_asking(struct message *message)
     }
 }
 
-static void conclude(struct message *message, enum fault fault, struct bytes body, void *port)
+static void conclude(struct message *message, enum fault fault, struct bytes body)
 {
     struct router *router = message->router;
     message->stage = STAGE_ENDED;
@@ -208,13 +208,13 @@ static void conclude(struct message *message, enum fault fault, struct bytes bod
         tell(message, &(struct answer){.kind = ANSWER_DONE});
     } else if (message->kind != SEND_CAST) {
         enum answer_kind kind = fault ? ANSWER_FAILURE : ANSWER_REPLY;
-        tell(message, &(struct answer){.kind = kind, .fault = fault, .body = body, .port = port});
+        tell(message, &(struct answer){.kind = kind, .fault = fault, .body = body});
     }
 }
 
 void message_fail_early(struct message *message, enum fault fault, const char *reason)
 {
-    conclude(message, fault, bytes_of(reason), NULL);
+    conclude(message, fault, bytes_of(reason));
 }
 
 static void cancel(struct message *message)
@@ -235,41 +235,40 @@ static void note(struct tally *tally, enum fault fault, struct bytes body)
 }
 
 /* One parcel fewer. If it was the last, the message ends as what its parcels came to. */
-static void count_down(struct message *message, void *port)
+static void count_down(struct message *message)
 {
     if (--message->parcels > 0)
         return;
     if (message->stage == STAGE_ACCEPTED) {
         const struct tally *tally = message->tally;
         if (tally && (tally->fault || tally->has_reply))
-            conclude(message, tally->fault, bytes_in(&tally->body), port);
+            conclude(message, tally->fault, bytes_in(&tally->body));
         else
-            conclude(message, FAULT_STOPPED, bytes_of(router_stopped_reason(message->router)),
-                     NULL);
+            conclude(message, FAULT_STOPPED, bytes_of(router_stopped_reason(message->router)));
     }
     message_free(message);
 }
 
-void parcel_end(struct parcel *parcel, enum fault fault, struct bytes body, void *port)
+void parcel_end(struct parcel *parcel, enum fault fault, struct bytes body)
 {
     struct message *message = parcel->message;
     const struct seat *seat = parcel->seat;
     parcel->seat = NULL;
     if (message->stage == STAGE_ENDED) {
-        count_down(message, port);
+        count_down(message);
         return;
     }
     if (message->kind == SEND_BROADCAST)
-        tell(message, &(struct answer){ANSWER_PART, 0, fault, seat->routee->name, body, port});
+        tell(message, &(struct answer){ANSWER_PART, 0, fault, seat->routee->name, body});
 
     if (message->spread == SPREAD_ONE || (!fault && message->spread != SPREAD_ALL)) {
-        conclude(message, fault, body, port);
+        conclude(message, fault, body);
     } else {
         note(message->tally, fault, body);
         if (message->spread == SPREAD_CHOP && parcel->attempts > 0)
             message_chop(message);
     }
-    count_down(message, port);
+    count_down(message);
 }
 
 void parcel_drop(struct parcel *parcel)
@@ -278,5 +277,5 @@ void parcel_drop(struct parcel *parcel)
     parcel->seat = NULL;
     if (message->stage == STAGE_ACCEPTED && message->kind != SEND_CAST && !message->sender->owner)
         cancel(message);
-    count_down(message, NULL);
+    count_down(message);
 }

@@ -105,11 +105,6 @@ void port_shut(struct port *port)
     set_stage(port, PORT_SHUT);
 }
 
-void port_pause(struct port *port)
-{
-    port->is_congested = true;
-}
-
 void port_resume(struct port *port)
 {
     if (port->is_congested)
@@ -228,7 +223,7 @@ static enum offer take_from(struct port *port, struct seat *seat)
     if (message->kind != SEND_CAST && !message->sender->owner)
         parcel_drop(parcel);
     else if (message->is_multiline && port->protocol != PROTOCOL_LIBRARY)
-        parcel_end(parcel, FAULT_INVALID, bytes_of(MULTILINE_REASON), NULL);
+        parcel_end(parcel, FAULT_INVALID, bytes_of(MULTILINE_REASON));
     else
         deliver(port, seat, parcel);
     return OFFER_TAKEN;
@@ -312,7 +307,7 @@ bool port_answer(struct port *port, uint64_t id, enum fault fault, struct bytes 
         port_excuse(port);
     port->routee->counters.replied += !fault;
     port->routee->counters.failed += !!fault;
-    parcel_end(parcel, fault, body, port->owner);
+    parcel_end(parcel, fault, body);
     return true;
 }
 
@@ -355,7 +350,7 @@ void port_close(struct port *port, size_t unsent, enum fault fault, const char *
             router_unsettle(router);
         } else {
             routee->counters.failed++;
-            parcel_end(parcel, fault, bytes_of(how), NULL);
+            parcel_end(parcel, fault, bytes_of(how));
         }
     }
     list_remove(&port->in_routee);

@@ -226,7 +226,7 @@ static void fail_stopped(struct router *router, struct parcel *parcel)
     } else {
         router_stopped_reason(router);
     }
-    parcel_end(parcel, FAULT_STOPPED, bytes_in(text), NULL);
+    parcel_end(parcel, FAULT_STOPPED, bytes_in(text));
 }
 
 static void reroute(struct router *router, struct parcel *parcel, bool is_draining)

@@ -34,15 +34,15 @@ enum {
     CHANNEL_MAX_REQUEST_BYTES = 2 * MESSAGE_MAX_BODY,
 };
 
+/* 20 and 28 were in use once, and must not be given new meanings. */
 enum message_type {
     /* Requests. The sender picks the id; each gets one last answer, or MESSAGE_FAILURE. */
     MESSAGE_CALL = FRAME_FIRST_MESSAGE_TYPE, /* id, name, key, body -> REPLY */
     MESSAGE_CAST,                            /* id, name, key, body -> DONE, once in a mailbox */
     MESSAGE_BROADCAST,                       /* id, name, body -> a PART per routee, then DONE */
     MESSAGE_ROOM,                            /* id, name -> REPLY, for message_room_parse() */
-    MESSAGE_SETTLE, /* id -> DONE, once no stray output can follow the replies so far */
-    MESSAGE_LINK,   /* id, name -> DONE; on a channel only */
-    MESSAGE_UNLINK, /* id, name -> DONE; on a channel only */
+    MESSAGE_LINK = 21,                       /* id, name -> DONE; on a channel only */
+    MESSAGE_UNLINK,                          /* id, name -> DONE; on a channel only */
 
     /* Answers. A worker answers MESSAGE_DELIVERY with REPLY or FAILURE too, in any order. */
     MESSAGE_REPLY,   /* id, body */
@@ -50,12 +50,11 @@ enum message_type {
     MESSAGE_DONE,    /* id */
     MESSAGE_PART,    /* id, name: the routee, code: a fault or 0, body: its reply or the sentence */
     MESSAGE_NOTICE,  /* id, body: advice on a request that is still open */
-    MESSAGE_DOUBT,   /* body: why replies that this sender already has may be the wrong ones */
 
     /* From Coppice, on a channel only. */
-    MESSAGE_DELIVERY, /* id, key, body. Answer each, casts too. */
-    MESSAGE_FORGET,   /* keys have changed hands: drop cached state before the next delivery */
-    MESSAGE_EXIT,     /* name, body: the reason that a linked worker ended */
+    MESSAGE_DELIVERY = 29, /* id, key, body. Answer each, casts too. */
+    MESSAGE_FORGET,        /* keys have changed hands: drop cached state before the next delivery */
+    MESSAGE_EXIT,          /* name, body: the reason that a linked worker ended */
 
     /* From a worker, on its channel only. They get no answer. */
     MESSAGE_READY,

@@ -145,8 +145,8 @@ def test_with_a_wide_window_the_pools_retries_spare_the_neighbours_of_a_deadly_j
     assert [letter["message"] for letter in site.dead_letters()] == ["die"]
 
 
-def test_stray_output_is_never_stored_as_a_reply(site):
-    script = "while read -r line; do echo debug; sleep 0.05; echo \"$line\"; done"
+def test_a_job_that_draws_two_lines_is_a_dead_letter(site):
+    script = "while read -r line; do (echo debug; echo \"$line\") >out; cat out; done"
     site.machine(options=f"{QUICK} --attempts 1", shell=script)
     result = site.nats("call", "p", "x", code=1)
     assert result.stdout == "" and "tagged" in result.stderr

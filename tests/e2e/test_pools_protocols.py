@@ -63,77 +63,28 @@ def test_the_caller_is_told_of_buffering(tree):
     wait_for(lambda: "buffering" in job.errors)
 
 
-@pytest.mark.parametrize(
-    "script",
-    [
-        'while read x; do printf "oops\\n$x\\n"; done',
-        "while read x; do echo oops; sleep 0.1; echo $x; done",
-        "while read x; do echo $x; echo oops; done",
-        "while read x; do echo $x; printf oops; done",
-    ],
-)
-def test_stray_output_fails_what_it_may_have_touched(tree, script):
-    tree.up(pool(shell=script))
+def test_a_slow_first_job_is_not_taken_for_buffering(tree):
+    tree.up(pool(shell="read x; sleep 2.5; echo $x; exec cat"))
+    result = tree.ctl("call", "p", "x")
+    assert (result.stdout, result.stderr) == ("x\n", "")
+
+
+@pytest.mark.parametrize("output", ["oops\\n$x\\n", "$x\\noops\\n", "$x\\noops"])
+def test_more_lines_than_were_asked_for_fail_the_message(tree, output):
+    tree.up(pool(shell=f'while read x; do printf "{output}" >out; cat out; done'))
     result = tree.ctl("call", "p", "x", code=1)
     assert result.stdout == ""
-    assert '"oops"' in result.stderr and "tagged" in result.stderr
+    assert '"oops"' in result.stderr and "protocol = json" in result.stderr
     wait_for(lambda: tree.status()["p.1"]["restarts"] == 1)
-    assert "tagged" in tree.ctl("map", "p", input="a\nb\nc\n", code=1).stderr
 
 
-def test_stray_output_is_caught_while_others_wait(tree):
-    script = "while read x; do echo oops; sleep 0.1; echo $x; done"
-    tree.start(pool(shell=script, ready="exec:test -e open"))
-    jobs = [Background(tree, "call", "p", number) for number in range(3)]
-    wait_load(tree, queued=3)
-    tree.write("open", "")
-    assert [job.finish(code=1) for job in jobs] == [[], [], []]
-
-
-OCCASIONAL = """
-    import os, sys, time
-    def until(path):
-        while not os.path.exists(path):
-            time.sleep(0.002)
-    for line in sys.stdin:
-        word = line.strip()
-        if word == "noisy":
-            until("noisy")
-            print("oops")
-            until("quiet")
-        if word in ("gate", "never"):
-            until(word)
-        print(word)
-"""
-
-
-@pytest.mark.parametrize("window", [1, 2])
-def test_an_occasional_stray_line_fails_every_call_that_it_shifted(tree, window):
-    tree.write("occasional.py", OCCASIONAL)
-    tree.up(pool(command="python3 occasional.py", window=window))
-    tree.ctl("call", "p", "first")
-    jobs = {}
-    for word in "noisy", "a", "b", "c":
-        jobs[word] = Background(tree, "call", "p", word)
-        wait_for(lambda: routees(tree)["messages"]["accepted"] == 1 + len(jobs))
-    tree.write("noisy", "")
-    wait_for(lambda: routees(tree)["messages"]["replied"] > 1)
-    tree.write("quiet", "")
-    for word, job in jobs.items():
-        code = job.process.wait(DEADLINE)
-        assert job.finish(code) == ([word] if code == 0 else [])
-    assert "tagged" in jobs["noisy"].errors
-
-
-def test_a_call_ends_while_its_routee_works_for_another_sender(tree):
-    tree.write("occasional.py", OCCASIONAL)
-    tree.up(pool(command="python3 occasional.py", stop_timeout="10ms"))
-    tree.ctl("call", "p", "first")
-    job = Background(tree, "call", "p", "gate")
-    wait_load(tree, held=1)
-    tree.ctl("cast", "p", "never")
-    tree.write("gate", "")
-    assert job.finish() == ["gate"]
+def test_a_line_that_nobody_asked_for_is_a_loud_crash(tree):
+    tree.up(pool(shell="read x; echo $x; until [ -e go ]; do sleep 0.01; done; echo oops; cat"))
+    assert tree.ctl("call", "p", "x").stdout == "x\n"
+    tree.write("go", "")
+    tree.wait_output('nobody asked for: "x" and then "oops"')
+    tree.wait_output("replies may belong to other messages")
+    wait_for(lambda: tree.status()["p.1"]["restarts"] == 1)
 
 
 def test_a_line_that_comes_before_its_message_was_read_is_no_reply(tree):
@@ -260,7 +211,7 @@ def test_serve_follows_reloads_and_a_taken_address_changes_nothing(tree):
         assert "cannot serve on" in tree.run("coppice", code=2).stderr
 
 
-CALL, ROOM, SETTLE, REPLY, FAILURE, DONE, DOUBT, DELIVERY = 16, 19, 20, 23, 24, 25, 28, 29
+CALL, ROOM, REPLY, FAILURE, DELIVERY = 16, 19, 23, 24, 29
 
 
 def frame(kind, number, name=b"", body=b""):
@@ -299,26 +250,6 @@ def test_room_tells_idle_from_stopped(tree):
         tree.ctl("stop", "p")
         connection.sendall(frame(ROOM, 2, b"p"))
         assert read_frame(stream)[3] == bytes(32)
-
-
-def test_a_reply_that_comes_while_settling_can_still_be_doubted(tree):
-    until = "until [ -e {} ]; do sleep 0.01; done".format
-    slow = pool("slow", shell=f"read x; echo $x; {until('rested')}; exec cat")
-    noisy = pool("noisy", shell=f"read x; {until('reply')}; echo $x; {until('stray')}; echo oops")
-    tree.up(slow + noisy)
-    with socket.socket(socket.AF_UNIX) as connection, connection.makefile("rb") as stream:
-        connection.settimeout(DEADLINE)
-        connection.connect(str(tree.socket))
-        connection.sendall(frame(CALL, 1, b"slow", b"x"))
-        assert read_frame(stream)[0] == REPLY
-        connection.sendall(frame(CALL, 2, b"noisy", b"x") + frame(SETTLE, 3))
-        wait_load(tree, "noisy", held=1)
-        tree.write("reply", "")
-        wait_load(tree, "noisy", held=0)
-        tree.write("rested", "")
-        assert {read_frame(stream)[0], read_frame(stream)[0]} == {REPLY, DONE}
-        tree.write("stray", "")
-        assert read_frame(stream)[0] == DOUBT
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,7 @@ static void check_frame(struct client *client, const struct frame *frame)
         return;
     }
     REQUIRE(message_parse(frame, &message));
-    REQUIRE(message.type >= MESSAGE_REPLY && message.type <= MESSAGE_DOUBT);
+    REQUIRE(message.type >= MESSAGE_REPLY && message.type <= MESSAGE_NOTICE);
     /* 0 is also the id of a parting word. */
     if (!client->has_sent_bytes && message.id && message.type <= MESSAGE_DONE)
         REQUIRE(message.id <= UINT8_MAX && --client->open_messages[message.id] >= 0);

@@ -95,9 +95,8 @@ bool courier_next(struct courier *courier, struct wire_message *answer)
             return false;
         }
         buf_consume(&client->in, FRAME_HEADER_SIZE + frame.size);
-        if (answer->type != MESSAGE_NOTICE && answer->type != MESSAGE_DOUBT)
+        if (answer->type != MESSAGE_NOTICE)
             return true;
-        courier->is_doubted |= answer->type == MESSAGE_DOUBT;
         say(courier, OUTCOME_DONE, answer->body);
     }
 }
@@ -117,16 +116,6 @@ int courier_receive(struct courier *courier, struct wire_message *answer)
                        bytes_of(courier_trouble(news)));
     }
     return OUTCOME_DONE;
-}
-
-int courier_settle(struct courier *courier)
-{
-    struct wire_message answer;
-    courier_queue(courier, MESSAGE_SETTLE, 0, (struct bytes){0});
-    /* The replies stand if the time is up, or if the tree has stopped since. */
-    while (!courier_next(courier, &answer) && courier_wait(courier, -1, -1) == COURIER_NOTHING_MORE)
-        continue;
-    return courier->is_doubted ? OUTCOME_FAILED : OUTCOME_DONE;
 }
 
 int courier_report(struct courier *courier, const struct wire_message *failure)

@@ -9,7 +9,6 @@ struct courier {
     struct invocation *invocation;
     struct bytes name, key;
     struct buf out;
-    bool is_doubted; /* the daemon has said that replies may be the wrong ones */
     /* Runs before anything is printed on stderr; may be null. */
     void (*make_way)(struct courier *courier);
 };
@@ -31,12 +30,10 @@ enum courier_news {
 
 /* Waits to send, for frames, for `other` unless that is -1, or for `patience_ms` likewise. */
 enum courier_news courier_wait(struct courier *courier, int other, int patience_ms);
-/* The next answer that has arrived, which lasts until the next wait. Prints notices and doubts. */
+/* The next answer that has arrived, which lasts until the next wait. Prints notices. */
 bool courier_next(struct courier *courier, struct wire_message *answer);
 /* Waits for the next answer. Returns an outcome, having said what is wrong. */
 int courier_receive(struct courier *courier, struct wire_message *answer);
-/* Waits until no stray output can follow. OUTCOME_FAILED if some has come. */
-int courier_settle(struct courier *courier);
 
 /* Why waiting ended in COURIER_TIMED_OUT or COURIER_LOST. */
 const char *courier_trouble(enum courier_news news);

@@ -260,8 +260,6 @@ static void pump_lines(struct mapping *mapping)
             read_input(mapping);
         has_answers = take_answers(mapping);
     }
-    if (courier_settle(&mapping->courier) != OUTCOME_DONE)
-        mapping->outcome = OUTCOME_FAILED;
 }
 
 /* A name that takes no messages is one error, not one for each line. */

@@ -74,7 +74,6 @@ static void append_answer(const struct invocation *invocation, const struct wire
     }
 }
 
-/* Nothing is printed until it is known to be a reply, and no stray output. */
 static int hear_answers(struct courier *courier)
 {
     struct buf output = {0};
@@ -88,11 +87,7 @@ static int hear_answers(struct courier *courier)
     }
     if (lost != OUTCOME_DONE)
         outcome = lost;
-    else if (answer.type != MESSAGE_FAILURE && output.length > 0 &&
-             courier_settle(courier) != OUTCOME_DONE)
-        outcome = OUTCOME_FAILED;
-    if (!courier->is_doubted)
-        print_replies(bytes_in(&output));
+    print_replies(bytes_in(&output));
     buf_free(&output);
     return outcome;
 }

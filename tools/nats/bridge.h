@@ -8,12 +8,10 @@
 #include "nats/queue.h"
 
 /* Requests to Coppice other than jobs, whose numbers follow these. */
-enum { ROOM_ID = 1, SETTLE_ID, FIRST_JOB_NUMBER };
+enum { ROOM_ID = 1, FIRST_JOB_NUMBER };
 
 enum job_stage {
     JOB_RUNNING,  /* Coppice has it */
-    JOB_REPLIED,  /* its reply may yet turn out to be stray output */
-    JOB_SETTLING, /* Coppice is making sure of that */
     JOB_FINISHED, /* it has a record to store, or is to be acknowledged */
     JOB_STORING,  /* a stream has not confirmed a record yet */
     JOB_STAGES,
@@ -78,7 +76,7 @@ struct bridge {
     struct table by_number, by_identity;
     struct list stages[JOB_STAGES];
     size_t counts[JOB_STAGES], held_bytes;
-    bool is_settling, is_store_failing;
+    bool is_store_failing;
     uint64_t replied, failed;
 };
 

@@ -18,9 +18,9 @@ static void answer(struct sender *sender, enum message_type type, uint64_t id, e
     sender->dialect->put(&sender->conduit->out, &message);
 }
 
-void sender_say(struct sender *sender, enum message_type type, struct bytes text)
+void sender_say(struct sender *sender, struct bytes text)
 {
-    answer(sender, type, 0, FAULT_NONE, text);
+    answer(sender, MESSAGE_NOTICE, 0, FAULT_NONE, text);
 }
 
 void sender_notice(struct sender *sender, enum notice notice, const char *format, ...)
@@ -33,7 +33,7 @@ void sender_notice(struct sender *sender, enum notice notice, const char *format
     va_start(args, format);
     buf_vprintf(&text, format, args);
     va_end(args);
-    sender_say(sender, MESSAGE_NOTICE, bytes_in(&text));
+    sender_say(sender, bytes_in(&text));
     buf_free(&text);
 }
 
@@ -82,7 +82,7 @@ static void enter(struct sender *sender, struct call *call, enum call_stage stag
 
 void call_open(struct sender *sender, const struct wire_message *request)
 {
-    /* The queue is known to exist, and a machine stores no result until that has settled. */
+    /* The queue is known to exist. */
     if (request->type != MESSAGE_CALL && request->type != MESSAGE_CAST) {
         answer(sender, MESSAGE_DONE, request->id, FAULT_NONE, (struct bytes){0});
         return;

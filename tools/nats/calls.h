@@ -53,7 +53,6 @@ struct sender {
     struct list stages[CALL_STAGES];
     size_t counts[CALL_STAGES], unaccepted_bytes;
     bool has_said[NOTICES];
-    bool has_replies;
     char *breakage; /* why nothing can be sent any more; or null */
     struct allowance allowance;
     struct audit audit;
@@ -73,7 +72,7 @@ void call_end(struct sender *sender, struct call *call, enum fault fault, struct
 void call_end_on_disk(struct sender *sender, struct call *call, enum fault fault,
                       struct bytes body);
 void call_free(struct sender *sender, struct call *call);
-void sender_say(struct sender *sender, enum message_type type, struct bytes text);
+void sender_say(struct sender *sender, struct bytes text);
 void sender_notice(struct sender *sender, enum notice notice, const char *format, ...)
     PRINTF_LIKE(3, 4);
 /* Whether so many answers are unread that further ones must stay out of memory. */

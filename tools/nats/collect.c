@@ -20,7 +20,6 @@ void collect_result(struct sender *sender, uint64_t number, natsMsg *result)
     struct call *call = call_find(sender, number);
     if (!call)
         return;
-    sender->has_replies = true;
     sender->has_said[NOTICE_UNSERVED] = false;
     /* Left in its stream, it could expire or be pushed out before a slow reader came to it. */
     (sender_is_choked(sender) ? call_end_on_disk : call_end)(sender, call, fault_of(result),

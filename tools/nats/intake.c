@@ -52,8 +52,7 @@ static uint64_t wanted(const struct bridge *bridge)
     /* A pool grows only while messages wait without a break, even as others are being fetched. */
     if (slots < intake->room.max_slots)
         slots += slots / 2 + 2;
-    uint64_t taken = intake->foreign + intake->requested + counts[JOB_RUNNING] +
-                     counts[JOB_REPLIED] + counts[JOB_SETTLING];
+    uint64_t taken = intake->foreign + intake->requested + counts[JOB_RUNNING];
     return sooner(slots - sooner(taken, slots), MOST_REQUESTED - intake->requested);
 }
 

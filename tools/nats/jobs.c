@@ -187,34 +187,15 @@ static void take_reply(struct bridge *bridge, struct job *job, struct bytes repl
         return;
     }
     write_result(bridge, job, FAULT_NONE, reply);
-    move(bridge, job, JOB_REPLIED);
-}
-
-/* Replies that are not yet stored are void, and callers who have had others are told. */
-static void doubt(struct bridge *bridge, struct bytes reason)
-{
-    char *subject = xasprintf("%s.doubts", bridge->queue.prefix);
-    char *text = xasprintf("on %s, %.*s", bridge->machine, (int)reason.size, reason.data);
-    link_tell(&bridge->queue.link, subject, NULL, bytes_of(text));
-    free(subject);
-    free(text);
-    for (enum job_stage stage = JOB_REPLIED; stage <= JOB_SETTLING; stage++) {
-        LIST_EACH (it, &bridge->stages[stage])
-            fail(bridge, job_at(it), FAULT_PROTOCOL, reason);
-    }
+    bridge->replied++;
+    move(bridge, job, JOB_FINISHED);
 }
 
 void jobs_hear_pool(struct bridge *bridge, const struct wire_message *answer)
 {
     struct job *job = table_get(&bridge->by_number, &answer->id, sizeof answer->id);
-    if (answer->type == MESSAGE_DOUBT) {
-        doubt(bridge, answer->body);
-    } else if (answer->type == MESSAGE_NOTICE) {
+    if (answer->type == MESSAGE_NOTICE) {
         complain(OUTCOME_DONE, "%.*s", (int)answer->body.size, answer->body.data);
-    } else if (answer->id == SETTLE_ID) {
-        bridge->is_settling = false;
-        bridge->replied += bridge->counts[JOB_SETTLING];
-        move_all(bridge, JOB_SETTLING, JOB_FINISHED);
     } else if (job && answer->type == MESSAGE_REPLY) {
         take_reply(bridge, job, answer->body);
     } else if (job) {
@@ -255,12 +236,6 @@ void jobs_hear_receipt(struct bridge *bridge, uint64_t ticket, natsMsg *answer)
 
 uint64_t jobs_step(struct bridge *bridge)
 {
-    if (!bridge->is_settling && bridge->counts[JOB_REPLIED] > 0) {
-        bridge->is_settling = true;
-        message_append(&bridge->pool.out,
-                       &(struct wire_message){.type = MESSAGE_SETTLE, .id = SETTLE_ID});
-        move_all(bridge, JOB_REPLIED, JOB_SETTLING);
-    }
     if (!bridge->is_attached)
         return NEVER;
     const struct list *storing = &bridge->stages[JOB_STORING];

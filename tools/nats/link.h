@@ -25,7 +25,6 @@ enum topic {
     TOPIC_ANSWER, /* to link_ask() */
     TOPIC_JOB,
     TOPIC_RESULT,
-    TOPIC_DOUBT,
     TOPIC_ROLL_CALL,
     /* News of the connection, whose parcels have a text. */
     TOPIC_DOWN,

@@ -40,7 +40,7 @@ static bool take_line(struct conduit *conduit, struct wire_message *request)
 static void put_line(struct buf *out, const struct wire_message *answer)
 {
     struct bytes body = answer->body;
-    if (answer->type == MESSAGE_NOTICE || answer->type == MESSAGE_DOUBT) {
+    if (answer->type == MESSAGE_NOTICE) {
         complain(OUTCOME_DONE, "%.*s", (int)body.size, body.data);
     } else if (answer->code) {
         buf_printf(out, "%" PRIu64 "!\t", answer->id);

@@ -50,16 +50,12 @@ static void hear(struct sender *sender, const struct parcel *parcel)
         if (parse_count(strrchr(natsMsg_GetSubject(parcel->message), '.') + 1, &number))
             collect_result(sender, number, parcel->message);
         break;
-    case TOPIC_DOUBT:
-        if (sender->has_replies)
-            sender_say(sender, MESSAGE_DOUBT, body_of(parcel->message));
-        break;
     case TOPIC_BROKEN:
         break_down(sender, parcel->text);
         break;
     case TOPIC_DOWN:
     case TOPIC_UP:
-        sender_say(sender, MESSAGE_NOTICE, bytes_of(parcel->text));
+        sender_say(sender, bytes_of(parcel->text));
         sender->allowance = (struct allowance){0};
         break;
     case TOPIC_JOB:
@@ -71,11 +67,8 @@ static void hear(struct sender *sender, const struct parcel *parcel)
 static void subscribe(struct queue *queue)
 {
     char *results = xasprintf("%s.results.%s.*", queue->prefix, queue->link.token);
-    char *doubts = xasprintf("%s.doubts", queue->prefix);
     link_listen(&queue->link, TOPIC_RESULT, results);
-    link_listen(&queue->link, TOPIC_DOUBT, doubts);
     free(results);
-    free(doubts);
 }
 
 static bool is_finished(const struct sender *sender)

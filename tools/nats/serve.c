@@ -59,7 +59,7 @@ static void connect_pool(struct bridge *bridge)
 {
     struct buf error = {0};
     conduit_close(&bridge->pool);
-    bridge->is_settling = bridge->intake.is_asking = false;
+    bridge->intake.is_asking = false;
     bridge->intake.asked_ms = 0;
     int fd = wire_connect(&bridge->tree, &error);
     if (fd >= 0)
@@ -156,7 +156,6 @@ static void hear_queue(struct bridge *bridge, struct parcel *parcel)
         bridge_end(bridge, OUTCOME_FAILED, bytes_of(parcel->text));
         break;
     case TOPIC_RESULT:
-    case TOPIC_DOUBT:
         break;
     }
 }
@@ -178,7 +177,7 @@ static void wind_down(struct bridge *bridge)
         if (bridge->counts[JOB_RUNNING] > 0)
             complain(OUTCOME_DONE, "handing back unfinished jobs: %zu",
                      bridge->counts[JOB_RUNNING]);
-        jobs_hand_back(bridge, JOB_REPLIED);
+        jobs_hand_back(bridge, JOB_FINISHED);
         bridge->stage = BRIDGE_LEAVING;
         bridge->stage_ends_ms = bridge->now_ms + LINK_PATIENCE_MS;
         break;

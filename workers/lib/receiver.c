@@ -133,8 +133,6 @@ static void take_message(struct receiver *receiver, const struct wire_message *m
         take_exit(receiver, message);
     else if (type == MESSAGE_INHERIT && runtime->store)
         runtime->store_inherit(runtime->store);
-    else if (type == MESSAGE_DOUBT)
-        error_print("%.*s", (int)message->body.size, from_wire(message->body).data);
 }
 
 static void lose_connection(struct receiver *receiver, int error, const char *reason)

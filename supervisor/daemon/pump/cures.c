@@ -2,11 +2,13 @@
 #include <unistd.h>
 
 #include "daemon/pump/internal.h"
-#include "os/activity.h"
+#include "os/proc.h"
 
 enum {
     LONGEST_LOADING = 10 * SECOND,
     LOADING_LOOK_INTERVAL = 20 * MILLISECOND,
+    ADVICE_INTERVAL = SECOND,
+    LONG_SILENCE = 10 * SECOND,
     OUTAGE_NOTICE_AFTER = 2 * SECOND,
 };
 
@@ -47,23 +49,31 @@ char *const *cures_environment(struct pump *pump)
     return pump->cures.items;
 }
 
-static char *advice_for(const struct runner *runner)
+/* Null while it may well be at work. Buffering is named only once nothing else can explain it. */
+static char *advice_for(struct runner *runner, uint64_t now)
 {
     const char *name = runner->member->node->name;
+    const char *form =
+        runner->protocol == PROTOCOL_TAGGED ? ", and start each reply with the id and a tab" : "";
+    if (runner_awaits_input(runner))
+        return xasprintf("%s has read its first message and waits for more, with no reply. It is "
+                         "buffering: make it flush after each line%s (mawk needs `-W interactive`)",
+                         name, form);
+    if (now - runner->first_sent_at < LONG_SILENCE)
+        return NULL;
     if (runner_has_read_nothing(runner))
-        return xasprintf("%s is asleep, and has not read its first message from stdin yet", name);
-    return xasprintf(
-        "%s took its first message and is asleep without a reply. Unless it is just slow, it is "
-        "buffering: make it flush after each line%s (mawk needs `-W interactive`)",
-        name,
-        runner->protocol == PROTOCOL_TAGGED ? ", and start each reply with the id and a tab" : "");
+        return xasprintf("still waiting for %s, which has not read its stdin yet", name);
+    return xasprintf("still waiting for the first reply of %s. If its work cannot take this long, "
+                     "make it flush after each line%s",
+                     name, form);
 }
 
-bool cures_advise(struct runner *runner)
+uint64_t cures_advise(struct runner *runner)
 {
-    if (family_activity(runner->pid) == ACTIVITY_RUNNING)
-        return false;
-    char *advice = advice_for(runner);
+    uint64_t now = pump_clock();
+    char *advice = advice_for(runner, now);
+    if (!advice)
+        return now + ADVICE_INTERVAL;
     uint64_t id;
     struct peer *peer = port_oldest_sender(runner->port, &id);
     if (peer && peer->kind == PEER_CLIENT)
@@ -72,7 +82,7 @@ bool cures_advise(struct runner *runner)
     else
         notice("%s", advice);
     free(advice);
-    return true;
+    return NEVER;
 }
 
 /* Or each replacement for a hung routee would be hung too, if it loads for longer than that. */
@@ -82,7 +92,7 @@ void cures_excuse_loading(struct runner *runner)
     runner->loading_look_at = 0;
     if (now - runner->first_sent_at > LONGEST_LOADING || !runner_has_read_nothing(runner))
         return;
-    if (family_activity(runner->pid) == ACTIVITY_RUNNING)
+    if (proc_family_is_running(runner->pid))
         port_excuse(runner->port);
     runner->loading_look_at = now + LOADING_LOOK_INTERVAL;
 }

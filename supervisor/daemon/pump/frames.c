@@ -131,8 +131,6 @@ static const char *take(struct peer *peer, const struct frame *frame)
         submit(peer, SEND_BROADCAST, &message);
     else if (message.type == MESSAGE_ROOM)
         tell_room(peer, &message);
-    else if (message.type == MESSAGE_SETTLE)
-        settle_begin(peer, message.id);
     else if (peer->kind == PEER_CHANNEL)
         return take_from_worker(peer, &message);
     else

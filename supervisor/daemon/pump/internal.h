@@ -55,10 +55,9 @@ struct pump {
     uint64_t generation;         /* changes whenever a name may mean something else */
     bool are_routers_stale;
 
-    struct list peers, doors, poisoned, settlings;
+    struct list peers, doors, poisoned;
     struct list peers_to_resume, peers_to_flush, runners_to_flush;
     size_t connections[PEER_LINES + 1];
-    uint64_t serial;
     VEC(struct outgoing) outgoing;
 
     struct kept_letter *letters; /* a ring */
@@ -101,9 +100,6 @@ enum runner_stage {
     RUNNER_CONDEMNED, /* nothing that it says counts any more */
 };
 
-/* On trial it gets no new message, until it is seen to have no more to say. */
-enum trial { TRIAL_NONE, TRIAL_AT_REPLY, TRIAL_OPEN };
-
 /* The pump's side of one launch of a member. */
 struct runner {
     struct member *member;
@@ -127,13 +123,8 @@ struct runner {
     struct reminder reminder;
     uint64_t hung_up_at, advice_at;
     uint64_t first_sent_at, loading_look_at; /* the latter is 0 once it has begun to read */
-    bool is_lockstep;                        /* `lines` with a window of 1 */
-    bool has_kept_step; /* it was seen to have read the message that it last replied to */
-    enum trial trial;
-    uint64_t trial_began_at, trial_look_at;
-    struct buf last_reply;  /* its start */
-    uint64_t last_listener; /* the `epoch` of the peer that got it */
-    bool is_opaque;         /* it was not seen to return to its stdin after a reply */
+    bool has_printed;
+    struct buf last_reply; /* its start */
 };
 
 /* Whatever sends messages. */
@@ -151,10 +142,6 @@ struct peer {
     struct target *target;
     uint64_t target_generation;
     bool knows_of_outage;
-
-    struct table heard; /* the `lines` runners that have replied to it, by launch */
-    uint64_t epoch;     /* changes when that is emptied */
-    struct settling *settling;
 
     struct runner *runner; /* PEER_CHANNEL */
     size_t unread_frames;  /* added to `out` since the worker last read any */
@@ -234,10 +221,10 @@ void runner_condemn(struct runner *runner, enum failure failure, const char *for
 void runner_log(struct runner *runner, struct bytes line);
 /* Deliveries that have begun to reach it, and are not answered. */
 size_t runner_awaited(const struct runner *runner);
-/* What its stdin shows. All are false once that is closed. */
+/* False once its stdin is closed. */
 bool runner_has_read_nothing(const struct runner *runner);
-bool runner_has_read_all(const struct runner *runner);
-bool runner_has_left_last_unread(const struct runner *runner);
+/* Whether it certainly owes a reply that it will not print before it gets more input. */
+bool runner_awaits_input(struct runner *runner);
 
 /* replies.c: the `lines` and `tagged` protocols. */
 
@@ -247,8 +234,8 @@ void replies_take(struct runner *runner);
 /* cures.c: against buffered output, and other reasons for silence. */
 
 char *const *cures_environment(struct pump *pump);
-/* Tells whoever waits for a silent routee's first reply. False if it is too early to say. */
-bool cures_advise(struct runner *runner);
+/* Tells whoever waits for a silent routee's first reply. Returns when to look again. */
+uint64_t cures_advise(struct runner *runner);
 /* Keeps the time that a program spends loading out of its first message's timeout. */
 void cures_excuse_loading(struct runner *runner);
 /* Tells callers who have waited a while that no routee is up. */
@@ -291,24 +278,9 @@ bool doors_vet(void *context, const struct spec *spec, struct buf *error);
 void doors_close(struct pump *pump);
 bool serve_take(struct peer *peer);
 void serve_answer(struct peer *peer, const struct answer *answer);
-void serve_doubt(struct peer *peer, const char *reason);
 bool serve_is_crowded(const struct peer *peer);
 bool serve_has_room(const struct peer *peer);
 bool serve_is_through(const struct peer *peer);
-
-/* settle.c: whether replies under `lines` were the right ones. */
-
-void settle_note_reply(struct peer *peer, struct runner *runner);
-/* Whether its output has come before it read the message, and so is no reply. */
-bool settle_is_too_early(struct runner *runner);
-void settle_note_output(struct runner *runner);
-void settle_begin(struct peer *peer, uint64_t id);
-/* When settle_trial() is next due, or NEVER. */
-uint64_t settle_trial_deadline(const struct runner *runner);
-void settle_trial(struct runner *runner);
-void settle_cast_doubt(struct runner *runner, const char *reason);
-void settle_forget_runner(struct runner *runner);
-void settle_forget_peer(struct peer *peer);
 
 /* letters.c */
 

@@ -10,7 +10,7 @@ bool peer_may_send(const struct peer *peer)
 {
     if (peer->kind == PEER_CHANNEL)
         return true;
-    return sender_load(peer->sender)->blocked == 0 && !is_stalled(peer) && !peer->settling &&
+    return sender_load(peer->sender)->blocked == 0 && !is_stalled(peer) &&
            (peer->kind != PEER_LINES || serve_has_room(peer));
 }
 
@@ -122,7 +122,6 @@ struct peer *peer_open(struct pump *pump, enum peer_kind kind, int fd)
     peer->pump = pump;
     peer->kind = kind;
     peer->sender = sender_open(pump->hub, peer);
-    peer->epoch = ++pump->serial;
     list_init(&peer->in_resume);
     list_init(&peer->in_flush);
     list_append(&pump->peers, &peer->in_peers);
@@ -134,7 +133,6 @@ struct peer *peer_open(struct pump *pump, enum peer_kind kind, int fd)
 void peer_close(struct peer *peer)
 {
     sender_close(peer->sender);
-    settle_forget_peer(peer);
     peer->pump->connections[peer->kind]--;
     list_remove(&peer->in_peers);
     list_remove(&peer->in_resume);
@@ -152,8 +150,6 @@ void peer_on_answer(void *owner, const struct answer *answer)
     struct peer *peer = owner;
     if (answer->body.size >= LARGE_BYTES)
         pump_trim_soon(peer->pump);
-    if (answer->port)
-        settle_note_reply(peer, answer->port);
     if (peer->kind == PEER_LINES)
         serve_answer(peer, answer);
     else

@@ -124,8 +124,7 @@ struct pump *pump_open(struct daemon *daemon, struct launcher *launcher, struct 
                           .hub = hub_create(&hooks, pump_clock()),
                           .generation = 1};
     struct list *lists[] = {&pump->peers,           &pump->doors,          &pump->poisoned,
-                            &pump->peers_to_resume, &pump->peers_to_flush, &pump->runners_to_flush,
-                            &pump->settlings};
+                            &pump->peers_to_resume, &pump->peers_to_flush, &pump->runners_to_flush};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         list_init(lists[i]);
     uv_idle_init(pump->loop, &pump->turn);

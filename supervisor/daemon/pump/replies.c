@@ -59,15 +59,10 @@ static void condemn_stray(struct runner *runner, struct bytes line)
         buf_puts(&detail, " and then ");
     }
     quote(&detail, line);
-    buf_puts(&detail,
-             ". Under `protocol = lines` each line on stdout is a reply; print the rest to "
-             "stderr, or use `protocol = tagged`");
+    buf_puts(&detail, ". Under `protocol = lines` each line on stdout is a reply, so its earlier "
+                      "replies may belong to other messages. Print the rest to stderr, or use "
+                      "`function`, `protocol = json` or `protocol = tagged`");
     runner_condemn(runner, FAILURE_PROTOCOL, "%s", buf_text(&detail));
-
-    char *reason = xasprintf("replies from %s may belong to other messages: %s",
-                             runner->member->node->name, buf_text(&detail));
-    settle_cast_doubt(runner, reason);
-    free(reason);
     buf_free(&detail);
 }
 
@@ -99,7 +94,7 @@ static void take_in_order(struct runner *runner)
     struct buf *output = &runner->from_output;
     struct bytes line, last = {0};
     size_t awaited = runner->stage == RUNNER_CONDEMNED ? 0 : runner_awaited(runner);
-    if (awaited == 1 && settle_is_too_early(runner))
+    if (!runner->has_printed && runner_has_read_nothing(runner))
         awaited = 0;
     for (; awaited > 0 && buf_take_line(output, &runner->scanned, &line); awaited--) {
         last = line;

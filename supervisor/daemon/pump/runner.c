@@ -9,6 +9,7 @@
 #include "base/duration.h"
 #include "daemon/pump/internal.h"
 #include "os/fd.h"
+#include "os/proc.h"
 
 enum {
     EXIT_GRACE = 2 * SECOND, /* for a routee that has closed its side to turn out to have exited */
@@ -81,7 +82,7 @@ static const char *hint_on_silence(const struct runner *runner)
         return "; it has not read its stdin yet, so if it is slow to start, set `ready`";
     if (runner->member->has_replied || runner->channel)
         return "";
-    return "; it has never replied, so it may be buffering its output";
+    return "; it has never replied, so check that it flushes each reply";
 }
 
 static uint64_t loading_deadline(const struct runner *runner)
@@ -104,18 +105,15 @@ static void on_reminder(void *owner)
     if (now >= grace_deadline(runner))
         runner_condemn(runner, FAILURE_PROTOCOL, "it closed its %s and kept running",
                        runner->channel ? "channel" : "stdin or stdout");
-    if (now >= settle_trial_deadline(runner))
-        settle_trial(runner);
     if (now >= advice_deadline(runner))
-        runner->advice_at = cures_advise(runner) ? NEVER : now + ADVICE_AFTER;
+        runner->advice_at = cures_advise(runner);
     runner_rearm(runner);
 }
 
 void runner_rearm(struct runner *runner)
 {
     const uint64_t deadlines[] = {port_deadline(runner->port), grace_deadline(runner),
-                                  advice_deadline(runner), settle_trial_deadline(runner),
-                                  loading_deadline(runner)};
+                                  advice_deadline(runner), loading_deadline(runner)};
     uint64_t first = NEVER;
     for (size_t i = 0; i < COUNT_OF(deadlines); i++)
         first = deadlines[i] < first ? deadlines[i] : first;
@@ -135,9 +133,9 @@ void runner_hang_up(struct runner *runner)
 
 /* ---- Bytes ---- */
 
-static bool has_room(const struct runner *runner, const struct buf *out)
+static bool has_room(const struct buf *out)
 {
-    return out->length < CONGESTION_BYTES && runner->trial == TRIAL_NONE;
+    return out->length < CONGESTION_BYTES;
 }
 
 static void on_first_line(struct runner *runner)
@@ -146,10 +144,6 @@ static void on_first_line(struct runner *runner)
     runner->advice_at = runner->first_sent_at + ADVICE_AFTER;
     if (port_deadline(runner->port) != NEVER)
         runner->loading_look_at = runner->first_sent_at;
-    /* With a larger window it may want several messages before it replies to one. */
-    runner->is_lockstep =
-        runner->protocol == PROTOCOL_LINES && runner->member->node->section->messages->window == 1;
-    runner->trial = runner->is_lockstep ? TRIAL_AT_REPLY : TRIAL_NONE;
 }
 
 bool runner_on_deliver(void *owner, const struct delivery *delivery)
@@ -170,10 +164,8 @@ bool runner_on_deliver(void *owner, const struct delivery *delivery)
         replies_format(runner->protocol, delivery, out);
         if (delivery->id == 1)
             on_first_line(runner);
-        /* A reload may widen its window. */
-        runner->is_lockstep &= port_held(runner->port) == 1;
     }
-    return has_room(runner, out);
+    return has_room(out);
 }
 
 void runner_on_forget(void *owner)
@@ -196,7 +188,7 @@ void runner_note_written(struct runner *runner, size_t size, const struct buf *o
         runner->starts.count = kept;
         runner->begun = kept - unsent;
     }
-    if (has_room(runner, out))
+    if (has_room(out))
         port_resume(runner->port);
 }
 
@@ -214,15 +206,13 @@ bool runner_has_read_nothing(const struct runner *runner)
     return count_read(runner) == 0;
 }
 
-bool runner_has_read_all(const struct runner *runner)
+bool runner_awaits_input(struct runner *runner)
 {
-    return runner->to_input.length == 0 && count_read(runner) == (int64_t)runner->written;
-}
-
-bool runner_has_left_last_unread(const struct runner *runner)
-{
-    int64_t taken = runner->starts.count > 0 ? count_read(runner) : -1;
-    return taken >= 0 && (uint64_t)taken <= runner->starts.items[runner->starts.count - 1];
+    if (runner->to_input.length > 0 || count_read(runner) != (int64_t)runner->written ||
+        !proc_waits_for_stdin(runner->pid))
+        return false;
+    runner_catch_up(runner);
+    return port_held(runner->port) > 0;
 }
 
 /*
@@ -273,7 +263,7 @@ static enum transfer read_output(struct runner *runner)
     enum transfer transfer = tap_read(runner->output, &runner->from_output);
     if (transfer == TRANSFER_SOME) {
         replies_take(runner);
-        settle_note_output(runner);
+        runner->has_printed = true;
         buf_slacken(&runner->from_output);
         list_append_once(&runner->member->pump->runners_to_flush, &runner->in_flush);
     } else if (transfer == TRANSFER_ENDED) {
@@ -321,7 +311,6 @@ void runner_close(struct runner *runner, const char *how)
     port_close(runner->port, count_unsent(runner), FAULT_CRASHED, how);
     if (runner->channel)
         peer_close(runner->channel);
-    settle_forget_runner(runner);
     list_remove(&runner->in_flush);
     tap_close(&runner->output);
     reminder_close(&runner->reminder);

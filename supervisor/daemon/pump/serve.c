@@ -60,13 +60,8 @@ static void stop_taking(struct peer *peer, enum fault fault, const char *reason)
     peer->has_input_ended = true;
     buf_clear(&peer->in);
     peer->scanned = 0;
-    serve_answer(peer, &(struct answer){ANSWER_FAILURE, peer->lines_taken++, fault, NULL,
-                                        bytes_of(reason), NULL});
-}
-
-void serve_doubt(struct peer *peer, const char *reason)
-{
-    stop_taking(peer, FAULT_PROTOCOL, reason);
+    serve_answer(
+        peer, &(struct answer){ANSWER_FAILURE, peer->lines_taken++, fault, NULL, bytes_of(reason)});
 }
 
 bool serve_is_crowded(const struct peer *peer)
