@@ -115,11 +115,15 @@ static void report_cycle(struct search *search, size_t first)
         begin++;
 
     struct buf names = {0}, reasons = {0};
-    bool has_order = false;
+    const char *other_remedy = "";
     for (size_t i = 0; i < length; i++) {
         const struct step *step = &steps[(begin + i) % length];
         search->vertices[step->vertex].is_reported = true;
-        has_order |= step->kind == EDGE_PREDECESSOR;
+        if (step->kind == EDGE_PREDECESSOR)
+            other_remedy =
+                draft_of(search, step->vertex)->section->parent->group.start == START_PARALLEL
+                    ? ", reorder the sections, or remove `stop_order`"
+                    : ", reorder the sections, or set `start = parallel`";
         if (step->kind == EDGE_OWN_START || ++shown > STEPS_SHOWN)
             continue;
         const struct section *from = draft_of(search, step->vertex)->section;
@@ -136,7 +140,7 @@ static void report_cycle(struct search *search, size_t first)
                  draft_origin(draft, steps[begin].kind == EDGE_AFTER ? "after" : "requires"),
                  "dependency cycle %s%s: %s%s; remove one dependency%s", buf_text(&names),
                  draft->section->name, buf_text(&reasons), shown > STEPS_SHOWN ? ", and so on" : "",
-                 has_order ? ", reorder the sections, or set `start = parallel`" : "");
+                 other_remedy);
     buf_free(&names);
     buf_free(&reasons);
     search->cycles++;
@@ -176,7 +180,9 @@ void check_cycles(struct builder *builder)
                             .predecessors = xcalloc(count, sizeof *search.predecessors)};
     VEC_EACH (draft, &builder->drafts) {
         const struct section_list *members = &draft->section->members;
-        for (size_t i = 1; i < members->count && draft->section->group.start != START_PARALLEL; i++)
+        const struct group_rules *rules = &draft->section->group;
+        bool is_ordered = rules->start != START_PARALLEL || rules->stop != STOP_TOGETHER;
+        for (size_t i = 1; i < members->count && is_ordered; i++)
             search.predecessors[members->items[i]->index] = members->items[i - 1];
     }
     for (size_t vertex = 0; vertex < 2 * count; vertex++)

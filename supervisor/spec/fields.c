@@ -55,8 +55,11 @@ static void start_from_defaults(struct section *section, struct fields *fields,
     section->spec = outline.spec;
     section->parent = outline.parent;
     section->members = outline.members;
-    if (section->parent)
+    if (section->parent) {
         section->backoff = section->parent->backoff;
+        section->backoff_reset_ms = section->parent->backoff_reset_ms;
+        section->min_uptime_ms = section->parent->min_uptime_ms;
+    }
     point_at(section, fields);
 }
 

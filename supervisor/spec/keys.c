@@ -13,6 +13,7 @@ const char *const idling_names[] = {"block", "backoff", "yield", "spin", NULL};
 const char *const strategy_names[] = {"one_for_one", "one_for_all", "rest_for_one", "escalate",
                                       NULL};
 static const char *const orders[] = {"sequential", "parallel", "staggered", NULL};
+static const char *const stop_orders[] = {"", "reverse", "together", "reverse_at_shutdown", NULL};
 static const char *const log_formats[] = {"", "prefixed", "raw", "timestamped", "json", NULL};
 static const char *const inputs[] = {"null", "open", NULL};
 static const char *const overflows[] = {"wait", "drop", NULL};
@@ -80,6 +81,8 @@ const struct key config_keys[] = {
     KEY(success_codes, PROCESSES, CODES, APPLY, "0", SECTION(worker.success_codes)),
     KEY(critical, FOR_WORKER, CRITICAL, APPLY, "false", SECTION(worker.critical)),
     KEY(backoff, TREE, BACKOFF, APPLY, "100ms..30s", SECTION(backoff)),
+    KEY(backoff_reset, TREE, DURATION, APPLY, "10s", SECTION(backoff_reset_ms), RANGE(0, YEAR_MS)),
+    KEY(min_uptime, TREE, DURATION, APPLY, "1s", SECTION(min_uptime_ms), RANGE(0, YEAR_MS)),
     KEY(listen, PROCESSES, ADDRESSES, RESTART, NULL, SECTION(listen)),
     KEY(listen_stdin, PROCESSES, BOOLEAN, RESTART, "false", SECTION(worker.listen_stdin)),
     KEY(listen_mode, PROCESSES, UMASK, APPLY, NULL, SECTION(worker.listen_mode)),
@@ -114,6 +117,8 @@ const struct key config_keys[] = {
         .keywords = strategy_names),
     KEY(start, FOR_ROOT | FOR_GROUP, KEYWORD, APPLY, "sequential", SECTION(group.start),
         .keywords = orders),
+    KEY(stop_order, FOR_ROOT | FOR_GROUP, KEYWORD, APPLY, NULL, SECTION(group.stop),
+        .keywords = stop_orders),
     KEY(max_restarts, SUPERVISORS, COUNT, APPLY, "unlimited", SECTION(group.max_restarts),
         RANGE(0, UNLIMITED)),
     KEY(max_seconds, SUPERVISORS, DURATION, APPLY, "60", SECTION(group.period_ms),

@@ -80,12 +80,15 @@ static void settle_group(const struct rules *rules)
                "only a pool can escalate; for a group, `max_restarts = 0` does the same");
     if (!section->index && section->group.strategy == ONE_FOR_ONE && !is_given(rules, "start"))
         section->group.start = START_PARALLEL;
+    if (section->group.stop == STOP_AS_STARTED)
+        section->group.stop = section->group.start == START_PARALLEL ? STOP_TOGETHER : STOP_REVERSE;
 }
 
 static void settle_pool(const struct rules *rules)
 {
     struct section *section = rules->section;
     section->group.start = START_PARALLEL;
+    section->group.stop = STOP_TOGETHER;
     if (section->group.strategy == REST_FOR_ONE)
         refuse(rules, "strategy",
                "routees have no order; use one_for_one, one_for_all or escalate");

@@ -27,6 +27,7 @@ enum section_kind { SECTION_GROUP, SECTION_WORKER, SECTION_POOL, SECTION_ROUTER 
 enum restart { RESTART_PERMANENT, RESTART_TRANSIENT, RESTART_TEMPORARY };
 enum strategy { ONE_FOR_ONE, ONE_FOR_ALL, REST_FOR_ONE, ESCALATE };
 enum start_order { START_SEQUENTIAL, START_PARALLEL, START_STAGGERED };
+enum stop_order { STOP_AS_STARTED, STOP_REVERSE, STOP_TOGETHER, STOP_REVERSE_AT_SHUTDOWN };
 enum critical { CRITICAL_NEVER, CRITICAL_ALWAYS, CRITICAL_ON_FAILURE };
 enum readiness { READY_SPAWN, READY_NOTIFY, READY_EXIT, READY_DELAY, READY_LOG, READY_PROBE };
 enum input { INPUT_NULL, INPUT_OPEN };
@@ -80,6 +81,7 @@ struct backoff {
 struct group_rules {
     enum strategy strategy;
     enum start_order start;
+    enum stop_order stop;  /* never STOP_AS_STARTED once loaded */
     uint64_t max_restarts; /* or UNLIMITED */
     uint64_t period_ms;
 };
@@ -167,7 +169,8 @@ struct section {
 
     bool autostart;
     enum restart restart;   /* a pool's is that of each routee */
-    struct backoff backoff; /* inheritance resolved */
+    struct backoff backoff; /* inheritance resolved, as for the next two */
+    uint64_t backoff_reset_ms, min_uptime_ms;
     struct group_rules group;
     struct worker_rules worker;
 
