@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import random
+import re
 import sqlite3
 import subprocess
 
@@ -110,6 +111,24 @@ def test_maintenance_passes_to_a_routee_that_never_had_a_message(tree, leaving):
     wait_for(lambda: stored(tree).get("k", 0) > before + 1, "more rounds of maintenance")
 
 
+def test_the_manuals_backup_finishes_under_updates_and_can_be_restored(tree):
+    (backup,) = re.findall(r'sqlite3 counts.db "(VACUUM.*)"', (ROOT / "docs/library.md").read_text())
+    tree.up(counters())
+    with open(tree.dir / "replies", "wb") as replies:
+        mapper = tree.spawn("coppicectl", "map", "counter", stdin=subprocess.PIPE, stdout=replies)
+    for _ in range(10):
+        mapper.stdin.write("".join(f"k{number}\tadd\n" for number in range(3000)).encode())
+    with database(tree) as db, contextlib.chdir(tree.dir):
+        db.execute(backup)
+    mapper.stdin.close()
+    assert mapper.wait(60) == 0
+    assert tree.stop() == 0
+    (tree.dir / "counts.copy").replace(tree.dir / "counts.db")
+    saved = stored(tree)["k0"]
+    tree.up()
+    assert call(tree, "counter", "k0\tadd") == str(saved + 1)
+
+
 def load_format_1(tree):
     with database(tree) as db:
         db.executescript((ROOT / "tests/fixtures/state-format-1.sql").read_text())
@@ -123,6 +142,9 @@ def test_a_file_of_format_1_opens(tree):
         query = "SELECT service, version FROM versions WHERE key = 'apples' ORDER BY 1, 2"
         kept = [("counter", version) for version in range(39, 43)]
         assert db.execute(query).fetchall() == [*kept, ("sessions", 7)]
+        assert db.execute("SELECT * FROM maintained").fetchall() == [("sessions", "apples")]
+        assert db.execute("SELECT * FROM expiries").fetchall() == []
+        assert db.execute("PRAGMA user_version").fetchone() == (1,)
 
 
 @pytest.mark.parametrize("fault, words", [("newer", "has format 2"), ("rubbish", "is damaged")])

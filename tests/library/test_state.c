@@ -1,5 +1,6 @@
 /* Keyed state: updates, other writers, the cache, maintenance and files that cannot be used. */
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <sqlite3.h>
 #include <sys/resource.h>
@@ -8,6 +9,8 @@
 #include "stage.h"
 
 #define FILE_NAME "state.db"
+
+enum { HUGE_BYTES = 9000000 }; /* enough for a checkpoint */
 
 static struct coppice_actor actor;
 static unsigned versions_kept = 3;
@@ -60,8 +63,17 @@ static void obey(struct coppice_message *message, struct coppice_state *state, U
             coppice_erase(state);
         else if (step == 'M')
             coppice_maintain(state, true);
+        else if (step == 'T' || step == 't' || step == '0' || step == 'N')
+            coppice_expire(state, step == 'T'   ? 3600 * 1000
+                                  : step == 'N' ? COPPICE_NEVER
+                                  : step == 't' ? 20
+                                                : 0);
+        else if (step == 'Y')
+            coppice_reply(message, coppice_text("too soon"));
         else if (step == 'L' || step == 'l')
             coppice_update(state, coppice_data(too_large, step == 'L' ? sizeof too_large : 300000));
+        else if (step == 'H')
+            coppice_update(state, coppice_data(too_large, HUGE_BYTES));
         else if (step == 'S')
             coppice_send(&other, state->data, NULL, NULL);
         else if (step == 'C')
@@ -152,6 +164,8 @@ static void a_failed_handler_changes_and_sends_nothing(UNUSED void **state)
     EXPECT("cast ECANCELED", "> EREMOTEIO");
     ASK("k\t+L", "EMSGSIZE");
     ASK("k\t+R", "EMSGSIZE");
+    post("k\t+YSC0F");
+    EXPECT("cast ECANCELED", "> EREMOTEIO");
     ASK("k\t", "1:1");
 }
 
@@ -299,6 +313,141 @@ static void maintenance_is_taken_over_from_a_routee_that_left(UNUSED void **stat
     EXPECT("wore out z");
 }
 
+static void await_sql(const char *query, const char *value)
+{
+    for (struct pollfd step = {is_invoker() ? coppice_fd(runtime) : -1, POLLIN, 0};
+         strcmp(sql(query), value);)
+        if (poll(&step, 1, 5) > 0)
+            coppice_step(runtime);
+}
+
+#define EVERY_ROW                                                             \
+    "SELECT (SELECT count(*) FROM versions) + (SELECT count(*) FROM history)" \
+    " + (SELECT count(*) FROM maintained) + (SELECT count(*) FROM expiries)"
+
+static void a_key_is_gone_as_soon_as_it_has_expired(UNUSED void **state)
+{
+    assert_int_equal(open_service(3600 * 1000), 0);
+    post("k\t++0");
+    post("k\t");
+    post("k\t+");
+    stage_start();
+    EXPECT("> 1:2", "> 0:", "> 1:1");
+    ASK("k\t+T", "2:2");
+    sql("UPDATE expiries SET at_ms = 0");
+    ASK("k\t+", "1:1");
+    assert_string_equal(kept(), "1");
+    assert_string_equal(sql("SELECT count(*) FROM expiries"), "0");
+}
+
+static void an_expiry_stays_until_it_is_replaced_or_its_key_is_erased(UNUSED void **state)
+{
+    static const char tens_of_minutes[] =
+        "SELECT round((at_ms / 1000 - unixepoch()) / 600.0) FROM expiries";
+    begin();
+    ASK("k\t+0T", "1:1");
+    ASK("k\t+", "2:2");
+    ASK("k\tNF", "EREMOTEIO");
+    assert_string_equal(sql(tens_of_minutes), "6.0");
+    ASK("k\tN", "2:2");
+    assert_string_equal(sql(tens_of_minutes), "");
+    ASK("k\tT", "2:2");
+    ASK("k\tE+", "1:1");
+    assert_string_equal(sql(tens_of_minutes), "");
+    ASK("k\tE+T", "1:1");
+    assert_string_equal(sql(tens_of_minutes), "6.0");
+    sql("DELETE FROM documents");
+    assert_string_equal(sql(tens_of_minutes), "");
+}
+
+static void expired_keys_leave_the_file_unasked_even_after_a_restart(UNUSED void **state)
+{
+    assert_int_equal(open_service(3600 * 1000), 0);
+    stage_start();
+    sql("INSERT INTO rounds VALUES ('test', unixepoch() * 1000)");
+    ASK("late\t+T", "1:1");
+    ASK("k\t+", "1:1");
+    ASK("k\t+Mt", "2:2");
+    await_sql(EVERY_ROW, "2");
+    ASK("other\t+", "1:1"); /* in the row that `k` had, which is still in the cache */
+    ASK("k\t+", "1:1");
+    ASK("other\t", "1:1");
+    assert_int_equal(stage_close(), 0);
+
+    sql("WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 3000)"
+        " INSERT INTO documents SELECT NULL, 'test', i, 1, '1' FROM n;"
+        "INSERT INTO expiries SELECT service, key, 5 FROM documents WHERE key != 'late'");
+    begin();
+    await_sql(EVERY_ROW, "2");
+    assert_string_equal(sql("SELECT key FROM documents"), "late");
+
+    ASK("no document\tT", "0:");
+    sql("UPDATE expiries SET at_ms = 5");
+    tree_send((struct wire_message){.type = MESSAGE_INHERIT});
+    await_sql(EVERY_ROW, "0");
+}
+
+static void an_expiry_that_another_process_moved_is_noticed_at_the_commit(UNUSED void **state)
+{
+    begin();
+    ASK("k\t++T", "1:2");
+    meddling = "UPDATE expiries SET at_ms = 5";
+    ASK("k\tX+", "1:1");
+    assert_int_equal(coppice_count_state(runtime).conflicts, 1);
+}
+
+static void a_worker_sleeps_while_no_key_is_due(UNUSED void **state)
+{
+    if (!is_invoker())
+        skip();
+    assert_int_equal(open_service(0), 0);
+    stage_start();
+    ASK("k\t+T", "1:1");
+    /* It looks once whether any key wants maintenance, and then has no cause to wake. */
+    struct pollfd step = {coppice_fd(runtime), POLLIN, 0};
+    for (int steps = 0; poll(&step, 1, 1200) > 0; steps++) {
+        assert_in_range(steps, 0, 10);
+        coppice_step(runtime);
+    }
+}
+
+static sqlite3 *rival;
+
+/* It runs on the service's mailbox, and so between the commit and the checkpoint. */
+static void take_write_lock(UNUSED const struct coppice_result *result, UNUSED void *context)
+{
+    sqlite3_open(FILE_NAME, &rival);
+    note("locked %d", sqlite3_exec(rival, "BEGIN IMMEDIATE", NULL, NULL, NULL));
+}
+
+static void fill_log(UNUSED struct coppice_message *message, UNUSED void *context)
+{
+    coppice_send(&actor, coppice_text("k\tH"), take_write_lock, NULL);
+}
+
+static off_t size_of(const char *path)
+{
+    struct stat status;
+    assert_int_equal(stat(path, &status), 0);
+    return status.st_size;
+}
+
+static void no_checkpoint_runs_while_another_process_may_write(UNUSED void **state)
+{
+    begin();
+    run_on(actor.mailbox, fill_log, NULL);
+    EXPECT("locked 0");
+    ASK("other\t", "0:");
+    assert_in_range(size_of(FILE_NAME), 0, HUGE_BYTES / 10);
+    sqlite3_close(rival);
+    ASK("other\t", "0:");
+    ASK("other\t", "0:");
+    assert_true(size_of(FILE_NAME) > HUGE_BYTES);
+    off_t log = size_of(FILE_NAME "-wal");
+    ASK("other\t+", "1:1");
+    assert_int_equal(size_of(FILE_NAME "-wal"), log); /* it was started afresh */
+}
+
 static void services_share_the_file_but_not_their_keys(UNUSED void **state)
 {
     struct coppice_actor second;
@@ -412,6 +561,12 @@ int main(void)
         STAGE_TEST(idle_keys_leave_memory_and_return),
         STAGE_TEST(maintenance_visits_just_the_keys_that_asked_even_after_a_restart),
         STAGE_TEST(maintenance_is_taken_over_from_a_routee_that_left),
+        STAGE_TEST(a_key_is_gone_as_soon_as_it_has_expired),
+        STAGE_TEST(an_expiry_stays_until_it_is_replaced_or_its_key_is_erased),
+        STAGE_TEST(expired_keys_leave_the_file_unasked_even_after_a_restart),
+        STAGE_TEST(an_expiry_that_another_process_moved_is_noticed_at_the_commit),
+        STAGE_TEST(a_worker_sleeps_while_no_key_is_due),
+        STAGE_TEST(no_checkpoint_runs_while_another_process_may_write),
         STAGE_TEST(services_share_the_file_but_not_their_keys),
         STAGE_TEST(a_full_disk_fails_the_update_and_nothing_else),
         STAGE_TEST(a_file_that_goes_away_or_is_upgraded_stops_the_worker),

@@ -11,6 +11,7 @@ from .framework import TIMEOUT, Benchmark, Measure, Target, Trial
 Figures = dict[str, float]
 
 KEYS = 10_000
+IDLE_KEYS = 200_000
 KEPT_VERSIONS = 4  # the library's default
 # The mean size of the pool's latest commits, by its window, for the bare loops to match.
 batch_sizes: dict[int, int] = {}
@@ -62,9 +63,9 @@ def mode(threading: str, idle: str, trial: Trial) -> Figures:
     return figures | {"cpu": (cpu_ns(proc) - before) / seconds / 1e7}
 
 
-def counter(section: str, directory: str, window: int) -> str:
+def counter(section: str, directory: str, window: int, mode: str = "") -> str:
     return f"""{section}
-        command = library_worker
+        command = library_worker {mode}
         protocol = library
         ready = notify
         window = {window}
@@ -85,6 +86,19 @@ def million_keys(trial: Trial) -> Figures:
         daemon.terminate()
         daemon.wait(TIMEOUT)
     return {"memory": int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) / 1024, "rate": rate}
+
+
+def idle_keys(mode: str, trial: Trial) -> Figures:
+    with on_disk(trial) as directory:
+        daemon = trial.coppice(counter("[worker:service]", directory, 1024, mode))
+        load(trial, IDLE_KEYS, 2048, keys=IDLE_KEYS)
+        proc, seconds = service_proc(trial), 0.05 if trial.quick else 4
+        before = cpu_ns(proc)
+        time.sleep(seconds)
+        cpu = (cpu_ns(proc) - before) / seconds / 1e7
+        daemon.terminate()
+        daemon.wait(TIMEOUT)
+    return {"cpu": cpu}
 
 
 def updates(window: int) -> int:
@@ -166,6 +180,17 @@ BENCHMARKS = [
             Measure("rate", "New keys a second"),
         ],
         {"coppice": million_keys},
+    ),
+    Benchmark(
+        "idle-keys",
+        [
+            Measure(
+                "cpu",
+                f"A worker's CPU with {IDLE_KEYS:,} idle keys, % of a core",
+                [Target(at_most=0.1, subject="expiring")],
+            )
+        ],
+        {"expiring": partial(idle_keys, "expire"), "maintained": partial(idle_keys, "maintain")},
     ),
     durable(16),
     durable(256),

@@ -197,7 +197,7 @@ static inline void conclude(struct coppice_message *message, int error, struct c
     struct delivery *delivery = CONTAINER_OF(message, struct delivery, message);
     if (is_deferred(delivery)) {
         answer_deferred(delivery->letter, (struct coppice_result){error, body});
-    } else if (delivery->sender.kind == SENDER_ANSWERED) {
+    } else if (delivery->sender.kind == SENDER_ANSWERED && !(error && delivery->sender.holds)) {
         error_print("a handler answered a message twice, or after it was deferred");
     } else {
         sender_answer(&delivery->sender, error, body);
@@ -291,6 +291,7 @@ struct coppice_message *coppice_defer(struct coppice_message *message)
             (struct sender){.kind = SENDER_ACTOR, .mailbox = letter->delivery.sender.mailbox};
     delivery->letter = NULL;
     delivery->sender.kind = SENDER_ANSWERED;
+    delivery->sender.holds = false;
     return &letter->delivery.message;
 }
 
@@ -401,6 +402,6 @@ int coppice_send_keyed(const struct coppice_actor *to, struct coppice_bytes key,
                        struct coppice_bytes body, coppice_callback *on_reply, void *context)
 {
     struct delivery delivery = {
-        {key, body}, {SENDER_ACTOR, false, NULL, on_reply, {context}}, NULL};
+        {key, body}, {.kind = SENDER_ACTOR, .callback = on_reply, .context = context}, NULL};
     return dispatch(to, &delivery);
 }

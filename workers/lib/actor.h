@@ -21,6 +21,7 @@ extern _Thread_local struct place here;
 struct sender {
     enum { SENDER_ANSWERED, SENDER_ACTOR, SENDER_TREE } kind;
     bool immutable;
+    bool holds; /* the answer until the handler returns, so a failure can still replace a reply */
     /* Where the callback runs; null for wherever the answer is given. The tree's is the main one.
      */
     struct coppice_mailbox *mailbox;

@@ -25,6 +25,12 @@ static inline uint64_t coarse_ns(void)
     return clock_ns(CLOCK_MONOTONIC_COARSE);
 }
 
+/* Unix time, which alone outlasts a reboot. */
+static inline uint64_t wall_ms(void)
+{
+    return clock_ns(CLOCK_REALTIME) / NS_PER_MS;
+}
+
 static inline struct timespec timespec_of(uint64_t ns)
 {
     return (struct timespec){(time_t)(ns / NS_PER_SECOND), (long)(ns % NS_PER_SECOND)};

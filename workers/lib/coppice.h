@@ -214,8 +214,11 @@ int coppice_service_open(struct coppice *runtime, const struct coppice_service *
 /* Replaces the document with its next version. coppice_fail() takes that back. */
 void coppice_update(struct coppice_state *state, struct coppice_bytes data);
 void coppice_updatef(struct coppice_state *state, const char *format, ...) COPPICE_PRINTF(2);
-/* Removes the document and its old versions, and ends the key's maintenance. */
+/* Removes the document and its old versions, and ends the key's maintenance and expiry. */
 void coppice_erase(struct coppice_state *state);
+/* Has the key erased `ms` from now, in place of any earlier such time. Updates do not move it. */
+void coppice_expire(struct coppice_state *state, uint64_t ms);
+#define COPPICE_NEVER UINT64_MAX
 /* Starts or ends periodic maintenance of this key. The choice is stored with it. */
 void coppice_maintain(struct coppice_state *state, bool wanted);
 

@@ -10,13 +10,27 @@
 #include "../mailbox.h"
 #include "store.h"
 
-/* A batch ends at whichever of these comes first. */
+/* A batch's messages end at whichever of these comes first, and so do its keys of each round. */
 enum { BATCH_MAX_TURNS = 4096, BATCH_MAX_BYTES = 8 * 1024 * 1024, BATCH_MAX_MS = 20 };
+/* Messages wait behind a round's keys. */
+enum { ROUND_MAX_TURNS = 256 };
 
 struct batch {
     struct store *store;
     struct jobs turns, replaced;
     bool writes;
+};
+
+/* What a batch may still spend on its messages, or on one round. */
+struct allowance {
+    size_t turns, bytes;
+    uint64_t deadline;
+};
+
+struct visit {
+    struct batch *batch;
+    struct service *service;
+    struct allowance allowance;
 };
 
 static size_t size_of(const struct turn *turn)
@@ -41,8 +55,6 @@ static struct turn *next_waiting(struct store *store)
     struct turn *turn = turn_of(jobs_pop(&store->waiting));
     store->mailbox->messages--;
     store->mailbox->bytes -= size_of(turn);
-    if (!turn->request)
-        service_of(turn->shelf)->round_turns--;
     return turn;
 }
 
@@ -52,29 +64,70 @@ static void begin(struct store *store, enum access access)
     if (epoch == store->epoch)
         return;
     store->epoch = epoch;
-    /* Another process may have asked for maintenance, and then ended. */
+    /* Another process may have asked for maintenance or an expiry, and then ended. */
     VEC_EACH (service, &store->services)
         maintenance_consider(*service, (*service)->code.maintenance_ms);
+    expiry_consider(store, file_next_expiry(store->file));
+}
+
+static struct allowance allow(size_t turns)
+{
+    return (struct allowance){turns, BATCH_MAX_BYTES,
+                              coarse_ns() + (uint64_t)BATCH_MAX_MS * NS_PER_MS};
+}
+
+/* Says whether there is room for another turn. */
+static bool spend(struct allowance *allowance, size_t bytes)
+{
+    allowance->bytes -= bytes < allowance->bytes ? bytes : allowance->bytes;
+    return --allowance->turns && allowance->bytes && coarse_ns() < allowance->deadline;
+}
+
+static void join(struct batch *batch, struct turn *turn)
+{
+    struct store *store = batch->store;
+    jobs_push(&batch->turns, &turn->in_queue);
+    turn->document = cache_take(&store->cache, turn->shelf, turn->message.key);
+    document_refresh(turn->document, store->file, store->epoch);
+}
+
+/* Returns how many bytes the turn keeps in memory. */
+static size_t note_effects(struct batch *batch, const struct turn *turn)
+{
+    batch->writes |= !change_is_empty(&turn->document->change);
+    const struct revision *current = document_current(turn->document);
+    return turn->answer.length + (current ? current->size : 0);
+}
+
+/* Maintenance leaves most keys as they are. Those never enter the batch, or the cache. */
+static bool maintain_key(struct coppice_bytes key, const struct revision *revision, void *context)
+{
+    struct visit *visit = context;
+    struct turn *turn = turn_for_maintenance(&visit->service->code, &visit->service->shelf, key);
+    if (!turn_call(turn, revision)) {
+        turn_settle(turn, 0, "");
+        return spend(&visit->allowance, 0);
+    }
+    join(visit->batch, turn);
+    turn_apply(turn);
+    return spend(&visit->allowance, note_effects(visit->batch, turn));
 }
 
 static int run_handlers(struct batch *batch)
 {
     struct store *store = batch->store;
-    uint64_t deadline = coarse_ns() + (uint64_t)BATCH_MAX_MS * NS_PER_MS;
-    size_t count = 0, bytes = 0;
     begin(store, ACCESS_READ);
-    do {
+    /* Rounds go first, while the snapshot that they read is all that there is to know of a key. */
+    VEC_EACH (service, &store->services)
+        maintenance_continue(*service, maintain_key,
+                             &(struct visit){batch, *service, allow(ROUND_MAX_TURNS)});
+    struct allowance allowance = allow(BATCH_MAX_TURNS);
+    for (bool has_room = true; has_room && store->waiting.first;) {
         struct turn *turn = next_waiting(store);
-        jobs_push(&batch->turns, &turn->in_queue);
-        struct document *document = cache_take(&store->cache, turn->shelf, turn->message.key);
-        turn->document = document;
-        document_refresh(document, store->file, store->epoch);
+        join(batch, turn);
         turn_run(turn, store->file);
-        batch->writes |= !change_is_empty(&document->change);
-        const struct revision *current = document_current(document);
-        bytes += turn->answer.length + (current ? current->size : 0);
-    } while (store->waiting.first && ++count < BATCH_MAX_TURNS && bytes < BATCH_MAX_BYTES &&
-             coarse_ns() < deadline);
+        has_room = spend(&allowance, note_effects(batch, turn));
+    }
     return batch_end_transaction(store);
 }
 
@@ -95,6 +148,7 @@ static bool write_documents(struct store *store, enum document_use use)
         }
         if (document->change.wish == WISH_MAINTAINED)
             maintenance_consider(service, service->code.maintenance_ms);
+        expiry_consider(store, document->change.expires_ms);
     }
     return any_overtaken;
 }
@@ -140,17 +194,15 @@ static void settle_all(struct jobs *turns, int error, const char *reason)
         turn_settle(turn, error, reason);
 }
 
-static void post_batch(struct store *store);
-
 static void run_batch(struct job *job, bool undone)
 {
     (void)undone;
     struct store *store = CONTAINER_OF(job, struct store, batch_job);
     struct batch batch = {.store = store};
+    store->batch_is_posted = false;
     if (store->runtime->phase == PHASE_STOPPED) {
         while (store->waiting.first)
             turn_settle(next_waiting(store), -ECANCELED, "the runtime stopped first");
-        store->batch_is_posted = false;
         return;
     }
 
@@ -167,15 +219,12 @@ static void run_batch(struct job *job, bool undone)
     channel_uncork(store->runtime->channel);
 
     file_checkpoint_if_due(store->file);
-    VEC_EACH (service, &store->services)
-        maintenance_continue(*service);
-    store->batch_is_posted = false;
     if (store->waiting.first)
-        post_batch(store);
+        batch_post(store);
 }
 
 /* It runs behind the messages that are in the mailbox now, and so takes them all in. */
-static void post_batch(struct store *store)
+void batch_post(struct store *store)
 {
     if (store->batch_is_posted)
         return;
@@ -190,5 +239,5 @@ void batch_add(struct store *store, struct turn *turn)
     /* It still counts against the mailbox's limits, so that senders feel a slow disk. */
     store->mailbox->messages++;
     store->mailbox->bytes += size_of(turn);
-    post_batch(store);
+    batch_post(store);
 }

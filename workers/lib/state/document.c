@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "../clock.h"
+
 /* What a document costs beyond its own bytes: two allocations' headers, and its table's slots. */
 enum { DOCUMENT_OVERHEAD = 2 * 16 + 3 * sizeof(struct table_slot) };
 
@@ -18,13 +20,19 @@ static void free_revisions(struct revision *newest)
 
 bool change_is_empty(const struct change *change)
 {
-    return !change->newest && !change->erases && change->wish == WISH_NONE;
+    return !change->newest && !change->erases && change->wish == WISH_NONE && !change->expires_ms;
 }
 
 void change_discard(struct change *change)
 {
     free_revisions(change->newest);
     *change = (struct change){0};
+}
+
+void change_erase(struct change *change)
+{
+    change_discard(change);
+    *change = (struct change){.erases = true, .wish = WISH_UNMAINTAINED, .expires_ms = NO_EXPIRY};
 }
 
 struct state_key document_key(const struct document *document)
@@ -47,6 +55,14 @@ bool document_refresh(struct document *document, struct state_file *file, int64_
     return differs;
 }
 
+void document_expire_if_due(struct document *document)
+{
+    struct change *change = &document->change;
+    uint64_t at_ms = change->expires_ms ? change->expires_ms : document->stored.expires_ms;
+    if (at_ms && at_ms <= wall_ms())
+        change_erase(change);
+}
+
 void document_apply(struct document *document, struct change *change)
 {
     struct change *total = &document->change;
@@ -60,6 +76,8 @@ void document_apply(struct document *document, struct change *change)
     }
     if (change->wish != WISH_NONE)
         total->wish = change->wish;
+    if (change->expires_ms)
+        total->expires_ms = change->expires_ms;
     *change = (struct change){0};
 }
 
@@ -113,6 +131,8 @@ bool document_write(struct document *document, struct state_file *file, int64_t 
         write_history(document, file);
     if (change->wish != WISH_NONE)
         file_set_maintained(file, document_key(document), change->wish == WISH_MAINTAINED);
+    if (change->expires_ms)
+        file_set_expiry(file, document_key(document), change->expires_ms);
     return true;
 }
 
@@ -169,6 +189,8 @@ static void evict_down_to(struct cache *cache, size_t bytes)
 static void keep_change(struct document *document)
 {
     struct change *change = &document->change;
+    if (change->expires_ms)
+        document->stored.expires_ms = change->expires_ms == NO_EXPIRY ? 0 : change->expires_ms;
     if (!change->newest && !change->erases)
         return;
     struct revision *newest = change->newest;

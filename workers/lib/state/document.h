@@ -13,6 +13,7 @@ struct change {
     struct revision *newest; /* and the older ones behind it */
     bool erases;             /* first */
     enum wish wish;
+    uint64_t expires_ms; /* or NO_EXPIRY */
 };
 
 /* One service's documents. */
@@ -54,6 +55,8 @@ struct state_key document_key(const struct document *document);
 const struct revision *document_current(const struct document *document);
 /* Rereads it if the file is at another epoch, and says whether it then differs. */
 bool document_refresh(struct document *document, struct state_file *file, int64_t epoch);
+/* Erases it, as part of the batch, if its time has come. */
+void document_expire_if_due(struct document *document);
 /* Takes over `change`. */
 void document_apply(struct document *document, struct change *change);
 /* Stores its change. If another process came first, refreshes it instead and returns false. */
@@ -61,5 +64,7 @@ bool document_write(struct document *document, struct state_file *file, int64_t 
 
 bool change_is_empty(const struct change *change);
 void change_discard(struct change *change);
+/* Makes it one that erases the key, and does nothing else. */
+void change_erase(struct change *change);
 
 #endif

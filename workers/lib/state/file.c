@@ -6,8 +6,6 @@
 #include "bell.h"
 #include "sql.h"
 
-enum { CHECKPOINT_PATIENCE_MS = 50 };
-
 /* ---- Errors ---- */
 
 void sql_fail(struct state_file *file, int error, const char *format, ...)
@@ -141,11 +139,12 @@ int64_t file_begin(struct state_file *file, enum access access)
         file->error = 0;
     check_in_place(file);
     sql_run(file, file->prepared[access == ACCESS_WRITE ? SQL_BEGIN_WRITE : SQL_BEGIN_READ]);
-    int64_t epoch = sql_run(file, file->prepared[SQL_EPOCH]);
-    if (epoch != file->epoch)
+    int64_t epoch = sql_run(file, file->prepared[SQL_EPOCH]) + file->sweeps;
+    if (epoch != file->epoch) {
         sql_check_format(file, sql_run(file, file->prepared[SQL_FORMAT]));
-    if (!file->error)
-        file->epoch = epoch;
+        file->may_have_expiries = file_next_expiry(file) != 0;
+    }
+    file->epoch = file->error ? -1 : epoch;
     if (!file->error && !file->bell)
         file->bell = bell_find(file->db);
     return file->epoch;
@@ -161,29 +160,4 @@ int file_end(struct state_file *file)
     if (had_lock)
         bell_ring(file->bell);
     return file->error;
-}
-
-int sql_note_log_size(void *context, sqlite3 *db, const char *name, int frames)
-{
-    (void)db, (void)name;
-    struct state_file *file = context;
-    if (frames < file->log_frames)
-        file->checkpoint_at = CHECKPOINT_FRAMES;
-    file->log_frames = frames;
-    return SQLITE_OK;
-}
-
-/*
- * SQLite's automatic checkpoint never catches up while other routees keep writing, so this one
- * holds them off. If a long reader is in the way, it tries again after as many frames more.
- */
-void file_checkpoint_if_due(struct state_file *file)
-{
-    if (file->error || file->log_frames < file->checkpoint_at)
-        return;
-    file->patience_ms = CHECKPOINT_PATIENCE_MS;
-    sqlite3_wal_checkpoint_v2(file->db, NULL, SQLITE_CHECKPOINT_RESTART, NULL, NULL);
-    bell_ring(file->bell);
-    file->patience_ms = LOCK_PATIENCE_MS;
-    file->checkpoint_at = file->log_frames + CHECKPOINT_FRAMES;
 }

@@ -5,20 +5,13 @@
 #include "../clock.h"
 #include "store.h"
 
-enum { KEYS_PER_LISTING = 256 };
-
-/* How long until the next round, by the wall clock, which alone outlasts a reboot. */
+/* How long until the next round. */
 static uint64_t time_to_round(struct service *service, uint64_t now_ms)
 {
     uint64_t last = file_last_round(service->store->file, service->shelf.service);
     uint64_t period = service->code.maintenance_ms;
     /* A clock that was set back costs one early round, not a long silence. */
     return now_ms < last || now_ms - last >= period ? 0 : period - (now_ms - last);
-}
-
-static uint64_t wall_ms(void)
-{
-    return clock_ns(CLOCK_REALTIME) / NS_PER_MS;
 }
 
 /* Returns 0 if this process is to do the round now, or else how long to wait. */
@@ -32,6 +25,12 @@ static uint64_t claim_round(struct service *service)
     return batch_end_transaction(service->store) ? service->code.maintenance_ms : wait;
 }
 
+static bool stop_at_once(struct coppice_bytes key, const struct revision *revision, void *context)
+{
+    (void)key, (void)revision, (void)context;
+    return false;
+}
+
 static void on_timer(void *context)
 {
     struct service *service = context;
@@ -42,7 +41,7 @@ static void on_timer(void *context)
 
     file_begin(store->file, ACCESS_READ);
     struct state_key first = {service->shelf.service, coppice_text("")};
-    bool is_wanted = file_list_maintained(store->file, first, 1, NULL, NULL);
+    bool is_wanted = file_visit_maintained(store->file, first, stop_at_once, NULL);
     uint64_t wait = time_to_round(service, wall_ms());
     if (batch_end_transaction(store) < 0)
         wait = service->code.maintenance_ms;
@@ -56,8 +55,7 @@ static void on_timer(void *context)
     }
     service->round = ROUND_UNDER_WAY;
     buf_clear(&service->round_from);
-    maintenance_continue(service);
-    file_checkpoint_if_due(store->file);
+    batch_post(store);
 }
 
 void maintenance_consider(struct service *service, uint64_t ms)
@@ -67,38 +65,42 @@ void maintenance_consider(struct service *service, uint64_t ms)
         service->round = ROUND_TIMED;
 }
 
-static void add_turn(struct coppice_bytes key, void *context)
+struct visit {
+    key_visitor *visit;
+    void *context;
+    struct state_file *file;
+    struct coppice_bytes service;
+    struct buf next;
+};
+
+static bool visit_unless_expired(struct coppice_bytes key, const struct revision *revision,
+                                 void *context)
 {
-    struct service *service = context;
-    service->round_turns++;
-    batch_add(service->store, turn_for_maintenance(&service->code, &service->shelf, key));
+    struct visit *visit = context;
+    uint64_t expires_ms = file_expiry(visit->file, (struct state_key){visit->service, key});
+    if ((expires_ms && expires_ms <= wall_ms()) || !file_is_ok(visit->file) ||
+        visit->visit(key, revision, visit->context))
+        return true;
+    /* The very next key that there can be. */
+    buf_append(&visit->next, key.data, key.size);
+    buf_putc(&visit->next, '\0');
+    return false;
 }
 
-static void list_more(struct service *service)
+void maintenance_continue(struct service *service, key_visitor *visit, void *context)
 {
     struct store *store = service->store;
+    if (service->round != ROUND_UNDER_WAY || store->runtime->stop_asked)
+        return;
     struct buf *from = &service->round_from;
     struct state_key first = {service->shelf.service, {from->data, from->length}};
-    file_begin(store->file, ACCESS_READ);
-    size_t count = file_list_maintained(store->file, first, KEYS_PER_LISTING, add_turn, service);
-    if (batch_end_transaction(store) < 0 || count < KEYS_PER_LISTING) {
-        service->round = ROUND_LISTED;
-        return;
-    }
-    /* The very next key that there can be. */
-    struct coppice_bytes last = turn_of(store->waiting.last)->message.key;
-    buf_clear(from);
-    buf_append(from, last.data, last.size);
-    buf_putc(from, '\0');
-}
-
-void maintenance_continue(struct service *service)
-{
-    if (service->round_turns || service->store->runtime->stop_asked)
-        return;
-    if (service->round == ROUND_UNDER_WAY)
-        list_more(service);
-    if (service->round == ROUND_LISTED && !service->round_turns) {
+    struct visit slice = {visit, context, store->file, first.service, {0}};
+    bool has_more = file_visit_maintained(store->file, first, visit_unless_expired, &slice);
+    buf_free(from);
+    *from = slice.next;
+    if (has_more) {
+        batch_post(store);
+    } else {
         service->round = ROUND_NONE;
         maintenance_consider(service, 0);
     }

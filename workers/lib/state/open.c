@@ -35,6 +35,14 @@ static const char schema[] =
     " WITHOUT ROWID;"
     "PRAGMA application_id = " NUMBER(APPLICATION_ID) "; PRAGMA user_version = " NUMBER(FORMAT);
 
+/* It leaves the format as it is, so that older workers can share the file, as in a roll. */
+static const char expiries_schema[] =
+    "CREATE TABLE IF NOT EXISTS expiries (service TEXT NOT NULL, key TEXT NOT NULL,"
+    " at_ms INTEGER NOT NULL, PRIMARY KEY (service, key)) WITHOUT ROWID;"
+    "CREATE INDEX IF NOT EXISTS expiries_by_time ON expiries (at_ms);"
+    "CREATE TRIGGER IF NOT EXISTS erase_expiry AFTER DELETE ON documents BEGIN"
+    " DELETE FROM expiries WHERE service = old.service AND key = old.key; END;";
+
 static void execute(struct state_file *file, const char *sql)
 {
     if (!file->error)
@@ -102,6 +110,21 @@ static void create_tables(struct state_file *file)
     execute(file, sql_statements[SQL_COMMIT]);
 }
 
+static void add_expiries(struct state_file *file)
+{
+    if (ask(file, "SELECT count(*) FROM sqlite_schema WHERE name = 'erase_expiry'"))
+        return;
+    execute(file, sql_statements[SQL_BEGIN_WRITE]);
+    execute(file, expiries_schema);
+    execute(file, sql_statements[SQL_COMMIT]);
+}
+
+static void prepare_statements(struct state_file *file, enum statement first, enum statement end)
+{
+    for (enum statement i = first; i < end; i++)
+        file->prepared[i] = prepare(file, sql_statements[i]);
+}
+
 static void connect_to(struct state_file *file)
 {
     /* SQLite gives names such as ":memory:" and "file:x" other meanings. */
@@ -112,6 +135,9 @@ static void connect_to(struct state_file *file)
     if (!file->error && sqlite3_db_readonly(file->db, "main"))
         sql_fail_as_unwritable(file, access(file->path, W_OK) < 0 ? errno : EACCES);
     sqlite3_busy_handler(file->db, sql_wait_for_lock, file);
+    /* It takes the place of SQLite's own checkpoints. */
+    if (file->db)
+        sqlite3_wal_hook(file->db, sql_note_log_size, file);
 }
 
 int file_open(const char *path, struct state_file **opened)
@@ -125,15 +151,16 @@ int file_open(const char *path, struct state_file **opened)
     connect_to(file);
     if (inspect(file))
         create_tables(file);
-    for (size_t i = 0; i < SQL_COUNT; i++)
-        file->prepared[i] = prepare(file, sql_statements[i]);
+    /* This finds missing tables before anything is written. */
+    prepare_statements(file, SQL_BEGIN_READ, SQL_EXPIRY);
     enter_wal_mode(file);
+    add_expiries(file);
+    prepare_statements(file, SQL_EXPIRY, SQL_COUNT);
     if (file->error) {
         int error = error_set(file->error, "%s", file_error_text(file));
         file_close(file);
         return error;
     }
-    sqlite3_wal_hook(file->db, sql_note_log_size, file);
     *opened = file;
     return 0;
 }

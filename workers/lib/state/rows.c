@@ -31,9 +31,15 @@ const char *const sql_statements[SQL_COUNT] = {
     [SQL_UNMAINTAIN] = "DELETE FROM maintained WHERE service = ?1 AND key = ?2",
     [SQL_IS_MAINTAINED] = "SELECT 1 FROM maintained WHERE service = ?1 AND key = ?2",
     [SQL_LIST_MAINTAINED] =
-        "SELECT key FROM maintained WHERE service = ?1 AND key >= ?2 ORDER BY key LIMIT ?3",
+        ("SELECT key, version, data FROM maintained LEFT JOIN documents USING (service, key)"
+         " WHERE service = ?1 AND key >= ?2 ORDER BY key"),
     [SQL_LAST_ROUND] = "SELECT began_ms FROM rounds WHERE service = ?1",
     [SQL_SET_LAST_ROUND] = "REPLACE INTO rounds (service, began_ms) VALUES (?1, ?3)",
+    [SQL_EXPIRY] = "SELECT max(at_ms, 1) FROM expiries WHERE service = ?1 AND key = ?2",
+    [SQL_SET_EXPIRY] = "REPLACE INTO expiries (service, key, at_ms) VALUES (?1, ?2, ?3)",
+    [SQL_CLEAR_EXPIRY] = "DELETE FROM expiries WHERE service = ?1 AND key = ?2",
+    [SQL_NEXT_EXPIRY] = "SELECT max(at_ms, 1) FROM expiries ORDER BY at_ms LIMIT 1",
+    [SQL_LIST_EXPIRED] = "SELECT service, key FROM expiries WHERE at_ms <= ?1 LIMIT ?2",
 };
 
 struct revision *revision_new(uint64_t version, struct coppice_bytes data)
@@ -87,7 +93,7 @@ static bool take_row(sqlite3_stmt *statement, struct row *row)
     return true;
 }
 
-bool file_reread(struct state_file *file, struct state_key key, struct row *row)
+static bool reread_revision(struct state_file *file, struct state_key key, struct row *row)
 {
     static const enum statement ways[] = {SQL_READ_BY_ID, SQL_READ};
     for (size_t i = row->revision ? 0 : 1; i < COUNT_OF(ways); i++) {
@@ -101,6 +107,14 @@ bool file_reread(struct state_file *file, struct state_key key, struct row *row)
     free(row->revision);
     *row = (struct row){0};
     return differs;
+}
+
+bool file_reread(struct state_file *file, struct state_key key, struct row *row)
+{
+    uint64_t known_ms = row->expires_ms;
+    bool differs = reread_revision(file, key, row);
+    row->expires_ms = file_expiry(file, key);
+    return differs || row->expires_ms != known_ms;
 }
 
 int64_t file_insert(struct state_file *file, struct state_key key, const struct revision *revision)
@@ -127,6 +141,8 @@ void file_update(struct state_file *file, int64_t id, const struct revision *rev
 bool file_update_if_same(struct state_file *file, struct state_key key, struct row row,
                          const struct revision *revision)
 {
+    if (file_expiry(file, key) != row.expires_ms)
+        return false;
     sqlite3_stmt *statement = bind(file, SQL_UPDATE_IF_SAME, key, (uint64_t)row.id);
     bind_revision(statement, 4, revision);
     bind_revision(statement, 6, row.revision);
@@ -178,16 +194,21 @@ bool file_is_maintained(struct state_file *file, struct state_key key)
     return sql_run(file, bind(file, SQL_IS_MAINTAINED, key, 0));
 }
 
-size_t file_list_maintained(struct state_file *file, struct state_key first, size_t limit,
-                            void (*visit)(struct coppice_bytes key, void *context), void *context)
+bool file_visit_maintained(struct state_file *file, struct state_key first, key_visitor *visit,
+                           void *context)
 {
-    sqlite3_stmt *statement = bind(file, SQL_LIST_MAINTAINED, first, limit);
-    size_t count = 0;
-    for (; sql_next_row(file, statement); count++)
-        if (visit)
-            visit(column(statement, 0), context);
+    sqlite3_stmt *statement = bind(file, SQL_LIST_MAINTAINED, first, 0);
+    bool stopped = false;
+    while (!stopped && sql_next_row(file, statement)) {
+        struct revision *revision = NULL;
+        if (sqlite3_column_type(statement, 1) != SQLITE_NULL)
+            revision =
+                revision_new((uint64_t)sqlite3_column_int64(statement, 1), column(statement, 2));
+        stopped = !visit(column(statement, 0), revision, context);
+        free(revision);
+    }
     sqlite3_reset(statement);
-    return count;
+    return stopped;
 }
 
 uint64_t file_last_round(struct state_file *file, struct coppice_bytes service)
@@ -199,6 +220,39 @@ uint64_t file_last_round(struct state_file *file, struct coppice_bytes service)
 void file_set_last_round(struct state_file *file, struct coppice_bytes service, uint64_t ms)
 {
     sql_run(file, bind(file, SQL_SET_LAST_ROUND, (struct state_key){.service = service}, ms));
+}
+
+uint64_t file_expiry(struct state_file *file, struct state_key key)
+{
+    return file->may_have_expiries ? (uint64_t)sql_run(file, bind(file, SQL_EXPIRY, key, 0)) : 0;
+}
+
+uint64_t file_next_expiry(struct state_file *file)
+{
+    return (uint64_t)sql_run(file, file->prepared[SQL_NEXT_EXPIRY]);
+}
+
+void file_set_expiry(struct state_file *file, struct state_key key, uint64_t at_ms)
+{
+    file->may_have_expiries |= at_ms != NO_EXPIRY;
+    if (file->may_have_expiries)
+        sql_run(file,
+                bind(file, at_ms == NO_EXPIRY ? SQL_CLEAR_EXPIRY : SQL_SET_EXPIRY, key, at_ms));
+}
+
+void file_sweep(struct state_file *file, uint64_t now_ms, size_t limit)
+{
+    sqlite3_stmt *statement = file->prepared[SQL_LIST_EXPIRED];
+    sqlite3_bind_int64(statement, 1, (int64_t)now_ms);
+    sqlite3_bind_int64(statement, 2, (int64_t)limit);
+    while (sql_next_row(file, statement)) {
+        struct state_key key = {column(statement, 0), column(statement, 1)};
+        file_remove(file, key);
+        file_set_maintained(file, key, false);
+        file_set_expiry(file, key, NO_EXPIRY);
+    }
+    sqlite3_reset(statement);
+    file->sweeps++;
 }
 
 void sql_flush_fills(struct state_file *file)

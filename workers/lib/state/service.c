@@ -19,18 +19,19 @@ static void take_request(struct coppice_message *message, void *context)
         batch_add(store, turn);
 }
 
-static void look_for_maintenance(struct coppice_message *message, void *context)
+static void look_for_chores(struct coppice_message *message, void *context)
 {
     (void)message;
     struct store *store = context;
     VEC_EACH (service, &store->services)
         maintenance_consider(*service, 0);
+    expiry_inherit(store);
 }
 
 /* A process that has ended may have been the only one with a timer. */
 static void store_inherit(struct store *store)
 {
-    struct coppice_actor actor = {look_for_maintenance, store, store->mailbox, false};
+    struct coppice_actor actor = {look_for_chores, store, store->mailbox, false};
     coppice_send(&actor, coppice_text(""), NULL, NULL);
 }
 
@@ -100,8 +101,7 @@ int coppice_service_open(struct coppice *runtime, const struct coppice_service *
     opened->shelf.service = coppice_text(opened->code.name);
     opened->shelf.versions = service->versions ? service->versions : DEFAULT_VERSIONS;
     VEC_PUSH(&store->services, opened);
-    if (service->maintenance)
-        store_inherit(store);
+    store_inherit(store);
     *actor = (struct coppice_actor){take_request, opened, store->mailbox, false};
     return 0;
 }

@@ -1,4 +1,4 @@
-/* What the three files behind file.h share: the connection and its statements. */
+/* What the files behind file.h share: the connection and its statements. */
 #ifndef LIB_STATE_SQL_H
 #define LIB_STATE_SQL_H
 
@@ -36,6 +36,12 @@ enum statement {
     SQL_LIST_MAINTAINED,
     SQL_LAST_ROUND,
     SQL_SET_LAST_ROUND,
+    /* A file of release 0.1.0 lacks the table for these. */
+    SQL_EXPIRY,
+    SQL_SET_EXPIRY,
+    SQL_CLEAR_EXPIRY,
+    SQL_NEXT_EXPIRY,
+    SQL_LIST_EXPIRED,
     SQL_COUNT,
 };
 
@@ -49,7 +55,8 @@ struct state_file {
         const struct revision *revision;
     } fills[FILLS_AT_ONCE]; /* yet to be written */
     size_t fill_count;
-    int64_t epoch;
+    int64_t epoch, sweeps;
+    bool may_have_expiries;
     int error;
     struct buf error_text;
     bool unusable;
@@ -71,8 +78,12 @@ bool sql_next_row(struct state_file *file, sqlite3_stmt *statement);
 /* Runs it, and returns the first column of its first row, or 0. */
 int64_t sql_run(struct state_file *file, sqlite3_stmt *statement);
 
-/* SQLite's busy handler, and its hook after each commit. */
+/* SQLite's busy handler. */
 int sql_wait_for_lock(void *context, int tries);
+
+/* checkpoint.c */
+
+/* SQLite's hook after each commit. */
 int sql_note_log_size(void *context, sqlite3 *db, const char *name, int frames);
 
 /* rows.c */

@@ -14,9 +14,8 @@ struct service {
     struct coppice_service code;
     struct shelf shelf;
 
-    enum { ROUND_NONE, ROUND_TIMED, ROUND_UNDER_WAY, ROUND_LISTED } round;
-    struct buf round_from; /* the first key that the round has yet to list */
-    size_t round_turns;    /* listed, but not yet run */
+    enum { ROUND_NONE, ROUND_TIMED, ROUND_UNDER_WAY } round;
+    struct buf round_from; /* the first key that the round has yet to visit */
 };
 
 struct store {
@@ -32,6 +31,9 @@ struct store {
     int64_t epoch;
     int reported_error;
 
+    int64_t sweep_timer;                   /* positive while one is set */
+    uint64_t sweep_for_ms, sweep_pause_ms; /* when it fires, and the least wait for the next */
+
     _Atomic uint64_t updates, commits, conflicts, cached_keys, cached_bytes;
 };
 
@@ -40,6 +42,8 @@ static inline struct service *service_of(struct shelf *shelf)
     return CONTAINER_OF(shelf, struct service, shelf);
 }
 
+/* Has a batch run soon, with the turns that wait and the next keys of each round. */
+void batch_post(struct store *store);
 /* Queues a turn for the next batch. */
 void batch_add(struct store *store, struct turn *turn);
 /* Ends a transaction, and reports its failure once. One that will last stops the runtime. */
@@ -47,7 +51,14 @@ int batch_end_transaction(struct store *store);
 
 /* Some key may want maintenance: finds out in `ms`, unless a round is coming anyway. */
 void maintenance_consider(struct service *service, uint64_t ms);
-/* Between batches: lists more keys for a round, or times the next one. */
-void maintenance_continue(struct service *service);
+/* In a batch: visits the next keys of a round, if one is under way, until `visit` has had enough.
+ */
+void maintenance_continue(struct service *service, key_visitor *visit, void *context);
+
+/* Some key expires at this Unix time: sweeps then, unless a sweep comes sooner. Takes 0 for none.
+ */
+void expiry_consider(struct store *store, uint64_t at_ms);
+/* Between batches: considers the earliest expiry in the file. */
+void expiry_inherit(struct store *store);
 
 #endif

@@ -5,6 +5,7 @@
 
 #include "../actor.h"
 #include "../channel.h"
+#include "../clock.h"
 #include "../mailbox.h"
 
 enum { MAX_DOCUMENT_BYTES = 16 * 1024 * 1024 };
@@ -98,9 +99,15 @@ void coppice_updatef(struct coppice_state *state, const char *format, ...)
 void coppice_erase(struct coppice_state *state)
 {
     struct turn *turn = CONTAINER_OF(state, struct turn, state);
-    change_discard(&turn->change);
-    turn->change = (struct change){.erases = true, .wish = WISH_UNMAINTAINED};
+    change_erase(&turn->change);
     show(turn, NULL);
+}
+
+void coppice_expire(struct coppice_state *state, uint64_t ms)
+{
+    struct turn *turn = CONTAINER_OF(state, struct turn, state);
+    uint64_t now = wall_ms();
+    turn->change.expires_ms = ms < INT64_MAX - now ? now + ms : NO_EXPIRY;
 }
 
 void coppice_maintain(struct coppice_state *state, bool wanted)
@@ -142,7 +149,7 @@ static void call_code(struct coppice_message *message, void *context)
         turn->code->maintenance(&turn->state, turn->code->context);
 }
 
-/* A key may have ended its maintenance since the round listed it. */
+/* A key may have ended its maintenance since the round visited it. */
 static bool wants_maintenance(const struct document *document, struct state_file *file)
 {
     if (document->change.wish != WISH_NONE)
@@ -150,16 +157,15 @@ static bool wants_maintenance(const struct document *document, struct state_file
     return file_is_maintained(file, document_key(document));
 }
 
-void turn_run(struct turn *turn, struct state_file *file)
+bool turn_call(struct turn *turn, const struct revision *revision)
 {
-    if (!file_is_ok(file) || (!turn->request && !wants_maintenance(turn->document, file)))
-        return;
     turn->state.key = turn->message.key;
-    show(turn, document_current(turn->document));
+    show(turn, revision);
     turn->progress = TURN_UNANSWERED;
 
     struct coppice_actor code = {call_code, turn, here.mailbox, false};
     struct sender sender = sender_here(here.mailbox->runtime, take_answer, turn);
+    sender.holds = true;
     here.held = &turn->held;
     actor_invoke(&code, turn->message, &sender);
     here.held = NULL;
@@ -167,8 +173,24 @@ void turn_run(struct turn *turn, struct state_file *file)
 
     if (turn->error)
         change_discard(&turn->change);
+    return !change_is_empty(&turn->change) || turn->held.first;
+}
+
+void turn_apply(struct turn *turn)
+{
     turn->updated = turn->change.newest || turn->change.erases;
     document_apply(turn->document, &turn->change);
+}
+
+void turn_run(struct turn *turn, struct state_file *file)
+{
+    if (!file_is_ok(file))
+        return;
+    document_expire_if_due(turn->document);
+    if (!turn->request && !wants_maintenance(turn->document, file))
+        return;
+    turn_call(turn, document_current(turn->document));
+    turn_apply(turn);
 }
 
 void turn_settle(struct turn *turn, int error, const char *reason)

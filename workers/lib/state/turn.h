@@ -36,6 +36,12 @@ struct turn *turn_for_maintenance(const struct coppice_service *code, struct she
 
 /* Runs the code on the turn's document, and applies what it changed. */
 void turn_run(struct turn *turn, struct state_file *file);
+/*
+ * The two halves of that, for a key that is not in the cache. After the first, which says whether
+ * the code did anything, a turn that did nothing needs no document and can be settled at once.
+ */
+bool turn_call(struct turn *turn, const struct revision *revision);
+void turn_apply(struct turn *turn);
 /* Returns a new turn to run in its place. The old one must then be settled as failed. */
 struct turn *turn_replace(struct turn *turn);
 /* Lets its sends and its answer go, or with an error undoes them. The turn then frees itself. */
