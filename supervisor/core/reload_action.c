@@ -37,16 +37,32 @@ static bool listens_on(const struct section *section, const struct address *addr
     return false;
 }
 
-/* The new process may bind the address itself, or need its port on another host. */
+static bool has_same_port(const struct address *a, const struct address *b)
+{
+    return a->kind == ADDRESS_TCP && b->kind == ADDRESS_TCP && a->port == b->port;
+}
+
+/* By Coppice, to serve on it; or by any worker, for its port on another host. */
+static bool is_wanted_back(const struct section *old, const struct spec *spec,
+                           const struct address *held)
+{
+    VEC_EACH (section, &spec->sections) {
+        const struct address *serve = &(*section)->messages->serve;
+        if (serve->kind && (has_same_port(held, serve) || !strcmp(held->text, serve->text)))
+            return true;
+        VEC_EACH (wanted, &(*section)->listen)
+            if (has_same_port(held, wanted) && !listens_on(old, wanted))
+                return true;
+    }
+    return false;
+}
+
+/* A new process with no `listen` may bind the address itself. */
 static bool needs_old_socket_closed(const struct section *old, const struct section *new)
 {
-    if (old->listen.count && !new->listen.count)
-        return true;
     VEC_EACH (held, &old->listen)
-        VEC_EACH (wanted, &new->listen)
-            if (held->kind == ADDRESS_TCP && wanted->kind == ADDRESS_TCP &&
-                held->port == wanted->port && !listens_on(new, held) && !listens_on(old, wanted))
-                return true;
+        if (!new->listen.count || (!listens_on(new, held) && is_wanted_back(old, new->spec, held)))
+            return true;
     return false;
 }
 

@@ -9,6 +9,7 @@
 #include "daemon/launch/launcher.h"
 #include "daemon/log/logs.h"
 #include "daemon/pump/pump.h"
+#include "daemon/sockets.h"
 #include "daemon/upstream.h"
 #include "daemon/view/view.h"
 #include "os/mark.h"
@@ -22,6 +23,7 @@ struct modules {
     struct watcher *watcher;
     struct keeper_link link;
     struct children children;
+    struct sockets *sockets;
     struct launcher *launcher;
     struct hooks *hooks;
     struct upstream upstream;
@@ -84,7 +86,6 @@ static void on_keeper_lost(void *context)
 static void on_reload(void *context, bool is_done)
 {
     struct modules *modules = context;
-    launcher_on_reload(modules->launcher, is_done);
     upstream_on_reload(&modules->upstream, is_done);
 }
 
@@ -123,11 +124,13 @@ static bool open_modules(struct modules *modules, struct buf *error)
         return false;
     }
     struct daemon *daemon = modules->daemon;
-    modules->launcher = launcher_open(daemon, &modules->children, modules->logs, setup->socket);
+    modules->sockets = sockets_open(daemon);
+    modules->launcher =
+        launcher_open(daemon, &modules->children, modules->logs, modules->sockets, setup->socket);
     modules->hooks = hooks_open(daemon, &modules->children, modules->logs, setup->socket);
     upstream_open(&modules->upstream, daemon, &modules->link);
     daemon_subscribe(daemon, note_exit, modules);
-    if (!launcher_prepare(modules->launcher, setup->spec, error))
+    if (!sockets_prepare(modules->sockets, setup->spec, error))
         return false;
 
     struct control_setup control = {
@@ -135,14 +138,16 @@ static bool open_modules(struct modules *modules, struct buf *error)
         .runtime_directory = setup->runtime_directory,
         .logs = modules->logs,
         .launcher = modules->launcher,
+        .sockets = modules->sockets,
         .on_reload = on_reload,
         .context = modules,
     };
     if (!(modules->control = control_open(daemon, &control, error)))
         return false;
     modules->view = view_open(modules->control);
-    modules->pump = pump_open(daemon, modules->launcher, modules->logs, modules->control, error);
-    return modules->pump;
+    modules->pump =
+        pump_open(daemon, modules->launcher, modules->logs, modules->control, modules->sockets);
+    return true;
 }
 
 static void close_modules(struct modules *modules)
@@ -159,6 +164,7 @@ static void close_modules(struct modules *modules)
         upstream_close(&modules->upstream);
         hooks_close(modules->hooks);
         launcher_close(modules->launcher);
+        sockets_close(modules->sockets);
     }
     if (modules->watcher) {
         children_close(&modules->children);

@@ -13,15 +13,16 @@
 #include "os/inherit.h"
 #include "os/lock.h"
 #include "os/mark.h"
+#include "wire/connect.h"
 #include "wire/runtime.h"
 
 #define STOP_IT "stop it with `coppicectl shutdown`"
 
 /* Returns whether to go on. */
-static bool claim(const char *path, const char *remedy, int *fd)
+static bool claim(const char *path, uint64_t identity, const char *remedy, int *fd)
 {
     struct lock lock;
-    enum lock_result result = lock_take(&lock, path);
+    enum lock_result result = lock_take(&lock, path, identity);
     *fd = lock.fd;
     switch (result) {
     case LOCK_TAKEN:
@@ -72,11 +73,35 @@ static bool claim_privately(struct private_lock *own, const char *path)
     return false;
 }
 
-static bool make_way(struct keeper *keeper, struct private_lock *own, const char *path,
-                     const char *socket)
+/* A tree that was started on another file, through a link that a deploy has since moved here. */
+static bool is_run_through_link(const char *directory, const char *path)
 {
-    if (!claim(path, STOP_IT, &keeper->locks[0]) || !claim_privately(own, path) ||
-        (socket && !claim(socket, "choose another with --socket", &keeper->locks[1])))
+    path_list sockets = {0};
+    runtime_list_aliased(directory, path, &sockets);
+    char *own = runtime_path(directory, path, SOCKET_SUFFIX);
+    int fd = -1;
+    for (size_t i = 0; i < sockets.count && fd < 0; i++)
+        fd = strcmp(sockets.items[i], own) != 0 ? wire_dial(sockets.items[i], false) : -1;
+    free(own);
+    path_list_free(&sockets);
+    if (fd < 0)
+        return false;
+    close(fd);
+    notice("another coppice is already running with a link that leads to %s; " STOP_IT, path);
+    return true;
+}
+
+static bool make_way(const struct run_setup *setup, struct private_lock *own)
+{
+    struct keeper *keeper = setup->keeper;
+    const char *path = setup->spec->path, *given = setup->spec->given_path, *socket = setup->socket;
+    if (!claim(path, lock_identity(path), STOP_IT, &keeper->locks[0]) ||
+        !claim_privately(own, path) ||
+        (strcmp(given, path) != 0 &&
+         !claim(given, lock_spelling(given), STOP_IT, &keeper->locks[2])) ||
+        (setup->runtime_directory && is_run_through_link(setup->runtime_directory, path)) ||
+        (socket &&
+         !claim(socket, lock_identity(socket), "choose another with --socket", &keeper->locks[1])))
         return false;
     keeper->tree = tree_identity(path, keeper->locks[0] >= 0 || own->lock.fd >= 0);
     if (!proc_is_usable())
@@ -114,13 +139,14 @@ int start_tree(struct spec *spec, const char *socket_option)
     buf_free(&reason);
 
     int status = EXIT_NOT_STARTED;
-    struct keeper keeper = {.locks = {-1, -1}};
+    struct keeper keeper = {.locks = {-1, -1, -1}};
     struct private_lock own = {.lock.fd = -1};
     if (directory)
         own.file = xasprintf("%s/%016" PRIx64 ".lock", directory, lock_identity(spec->path));
     int starter = getpid();
-    if (make_way(&keeper, &own, spec->path, socket)) {
-        status = split_in_two(&(struct run_setup){spec, &keeper, socket, directory});
+    struct run_setup setup = {spec, &keeper, socket, directory};
+    if (make_way(&setup, &own)) {
+        status = split_in_two(&setup);
         keeper_free(&keeper);
     } else {
         spec_release(spec);

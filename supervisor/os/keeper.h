@@ -9,7 +9,7 @@
 #include "os/proc.h"
 #include "os/relay.h"
 
-enum { KEEPER_LOCKS = 2 };
+enum { KEEPER_LOCKS = 3 };
 
 struct keeper {
     /* Set by the caller. Both processes hold the locks, or -1, until they exit. */

@@ -3,7 +3,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -29,6 +33,75 @@ int listen_tcp(const char *host, uint16_t port)
     struct endpoints found;
     endpoints_resolve(&found, host, port);
     return found.count ? listen_at(&found.items[0]) : -EADDRNOTAVAIL;
+}
+
+/* As IPv6 would write it. */
+static struct in6_addr mapped(in_addr_t host)
+{
+    return (struct in6_addr){.s6_addr32 = {0, 0, htonl(0xffff), host}};
+}
+
+static bool covers(const struct in6_addr *wide, const struct in6_addr *host)
+{
+    return IN6_IS_ADDR_UNSPECIFIED(wide) || IN6_ARE_ADDR_EQUAL(wide, host) ||
+           (IN6_IS_ADDR_V4MAPPED(wide) && !wide->s6_addr32[3] && IN6_IS_ADDR_V4MAPPED(host));
+}
+
+struct rivalry {
+    struct in6_addr host;
+    uint16_t port;
+    const int *fds;
+    size_t count, ours, others;
+};
+
+static void count_rival(struct rivalry *rivalry, const struct in6_addr *host, ino_t inode)
+{
+    bool is_ours = false;
+    struct stat status;
+    for (size_t i = 0; i < rivalry->count; i++)
+        is_ours |= fstat(rivalry->fds[i], &status) == 0 && status.st_ino == inode;
+    /* Another's [::] could not lie beside a socket of ours unless it left IPv4 alone. */
+    if (!is_ours && IN6_IS_ADDR_UNSPECIFIED(host) && IN6_IS_ADDR_V4MAPPED(&rivalry->host))
+        return;
+    if (covers(host, &rivalry->host) || covers(&rivalry->host, host))
+        ++*(is_ours ? &rivalry->ours : &rivalry->others);
+}
+
+/* The kernel lists the listening sockets first, with each host as 32-bit words. */
+static void count_rivals(struct rivalry *rivalry, const char *path)
+{
+    FILE *table = fopen(path, "re");
+    char line[256], hex[33], port[5], state[3], inode[21];
+    while (table && fgets(line, sizeof line, table)) {
+        if (sscanf(line, "%*s %32[0-9A-F]:%4s %*s %2s %*s %*s %*s %*s %*s %20s", hex, port, state,
+                   inode) != 4)
+            continue;
+        if (strtoul(state, NULL, 16) != TCP_LISTEN)
+            break;
+        struct in6_addr host = mapped(0);
+        for (size_t end = strlen(hex), word = 4; end >= 8; hex[end -= 8] = '\0')
+            host.s6_addr32[--word] = (uint32_t)strtoul(hex + end - 8, NULL, 16);
+        if (strtoul(port, NULL, 16) == rivalry->port)
+            count_rival(rivalry, &host, strtoull(inode, NULL, 10));
+    }
+    if (table)
+        fclose(table);
+}
+
+bool listen_is_free_but_for(const char *host, uint16_t port, const int *fds, size_t count)
+{
+    struct endpoints found;
+    endpoints_resolve(&found, host, port);
+    if (!count || !found.count)
+        return false;
+    const struct sockaddr *wanted = &found.items[0].any;
+    struct rivalry rivalry = {.port = port, .fds = fds, .count = count};
+    rivalry.host = wanted->sa_family == AF_INET6
+                       ? ((const struct sockaddr_in6 *)wanted)->sin6_addr
+                       : mapped(((const struct sockaddr_in *)wanted)->sin_addr.s_addr);
+    count_rivals(&rivalry, "/proc/net/tcp");
+    count_rivals(&rivalry, "/proc/net/tcp6");
+    return rivalry.ours && !rivalry.others;
 }
 
 static void unlink_if_stale(const struct logpath *place, const struct endpoint *endpoint)
@@ -59,9 +132,16 @@ static int clear_the_way(const char *path, struct endpoint *endpoint)
     return 0;
 }
 
-void unlink_stale_socket(const char *path)
+void listen_unlink(const char *path, ino_t inode)
 {
-    clear_the_way(path, &(struct endpoint){0});
+    struct logpath place;
+    struct stat file;
+    if (logpath_find_directory(path, &place))
+        return;
+    if (fstatat(place.directory, place.name, &file, AT_SYMLINK_NOFOLLOW) == 0 &&
+        S_ISSOCK(file.st_mode) && file.st_ino == inode)
+        unlinkat(place.directory, place.name, 0);
+    close(place.directory);
 }
 
 /* Whoever can write to the directory can put any file under that name, so it is pinned first. */
@@ -104,7 +184,7 @@ int listen_set_access(const char *path, ino_t inode, mode_t mode, uid_t uid, gid
     return change_file(path, &inode, mode, uid, gid);
 }
 
-int listen_unix_file(const char *path, mode_t mode, ino_t *inode)
+int listen_unix(const char *path, mode_t mode, ino_t *inode)
 {
     struct endpoint endpoint;
     int error = clear_the_way(path, &endpoint);
@@ -118,11 +198,6 @@ int listen_unix_file(const char *path, mode_t mode, ino_t *inode)
     }
     *inode = made;
     return fd;
-}
-
-int listen_unix(const char *path, mode_t mode)
-{
-    return listen_unix_file(path, mode, &(ino_t){0});
 }
 
 const char *listen_remedy(int error)

@@ -47,6 +47,11 @@ uint64_t lock_identity(const char *path)
     return identity;
 }
 
+uint64_t lock_spelling(const char *path)
+{
+    return hash_mix(hash_bytes(path, strlen(path))) ^ lock_identity("/");
+}
+
 static bool has_claim(uid_t uid, const char *path)
 {
     struct stat file;
@@ -89,11 +94,11 @@ static bool try_bind(struct lock *lock, const struct endpoint *name)
     return false;
 }
 
-enum lock_result lock_take(struct lock *lock, const char *path)
+enum lock_result lock_take(struct lock *lock, const char *path, uint64_t identity)
 {
     char text[32];
     struct endpoint name;
-    snprintf(text, sizeof text, "@coppice/%016" PRIx64, lock_identity(path));
+    snprintf(text, sizeof text, "@coppice/%016" PRIx64, identity);
     endpoint_local(&name, text);
 
     *lock = (struct lock){.holder_uid = (uid_t)-1};

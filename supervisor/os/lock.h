@@ -25,9 +25,11 @@ struct lock {
 
 /* The same for every spelling of an absolute path, which need not exist. */
 uint64_t lock_identity(const char *path);
+/* The same for one spelling, wherever its symbolic links lead from one day to the next. */
+uint64_t lock_spelling(const char *path);
 
-/* Waits for a holder that is on its way out. */
-enum lock_result lock_take(struct lock *lock, const char *path);
+/* Takes one of those two of `path`. Waits for a holder that is on its way out. */
+enum lock_result lock_take(struct lock *lock, const char *path, uint64_t identity);
 /* Call it when the lock's descriptor is readable. */
 void lock_answer(int fd);
 

@@ -64,10 +64,10 @@ static struct spec_storage *create_storage(const struct document *document,
 {
     struct spec_storage *storage = xcalloc(1, sizeof *storage);
     struct spec *spec = &storage->spec;
-    char *absolute = path_absolute(document->path), *real = realpath(absolute, NULL);
+    char *absolute = path_absolute(document->path), *real = path_real(absolute);
     storage->references = 1;
     spec->given_path = arena_text(&storage->arena, absolute);
-    spec->path = real ? arena_text(&storage->arena, real) : spec->given_path;
+    spec->path = arena_text(&storage->arena, real);
     spec->directory = arena_share_text(&storage->arena, document->directory);
     spec->dialect = document->dialect;
     spec->format = document->format;
@@ -87,6 +87,20 @@ static struct source_list keep_sources(struct arena *arena, const struct source_
     return (struct source_list){kept, count};
 }
 
+static void note_real_base(struct spec_storage *storage, const char *base)
+{
+    if (table_get_name(&storage->real_bases, base))
+        return;
+    char *real = path_real(base);
+    table_put_name(&storage->real_bases, base, arena_text(&storage->arena, real));
+    free(real);
+}
+
+struct obstacle_list spec_obstacles(const struct spec *spec)
+{
+    return storage_of(spec)->obstacles;
+}
+
 /* Expands each value as a start would, so that no start can fail on one. */
 static void check_plans(struct builder *builder, const struct draft *draft, struct host *host)
 {
@@ -98,8 +112,10 @@ static void check_plans(struct builder *builder, const struct draft *draft, stru
     char *const *defaults = host ? host_user_variables(host, section->worker.user) : NULL;
     struct plan *plan =
         plan_draft(section, first_instance(section), defaults, draft->raw, builder->diagnostics);
-    if (host)
+    if (host) {
         host_check(host, section, plan, draft->raw, builder->diagnostics);
+        note_real_base(builder->storage, section->templates->base);
+    }
     plan_free(plan);
     if (section->max_size > 1 && builder->diagnostics->errors == errors)
         plan_free(plan_draft(section, (unsigned)section->max_size, defaults, draft->raw,
@@ -123,6 +139,9 @@ struct spec *spec_build(struct document *document, char *const *environment,
     struct host host = {.inherited_path = scope_get(&storage->inherited, "PATH")};
     VEC_EACH (draft, &builder.drafts)
         check_plans(&builder, draft, look_at_host ? &host : NULL);
+    size_t count = host.obstacles.count;
+    storage->obstacles = (struct obstacle_list){
+        arena_copy(&storage->arena, host.obstacles.items, count * sizeof(struct obstacle)), count};
     host_free(&host);
 
     const struct sources *sources = &document->sources;

@@ -82,6 +82,24 @@ static bool same_command(const struct version *old, const struct version *new)
            new->section->worker.is_shell &&same_words(old->plan->argv, new->plan->argv);
 }
 
+static const char *real_base(const struct section *section)
+{
+    return table_get_name(&storage_of(section->spec)->real_bases, section->templates->base);
+}
+
+/* A directory beside or below the file has changed if a deploy has moved a link on the way. */
+static bool same_directory(const struct version *old, const struct version *new)
+{
+    const char *directory = new->plan->directory, *base = new->section->templates->base;
+    if (!same_text(old->plan->directory, directory))
+        return false;
+    size_t length = strlen(base);
+    bool is_within =
+        directory && !strncmp(directory, base, length) && strchr("/", directory[length]);
+    return !is_within || !same_text(old->section->templates->base, base) ||
+           same_text(real_base(old->section), real_base(new->section));
+}
+
 static bool same_value(const struct key *key, const struct version *old, const struct version *new)
 {
     const void *a = key_field(key, old->section), *b = key_field(key, new->section);
@@ -118,7 +136,7 @@ static bool same_value(const struct key *key, const struct version *old, const s
     case VALUE_SHELL:
         return !new->section->worker.is_shell || same_command(old, new);
     case VALUE_DIRECTORY:
-        return same_text(old->plan->directory, new->plan->directory);
+        return same_directory(old, new);
     case VALUE_LOG:
         return same_log(&old->plan->log, &new->plan->log);
     case VALUE_STDERR_LOG:

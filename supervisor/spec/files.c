@@ -222,21 +222,52 @@ char *path_join(const char *directory, const char *path)
     return buf_take(&joined);
 }
 
+char *path_real(const char *path)
+{
+    char *real = realpath(path, NULL);
+    return real ? real : xstrdup(path);
+}
+
+int path_mode(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) ? -errno : (int)status.st_mode;
+}
+
+/* What ".." means depends on the links before it, so those alone are resolved. */
+static char *without_climbs(const char *path)
+{
+    const char *rest = NULL;
+    for (const char *at = path; (at = strstr(at, "/../")); at++)
+        rest = at + strlen("/../");
+    if (!rest)
+        return xstrdup(path);
+    char *start = xstrndup(path, (size_t)(rest - path)), *real = path_real(start);
+    char *whole = path_join(real, rest);
+    free(real);
+    free(start);
+    return whole;
+}
+
 char *path_absolute(const char *path)
 {
-    char *current = *path == '/' ? NULL : getcwd(NULL, 0);
-    char *absolute = path_join(current ? current : "/proc/self/cwd", path);
+    /* $PWD, if it is true: the links through which the user came here. */
+    char *current = *path == '/' ? NULL : get_current_dir_name();
+    if (current && *current != '/') {
+        free(current);
+        current = getcwd(NULL, 0);
+    }
+    char *joined = path_join(current ? current : "/proc/self/cwd", path);
+    char *absolute = without_climbs(joined);
+    free(joined);
     free(current);
     return absolute;
 }
 
 char *path_directory(const char *path)
 {
-    char *copy = xstrdup(path);
-    const char *directory = dirname(copy);
-    char *real = realpath(directory, NULL);
-    if (!real)
-        real = xstrdup(directory);
-    free(copy);
-    return real;
+    char *absolute = path_absolute(path);
+    char *directory = xstrdup(dirname(absolute));
+    free(absolute);
+    return directory;
 }

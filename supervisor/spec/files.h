@@ -1,4 +1,4 @@
-/* Reading the text files of a config, and the paths in it. */
+/* The text files of a config and the paths in it: all that loading asks of the file system. */
 #ifndef SPEC_FILES_H
 #define SPEC_FILES_H
 
@@ -40,8 +40,13 @@ char *next_line(char **rest);
 
 /* Each returns a string to free. A path with no "." parts or doubled slashes, from `directory`. */
 NEVER_NULL char *path_join(const char *directory, const char *path);
+/* These two keep symbolic links, so that a path follows a `current` to each new release. */
 NEVER_NULL char *path_absolute(const char *path);
-/* The real path of the directory that holds an absolute `path`, which may itself be a link. */
 NEVER_NULL char *path_directory(const char *path);
+/* With every link resolved; or as it is, if it leads nowhere. */
+NEVER_NULL char *path_real(const char *path);
+
+/* The st_mode of what it leads to, or a negative errno. */
+int path_mode(const char *path);
 
 #endif

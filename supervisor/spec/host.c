@@ -3,10 +3,10 @@
 #include <errno.h>
 #include <pwd.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/quantity.h"
 #include "base/search_path.h"
+#include "spec/keys.h"
 
 static char *assignment(struct host *host, const char *name, const char *value)
 {
@@ -44,13 +44,13 @@ char *const *host_user_variables(struct host *host, const char *user)
 static const char *examine_program(const char *directory, const char *program)
 {
     char *path = path_join(directory, program);
-    struct stat status;
+    int mode = path_mode(path);
     const char *problem = "";
-    if (stat(path, &status))
-        problem = errno == EACCES ? "" : "does not exist";
-    else if (!S_ISREG(status.st_mode))
+    if (mode < 0)
+        problem = mode == -EACCES ? "" : "does not exist";
+    else if (!S_ISREG(mode))
         problem = "is not a file";
-    else if (!(status.st_mode & 0111))
+    else if (!(mode & 0111))
         problem = "is not executable; try chmod +x";
     free(path);
     return problem;
@@ -105,8 +105,16 @@ static void check_semicolons(char **argv, const struct entry *entry,
     }
 }
 
-static void check_program(struct host *host, const struct plan *plan, char **argv,
-                          const struct entry *entry, struct diagnostics *diagnostics)
+static void note_obstacle(struct host *host, const struct section *section,
+                          const struct entry *entry)
+{
+    if (section->index)
+        VEC_PUSH(&host->obstacles,
+                 (struct obstacle){section, key_find(entry->key)->name, entry->origin.line});
+}
+
+static void check_program(struct host *host, const struct section *section, const struct plan *plan,
+                          char **argv, const struct entry *entry, struct diagnostics *diagnostics)
 {
     if (!argv || !entry)
         return;
@@ -121,11 +129,12 @@ static void check_program(struct host *host, const struct plan *plan, char **arg
     }
     free(question);
     bool is_one_word = !argv[1] && strchr(argv[0], ' ');
-    if (*problem)
-        report_warning(diagnostics, entry->origin, "%s: the program \"%.200s\" %s%s", entry->key,
-                       argv[0], problem,
-                       is_one_word ? "; if that is a program with its arguments, remove the quotes"
-                                   : "");
+    if (!*problem)
+        return;
+    note_obstacle(host, section, entry);
+    report_warning(
+        diagnostics, entry->origin, "%s: the program \"%.200s\" %s%s", entry->key, argv[0], problem,
+        is_one_word ? "; if that is a program with its arguments, remove the quotes" : "");
 }
 
 static void check_probe_of_held_socket(const struct section *section, const struct probe *probe,
@@ -152,27 +161,33 @@ void host_check(struct host *host, const struct section *section, const struct p
 {
     const char *user = section->worker.user;
     uint64_t id = 0;
-    if (user && !host_user_variables(host, user) && !parse_count(user, &id))
+    if (user && !host_user_variables(host, user) && !parse_count(user, &id)) {
+        note_obstacle(host, section, raw_find(raw, "user"));
         report_warning(diagnostics, raw_find(raw, "user")->origin,
                        "user: there is no user \"%.200s\" on this machine", user);
+    }
     check_probe_of_held_socket(section, &plan->ready_probe, raw_find(raw, "ready"), diagnostics);
     check_probe_of_held_socket(section, &plan->health_probe, raw_find(raw, "health"), diagnostics);
     if (!plan->directory)
         return;
     const struct entry *directory = raw_find(raw, "directory");
-    struct stat status;
-    if (directory && (stat(plan->directory, &status) ? errno != EACCES : !S_ISDIR(status.st_mode)))
+    int mode = directory ? path_mode(plan->directory) : S_IFDIR;
+    if (mode < 0 ? mode != -EACCES : !S_ISDIR(mode)) {
+        note_obstacle(host, section, directory);
         report_warning(diagnostics, directory->origin, "directory: there is no directory %s",
                        plan->directory);
-    check_program(host, plan, plan->argv, raw_find(raw, section->index ? "command" : "on_event"),
+    }
+    check_program(host, section, plan, plan->argv,
+                  raw_find(raw, section->index ? "command" : "on_event"), diagnostics);
+    check_program(host, section, plan, plan->ready_probe.argv, raw_find(raw, "ready"), diagnostics);
+    check_program(host, section, plan, plan->health_probe.argv, raw_find(raw, "health"),
                   diagnostics);
-    check_program(host, plan, plan->ready_probe.argv, raw_find(raw, "ready"), diagnostics);
-    check_program(host, plan, plan->health_probe.argv, raw_find(raw, "health"), diagnostics);
 }
 
 void host_free(struct host *host)
 {
     table_free(&host->users);
     table_free(&host->programs);
+    VEC_FREE(&host->obstacles);
     arena_free(&host->arena);
 }

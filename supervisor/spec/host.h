@@ -3,12 +3,14 @@
 #define SPEC_HOST_H
 
 #include "spec/document.h"
+#include "spec/obstacle.h"
 #include "spec/plan.h"
 
 /* Remembers its answers. Zero all but the first field. */
 struct host {
     const char *inherited_path; /* $PATH, or null */
     struct table users, programs;
+    VEC(struct obstacle) obstacles;
     struct arena arena;
 };
 

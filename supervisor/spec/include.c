@@ -41,9 +41,9 @@ static void settle_directories(struct includer *includer, size_t first, const ch
 /* A file is read once, however many patterns or links lead to it. */
 static bool is_new(struct includer *includer, const char *path)
 {
-    char *real = realpath(path, NULL);
-    bool is_known = real && table_get_name(&includer->seen, real);
-    if (real && !is_known)
+    char *real = path_real(path);
+    bool is_known = table_get_name(&includer->seen, real);
+    if (!is_known)
         table_put_name(&includer->seen, arena_text(&includer->scratch, real), includer);
     free(real);
     return !is_known;

@@ -22,6 +22,7 @@ void spec_release(struct spec *spec)
         return;
     scope_free(&storage->inherited);
     table_free(&storage->names);
+    table_free(&storage->real_bases);
     arena_free(&storage->arena);
     free(storage);
 }

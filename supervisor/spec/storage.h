@@ -4,6 +4,7 @@
 
 #include "spec/document.h"
 #include "spec/env_file.h"
+#include "spec/obstacle.h"
 #include "spec/plan.h"
 #include "spec/scope.h"
 
@@ -23,6 +24,8 @@ struct spec_storage {
     struct arena arena;
     struct table names;
     struct scope inherited;
+    struct table real_bases; /* where each `base` led when it was loaded */
+    struct obstacle_list obstacles;
 };
 
 static inline struct spec_storage *storage_of(const struct spec *spec)

@@ -103,19 +103,12 @@ static char *real_config_path(const char *config)
 static int connect_by_alias(const char *directory, uid_t user, const char *real_config,
                             struct buf *error)
 {
-    path_list aliases = {0};
-    runtime_list(directory, ALIAS_SUFFIX, &aliases);
+    path_list sockets = {0};
+    runtime_list_aliased(directory, real_config, &sockets);
     int fd = -ENOENT;
-    for (size_t i = 0; i < aliases.count && is_absent(fd); i++) {
-        const char *alias = aliases.items[i];
-        char *real = realpath(alias, NULL);
-        char *path = xasprintf("%.*s" SOCKET_SUFFIX, (int)(strrchr(alias, '.') - alias), alias);
-        if (real && strcmp(real, real_config) == 0)
-            fd = connect_to_owner(path, user, false, error);
-        free(path);
-        free(real);
-    }
-    path_list_free(&aliases);
+    for (size_t i = 0; i < sockets.count && is_absent(fd); i++)
+        fd = connect_to_owner(sockets.items[i], user, false, error);
+    path_list_free(&sockets);
     return fd;
 }
 

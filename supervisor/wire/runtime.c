@@ -130,3 +130,17 @@ void runtime_list(const char *directory, const char *suffix, path_list *paths)
     }
     closedir(entries);
 }
+
+void runtime_list_aliased(const char *directory, const char *real_config, path_list *sockets)
+{
+    path_list aliases = {0};
+    runtime_list(directory, ALIAS_SUFFIX, &aliases);
+    VEC_EACH (alias, &aliases) {
+        char *real = realpath(*alias, NULL);
+        int stem = (int)(strrchr(*alias, '.') - *alias);
+        if (real && strcmp(real, real_config) == 0)
+            VEC_PUSH(sockets, xasprintf("%.*s" SOCKET_SUFFIX, stem, *alias));
+        free(real);
+    }
+    path_list_free(&aliases);
+}

@@ -30,6 +30,9 @@ NEVER_NULL char *runtime_path(const char *directory, const char *config, const c
 /* Appends the path of each file in the directory that has the suffix. */
 void runtime_list(const char *directory, const char *suffix, path_list *paths);
 
+/* Appends the socket of each tree that was started on a path which now leads to `real_config`. */
+void runtime_list_aliased(const char *directory, const char *real_config, path_list *sockets);
+
 /* The suffix of a tree's socket, or of the symbolic link to it if it is elsewhere. */
 #define SOCKET_SUFFIX ".sock"
 /*

@@ -6,6 +6,8 @@ import pwd
 import socket
 import stat
 
+import pytest
+
 from harness import DEADLINE, free_port, needs_root, wait_for
 
 # Tells each client of its first socket what it was given.
@@ -108,6 +110,58 @@ def test_a_port_moves_to_an_overlapping_address_in_one_reload(tree):
     tree.up(web(tree, f"tcp:{port}"))
     assert "restart web" in reload(tree, web(tree, f"tcp:localhost:{port}")).stdout
     assert hear(connect(port, "localhost"))["pid"] == tree.pid("web")
+    assert tree.status()["web"]["restarts"] == 0
+
+
+@pytest.mark.parametrize("shares", [False, True])
+def test_a_move_to_another_host_whose_address_is_taken_changes_nothing(tree, shares):
+    port = free_port()
+    pid = tree.up(web(tree, f"tcp:{port}")).pid("web")
+    with socket.create_server(("127.0.0.2", port), reuse_port=shares):
+        tree.write(tree.config, web(tree, f"tcp:127.0.0.2:{port}"))
+        for options in ["--dry-run"], []:
+            assert "Address already in use" in tree.ctl("reload", *options, code=1).stderr
+    assert hear(connect(port))["pid"] == pid
+    tree.ctl("reload")
+    assert hear(connect(port, "127.0.0.2"))["pid"] == tree.pid("web") != pid
+
+
+def test_a_move_to_every_host_is_refused_while_another_has_one_of_them(tree):
+    port = free_port()
+    pid = tree.up(web(tree, f"tcp:{port}")).pid("web")
+    tree.write(tree.config, web(tree, f"tcp:0.0.0.0:{port}"))
+    with socket.create_server(("127.0.0.2", port)):
+        assert "Address already in use" in tree.ctl("reload", "--dry-run", code=1).stderr
+    assert "restart web" in tree.ctl("reload", "--dry-run").stdout
+    assert hear(connect(port))["pid"] == pid
+
+
+@pytest.mark.parametrize("kind", ["tcp", "unix", "other host"])
+@pytest.mark.parametrize("keeps_another", [False, True])
+def test_an_address_moves_from_listen_to_serve_and_back(tree, kind, keeps_another):
+    port, path = free_port(), tree.dir / "web.sock"
+    address = f"unix:{path}" if kind == "unix" else f"tcp:{port}"
+    served = f"tcp:localhost:{port}" if kind == "other host" else address
+    others = ["unix:other.sock"] if keeps_another else []
+    echo = "[pool:echo]\ncommand = cat\nsize = 1\nprotocol = lines\n"
+
+    def dial():
+        if kind != "unix":
+            return connect(port, "localhost")
+        client = socket.socket(socket.AF_UNIX)
+        client.connect(str(path))
+        return client
+
+    listening = web(tree, address, *others) + echo
+    serving = (web(tree, *others) if others else "") + echo + f"serve = {served}"
+    reload(tree.up(listening), serving)
+    with dial() as client:
+        client.sendall(b"hello\n")
+        assert client.recv(9) == b"hello\n"
+    assert kind != "unix" or stat.S_IMODE(path.stat().st_mode) == 0o660
+    reload(tree, listening)
+    for _ in range(2):
+        assert hear(dial())["pid"] == tree.pid("web")
     assert tree.status()["web"]["restarts"] == 0
 
 

@@ -27,15 +27,29 @@ static char *absolute(const char *path)
     return whole;
 }
 
+/* The socket stays where it is when a deploy moves a link on the way to the config file. */
+static char *pinned(const struct spec *spec)
+{
+    size_t length = strlen(spec->directory);
+    if (strncmp(spec->socket, spec->directory, length) != 0 || spec->socket[length] != '/')
+        return xstrdup(spec->socket);
+    char *real = realpath(spec->directory, NULL);
+    char *path = xasprintf("%s%s", real ? real : spec->directory, spec->socket + length);
+    free(real);
+    return path;
+}
+
 char *control_socket_path(const char *option, const struct spec *spec,
                           const char *runtime_directory)
 {
     const char *inherited = getenv("COPPICE_NAME") ? NULL : getenv("COPPICE_SOCKET");
-    const char *const choices[] = {option, inherited, spec->socket};
+    const char *const choices[] = {option, inherited};
     for (size_t i = 0; i < COUNT_OF(choices); i++) {
         if (choices[i] && *choices[i])
             return absolute(choices[i]);
     }
+    if (spec->socket)
+        return pinned(spec);
     return runtime_directory ? runtime_path(runtime_directory, spec->path, SOCKET_SUFFIX) : NULL;
 }
 
@@ -91,6 +105,7 @@ struct control *control_open(struct daemon *daemon, const struct control_setup *
                                 .logs = setup->logs,
                                 .server = server_create(daemon_loop(daemon)),
                                 .launcher = setup->launcher,
+                                .sockets = setup->sockets,
                                 .on_reload = setup->on_reload,
                                 .context = setup->context};
     list_init(&control->watches);

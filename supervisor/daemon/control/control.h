@@ -8,6 +8,7 @@
 struct control;
 struct launcher;
 struct logs;
+struct sockets;
 
 /*
  * The socket's absolute path: `option` (--socket, or null), else $COPPICE_SOCKET unless this is
@@ -23,6 +24,7 @@ struct control_setup {
     const char *runtime_directory; /* or null */
     struct logs *logs;
     struct launcher *launcher;
+    struct sockets *sockets;
     /* Hears of a reload's start, and of the end of the last that is under way. May be null. */
     void (*on_reload)(void *context, bool is_done);
     void *context;
@@ -40,12 +42,6 @@ void control_close(struct control *control);
 
 /* What SIGHUP does: as `coppicectl reload`, with the report in Coppice's own log. */
 void control_reload(struct control *control);
-
-/* False, with the reason in `error`, refuses the spec. It hears of dry runs too. */
-typedef bool reload_vetter(void *context, const struct spec *spec, struct buf *error);
-
-/* Has `vet` look at each newly loaded spec before anything changes. There is room for one. */
-void control_vet_reloads(struct control *control, reload_vetter *vet, void *context);
 
 /* `verb` is borrowed. */
 void control_add_verb(struct control *control, const char *verb, verb_handler *handler,

@@ -1,11 +1,11 @@
 /* `reload` and SIGHUP. Whatever can fail is done first, so that a failure changes nothing. */
 #include <unistd.h>
 
-#include "core/reload.h"
+#include "core/reload_vet.h"
 #include "daemon/control/describe.h"
 #include "daemon/control/verbs.h"
-#include "daemon/launch/launcher.h"
 #include "daemon/log/notice.h"
+#include "daemon/sockets.h"
 #include "spec/load.h"
 
 #define NOTHING_CHANGED "nothing was changed, because of the errors above"
@@ -23,8 +23,7 @@ static struct spec *load(struct control *control, struct buf *remarks)
     diagnostics_free(&diagnostics);
     if (!spec)
         return NULL;
-    if ((control->vet && !control->vet(control->vet_context, spec, remarks)) ||
-        !launcher_prepare(control->launcher, spec, remarks)) {
+    if (!sockets_prepare(control->sockets, spec, remarks)) {
         spec_release(spec);
         return NULL;
     }
@@ -82,6 +81,15 @@ static void announce(struct control *control, bool is_done)
         control->on_reload(control->context, is_done);
 }
 
+/* After a reload, whether it was applied, refused or only tried. */
+static void conclude(struct control *control, bool is_dry_run)
+{
+    if (!control->reloads.count)
+        sockets_abort(control->sockets);
+    if (!is_dry_run)
+        announce(control, true);
+}
+
 static void post_reload(struct control *control, struct request *request, struct spec *spec)
 {
     struct command command = {
@@ -137,6 +145,25 @@ static bool keeps_to_names(struct request *request, const struct spec *running,
     return !unknown && !stray;
 }
 
+/* If false, it has failed the request, or told the log. */
+static bool can_start(struct control *control, struct request *request, const struct spec *spec,
+                      const reload_plan *plan)
+{
+    const struct obstacle *obstacle = reload_vet(control_tree(control), spec, plan);
+    if (!obstacle)
+        return true;
+    char *text = xasprintf("nothing was changed, because %s could not run with its `%s` (%s:%u); "
+                           "correct it, or supply it first",
+                           obstacle->section->name, obstacle->key, obstacle->section->origin.file,
+                           obstacle->line);
+    if (request)
+        request_fail(request, OUTCOME_FAILED, "%s", text);
+    else
+        notice("reload: %s", text);
+    free(text);
+    return false;
+}
+
 /* `request` is null for SIGHUP. */
 static void reload(struct control *control, struct request *request)
 {
@@ -149,20 +176,20 @@ static void reload(struct control *control, struct request *request)
             request_fail(request, OUTCOME_FAILED, NOTHING_CHANGED);
         else
             notice("reload: " NOTHING_CHANGED);
-        if (!is_dry_run)
-            announce(control, true);
+        conclude(control, is_dry_run);
         return;
     }
     reload_plan plan = {0};
     reload_plan_make(control_tree(control), spec, &plan);
     bool is_refused =
-        request && !keeps_to_names(request, tree_spec(control_tree(control)), spec, &plan);
+        (request && !keeps_to_names(request, tree_spec(control_tree(control)), spec, &plan)) ||
+        !can_start(control, request, spec, &plan);
     if (request && !is_refused)
         send_plan(request, &plan);
     if (is_refused) {
-        if (!is_dry_run)
-            announce(control, true);
+        conclude(control, is_dry_run);
     } else if (is_dry_run) {
+        conclude(control, is_dry_run);
         request_finish(request, NULL);
     } else {
         log_plan(&plan);
@@ -182,12 +209,6 @@ void control_reload(struct control *control)
     reload(control, NULL);
 }
 
-void control_vet_reloads(struct control *control, reload_vetter *vet, void *context)
-{
-    control->vet = vet;
-    control->vet_context = context;
-}
-
 void reload_hear(struct control *control, const struct effect *effect)
 {
     for (size_t i = 0; effect->kind == EFFECT_OUTCOME && i < control->reloads.count; i++) {
@@ -198,7 +219,7 @@ void reload_hear(struct control *control, const struct effect *effect)
             notice("reloaded");
         else
             notice("reload failed: %s", effect->text);
-        announce(control, true);
+        conclude(control, false);
         return;
     }
 }

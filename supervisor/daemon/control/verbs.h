@@ -11,6 +11,7 @@ struct control {
     struct daemon *daemon;
     struct logs *logs;
     struct launcher *launcher;
+    struct sockets *sockets;
     struct server *server;
     struct listener *listener;
     VEC(struct status_extension) extensions;
@@ -18,8 +19,6 @@ struct control {
     VEC(uint64_t) reloads; /* the commands of those that are under way */
     void (*on_reload)(void *context, bool is_done);
     void *context;
-    reload_vetter *vet;
-    void *vet_context;
     uv_idle_t lifetime; /* never started: its close frees the rest, once no effect is under way */
 };
 

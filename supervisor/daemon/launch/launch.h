@@ -11,7 +11,8 @@ struct launcher {
     struct daemon *daemon;
     struct children *children;
     struct logs *logs;
-    struct listeners *listeners;
+    struct sockets *sockets;
+    struct demands *demands;
     const char *socket_path;
     struct channel_provider provider;
     struct table launches; /* by number */

@@ -2,8 +2,8 @@
 #include <signal.h>
 #include <sys/uio.h>
 
+#include "daemon/launch/demands.h"
 #include "daemon/launch/launch.h"
-#include "daemon/launch/listeners.h"
 #include "daemon/log/logs.h"
 #include "os/fd.h"
 
@@ -41,7 +41,7 @@ static void free_launch(struct launch *launch)
     if (launch->child)
         child_disown(launch->child);
     if (launch->stage != LAUNCH_QUEUED)
-        listeners_release(launch->launcher->listeners, launch->section);
+        sockets_release(launch->launcher->sockets, launch->section);
     checks_free(launch);
     list_remove(&launch->in_list);
     fd_close(&launch->link_fd);
@@ -105,7 +105,7 @@ static void start(struct launch *launch)
     use_section(launch, launch->node->section);
     if (launch_spawn(launch, &handlers, &error)) {
         event.pid = child_pid(launch->child);
-        listeners_hold(launcher->listeners, launch->section);
+        sockets_hold(launcher->sockets, launch->section);
         enter_stage(launch, LAUNCH_STARTING);
     } else {
         event.kind = EVENT_FAILED;
@@ -234,13 +234,14 @@ static void on_effect(void *context, const struct effect *effect)
 }
 
 struct launcher *launcher_open(struct daemon *daemon, struct children *children, struct logs *logs,
-                               const char *socket_path)
+                               struct sockets *sockets, const char *socket_path)
 {
     struct launcher *launcher = xmalloc(sizeof *launcher);
     *launcher = (struct launcher){.daemon = daemon,
                                   .children = children,
                                   .logs = logs,
-                                  .listeners = listeners_open(daemon, children->watcher),
+                                  .sockets = sockets,
+                                  .demands = demands_open(daemon, sockets, children->watcher),
                                   .socket_path = socket_path};
     list_init(&launcher->queue);
     list_init(&launcher->weighed);
@@ -262,7 +263,7 @@ void launcher_close(struct launcher *launcher)
         free_launch(launch);
     table_free(&launcher->launches);
     users_clear(&launcher->users);
-    listeners_close(launcher->listeners);
+    demands_close(launcher->demands);
     memory_watch_close(launcher);
     uv_close((uv_handle_t *)&launcher->next_turn, on_closed);
 }
@@ -278,20 +279,4 @@ int launcher_signal(struct launcher *launcher, uint64_t number, int signal)
 void launcher_provide_channels(struct launcher *launcher, const struct channel_provider *provider)
 {
     launcher->provider = *provider;
-}
-
-void launcher_on_reload(struct launcher *launcher, bool is_done)
-{
-    listeners_on_reload(launcher->listeners, is_done);
-}
-
-bool launcher_prepare(struct launcher *launcher, const struct spec *spec, struct buf *error)
-{
-    VEC_EACH (section, &spec->sections) {
-        VEC_EACH (address, &(*section)->listen) {
-            if (!listeners_prepare(launcher->listeners, *section, address, error))
-                return false;
-        }
-    }
-    return true;
 }

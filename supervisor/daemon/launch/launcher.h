@@ -8,10 +8,11 @@
 struct launcher;
 struct children;
 struct logs;
+struct sockets;
 
 /* `socket_path` is borrowed, becomes each worker's COPPICE_SOCKET, and may be null. */
 struct launcher *launcher_open(struct daemon *daemon, struct children *children, struct logs *logs,
-                               const char *socket_path);
+                               struct sockets *sockets, const char *socket_path);
 void launcher_close(struct launcher *launcher);
 
 /* Signals a launch's main process, or a shell's process group. Returns 0 or a negative errno. */
@@ -45,15 +46,6 @@ struct channel_provider {
 
 /* Copies `provider`. Call it before EVENT_BOOT. */
 void launcher_provide_channels(struct launcher *launcher, const struct channel_provider *provider);
-
-/*
- * Before COMMAND_RELOAD: binds each `listen` address that `spec` adds. On failure it says why in
- * `error` and nothing has changed. Sockets that the tree does not use are closed again once no
- * reload is under way, so a dry run needs no undoing.
- */
-bool launcher_prepare(struct launcher *launcher, const struct spec *spec, struct buf *error);
-/* Call it as a reload begins, and when the last that is under way has ended. */
-void launcher_on_reload(struct launcher *launcher, bool is_done);
 
 /* `processes` has the main process first, while that lives, and lasts until the call returns. */
 typedef void census_handler(void *context, size_t index, const process_list *processes);

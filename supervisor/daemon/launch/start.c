@@ -5,9 +5,9 @@
 #include <sys/stat.h>
 
 #include "daemon/launch/launch.h"
-#include "daemon/launch/listeners.h"
 #include "daemon/launch/mawk.h"
 #include "daemon/log/logs.h"
+#include "daemon/sockets.h"
 #include "os/fd.h"
 #include "spec/plan.h"
 #include "wire/message.h"
@@ -96,7 +96,7 @@ static bool add_sockets(struct kit *kit)
     if (!section->listen.count)
         return true;
     VEC_EACH (address, &section->listen) {
-        int fd = listeners_get(kit->launch->launcher->listeners, section, address, kit->error);
+        int fd = sockets_get(kit->launch->launcher->sockets, section, address, kit->error);
         if (fd < 0)
             return false;
         if (section->worker.listen_stdin) {

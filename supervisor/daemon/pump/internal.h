@@ -44,6 +44,7 @@ struct pump {
     uv_loop_t *loop;
     struct logs *logs;
     struct control *control;
+    struct sockets *sockets;
     struct hub *hub;
     uv_idle_t turn; /* active only while there is work */
     struct reminder hub_reminder, trim_reminder;
@@ -271,10 +272,8 @@ void frames_tell_exit(struct runner *runner, const char *text);
 
 /* serve.c */
 
-/* Opens and closes `serve` addresses to match the spec. False if any could not be bound. */
-bool doors_sync(struct pump *pump, const struct spec *spec, struct buf *error);
-/* Whether each address that the spec adds is free. It changes nothing. */
-bool doors_vet(void *context, const struct spec *spec, struct buf *error);
+/* Takes connections on the `serve` addresses of the config in force. */
+void doors_hear(struct pump *pump, const struct effect *effect);
 void doors_close(struct pump *pump);
 bool serve_take(struct peer *peer);
 void serve_answer(struct peer *peer, const struct answer *answer);

@@ -93,6 +93,7 @@ static void on_effect(void *context, const struct effect *effect)
     if (pump->is_closed)
         return;
     targets_hear(pump, effect);
+    doors_hear(pump, effect);
     if (pump->runners.count > 0)
         runners_hear(pump, effect);
     if (effect->kind == EFFECT_OUTCOME)
@@ -114,13 +115,14 @@ static const struct hub_hooks hooks = {
 };
 
 struct pump *pump_open(struct daemon *daemon, struct launcher *launcher, struct logs *logs,
-                       struct control *control, struct buf *error)
+                       struct control *control, struct sockets *sockets)
 {
     struct pump *pump = xmalloc(sizeof *pump);
     *pump = (struct pump){.daemon = daemon,
                           .loop = daemon_loop(daemon),
                           .logs = logs,
                           .control = control,
+                          .sockets = sockets,
                           .hub = hub_create(&hooks, pump_clock()),
                           .generation = 1};
     struct list *lists[] = {&pump->peers,           &pump->doors,          &pump->poisoned,
@@ -128,14 +130,9 @@ struct pump *pump_open(struct daemon *daemon, struct launcher *launcher, struct 
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         list_init(lists[i]);
     uv_idle_init(pump->loop, &pump->turn);
-    if (!doors_sync(pump, tree_spec(daemon_tree(daemon)), error)) {
-        pump_close(pump);
-        return NULL;
-    }
     struct channel_provider provider = runners_provider(pump);
     launcher_provide_channels(launcher, &provider);
     control_adopt_messages(control, frames_adopt, pump);
-    control_vet_reloads(control, doors_vet, pump);
     pump_add_verbs(pump);
     daemon_subscribe(daemon, on_effect, pump);
     return pump;

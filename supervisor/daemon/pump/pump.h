@@ -8,10 +8,11 @@ struct pump;
 struct control;
 struct launcher;
 struct logs;
+struct sockets;
 
-/* Call it before EVENT_BOOT. Null, with the reason, if a `serve` address cannot be bound. */
+/* Call it before EVENT_BOOT. */
 struct pump *pump_open(struct daemon *daemon, struct launcher *launcher, struct logs *logs,
-                       struct control *control, struct buf *error);
+                       struct control *control, struct sockets *sockets);
 /*
  * Fails what is left and hangs up. Call it before the other three are closed; the loop's next turn
  * frees the rest.

@@ -1,5 +1,6 @@
 /* `serve`: a socket on which any program sends lines, and reads the replies in order. */
 #include <errno.h>
+#include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/socket.h>
@@ -7,12 +8,11 @@
 
 #include "base/text.h"
 #include "daemon/pump/internal.h"
-#include "os/listen.h"
+#include "daemon/sockets.h"
 
 #define ERROR_MARK "coppice-error"
 
 enum {
-    SOCKET_MODE = 0660,
     MAX_LINES_AHEAD = 8192,            /* of the oldest that is unanswered */
     MAX_EARLY_BYTES = 8 * 1024 * 1024, /* of replies that wait for an earlier one */
     ACCEPTS_AT_ONCE = 64,
@@ -24,9 +24,8 @@ struct door {
     struct pump *pump;
     struct tap *tap;
     struct reminder pause;
-    char *address, *path; /* the path is null for TCP */
-    uint16_t port;
-    char *name; /* null for one that a new spec has not claimed yet */
+    char *name;
+    bool is_tcp;
 };
 
 /* ---- Connections ---- */
@@ -125,7 +124,7 @@ static void on_pause_over(void *owner)
 
 static void welcome(struct door *door, int fd)
 {
-    if (!door->path)
+    if (door->is_tcp)
         setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     struct peer *peer = peer_open(door->pump, PEER_LINES, fd);
     if (!peer)
@@ -156,50 +155,25 @@ static void on_knock(void *owner, int events)
     }
 }
 
-static int bind_address(const struct section *section, struct buf *error)
+static void open_door(struct pump *pump, const struct section *section)
 {
     const struct address *address = &section->messages->serve;
-    int fd = address->kind == ADDRESS_UNIX ? listen_unix(address->path, SOCKET_MODE)
-                                           : listen_tcp(address->host, address->port);
-    if (fd < 0)
-        buf_printf(error, "%s%s:%u: %s cannot serve on %s: %s%s", error->length ? "\n" : "",
-                   section->origin.file, section->origin.line, section->name, address->text,
-                   strerror(-fd), listen_remedy(fd));
-    return fd;
-}
-
-static struct door *find_door(const struct pump *pump, const struct address *address)
-{
-    LIST_EACH (it, &pump->doors) {
-        struct door *door = CONTAINER_OF(it, struct door, entry);
-        if (strcmp(door->address, address->text) == 0)
-            return door;
-    }
-    return NULL;
-}
-
-static bool needs_door(const struct pump *pump, const struct section *section)
-{
-    const struct address *address = &section->messages->serve;
-    return address->kind != ADDRESS_NONE && !find_door(pump, address);
-}
-
-static bool open_door(struct pump *pump, const struct section *section, struct buf *error)
-{
-    const struct address *address = &section->messages->serve;
-    int fd = bind_address(section, error);
-    if (fd < 0)
-        return false;
+    struct buf error = {0};
     struct door *door = xcalloc(1, sizeof *door);
+    int fd = sockets_get(pump->sockets, section, address, &error);
+    if (fd >= 0 && (fd = fcntl(fd, F_DUPFD_CLOEXEC, 0)) >= 0)
+        door->tap = tap_open(pump->loop, fd, on_knock, door);
+    if (!door->tap && !error.length)
+        buf_printf(&error, "%s cannot serve on %s: %s", section->name, address->text,
+                   strerror(errno));
+    if (error.length)
+        notice("%s", buf_text(&error));
+    buf_free(&error);
     door->pump = pump;
-    door->address = xstrdup(address->text);
-    door->path = address->kind == ADDRESS_UNIX ? xstrdup(address->path) : NULL;
-    door->port = address->port;
     door->name = xstrdup(section->name);
-    door->tap = tap_open(pump->loop, fd, on_knock, door);
+    door->is_tcp = address->kind == ADDRESS_TCP;
     tap_watch(door->tap, UV_READABLE);
     list_append(&pump->doors, &door->entry);
-    return true;
 }
 
 static void close_door(struct door *door)
@@ -207,36 +181,8 @@ static void close_door(struct door *door)
     list_remove(&door->entry);
     tap_close(&door->tap);
     reminder_close(&door->pause);
-    if (door->path)
-        unlink_stale_socket(door->path);
-    free(door->address);
-    free(door->path);
     free(door->name);
     free(door);
-}
-
-bool doors_sync(struct pump *pump, const struct spec *spec, struct buf *error)
-{
-    LIST_EACH (it, &pump->doors) {
-        struct door *door = CONTAINER_OF(it, struct door, entry);
-        free(door->name);
-        door->name = NULL;
-    }
-    VEC_EACH (section, &spec->sections) {
-        const struct address *address = &(*section)->messages->serve;
-        struct door *door = address->kind == ADDRESS_NONE ? NULL : find_door(pump, address);
-        if (door && !door->name)
-            door->name = xstrdup((*section)->name);
-    }
-    LIST_EACH (it, &pump->doors)
-        if (!CONTAINER_OF(it, struct door, entry)->name)
-            close_door(CONTAINER_OF(it, struct door, entry));
-
-    bool are_bound = true;
-    VEC_EACH (section, &spec->sections)
-        if (needs_door(pump, *section))
-            are_bound &= open_door(pump, *section, error);
-    return are_bound;
 }
 
 void doors_close(struct pump *pump)
@@ -245,29 +191,26 @@ void doors_close(struct pump *pump)
         close_door(CONTAINER_OF(it, struct door, entry));
 }
 
-/* The same port on another host may only be in use because the old door is still open. */
-static bool has_door_on_port(const struct pump *pump, const struct address *address)
+/* As for `listen`, a start makes the socket again if its file is gone. */
+static void renew_door(struct pump *pump, const struct section *section)
 {
-    LIST_EACH (it, &pump->doors)
-        if (address->kind == ADDRESS_TCP &&
-            CONTAINER_OF(it, struct door, entry)->port == address->port)
-            return true;
-    return false;
+    LIST_EACH (it, &pump->doors) {
+        struct door *door = CONTAINER_OF(it, struct door, entry);
+        if (!strcmp(door->name, section->name))
+            close_door(door);
+    }
+    open_door(pump, section);
 }
 
-bool doors_vet(void *context, const struct spec *spec, struct buf *error)
+void doors_hear(struct pump *pump, const struct effect *effect)
 {
-    const struct pump *pump = context;
-    VEC_EACH (section, &spec->sections) {
-        const struct address *address = &(*section)->messages->serve;
-        if (!needs_door(pump, *section) || has_door_on_port(pump, address))
-            continue;
-        int fd = bind_address(*section, error);
-        if (fd < 0)
-            return false;
-        close(fd);
-        if (address->kind == ADDRESS_UNIX)
-            unlink_stale_socket(address->path);
-    }
-    return true;
+    const struct node *node = effect->node;
+    if (effect->kind == EFFECT_SPAWN && node->instance <= 1 && node->section->messages->serve.kind)
+        renew_door(pump, node->section);
+    if ((effect->kind != EFFECT_ADDED && effect->kind != EFFECT_UPDATED) || node->parent)
+        return;
+    doors_close(pump);
+    VEC_EACH (section, &node->section->spec->sections)
+        if ((*section)->messages->serve.kind)
+            open_door(pump, *section);
 }

@@ -203,20 +203,10 @@ void targets_refresh_routers(struct pump *pump)
     VEC_FREE(&routees);
 }
 
-static void on_root_changed(struct pump *pump)
-{
-    const struct spec *spec = tree_spec(daemon_tree(pump->daemon));
-    routers_sync(pump, spec);
-    struct buf error = {0};
-    if (!doors_sync(pump, spec, &error))
-        notice("%s", buf_text(&error));
-    buf_free(&error);
-}
-
 static void on_changed(struct pump *pump, const struct node *node)
 {
     if (!node->parent)
-        on_root_changed(pump);
+        routers_sync(pump, node->section->spec);
     else if (node->kind == NODE_POOL)
         pool_sync(pump, node);
     else if (node->kind == NODE_WORKER)

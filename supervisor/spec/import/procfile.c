@@ -1,6 +1,5 @@
 /* A Procfile and its .env, as foreman runs them. */
 #include <inttypes.h>
-#include <unistd.h>
 
 #include "base/quantity.h"
 #include "base/suggest.h"
@@ -180,7 +179,7 @@ static void read_neighbours(struct procfile *procfile)
     include_match(import->document, import->document->directory, ".env", &found);
     if (found.count)
         add_environment(procfile, env);
-    if (!access(options, F_OK))
+    if (path_mode(options) >= 0)
         report_warning(
             import->diagnostics, (struct origin){options, 0},
             "this file is not read; give -m for its formation, and set PORT for its port");

@@ -1,5 +1,4 @@
 /* A supervisord config as a whole: its files, and what [supervisord] gives every program. */
-#include <libgen.h>
 #include <sys/utsname.h>
 
 #include "spec/characters.h"
@@ -18,13 +17,9 @@ static const char *keep_path(const struct conversion *conversion, char *text)
     return kept;
 }
 
-/* %(here)s keeps symbolic links, such as a `current` that points to a release. */
 static const char *here_of(const struct conversion *conversion, const char *path)
 {
-    char *absolute = path_absolute(path);
-    char *here = strstr(absolute, "/../") ? path_directory(absolute) : xstrdup(dirname(absolute));
-    free(absolute);
-    return keep_path(conversion, here);
+    return keep_path(conversion, path_directory(path));
 }
 
 static void include_file(struct conversion *conversion, const char *path, struct origin wanted_by)

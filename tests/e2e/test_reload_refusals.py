@@ -1,0 +1,78 @@
+"""A reload never takes down what works for the sake of what cannot start."""
+
+import signal
+
+import pytest
+
+WEB = "[worker:web]\ncommand = dummy\n"
+BUILD = "[worker:build]\nready = exit\nshell = {}\n"
+MAKES_APP = "printf '#!/bin/sh\\nexec dummy\\n' > app && chmod +x app"
+
+
+def reload(tree, ini, *options, **expected):
+    tree.write(tree.config, ini)
+    return tree.ctl("reload", *options, **expected)
+
+
+@pytest.mark.parametrize(
+    "ini, key, line",
+    [
+        ("[worker:web]\ncommand = dumy\n", "command", 2),
+        ("[worker:web]\ncommand = ./coppice.ini\n", "command", 2),
+        ("[pool:web]\ncommand = dumy\n", "command", 2),
+        ("[worker:renamed]\ncommand = dumy\n", "command", 2),
+        (WEB + "directory = nowhere\n", "directory", 3),
+        (WEB + "user = no-such-user\n", "user", 3),
+        (WEB + "ready = exec:ture\n", "ready", 3),
+        (WEB + "health = exec:ture\n", "health", 3),
+        (WEB + "env = PATH=/nowhere\n", "command", 2),
+        (WEB + "env = A=1\nrequires = db\n[worker:db]\ncommand = dumy\n", "command", 6),
+    ],
+)
+def test_a_misspelling_is_refused_and_the_worker_runs_on(tree, ini, key, line):
+    pid = tree.up(WEB).pid("web")
+    for options in ["--dry-run"], []:
+        refusal = reload(tree, ini, *options, code=1).stderr
+        assert "nothing was changed" in refusal
+        assert f"`{key}` ({tree.config}:{line})" in refusal
+    tree.process.send_signal(signal.SIGHUP)
+    tree.wait_output("reload: nothing was changed")
+    assert tree.states() == {"web": "running"} and tree.pid("web") == pid
+
+
+def test_a_one_shot_that_others_require_is_guarded_too(tree):
+    ini = "[worker:migrate]\nready = exit\ncommand = {}\n" + WEB + "requires = migrate\n"
+    pid = tree.up(ini.format("true")).pid("web")
+    reload(tree, ini.format("ture"), code=1)
+    assert tree.pid("web") == pid
+
+
+@pytest.mark.parametrize(
+    "order",
+    [
+        "after = build\n",
+        "requires = db\n[worker:db]\ncommand = dummy\nafter = build\n",
+        "[supervisor]\nstart = sequential\n",
+    ],
+)
+def test_a_one_shot_that_runs_first_may_supply_the_program(tree, order):
+    pid = tree.up(WEB).pid("web")
+    reload(tree, BUILD.format(MAKES_APP) + "[worker:web]\ncommand = ./app\n" + order)
+    assert tree.settle()["web"] == "running" and tree.pid("web") != pid
+
+
+def test_a_one_shot_that_has_run_or_is_not_awaited_supplies_nothing(tree):
+    pid = tree.up(BUILD.format("true") + WEB + "after = build\n").pid("web")
+    app = "[worker:web]\ncommand = ./app\n"
+    reload(tree, BUILD.format("true") + app + "after = build\n", code=1)
+    reload(tree, BUILD.format(MAKES_APP) + app, code=1)
+    assert tree.pid("web") == pid
+
+
+def test_what_does_not_run_holds_no_reload_back(tree):
+    broken = "[worker:broken]\ncommand = dumy\nrestart = temporary\n"
+    pid = tree.up(WEB + broken + "[worker:off]\ncommand = dummy\n").pid("web")
+    tree.ctl("stop", "off")
+    later = "[worker:off]\ncommand = dumy\n[worker:later]\ncommand = dumy\nautostart = false\n"
+    reload(tree, WEB + "env = A=1\n" + broken + later)
+    assert tree.pid("web") not in (pid, None)
