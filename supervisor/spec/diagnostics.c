@@ -25,8 +25,9 @@ static void add(struct diagnostics *diagnostics, enum severity severity, struct 
         rank = known->file_rank;
     }
     ++*count_of(diagnostics, severity);
-    VEC_PUSH(&diagnostics->list, (struct diagnostic){severity, xstrdup(origin.file), origin.line,
-                                                     xstrdup(text), rank, diagnostics->list.count});
+    VEC_PUSH(&diagnostics->list,
+             (struct diagnostic){severity, xstrdup(origin.file), origin.line, xstrdup(text), NULL,
+                                 rank, diagnostics->list.count});
 }
 
 static PRINTF_LIKE(4, 0) void report(struct diagnostics *diagnostics, enum severity severity,
@@ -63,6 +64,12 @@ void report_warning(struct diagnostics *diagnostics, struct origin origin, const
     va_end(args);
 }
 
+void report_help(struct diagnostics *diagnostics, const char *lines)
+{
+    if (diagnostics->list.count && diagnostics->errors <= MAX_DIAGNOSTICS)
+        diagnostics->list.items[diagnostics->list.count - 1].help = lines;
+}
+
 static int in_file_order(const void *left, const void *right)
 {
     const struct diagnostic *a = left, *b = right;
@@ -95,6 +102,7 @@ void diagnostics_render(struct diagnostics *diagnostics, struct buf *out)
     if (diagnostics->list.count)
         qsort(diagnostics->list.items, diagnostics->list.count, sizeof(struct diagnostic),
               in_file_order);
+    const char *shown = NULL;
     VEC_EACH (diagnostic, &diagnostics->list) {
         append_visibly(out, diagnostic->file);
         if (diagnostic->line)
@@ -102,6 +110,8 @@ void diagnostics_render(struct diagnostics *diagnostics, struct buf *out)
         buf_puts(out, diagnostic->severity == SEVERITY_WARNING ? ": warning: " : ": ");
         append_visibly(out, diagnostic->text);
         buf_putc(out, '\n');
+        if (diagnostic->help && diagnostic->help != shown)
+            buf_puts(out, shown = diagnostic->help);
     }
     if (diagnostics->errors > MAX_DIAGNOSTICS)
         buf_printf(out, "... and %zu more errors\n", diagnostics->errors - MAX_DIAGNOSTICS);

@@ -15,6 +15,7 @@ struct diagnostic {
     char *file;
     unsigned line; /* 0: the file as a whole */
     char *text;
+    const char *help;           /* whole lines, or null */
     size_t file_rank, sequence; /* for sorting */
 };
 
@@ -28,6 +29,8 @@ void report_error(struct diagnostics *diagnostics, struct origin origin, const c
     PRINTF_LIKE(3, 4);
 void report_warning(struct diagnostics *diagnostics, struct origin origin, const char *format, ...)
     PRINTF_LIKE(3, 4);
+/* Lines to show under the last report. They are not copied, and hold no text of the file's. */
+void report_help(struct diagnostics *diagnostics, const char *lines);
 
 /*
  * Appends a line for each, in file order and safe for a terminal: "FILE:LINE: TEXT", with

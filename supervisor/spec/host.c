@@ -6,6 +6,7 @@
 
 #include "base/quantity.h"
 #include "base/search_path.h"
+#include "spec/function.h"
 #include "spec/keys.h"
 
 static char *assignment(struct host *host, const char *name, const char *value)
@@ -156,6 +157,27 @@ static void check_probe_of_held_socket(const struct section *section, const stru
     }
 }
 
+static void check_function(struct host *host, const struct section *section,
+                           const struct plan *plan, const struct raw_section *raw,
+                           struct diagnostics *diagnostics)
+{
+    const char *function = section->messages->function;
+    const struct entry *entry = raw_find(raw, "function");
+    if (!function || !function_language(function))
+        return;
+    if (!raw_find(raw, "command"))
+        check_program(host, section, plan, plan->argv, entry, diagnostics);
+    char *file = xstrndup(function, (size_t)(strrchr(function, ':') - function));
+    char *path = path_join(plan->directory, file);
+    int mode = path_mode(path);
+    if (mode < 0 ? mode != -EACCES : !S_ISREG(mode)) {
+        note_obstacle(host, section, entry);
+        report_warning(diagnostics, entry->origin, "function: there is no file %s", path);
+    }
+    free(path);
+    free(file);
+}
+
 void host_check(struct host *host, const struct section *section, const struct plan *plan,
                 const struct raw_section *raw, struct diagnostics *diagnostics)
 {
@@ -179,6 +201,7 @@ void host_check(struct host *host, const struct section *section, const struct p
     }
     check_program(host, section, plan, plan->argv,
                   raw_find(raw, section->index ? "command" : "on_event"), diagnostics);
+    check_function(host, section, plan, raw, diagnostics);
     check_program(host, section, plan, plan->ready_probe.argv, raw_find(raw, "ready"), diagnostics);
     check_program(host, section, plan, plan->health_probe.argv, raw_find(raw, "health"),
                   diagnostics);

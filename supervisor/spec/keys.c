@@ -17,7 +17,7 @@ static const char *const stop_orders[] = {"", "reverse", "together", "reverse_at
 static const char *const log_formats[] = {"", "prefixed", "raw", "timestamped", "json", NULL};
 static const char *const inputs[] = {"null", "open", NULL};
 static const char *const overflows[] = {"wait", "drop", NULL};
-static const char *const protocols[] = {"none", "lines", "tagged", "library", NULL};
+static const char *const protocols[] = {"none", "lines", "tagged", "json", "library", NULL};
 const char *const routing_names[] = {
     "none",      "round_robin",    "smallest_mailbox", "balancing", "random", "consistent_hash",
     "broadcast", "scatter_gather", "tail_chopping",    NULL};
@@ -131,6 +131,7 @@ const struct key config_keys[] = {
     KEY(size, FOR_POOL, POOL_SIZE, APPLY, "1", SECTION(min_size)),
     KEY(routing, ROUTERS, KEYWORD, APPLY, "none", SECTION(routing), .keywords = routing_names),
     KEY(routees, FOR_ROUTER, NAMES, APPLY, NULL, SECTION(routees)),
+    KEY(function, PROCESSES, TEXT, RESTART, NULL, MESSAGES(function)),
     KEY(protocol, PROCESSES, KEYWORD, RESTART, "none", SECTION(protocol), .keywords = protocols),
     KEY(serve, MAILBOXES, ADDRESS, APPLY, NULL, MESSAGES(serve)),
     KEY(window, PROCESSES, COUNT, APPLY, "1", MESSAGES(window), RANGE(1, 65536),

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "spec/characters.h"
+#include "spec/function.h"
 #include "spec/import/import.h"
 #include "spec/keys.h"
 #include "spec/storage.h"
@@ -87,7 +88,7 @@ static void set_identity(const struct section *section, unsigned instance, struc
     }
     if (section->spec->format == FORMAT_SUPERVISORD && runs_processes(section))
         supervisord_identify(section, scope_get(scope, "COPPICE_NAME"), scope);
-    if (section->protocol != PROTOCOL_LIBRARY)
+    if (section->protocol != PROTOCOL_LIBRARY || section->messages->function)
         return;
     const struct message_rules *rules = section->messages;
     scope_set(scope, "COPPICE_THREADING", threading_names[rules->threading], RANK_COPPICE);
@@ -149,7 +150,10 @@ static struct log_target plan_log(const struct setting_place *place, const char 
 
 static char **plan_argv(const struct section *section, const struct setting_place *place)
 {
-    const char *command = section->templates->command;
+    const char *command = section->templates->command, *function = section->messages->function;
+    if (function && function_language(function) && !section->worker.is_shell)
+        return function_argv(function, command ? parse_command(command, place) : NULL,
+                             place->arena);
     if (!command)
         return NULL;
     if (!section->worker.is_shell)

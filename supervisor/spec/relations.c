@@ -35,7 +35,7 @@ static const char *objection(const struct name_list *list, const struct section 
             return "is not a worker or a pool; name those instead";
         if (list->builder->drafts.items[section->index].has_unknown_messaging)
             return NULL;
-        return section->protocol ? NULL : "takes no messages; add `protocol = lines` to it";
+        return section->protocol ? NULL : "takes no messages; add `function` or `protocol` to it";
     }
     return section->kind == SECTION_ROUTER ? "is a router, which never starts; name its routees"
                                            : NULL;

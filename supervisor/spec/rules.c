@@ -1,5 +1,6 @@
 /* Defaults that follow from other keys, and keys of one section that do not go together. */
 #include "spec/builder.h"
+#include "spec/function.h"
 
 struct rules {
     struct builder *builder;
@@ -25,10 +26,35 @@ static bool has_misspelt_command(const struct rules *rules)
         return false;
     VEC_EACH (entry, &rules->draft->raw->entries) {
         const struct key *key = key_guess(entry->key, section_bit(rules->section));
-        if (key && (key->type == VALUE_COMMAND || key->type == VALUE_SHELL))
+        if (key && (key->type == VALUE_COMMAND || key->type == VALUE_SHELL ||
+                    !strcmp(key->name, "function")))
             return true;
     }
     return false;
+}
+
+static void settle_function(const struct rules *rules)
+{
+    struct section *section = rules->section;
+    const char *function = section->messages->function;
+    if (function && !function_language(function))
+        report_error(rules->builder->diagnostics, draft_origin(rules->draft, "function"),
+                     "function: \"%.200s\" is not FILE:NAME, such as thumbs.py:make; the file's "
+                     "name must end in .py, .js, .mjs or .cjs",
+                     function);
+    if (is_given(rules, "shell"))
+        refuse(rules, "shell", "`function` says what runs; name its interpreter with `command`");
+    if (is_given(rules, "protocol"))
+        refuse(rules, "protocol", "`function` already says how it talks; remove this line");
+    if (is_given(rules, "ready") && section->worker.ready != READY_NOTIFY)
+        refuse(rules, "ready", "a `function` is ready once its file has loaded; remove this line");
+    section->protocol = PROTOCOL_LIBRARY;
+    section->worker.ready = READY_NOTIFY;
+}
+
+static bool uses_libcoppice(const struct section *section)
+{
+    return section->protocol == PROTOCOL_LIBRARY && !section->messages->function;
 }
 
 static void check_command(const struct rules *rules)
@@ -107,8 +133,10 @@ static void settle_routing(const struct rules *rules)
                "a pool that takes messages needs both a routing and a protocol; remove this line");
 
     if (section->min_size < section->max_size && !section->routing)
-        refuse(rules, "size",
-               "a pool resizes by the pressure of its messages; set `routing`, or give one number");
+        refuse(
+            rules, "size",
+            "a pool resizes by the pressure of its messages; set `function` or `protocol`, or give "
+            "one number");
     if (section->messages->resizer.shrink_below >= section->messages->resizer.grow_at)
         refuse(rules, is_given(rules, "shrink_below") ? "shrink_below" : "grow_at",
                "`shrink_below` must be less than `grow_at`, or the pool would never settle");
@@ -134,8 +162,9 @@ static void check_messages(const struct rules *rules)
         refuse(rules, is_given(rules, "ready") ? "ready" : "every",
                "a one-shot cannot take messages; remove this line, or `protocol` and `routing`");
     if (messages->serve.kind && !section->protocol)
-        refuse(rules, "serve", "this takes no messages; add `protocol = lines`, or use `listen`");
-    if (messages->state && section->protocol != PROTOCOL_LIBRARY)
+        refuse(rules, "serve",
+               "this takes no messages; add `function` or `protocol`, or use `listen`");
+    if (messages->state && !uses_libcoppice(section))
         refuse(rules, "state", "only a library worker keeps state; add `protocol = library`");
     else if (messages->state && section->max_size > 1 &&
              section->routing != ROUTING_CONSISTENT_HASH)
@@ -166,9 +195,9 @@ static const char *unmet(enum key_need need, const struct section *section)
     case NEEDS_MESSAGES:
         if (section->protocol || section->kind == SECTION_ROUTER)
             return NULL;
-        return section->kind == SECTION_POOL ? "`routing`" : "`protocol`";
+        return "`function` or `protocol`";
     case NEEDS_LIBRARY:
-        return section->protocol == PROTOCOL_LIBRARY ? NULL : "`protocol = library`";
+        return uses_libcoppice(section) ? NULL : "`protocol = library`";
     case NEEDS_RESIZING:
         return section->min_size < section->max_size ? NULL : "`size = MIN..MAX`";
     case NEEDS_TAIL_CHOPPING:
@@ -209,7 +238,10 @@ void apply_rules(struct builder *builder, const struct draft *draft)
         break;
     }
     if (runs_processes(draft->section)) {
-        check_command(&rules);
+        if (is_given(&rules, "function"))
+            settle_function(&rules);
+        else
+            check_command(&rules);
         settle_lifetime(&rules);
     }
     /* The rest would only repeat that error in other words. */

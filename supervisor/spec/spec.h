@@ -35,7 +35,7 @@ enum probe_kind { PROBE_NONE, PROBE_CONNECT, PROBE_HTTP, PROBE_EXEC };
 enum address_kind { ADDRESS_NONE, ADDRESS_TCP, ADDRESS_UNIX };
 enum log_format { LOG_DEFAULT, LOG_PREFIXED, LOG_RAW, LOG_TIMESTAMPED, LOG_JSON };
 enum log_overflow { OVERFLOW_WAIT, OVERFLOW_DROP };
-enum protocol { PROTOCOL_NONE, PROTOCOL_LINES, PROTOCOL_TAGGED, PROTOCOL_LIBRARY };
+enum protocol { PROTOCOL_NONE, PROTOCOL_LINES, PROTOCOL_TAGGED, PROTOCOL_JSON, PROTOCOL_LIBRARY };
 enum routing {
     ROUTING_NONE,
     ROUTING_ROUND_ROBIN,
@@ -121,6 +121,7 @@ struct resizer_rules {
 
 /* Of whatever takes messages: a pool, a router, or a worker that sets `protocol`. */
 struct message_rules {
+    const char *function; /* FILE:NAME, or null. It speaks PROTOCOL_LIBRARY. */
     uint64_t window;
     uint64_t mailbox, mailbox_bytes;
     uint64_t timeout_ms; /* or UNLIMITED */

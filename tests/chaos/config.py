@@ -90,6 +90,7 @@ log_keep = 500
 stop_timeout = 500ms"""
 
 ROUTEE = """command = routee
+protocol = lines
 env = RAN=ran
 window = 4
 mailbox = 16

@@ -99,7 +99,7 @@ def test_a_long_chain_of_causes_is_pieced_together_in_order(tree, web, browser):
 
 
 def test_a_pools_load_is_drawn_over_time(tree, web, browser):
-    tree.up("[pool:p]\ncommand = routee\nsize = 2\nrouting = balancing\n" + web.section())
+    tree.up("[pool:p]\ncommand = routee\nsize = 2\nrouting = balancing\nprotocol = lines\n" + web.section())
     browser.visit(web.url)
     browser.wait_text(".pool", "0 of 2")
     for _ in range(5):

@@ -10,7 +10,9 @@ from harness import DEADLINE, wait_for
 def pool(name="p", **keys):
     """A pool's section: by default one `routee`, which restarts without pauses."""
     keys = dict(command="routee", routing="round_robin", backoff=0) | keys
-    if "shell" in keys:
+    if "function" not in keys and keys["routing"] != "none":
+        keys.setdefault("protocol", "lines")
+    if "shell" in keys or "function" in keys and keys["command"] == "routee":
         del keys["command"]
     return f"[pool:{name}]\n" + "".join(f"{key} = {value}\n" for key, value in keys.items())
 

@@ -16,7 +16,7 @@ SHOP = (
         end="links = web",
         audit="links = end; trap_exit = true",
     )
-    + "[pool:echo]\ncommand = cat\nsize = 2\nrouting = random\nafter = db\n"
+    + "[pool:echo]\ncommand = cat\nprotocol = lines\nsize = 2\nrouting = random\nafter = db\n"
     + "[router:front]\nroutees = echo\nrouting = round_robin\n"
 )
 EDGES = [

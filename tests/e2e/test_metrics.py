@@ -6,7 +6,7 @@ import sys
 from harness import ROOT, sketch, wait_for
 from harness.wire import Client
 
-POOL = "[pool:echo]\ncommand = cat\nsize = 2\nrouting = round_robin\n"
+POOL = "[pool:echo]\ncommand = cat\nprotocol = lines\nsize = 2\nrouting = round_robin\n"
 ROUTER = "[router:front]\nroutees = echo\nrouting = random\n"
 HOG = """
     import os, signal, sys, time

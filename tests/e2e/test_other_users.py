@@ -16,7 +16,7 @@ pytestmark = needs_root
 
 STRANGER = 65534
 WORKER = "[worker:a]\ncommand = dummy lock=held daemon\nready = notify\n"
-POOL = "[pool:p]\ncommand = routee\nrouting = round_robin\n"
+POOL = "[pool:p]\ncommand = routee\nrouting = round_robin\nprotocol = lines\n"
 
 # Binds the addresses in its arguments, where @ marks an abstract one, until its stdin ends.
 HOLDER = """

@@ -7,7 +7,7 @@ import pytest
 from harness import DEADLINE, kill, sketch, wait_for
 from harness.wire import Client
 
-POOL = "[pool:echo]\ncommand = cat\nsize = 2\nrouting = round_robin\n"
+POOL = "[pool:echo]\ncommand = cat\nprotocol = lines\nsize = 2\nrouting = round_robin\n"
 
 
 class Terminal:
@@ -86,7 +86,7 @@ def test_keys_stop_start_restart_and_scale(tree, terminal):
 
 
 def test_queues_and_rates_are_shown(tree, terminal):
-    tree.up("[pool:stuck]\ncommand = sleep 600\nrouting = balancing\nstop_timeout = 10ms\n" + POOL)
+    tree.up("[pool:stuck]\ncommand = sleep 600\nprotocol = lines\nstop_timeout = 10ms\n" + POOL)
     for _ in range(4):
         tree.ctl("cast", "stuck", "job")
     terminal.open().expect(r"QUEUE +MSG/S").expect(r"stuck +running .* 0 +3 +0\b")
@@ -121,7 +121,7 @@ def test_a_large_tree_can_be_paged_searched_and_ordered(tree, terminal):
 
 def test_output_stays_text(tree, terminal):
     tree.write("noise", b"\x1b]2;owned\x07\x1b[2J\x1b[31mred\x1b[0m %s%n \xff \0 \xe6\xbc\xa2\tend\n")
-    tree.up(sketch(a="command = cat noise; ready = exit"))
+    tree.up(sketch(a="command = cat\nprotocol = lines noise; ready = exit"))
     shown = r"\x1b]2;owned\x07\x1b[2Jred %s%n � \x00 漢 end"
     terminal.open().expect(re.escape(shown))
     assert "owned" not in terminal.tmux("display-message", "-p", "#{pane_title}")

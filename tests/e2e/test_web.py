@@ -60,7 +60,7 @@ def test_health_is_that_of_the_tree_or_of_the_names_given(tree, web):
 
 
 def test_metrics_count_a_restart_and_pass_promtool(tree, web):
-    tree.up(PAIR + "[pool:p]\ncommand = cat\nrouting = round_robin\n" + web.section())
+    tree.up(PAIR + "[pool:p]\ncommand = cat\nprotocol = lines\nrouting = round_robin\n" + web.section())
     tree.end("c").settle()
     status, text = web.get("/metrics")
     assert status == 200 and 'coppice_restarts_total{name="c"} 1\n' in text

@@ -7,7 +7,7 @@
     "log = none\n"                                                                        \
     "[group:app]\nstrategy = rest_for_one\nmax_restarts = 2\nbackoff = 0\n" WORKER(       \
         "web") "group = app\nrequires = db\nready = log:^up [0-9]+$\nlog_format = json\n" \
-               "[pool:jobs]\ncommand = /bin/true\nrouting = round_robin\nwindow = 2\n"
+               "[pool:jobs]\ncommand = /bin/true\nprotocol = lines\nwindow = 2\n"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

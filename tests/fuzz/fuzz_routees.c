@@ -1,13 +1,15 @@
 /* Message frames and `serve` lines going in; `lines`, `tagged` and `library` replies coming out. */
 #include "fuzz/script.h"
 
-#define POOL(name) "[pool:" name "]\ncommand = /bin/true\nlog = none\nbackoff = 0\n"
-#define LASTING                                                                                                                                                             \
-    POOL("lines")                                                                                                                                                           \
-    "routing = balancing\nwindow = 2\nmailbox = 2\nserve = unix:serve.sock\n" POOL(                                                                                         \
-        "tagged") "routing = scatter_gather\nprotocol = tagged\nsize = 2\nwindow = 3\n" POOL("key"                                                                          \
-                                                                                             "ed") "routing = consistent_hash\nprotocol = library\nsize = 2\nretries = 1\n" \
-                                                                                                   "[worker:solo]\ncommand = /bin/true\nlog = none\nprotocol = lines\n"
+#define RUNS "command = /bin/true\nlog = none\nbackoff = 0\n"
+/* clang-format off */
+#define LASTING \
+    "[pool:lines]\n" RUNS "protocol = lines\nrouting = balancing\nwindow = 2\nmailbox = 2\n" \
+    "serve = unix:serve.sock\n" \
+    "[pool:tagged]\n" RUNS "protocol = tagged\nrouting = scatter_gather\nsize = 2\nwindow = 3\n" \
+    "[pool:keyed]\n" RUNS "protocol = library\nrouting = consistent_hash\nsize = 2\nretries = 1\n" \
+    "[worker:solo]\n" RUNS "protocol = lines\n"
+/* clang-format on */
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

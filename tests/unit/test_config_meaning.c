@@ -36,8 +36,8 @@ static void defaults_that_follow_from_other_keys(void **state)
                                     "[worker:once]\ncommand = a\nready = exit\ngroup = g\n"
                                     "[worker:cron]\ncommand = a\nevery = 1h\n"
                                     "[worker:main]\ncommand = a\ncritical = on_failure\n"
-                                    "[pool:routed]\ncommand = a\nrouting = random\n"
-                                    "[pool:served]\ncommand = a\nserve = tcp:80\n"
+                                    "[pool:routed]\nfunction = a.py:f\nrouting = random\n"
+                                    "[pool:served]\nfunction = a.js:f\nserve = tcp:80\n"
                                     "[group:g]\nbackoff = 0\n");
     assert_int_equal(spec->sections.items[0]->group.start, START_SEQUENTIAL);
     assert_int_equal(spec_find(spec, "once")->restart, RESTART_TRANSIENT);
@@ -47,7 +47,8 @@ static void defaults_that_follow_from_other_keys(void **state)
     assert_int_equal(spec_find(spec, "cron")->backoff.longest_ms, 2000);
     assert_int_equal(spec_find(spec, "main")->worker.critical, CRITICAL_ON_FAILURE);
     assert_int_equal(spec_find(spec, "main")->restart, RESTART_TEMPORARY);
-    assert_int_equal(spec_find(spec, "routed")->protocol, PROTOCOL_LINES);
+    assert_int_equal(spec_find(spec, "routed")->protocol, PROTOCOL_LIBRARY);
+    assert_int_equal(spec_find(spec, "routed")->worker.ready, READY_NOTIFY);
     assert_int_equal(spec_find(spec, "routed")->group.start, START_PARALLEL);
     assert_int_equal(spec_find(spec, "served")->routing, ROUTING_ROUND_ROBIN);
     spec_release(spec);
@@ -60,7 +61,7 @@ static void lists(void **state)
                                     "protocol = lines\nsuccess_codes = 2, 4-5\ncpus = 3 0-1\n"
                                     "listen = tcp:80, unix:a\nlisten = unix:b c\n"
                                     "[worker:wordless]\ncommand = a\n"
-                                    "[pool:日本]\ncommand = a\nrouting = random\n");
+                                    "[pool:日本]\ncommand = a\nprotocol = lines\n");
     const struct section *router = spec_find(spec, "r"), *worker = spec_find(spec, "w");
     assert_null(router->parent);
     assert_int_equal(spec->sections.items[0]->members.count, 3);
@@ -123,9 +124,9 @@ static void a_reload_restarts_only_what_it_must(void **state)
         {WORKER, "[supervisor]\nbackoff = 0\n" WORKER, SECTION_APPLY, "backoff"},
         {WORKER, WORKER "requires = g\n[group:g]", SECTION_APPLY, "requires"},
         {POOL, POOL "size = 3", SECTION_APPLY, "size"},
-        {POOL "routing = random", POOL "routing = balancing\nmailbox = 1", SECTION_APPLY,
-         "routing, mailbox"},
-        {POOL, POOL "routing = random", SECTION_RESTART, "routing, protocol"},
+        {POOL "protocol = lines", POOL "protocol = lines\nrouting = balancing\nmailbox = 1",
+         SECTION_APPLY, "routing, mailbox"},
+        {POOL, POOL "protocol = lines", SECTION_RESTART, "routing, protocol"},
         {WORKER, "[worker:w]\nshell = a", SECTION_RESTART, "shell"},
         {WORKER "env = A=1 export=2", WORKER "env = export A=1\nenv = export=2", SECTION_SAME, ""},
         {WORKER "env = A=1", WORKER, SECTION_RESTART, "env"},

@@ -150,7 +150,7 @@ static void an_idle_pool_starts_on_demand_and_keeps_what_requires_it(void **stat
     struct story *story = *state;
     assert_string_equal(
         story_boot(story,
-                   "[pool:p]|routing=random|on_demand=true[worker:w]|requires=p|autostart=false"),
+                   "[pool:p]|protocol=lines|on_demand=true[worker:w]|requires=p|autostart=false"),
         "");
     assert_string_equal(story_state(story, "p.1"), "idle");
     assert_string_equal(story_command(story, COMMAND_START, "w"), "+p.1 +w ok");

@@ -32,7 +32,7 @@ def start_machine(trial: Trial, name: str, pool: str, keys: str) -> None:
     machine.env["NATS_URL"] = trial.env["NATS_URL"]
     machine.spawned = trial.spawned
     machine.coppice(
-        f"[pool:{pool}]\nrouting = balancing\n{keys}\n"
+        f"[pool:{pool}]\nrouting = balancing\nprotocol = lines\n{keys}\n"
         f"[worker:bridge]\ncommand = coppice-nats serve {pool}\nrequires = {pool}\nready = notify\n"
     )
 

@@ -18,7 +18,7 @@ from .framework import Benchmark, Measure, Target, Trial
 
 LINE = "x" * 64 + "\n"
 IN_FLIGHT = 1024
-ECHO_POOL = f"[pool:echo]\ncommand = cat\nsize = 2\nrouting = round_robin\nwindow = {IN_FLIGHT}\n"
+ECHO_POOL = f"[pool:echo]\ncommand = cat\nsize = 2\nprotocol = lines\nwindow = {IN_FLIGHT}\n"
 FLOOD_SECONDS = 60  # an upper bound: the floods end with their trial
 
 
@@ -31,7 +31,8 @@ def map_seconds(trial: Trial, pool: str, lines: str, options: str = "") -> float
 
 
 def naps(trial: Trial, size: int, routing: str, milliseconds: list[int]) -> Figures:
-    trial.coppice(f"[pool:naps]\ncommand = napper\nsize = {size}\nrouting = {routing}\n")
+    keys = f"command = napper\nprotocol = lines\nsize = {size}\nrouting = {routing}"
+    trial.coppice(f"[pool:naps]\n{keys}\n")
     divisor = 40 if trial.quick else 1
     seconds = map_seconds(trial, "naps", "".join(f"{ms // divisor}\n" for ms in milliseconds))
     return {"rate": len(milliseconds) / seconds}

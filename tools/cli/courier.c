@@ -75,7 +75,9 @@ static int say(struct courier *courier, enum outcome outcome, struct bytes text)
 {
     if (courier->make_way)
         courier->make_way(courier);
-    return complain(outcome, "%.*s", (int)text.size, text.data);
+    complain(outcome, "%.*s", (int)bytes_before(text, '\n').size, text.data);
+    complain_further(text);
+    return (int)outcome;
 }
 
 bool courier_next(struct courier *courier, struct wire_message *answer)

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/duration.h"
+#include "daemon/pump/carriers.h"
 #include "daemon/pump/internal.h"
 #include "os/fd.h"
 #include "os/proc.h"
@@ -345,6 +346,8 @@ static bool open_channel(struct runner *runner, struct channel_ends *ends)
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, fds) < 0)
         return false;
     ends->channel = fds[1];
+    const char *function = runner->member->node->section->messages->function;
+    ends->environment = function ? carrier_environment(function) : NULL;
     runner->channel = peer_open(runner->member->pump, PEER_CHANNEL, fds[0]);
     if (runner->channel)
         runner->channel->runner = runner;
