@@ -63,11 +63,12 @@ class Client:
 
 
 class Server:
-    def __init__(self, tree, config="", jetstream=True):
+    def __init__(self, tree, config="", jetstream=True, limits=""):
         self.tree, self.port = tree, free_port()
         self.url = f"nats://127.0.0.1:{self.port}"
         self.store = tree.dir / f"store-{self.port}"
-        storage = f"jetstream {{ store_dir: {json.dumps(str(self.store))} }}\n" * jetstream
+        directory = json.dumps(str(self.store))
+        storage = f"jetstream {{ store_dir: {directory}, limits {{ {limits} }} }}\n" * jetstream
         settings = f"listen: 127.0.0.1:{self.port}\nserver_name: s{self.port}\n{storage}{config}\n"
         self.config = tree.write(f"{self.port}.conf", settings.encode())
         self.log = f"{self.port}.log"

@@ -44,6 +44,7 @@ struct intake {
     uint64_t lifeless_since_ms; /* no routee has been up; or 0 */
     uint64_t requested;         /* jobs, by pulls that are still open */
     char *pull_subject, *inbox;
+    bool is_refused; /* and has said so */
 };
 
 enum bridge_stage {
@@ -97,6 +98,9 @@ void jobs_hand_back(struct bridge *bridge, enum job_stage kept);
 /* intake.c */
 uint64_t intake_step(struct bridge *bridge);
 void intake_hear_room(struct bridge *bridge, struct bytes body);
+void intake_hear_job(struct bridge *bridge);
+/* The server's word on a pull that has ended. */
+void intake_hear_status(struct bridge *bridge, natsMsg *status);
 /* Whether jobs have waited so long for a routee that another machine should have them. */
 bool intake_is_stuck(const struct bridge *bridge);
 /* Whether Coppice is long overdue in saying how much room there is. */

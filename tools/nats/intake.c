@@ -1,6 +1,7 @@
 /* Pulling only as many jobs as the pool can start. */
 #include <inttypes.h>
 
+#include "base/announce.h"
 #include "nats/bridge.h"
 
 enum {
@@ -25,6 +26,40 @@ void intake_hear_room(struct bridge *bridge, struct bytes body)
         intake->lifeless_since_ms = 0;
     else if (!intake->lifeless_since_ms)
         intake->lifeless_since_ms = bridge->now_ms;
+}
+
+static void end_refusal(struct intake *intake)
+{
+    if (intake->is_refused)
+        announce_status("");
+    intake->is_refused = false;
+}
+
+void intake_hear_job(struct bridge *bridge)
+{
+    bridge->intake.requested -= bridge->intake.requested > 0;
+    end_refusal(&bridge->intake);
+}
+
+/* Whatever it says, the next beat looks at the consumer and pulls again. */
+void intake_hear_status(struct bridge *bridge, natsMsg *status)
+{
+    static const char *const passing[] = {"Leadership Change", "Server Shutdown",
+                                          "Consumer Deleted"};
+    const char *code = header_of(status, "Status"), *reason = header_of(status, "Description");
+    if (code && strcmp(code, "408") == 0) /* it was open until it expired */
+        end_refusal(&bridge->intake);
+    if (!code || !reason || (strcmp(code, "400") != 0 && strcmp(code, "409") != 0) ||
+        bridge->intake.is_refused)
+        return;
+    for (size_t i = 0; i < COUNT_OF(passing); i++)
+        if (strcmp(reason, passing[i]) == 0)
+            return;
+    char *text = xasprintf("the server refuses to hand out jobs: %s", reason);
+    complain(OUTCOME_DONE, "%s; trying again", text);
+    announce_status(text);
+    free(text);
+    bridge->intake.is_refused = true;
 }
 
 bool intake_is_stuck(const struct bridge *bridge)
@@ -82,9 +117,10 @@ uint64_t intake_step(struct bridge *bridge)
     }
 
     uint64_t count = wanted(bridge);
-    if (count > 0 && bridge->is_attached && bridge->stage == BRIDGE_SERVING &&
-        !intake_is_unanswered(bridge))
-        pull(bridge, count);
+    if (!bridge->is_attached || bridge->stage != BRIDGE_SERVING || intake_is_unanswered(bridge))
+        count = 0;
+    for (uint64_t batch; (batch = sooner(count, bridge->queue.max_batch)); count -= batch)
+        pull(bridge, batch);
     bool is_idle = intake->room.slots > 0 && intake->foreign + bridge->counts[JOB_RUNNING] == 0;
     return is_idle || intake->is_asking ? NEVER : intake->asked_ms + ROOM_INTERVAL_MS;
 }

@@ -289,13 +289,13 @@ static void start(struct bridge *bridge, struct job *job)
 
 void job_arrive(struct bridge *bridge, natsMsg *delivery)
 {
-    /* Word of a pull that has ended has none, and the next beat deals with that. */
     jsMsgMetaData *facts = NULL;
     if (natsMsg_GetMetaData(&facts, delivery) != NATS_OK) {
+        intake_hear_status(bridge, delivery);
         natsMsg_Destroy(delivery);
         return;
     }
-    bridge->intake.requested -= bridge->intake.requested > 0;
+    intake_hear_job(bridge);
     struct job_identity identity = {facts->Sequence.Stream, facts->Timestamp};
     /* After an outage a job may come again while it is still here. It need not run twice. */
     struct job *held = table_get(&bridge->by_identity, &identity, sizeof identity);

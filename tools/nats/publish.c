@@ -9,6 +9,8 @@
 enum {
     MOST_JOBS_A_LOOK = 2048,
     MOST_BYTES_A_LOOK = 8 * 1024 * 1024,
+    /* Where the stream limits its bytes, 32 senders at once stay clear of that limit. */
+    LOOKS_IN_A_STREAM = 64,
     FIRST_PAUSE_MS = 5,
     LONGEST_PAUSE_MS = 250,
 };
@@ -40,7 +42,7 @@ uint64_t publish_step(struct sender *sender)
     while ((call = call_first(sender, CALL_UNSENT)) && allowance->jobs > 0 &&
            allowance->bytes > 0) {
         allowance->jobs--;
-        allowance->bytes -= (int64_t)call->job.body.length;
+        allowance->bytes -= (int64_t)record_size(&call->job);
         link_store(link, call->number, &call->job);
         call_move(sender, call, CALL_SENT);
     }
@@ -66,11 +68,13 @@ void publish_hear_level(struct sender *sender, natsMsg *answer)
     struct allowance *allowance = &sender->allowance;
     struct verdict verdict = verdict_of(answer);
     const json_t *state = json_object_get(verdict.value, "state");
-    uint64_t limit =
-        queue_max_jobs(reply_number(json_object_get(verdict.value, "config"), "max_msgs"));
+    const json_t *config = json_object_get(verdict.value, "config");
+    uint64_t limit = queue_max_jobs(reply_number(config, "max_msgs"));
+    uint64_t stream_bytes = (uint64_t)reply_number(config, "max_bytes"); /* -1 for any number */
     allowance->jobs = room_below(limit, reply_number(state, "messages"), MOST_JOBS_A_LOOK);
     allowance->bytes =
-        room_below(sender->queue->max_bytes, reply_number(state, "bytes"), MOST_BYTES_A_LOOK);
+        room_below(sooner(sender->queue->max_bytes, stream_bytes / 2), reply_number(state, "bytes"),
+                   sooner(MOST_BYTES_A_LOOK, stream_bytes / LOOKS_IN_A_STREAM + 1));
     allowance->look_at_ms = 0;
     if (allowance->jobs == 0 || allowance->bytes == 0)
         hold_back(sender);

@@ -21,7 +21,6 @@ enum {
     MAX_RESULTS = 1000 * 1000,
     MAX_DEAD_LETTERS = 100 * 1000,
     MAX_OPEN_PULLS = 64 * 1024,
-    DUPLICATE_WINDOW_MS = 2 * 60 * 1000,
 
     ELECTION_PATIENCE_MS = 20 * 1000,
     FIRST_PAUSE_MS = 50,
@@ -91,6 +90,15 @@ uint64_t queue_max_jobs(int64_t max_msgs)
                                  : sooner((uint64_t)max_msgs, INT64_MAX);
 }
 
+void queue_note_consumer(struct queue *queue, int64_t ack_wait_ns, int64_t max_batch,
+                         int64_t max_pull_ns)
+{
+    if (ack_wait_ns > 0)
+        queue->ack_wait_ms = (uint64_t)ack_wait_ns / NS_PER_MS;
+    queue->max_batch = max_batch > 0 ? (uint64_t)max_batch : UINT64_MAX;
+    queue->max_pull_ms = max_pull_ns >= NS_PER_MS ? (uint64_t)max_pull_ns / NS_PER_MS : NEVER;
+}
+
 /* ---- Finding and making the streams ---- */
 
 /* True if that changed it. */
@@ -102,17 +110,33 @@ static bool apply(int64_t *field, uint64_t setting)
     return changes;
 }
 
+/*
+ * Near max_bytes, nats-server 2.9 may accept a message and drop the oldest for it, even when told
+ * to refuse new ones. So senders keep to the bytes themselves, and the stream of jobs has a limit
+ * only where the server insists: twice theirs.
+ */
+static int64_t bytes_for_jobs(uint64_t max_bytes)
+{
+    return 2 * (int64_t)sooner(max_bytes, INT64_MAX / 2);
+}
+
+/* The limit on bytes is never lowered, since the server would drop jobs to meet it. */
+static bool apply_to_jobs(jsStreamConfig *config, const struct queue_settings *settings)
+{
+    int64_t bytes = bytes_for_jobs(settings->max_bytes);
+    bool grows = config->MaxBytes > 0 && config->MaxBytes < bytes;
+    if (grows)
+        config->MaxBytes = bytes;
+    return apply(&config->MaxMsgs, settings->max_jobs ? settings->max_jobs + SPARE_JOBS : 0) ||
+           grows;
+}
+
 static bool apply_settings(jsStreamConfig *config, enum stream stream,
                            const struct queue_settings *settings)
 {
     bool changes = apply(&config->Replicas, settings->replicas);
-    /*
-     * Near max_bytes, nats-server 2.9 may accept a message and drop the oldest for it, even when
-     * told to refuse new ones. So jobs have only a count, and senders keep to the bytes themselves.
-     */
     if (stream == STREAM_JOBS)
-        return apply(&config->MaxMsgs, settings->max_jobs ? settings->max_jobs + SPARE_JOBS : 0) ||
-               changes;
+        return apply_to_jobs(config, settings) || changes;
     if (stream == STREAM_RESULTS && apply(&config->MaxAge, settings->keep_results_ms * NS_PER_MS)) {
         config->Duplicates = 0; /* which may not exceed the age; the server picks it anew */
         changes = true;
@@ -125,7 +149,6 @@ static jsStreamConfig default_config(enum stream stream)
     jsStreamConfig config;
     jsStreamConfig_Init(&config);
     config.Replicas = DEFAULT_REPLICAS;
-    config.Duplicates = (int64_t)DUPLICATE_WINDOW_MS * NS_PER_MS;
     if (stream == STREAM_JOBS) {
         config.Retention = js_WorkQueuePolicy;
         config.Discard = js_DiscardNew;
@@ -144,7 +167,17 @@ struct attempt {
     const struct queue_settings *settings;
     jsCtx *context;
     jsErrCode code;
+    bool would_drop_jobs;
 };
+
+/* Changes a default that the server has just refused, and says whether there was one. */
+static bool give_way(const struct attempt *attempt, jsStreamConfig *config)
+{
+    if (attempt->code == JSStreamReplicasNotSupportedErr && !attempt->settings->replicas)
+        return apply(&config->Replicas, 1);
+    return attempt->code == JSStreamMaxBytesRequiredErr &&
+           apply(&config->MaxBytes, (uint64_t)bytes_for_jobs(attempt->queue->max_bytes));
+}
 
 static natsStatus add_stream(struct attempt *attempt, enum stream stream, jsStreamInfo **info)
 {
@@ -154,13 +187,23 @@ static natsStatus add_stream(struct attempt *attempt, enum stream stream, jsStre
     config.Subjects = (const char **)&subject;
     config.SubjectsLen = 1;
     apply_settings(&config, stream, attempt->settings);
-    natsStatus status = js_AddStream(info, attempt->context, &config, NULL, &attempt->code);
-    if (attempt->code == JSStreamReplicasNotSupportedErr && !attempt->settings->replicas) {
-        config.Replicas = 1;
+    natsStatus status;
+    do
         status = js_AddStream(info, attempt->context, &config, NULL, &attempt->code);
-    }
+    while (give_way(attempt, &config));
     free(subject);
     return status;
+}
+
+static natsStatus update_stream(struct attempt *attempt, enum stream stream, jsStreamInfo *info)
+{
+    if (!apply_settings(info->Config, stream, attempt->settings))
+        return NATS_OK;
+    attempt->would_drop_jobs =
+        stream == STREAM_JOBS && info->State.Msgs > (uint64_t)info->Config->MaxMsgs;
+    if (attempt->would_drop_jobs)
+        return NATS_ERR;
+    return js_UpdateStream(NULL, attempt->context, info->Config, NULL, &attempt->code);
 }
 
 static natsStatus attach_stream(struct attempt *attempt, enum stream stream)
@@ -171,15 +214,32 @@ static natsStatus attach_stream(struct attempt *attempt, enum stream stream)
         js_GetStreamInfo(&info, attempt->context, queue->streams[stream], NULL, &attempt->code);
     if (attempt->settings && attempt->code == JSStreamNotFoundErr)
         status = add_stream(attempt, stream, &info);
-    else if (attempt->settings && status == NATS_OK &&
-             apply_settings(info->Config, stream, attempt->settings))
-        status = js_UpdateStream(NULL, attempt->context, info->Config, NULL, &attempt->code);
+    else if (attempt->settings && status == NATS_OK)
+        status = update_stream(attempt, stream, info);
     if (status == NATS_OK && stream == STREAM_JOBS)
         queue->created_ns = info->Created;
     if (status == NATS_OK && stream == STREAM_RESULTS)
         queue->max_bytes = (uint64_t)info->Config->MaxBytes;
     jsStreamInfo_Destroy(info);
     return status;
+}
+
+/* The server and the account may each limit the jobs that are held, and only a refusal says so. */
+static natsStatus add_consumer(struct attempt *attempt, jsConsumerConfig *config,
+                               jsConsumerInfo **info)
+{
+    for (;;) {
+        natsStatus status =
+            js_AddConsumer(info, attempt->context, attempt->queue->streams[STREAM_JOBS], config,
+                           NULL, &attempt->code);
+        if (attempt->code != JSConsumerMaxPendingAckExcessErr)
+            return status;
+        const char *text = dial_last_error(status);
+        int64_t limit = strtoll(text + strcspn(text, "0123456789"), NULL, 10);
+        if (limit <= 0 || limit >= config->MaxAckPending)
+            return status;
+        config->MaxAckPending = limit;
+    }
 }
 
 static natsStatus attach_consumer(struct attempt *attempt)
@@ -200,12 +260,48 @@ static natsStatus attach_consumer(struct attempt *attempt)
     jsConsumerConfig *config = status == NATS_OK && info->Config ? info->Config : &fresh;
     bool changes = apply(&config->AckWait, attempt->settings->ack_wait_ms * NS_PER_MS);
     if (attempt->code == JSConsumerNotFoundErr)
-        status = js_AddConsumer(NULL, attempt->context, stream, config, NULL, &attempt->code);
+        status = add_consumer(attempt, config, &info);
     else if (status == NATS_OK && changes)
         status = js_UpdateConsumer(NULL, attempt->context, stream, config, NULL, &attempt->code);
-    attempt->queue->ack_wait_ms = (uint64_t)config->AckWait / NS_PER_MS;
+    if (status == NATS_OK && info->Config)
+        config = info->Config;
+    queue_note_consumer(attempt->queue, config->AckWait, config->MaxRequestBatch,
+                        config->MaxRequestExpires);
     jsConsumerInfo_Destroy(info);
     return status;
+}
+
+#define LESS_BYTES "; lower --max-bytes, or give the server more room"
+#define MORE_SERVERS "; --replicas needs as many servers, each with room for twice --max-bytes"
+
+/* Any other error may pass, as those of an election do. */
+static const struct refusal {
+    jsErrCode code;
+    enum attachment attachment;
+    const char *remedy;
+} refusals[] = {
+    {JSStorageResourcesExceededErr, ATTACH_REFUSED, LESS_BYTES},
+    {JSAccountResourcesExceededErr, ATTACH_REFUSED, LESS_BYTES},
+    {JSStreamMaxStreamBytesExceededErr, ATTACH_REFUSED, "; lower --max-bytes to half that limit"},
+    {JSStreamReplicasNotSupportedErr, ATTACH_REFUSED, MORE_SERVERS},
+    {JSClusterNoPeersErr, ATTACH_BUSY, MORE_SERVERS},
+    {JSInsufficientResourcesErr, ATTACH_BUSY, MORE_SERVERS},
+    {JSNoLimitsErr, ATTACH_REFUSED, "; give --replicas a number that the account allows"},
+    {JSMaximumStreamsLimitErr, ATTACH_REFUSED, "; each pool needs three of max_streams"},
+    {JSMaximumConsumersLimitErr, ATTACH_REFUSED, "; each pool needs one of max_consumers"},
+    {JSStreamSubjectOverlapErr, ATTACH_REFUSED, "; no other stream may take coppice.>"},
+    {JSConsumerMaxPendingAckExcessErr, ATTACH_REFUSED, ""},
+    {JSConsumerMaxRequestBatchExceededErr, ATTACH_REFUSED, ""},
+    {JSStreamInvalidConfig, ATTACH_REFUSED, ""},
+    {JSStreamLimitsErr, ATTACH_REFUSED, ""},
+};
+
+static struct refusal refusal_of(jsErrCode code)
+{
+    for (size_t i = 0; i < COUNT_OF(refusals); i++)
+        if (refusals[i].code == code)
+            return refusals[i];
+    return (struct refusal){code, ATTACH_BUSY, ""};
 }
 
 static enum attachment explain(const struct attempt *attempt, natsStatus status, struct buf *error)
@@ -222,17 +318,16 @@ static enum attachment explain(const struct attempt *attempt, natsStatus status,
         buf_printf(error, "%s offers no JetStream; start nats-server with -js", where);
         return ATTACH_NO_SERVER;
     }
-    const char *remedy = "";
-    if (code == JSStorageResourcesExceededErr)
-        remedy = "; lower --max-bytes, or give the server more room";
-    else if (code == JSStreamReplicasNotSupportedErr || code == JSClusterNoPeersErr ||
-             code == JSInsufficientResourcesErr)
-        remedy = "; --replicas needs as many servers, each with room for twice --max-bytes";
+    if (attempt->would_drop_jobs) {
+        buf_printf(error,
+                   "the queue of %s holds too many jobs for that --max-jobs; let it shrink first",
+                   pool);
+        return ATTACH_REFUSED;
+    }
+    struct refusal refusal = refusal_of(code);
     buf_printf(error, "JetStream at %s cannot provide the queue of %s: %s%s", where, pool,
-               dial_last_error(status), remedy);
-    return code == JSStorageResourcesExceededErr || code == JSStreamReplicasNotSupportedErr
-               ? ATTACH_REFUSED
-               : ATTACH_BUSY;
+               dial_last_error(status), refusal.remedy);
+    return refusal.attachment;
 }
 
 enum attachment queue_attach(struct queue *queue, const struct queue_settings *settings,
@@ -243,7 +338,8 @@ enum attachment queue_attach(struct queue *queue, const struct queue_settings *s
         return outcome == OUTCOME_NO_DAEMON ? ATTACH_NO_SERVER : ATTACH_REFUSED;
 
     /* Jobs come last, so that none is accepted before there is a place for its result. */
-    struct attempt attempt = {queue, settings, queue_context(queue), 0};
+    struct attempt attempt = {
+        .queue = queue, .settings = settings, .context = queue_context(queue)};
     natsStatus status = settings ? attach_stream(&attempt, STREAM_DEAD) : NATS_OK;
     if (status == NATS_OK)
         status = attach_stream(&attempt, STREAM_RESULTS);

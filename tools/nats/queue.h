@@ -23,6 +23,7 @@ struct queue {
     /* As found when it was last attached. */
     uint64_t max_bytes, ack_wait_ms;
     int64_t created_ns;
+    uint64_t max_batch, max_pull_ms; /* what the consumer lets one pull ask for */
 };
 
 /* For the pool in the first argument. Returns an outcome, having complained. Close it regardless.
@@ -52,6 +53,9 @@ bool queue_join(struct queue *queue, const struct queue_settings *settings, int 
 jsCtx *queue_context(const struct queue *queue);
 /* The most bytes in a job or a reply. */
 size_t queue_max_body(const struct queue *queue);
+/* Takes note of the consumer's settings, in which a limit of 0 is none. */
+void queue_note_consumer(struct queue *queue, int64_t ack_wait_ns, int64_t max_batch,
+                         int64_t max_pull_ns);
 /* The count at which senders wait, given the limit of the stream of jobs. */
 uint64_t queue_max_jobs(int64_t max_msgs);
 

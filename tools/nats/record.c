@@ -64,6 +64,15 @@ void record_set_number(struct record *record, const char *name, uint64_t value)
     VEC_PUSH(&record->headers, (struct header){name, xasprintf("%" PRIu64, value)});
 }
 
+size_t record_size(const struct record *record)
+{
+    enum { STORE_OVERHEAD = 64 };
+    size_t size = STORE_OVERHEAD + strlen(record->subject) + record->body.length;
+    VEC_EACH (header, &record->headers)
+        size += strlen(header->name) + strlen(": \r\n") + strlen(header->value);
+    return size;
+}
+
 void record_free(struct record *record)
 {
     VEC_EACH (header, &record->headers)

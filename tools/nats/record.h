@@ -42,6 +42,8 @@ struct record {
 struct record record_new(char *subject, struct bytes body);
 void record_set(struct record *record, const char *name, struct bytes value);
 void record_set_number(struct record *record, const char *name, uint64_t value);
+/* A little more than it takes in a stream. */
+size_t record_size(const struct record *record);
 void record_free(struct record *record);
 
 struct bytes body_of(const natsMsg *message);

@@ -111,8 +111,8 @@ static void beat(struct bridge *bridge)
         bridge->is_attached = false;
     if (!bridge->is_attached && queue->link.is_online)
         upkeep_attach(bridge);
-    bridge->next_beat_ms =
-        bridge->now_ms + sooner(queue->ack_wait_ms / BEATS_PER_ACK_WAIT + 1, LONGEST_BEAT_MS);
+    uint64_t period = sooner(queue->ack_wait_ms / BEATS_PER_ACK_WAIT + 1, LONGEST_BEAT_MS);
+    bridge->next_beat_ms = bridge->now_ms + sooner(period, queue->max_pull_ms);
     bridge->intake.requested = 0;
     /* A full mailbox silences Coppice too, so it is asked another way before its jobs are let go.
      */

@@ -40,9 +40,10 @@ void upkeep_hear_consumer(struct bridge *bridge, natsMsg *answer)
     struct queue *queue = &bridge->queue;
     struct verdict verdict = verdict_of(answer);
     const json_t *consumer = verdict.value;
-    int64_t ack_wait_ns = reply_number(json_object_get(consumer, "config"), "ack_wait");
-    if (ack_wait_ns > 0)
-        queue->ack_wait_ms = (uint64_t)ack_wait_ns / NS_PER_MS;
+    const json_t *config = json_object_get(consumer, "config");
+    if (config)
+        queue_note_consumer(queue, reply_number(config, "ack_wait"),
+                            reply_number(config, "max_batch"), reply_number(config, "max_expires"));
     bridge->unacknowledged = reply_number(consumer, "num_ack_pending");
     remake_if_missing(bridge, &verdict);
     if (consumer)
