@@ -70,6 +70,8 @@ static struct spec_storage *create_storage(const struct document *document,
     spec->path = arena_text(&storage->arena, real);
     spec->directory = arena_share_text(&storage->arena, document->directory);
     spec->dialect = document->dialect;
+    if (spec->dialect.formation)
+        spec->dialect.formation = storage->formation = xstrdup(spec->dialect.formation);
     spec->format = document->format;
     spec->name = default_name(&storage->arena, spec);
     scope_inherit(&storage->inherited, environment);

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <glob.h>
 #include <libgen.h>
+#include <sched.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -11,6 +12,7 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "spec/load.h"
+#include "spec/transcript.h"
 
 enum { READ_BYTES = 16384 };
 
@@ -35,16 +37,18 @@ static const char *read_descriptor(int fd, struct buf *bytes)
     return too_large;
 }
 
-/* Returns why it cannot be read, or null. */
-static const char *read_file(const char *path, struct buf *bytes)
+static bool read_file(const char *path, struct buf *bytes)
 {
     /* Without O_NONBLOCK, opening a FIFO would hang. */
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    if (fd < 0)
-        return strerror(errno);
-    const char *problem = read_descriptor(fd, bytes);
-    close(fd);
-    return problem;
+    const char *problem = fd < 0 ? strerror(errno) : read_descriptor(fd, bytes);
+    if (fd >= 0)
+        close(fd);
+    if (problem) {
+        buf_free(bytes);
+        buf_puts(bytes, problem);
+    }
+    return !problem;
 }
 
 static bool check_line(const char *line, size_t size, struct origin origin,
@@ -99,10 +103,9 @@ char *sources_read(struct sources *sources, const char *path, struct origin want
     }
     struct buf bytes = {0};
     char *text = NULL;
-    const char *problem = read_file(path, &bytes);
-    if (problem) {
+    if (!transcript_ask("read", read_file, path, &bytes)) {
         report_error(diagnostics, wanted_by, "cannot read %s: %s",
-                     wanted_by.line ? path : "this file", problem);
+                     wanted_by.line ? path : "this file", buf_text(&bytes));
     } else {
         char *absolute = path_absolute(path);
         VEC_PUSH(&sources->files, (struct source_file){arena_text(&sources->arena, absolute),
@@ -127,27 +130,33 @@ static int is_glob_failure(const char *path, int error)
     return error != ENOENT && error != ENOTDIR;
 }
 
-void sources_glob(struct sources *sources, const char *pattern, path_list *paths)
+/* Each name ends with a NUL. */
+static bool match_files(const char *pattern, struct buf *names)
 {
     glob_t found = {0};
-    uint64_t hash = 0;
     int result = glob(pattern, GLOB_NOSORT | GLOB_MARK, is_glob_failure, &found);
-    if (!result) {
+    if (!result)
         qsort(found.gl_pathv, found.gl_pathc, sizeof *found.gl_pathv, by_bytes);
-        for (size_t i = 0; i < found.gl_pathc; i++) {
-            const char *path = found.gl_pathv[i];
-            size_t length = strlen(path);
-            if (path[length - 1] == '/')
-                continue;
-            hash = hash_mix(hash ^ hash_bytes(path, length));
-            VEC_PUSH(paths, arena_text(&sources->arena, path));
-        }
-    } else if (result != GLOB_NOMATCH) {
-        /* Reading the pattern as a file will give the cause. */
-        VEC_PUSH(paths, arena_text(&sources->arena, pattern));
+    for (size_t i = 0; !result && i < found.gl_pathc; i++) {
+        size_t length = strlen(found.gl_pathv[i]);
+        if (found.gl_pathv[i][length - 1] != '/')
+            buf_append(names, found.gl_pathv[i], length + 1);
     }
     globfree(&found);
-    VEC_PUSH(&sources->patterns, (struct source_file){arena_text(&sources->arena, pattern), hash});
+    return !result || result == GLOB_NOMATCH;
+}
+
+void sources_glob(struct sources *sources, const char *pattern, path_list *paths)
+{
+    struct buf names = {0};
+    /* If it fails, reading the pattern as a file will give the cause. */
+    if (!transcript_ask("match", match_files, pattern, &names))
+        VEC_PUSH(paths, arena_text(&sources->arena, pattern));
+    for (size_t at = 0; at < names.length; at += strlen(names.data + at) + 1)
+        VEC_PUSH(paths, arena_text(&sources->arena, names.data + at));
+    VEC_PUSH(&sources->patterns, (struct source_file){arena_text(&sources->arena, pattern),
+                                                      hash_bytes(names.data, names.length)});
+    buf_free(&names);
 }
 
 void sources_free(struct sources *sources)
@@ -161,7 +170,7 @@ static bool has_file_changed(const struct source_file *file)
 {
     struct buf bytes = {0};
     bool changed =
-        read_file(file->path, &bytes) || hash_bytes(bytes.data, bytes.length) != file->hash;
+        !read_file(file->path, &bytes) || hash_bytes(bytes.data, bytes.length) != file->hash;
     buf_free(&bytes);
     return changed;
 }
@@ -222,16 +231,55 @@ char *path_join(const char *directory, const char *path)
     return buf_take(&joined);
 }
 
-char *path_real(const char *path)
+static bool resolve_links(const char *path, struct buf *answer)
 {
     char *real = realpath(path, NULL);
-    return real ? real : xstrdup(path);
+    buf_puts(answer, real ? real : path);
+    free(real);
+    return true;
+}
+
+char *path_real(const char *path)
+{
+    struct buf real = {0};
+    transcript_ask("resolve", resolve_links, path, &real);
+    return buf_take(&real);
+}
+
+static bool find_mode(const char *path, struct buf *answer)
+{
+    struct stat status;
+    buf_printf(answer, "%d", stat(path, &status) ? -errno : (int)status.st_mode);
+    return true;
+}
+
+static long ask_number(const char *topic, question *ask, const char *subject)
+{
+    struct buf answer = {0};
+    transcript_ask(topic, ask, subject, &answer);
+    long number = strtol(buf_text(&answer), NULL, 10);
+    buf_free(&answer);
+    return number;
 }
 
 int path_mode(const char *path)
 {
-    struct stat status;
-    return stat(path, &status) ? -errno : (int)status.st_mode;
+    return (int)ask_number("mode", find_mode, path);
+}
+
+static bool count_cpus(const char *subject, struct buf *answer)
+{
+    (void)subject;
+    cpu_set_t set;
+    long cpus =
+        sched_getaffinity(0, sizeof set, &set) ? sysconf(_SC_NPROCESSORS_ONLN) : CPU_COUNT(&set);
+    buf_printf(answer, "%ld", cpus > 0 ? cpus : 1);
+    return true;
+}
+
+uint64_t usable_cpus(void)
+{
+    return (uint64_t)ask_number("cpus", count_cpus, "");
 }
 
 /* What ".." means depends on the links before it, so those alone are resolved. */
@@ -249,18 +297,29 @@ static char *without_climbs(const char *path)
     return whole;
 }
 
-char *path_absolute(const char *path)
+static bool find_current_directory(const char *subject, struct buf *answer)
 {
+    (void)subject;
     /* $PWD, if it is true: the links through which the user came here. */
-    char *current = *path == '/' ? NULL : get_current_dir_name();
+    char *current = get_current_dir_name();
     if (current && *current != '/') {
         free(current);
         current = getcwd(NULL, 0);
     }
-    char *joined = path_join(current ? current : "/proc/self/cwd", path);
+    buf_puts(answer, current ? current : "/proc/self/cwd");
+    free(current);
+    return true;
+}
+
+char *path_absolute(const char *path)
+{
+    struct buf current = {0};
+    if (*path != '/')
+        transcript_ask("directory", find_current_directory, "", &current);
+    char *joined = path_join(buf_text(&current), path);
     char *absolute = without_climbs(joined);
     free(joined);
-    free(current);
+    buf_free(&current);
     return absolute;
 }
 

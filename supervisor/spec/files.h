@@ -1,4 +1,4 @@
-/* The text files of a config and the paths in it: all that loading asks of the file system. */
+/* The text files of a config and the paths in it: all that loading asks of the machine. */
 #ifndef SPEC_FILES_H
 #define SPEC_FILES_H
 
@@ -48,5 +48,6 @@ NEVER_NULL char *path_real(const char *path);
 
 /* The st_mode of what it leads to, or a negative errno. */
 int path_mode(const char *path);
+uint64_t usable_cpus(void);
 
 #endif

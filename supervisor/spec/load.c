@@ -3,11 +3,13 @@
 #include <malloc.h>
 #include <sys/resource.h>
 
+#include "base/record.h"
 #include "spec/builder.h"
 #include "spec/characters.h"
 #include "spec/import/import.h"
 #include "spec/include.h"
 #include "spec/reader.h"
+#include "spec/transcript.h"
 
 bool format_from_name(const char *name, enum config_format *format)
 {
@@ -79,9 +81,24 @@ static struct spec *only_if_whole(struct spec *spec, const struct diagnostics *d
     return NULL;
 }
 
-struct spec *spec_examine(const char *path, struct dialect dialect, char *const *environment,
-                          struct diagnostics *diagnostics, struct buf *native)
+static const char *const formats[] = {
+    [FORMAT_UNKNOWN] = "any",
+    [FORMAT_NATIVE] = "native",
+    [FORMAT_SUPERVISORD] = "supervisord",
+    [FORMAT_PROCFILE] = "procfile",
+};
+
+static const struct field dialect_fields[] = {
+    ENUM_FIELD("format", struct dialect, format, formats),
+    NUMBER_FIELD("file_limit", struct dialect, file_limit),
+    {0},
+};
+
+static struct spec *examine(const char *path, struct dialect dialect, struct bytes transcript,
+                            char *const *environment, struct diagnostics *diagnostics,
+                            struct buf *native)
 {
+    transcript_begin(transcript);
     struct document document;
     document_init(&document, path);
     document.dialect = dialect;
@@ -89,10 +106,47 @@ struct spec *spec_examine(const char *path, struct dialect dialect, char *const 
     struct spec *spec = load(&document, text, environment, diagnostics, true);
     if (spec && native)
         document_print(&document, native);
+
+    struct buf records = {0};
+    record_begin(&records, "load");
+    record_put_text(&records, "path", path);
+    record_put_text(&records, "formation", dialect.formation);
+    record_put_fields(&records, dialect_fields, &document.dialect);
+    record_end(&records);
+    transcript_end(&records);
+    if (spec)
+        buf_append(&storage_of(spec)->transcript, records.data, records.length);
+    buf_free(&records);
     document_free(&document);
     /* What parsing used lies between the spec's own chunks, where free() alone would keep it. */
     malloc_trim(0);
     return spec;
+}
+
+struct spec *spec_examine(const char *path, struct dialect dialect, char *const *environment,
+                          struct diagnostics *diagnostics, struct buf *native)
+{
+    return examine(path, dialect, (struct bytes){0}, environment, diagnostics, native);
+}
+
+struct bytes spec_transcript(const struct spec *spec)
+{
+    return bytes_in(&storage_of(spec)->transcript);
+}
+
+struct spec *spec_load_again(struct bytes transcript, char *const *environment,
+                             struct diagnostics *diagnostics)
+{
+    struct record record;
+    struct dialect dialect = {0};
+    if (!record_next(&transcript, &record) || !record_get_fields(&record, dialect_fields, &dialect))
+        return NULL;
+    char *path = record_text(&record, "path"), *formation = record_text(&record, "formation");
+    dialect.formation = formation;
+    struct spec *spec = examine(path, dialect, transcript, environment, diagnostics, NULL);
+    free(formation);
+    free(path);
+    return only_if_whole(spec, diagnostics);
 }
 
 struct spec *spec_load(const char *path, struct dialect dialect, char *const *environment,

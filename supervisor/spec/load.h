@@ -2,6 +2,7 @@
 #ifndef SPEC_LOAD_H
 #define SPEC_LOAD_H
 
+#include "base/bytes.h"
 #include "spec/diagnostics.h"
 #include "spec/spec.h"
 
@@ -21,6 +22,11 @@ struct spec *spec_load(const char *path, struct dialect dialect, char *const *en
  */
 struct spec *spec_examine(const char *path, struct dialect dialect, char *const *environment,
                           struct diagnostics *diagnostics, struct buf *native);
+
+/* What the load read, from which the same spec can be had again without touching a file. */
+struct bytes spec_transcript(const struct spec *spec);
+struct spec *spec_load_again(struct bytes transcript, char *const *environment,
+                             struct diagnostics *diagnostics);
 
 /* Takes the value of --format. Returns false if it is not one of FORMAT_CHOICES. */
 bool format_from_name(const char *name, enum config_format *format);

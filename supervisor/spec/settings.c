@@ -1,9 +1,7 @@
 #include "spec/settings.h"
 
 #include <inttypes.h>
-#include <sched.h>
 #include <signal.h>
-#include <unistd.h>
 
 #include "base/duration.h"
 #include "base/signals.h"
@@ -212,10 +210,7 @@ static bool parse_count_or_cpus(const char *text, uint64_t *count)
 {
     if (!is_keyword(text, "cpus"))
         return parse_count(text, count);
-    cpu_set_t set;
-    long cpus =
-        sched_getaffinity(0, sizeof set, &set) ? sysconf(_SC_NPROCESSORS_ONLN) : CPU_COUNT(&set);
-    *count = cpus > 0 ? (uint64_t)cpus : 1;
+    *count = usable_cpus();
     return true;
 }
 

@@ -26,6 +26,8 @@ struct spec_storage {
     struct scope inherited;
     struct table real_bases; /* where each `base` led when it was loaded */
     struct obstacle_list obstacles;
+    char *formation;
+    struct buf transcript;
 };
 
 static inline struct spec_storage *storage_of(const struct spec *spec)

@@ -1,0 +1,20 @@
+/*
+ * All that a load asks of the machine, with the answers. From these a new supervisor loads the
+ * same config, whatever has become of the files. One load at a time is transcribed.
+ */
+#ifndef SPEC_TRANSCRIPT_H
+#define SPEC_TRANSCRIPT_H
+
+#include "base/bytes.h"
+
+/* Appends the answer. If it returns false, what it appended is why there is none. */
+typedef bool question(const char *subject, struct buf *answer);
+
+/* Questions that `earlier` has are answered from it. It is borrowed, and may be empty. */
+void transcript_begin(struct bytes earlier);
+/* Outside a load it just asks. */
+bool transcript_ask(const char *topic, question *ask, const char *subject, struct buf *answer);
+/* Appends records of base/record.h. */
+void transcript_end(struct buf *out);
+
+#endif
