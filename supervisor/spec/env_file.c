@@ -9,6 +9,8 @@ struct env_reader {
     char *rest;
     struct origin origin;
     struct buf native;
+    bool is_plain, warns_of_variables;
+    struct diagnostics *diagnostics;
 };
 
 bool is_env_name(const char *name, size_t length)
@@ -71,10 +73,6 @@ static const char *translate_quoted(struct env_reader *reader, const char *at)
 /* Returns what is wrong with the line, or null. */
 static const char *translate_line(struct env_reader *reader, char *line)
 {
-    size_t keyword = strlen("export");
-    if (after_prefix(line, "export") && is_blank(line[keyword]) &&
-        *skip_blanks(line + keyword) != '=')
-        line += keyword;
     char *value = strpbrk(line, "=:");
     if (!value || (*value == ':' && value[1] && !is_blank(value[1])))
         return "expected NAME=VALUE; put a value of several lines in quotes";
@@ -105,61 +103,163 @@ static const char *translate_line(struct env_reader *reader, char *line)
                                  : NULL;
 }
 
-bool env_protect_dollars(const char *native, struct buf *out)
+/* ---- foreman's values ---- */
+
+/* The first that is not escaped, or the end of the text. */
+static char *find_quote(char *at, char quote)
 {
-    bool had_variable = false;
-    char quote = '\0';
-    for (const char *at = native; *at; at++) {
-        if (*at == '\\' && quote != '\'' && at[1]) {
-            buf_putc(out, *at++);
-        } else if (*at == '$' && quote != '\'') {
-            had_variable |= at[1] == '{' || variable_name_length(at + 1);
-            buf_putc(out, '\\');
-        } else if (*at == quote) {
-            quote = '\0';
-        } else if (!quote && (*at == '"' || *at == '\'')) {
-            quote = *at;
-        }
-        buf_putc(out, *at);
-    }
-    return had_variable;
+    for (; *at && *at != quote; at++)
+        at += quote == '"' && *at == '\\' && at[1];
+    return at;
 }
 
-struct env_block env_block_as_plain(struct env_block block, struct arena *arena)
+static bool ends_value(const char *at)
 {
-    struct env_line *lines = arena_copy(arena, block.items, block.count * sizeof *lines);
-    struct buf plain = {0};
-    for (size_t i = 0; i < block.count; i++) {
-        buf_clear(&plain);
-        env_protect_dollars(lines[i].value, &plain);
-        lines[i].value = arena_text(arena, buf_text(&plain));
+    at += strspn(at, BLANKS);
+    return !*at || *at == '\n' || *at == '#';
+}
+
+/* Cuts out a quoted value, which may run on into the lines that follow. Null if it is not one. */
+static char *unquote(struct env_reader *reader, char *value)
+{
+    char quote = *value, *end = value + strlen(value);
+    if (quote != '"' && quote != '\'')
+        return NULL;
+    char *closer = find_quote(value + 1, quote);
+    if (!*closer && *reader->rest) {
+        char *later = find_quote(reader->rest, quote);
+        for (; *later && ends_value(later + 1) && reader->rest <= later; closer = later) {
+            *end = '\n';
+            end = read_line(reader);
+            end += strlen(end);
+        }
     }
-    buf_free(&plain);
-    return (struct env_block){lines, block.count};
+    /* Quotes inside need no escape. */
+    if (!*closer || !ends_value(closer + 1) || (closer[1] == '#' && end[-1] == quote))
+        closer = end - 1;
+    if (closer == value || *closer != quote)
+        return NULL;
+    *closer = '\0';
+    return value + 1;
+}
+
+/* foreman replaces \n first, so that a backslash before that escapes nothing. */
+static void unescape(char *text)
+{
+    char *out = text;
+    for (const char *at = text; *at; at++) {
+        if (*at != '\\' || !at[1] || at[1] == '\n' || !strncmp(at + 1, "\\n", 2))
+            *out++ = *at;
+        else
+            *out++ = *++at == 'n' ? '\n' : *at;
+    }
+    *out = '\0';
+}
+
+/* A # between quotes, as in JSON, starts none. */
+static void drop_comment(char *value)
+{
+    for (char *at = value; *at; at++) {
+        if ((*at == '"' || *at == '\'') && !*(at = find_quote(at + 1, *at)))
+            return;
+        if (is_blank(*at) && at[1] == '#') {
+            while (at > value && is_blank(at[-1]))
+                at--;
+            *at = '\0';
+            return;
+        }
+    }
+}
+
+static bool has_variable(const char *value)
+{
+    for (const char *at = value; (at = strchr(at, '$')); at++)
+        if ((at == value || at[-1] != '\\') && (at[1] == '{' || variable_name_length(at + 1)))
+            return true;
+    return false;
+}
+
+static void translate_plain_line(struct env_reader *reader, char *line)
+{
+    struct origin origin = reader->origin;
+    char *value = line;
+    strsep(&value, "=");
+    bool is_spaced = value && value - line > 1 && is_blank(value[-2]);
+    const char *name = trim(line);
+    if (!value || !is_env_name(name, strlen(name))) {
+        report_warning(reader->diagnostics, origin,
+                       "this line is not NAME=VALUE, so it is skipped, as by foreman");
+        return;
+    }
+    if (is_spaced)
+        value += skip_blanks(value) - value;
+    char quote = *value, *inner = unquote(reader, value);
+    if (!inner)
+        drop_comment(value);
+    if (reader->warns_of_variables && quote != '\'' && has_variable(value))
+        report_warning(reader->diagnostics, origin,
+                       "the $ here is plain text, as it is to foreman; put the value in single "
+                       "quotes if that is meant");
+    if (inner && quote == '"')
+        unescape(inner);
+    words_quote(name, &reader->native);
+    buf_putc(&reader->native, '=');
+    words_quote(inner ? inner : value, &reader->native);
+}
+
+/* ---- Either kind ---- */
+
+static char *without_export(char *line)
+{
+    size_t keyword = strlen("export");
+    bool has_keyword = after_prefix(line, "export") && is_blank(line[keyword]) &&
+                       *skip_blanks(line + keyword) != '=';
+    return has_keyword ? line + keyword : line;
+}
+
+static struct env_block parse(struct env_reader *reader, struct arena *arena)
+{
+    VEC(struct env_line) lines = {0};
+    for (char *line; (line = read_line(reader));) {
+        line += skip_blanks(line) - line;
+        if (!*line || *line == '#' || *line == ';')
+            continue;
+        struct origin origin = reader->origin;
+        buf_clear(&reader->native);
+        /* The line is never shown, as it may hold a secret. */
+        const char *problem = NULL;
+        if (reader->is_plain)
+            translate_plain_line(reader, without_export(line));
+        else
+            problem = translate_line(reader, without_export(line));
+        if (problem)
+            report_error(reader->diagnostics, origin, "%s", problem);
+        else if (reader->native.length)
+            VEC_PUSH(&lines,
+                     (struct env_line){arena_text(arena, buf_text(&reader->native)), origin});
+    }
+    struct env_block block = {arena_copy(arena, lines.items, lines.count * sizeof *lines.items),
+                              lines.count};
+    VEC_FREE(&lines);
+    buf_free(&reader->native);
+    return block;
 }
 
 struct env_block env_file_parse(const char *path, char *text, struct arena *arena,
                                 struct diagnostics *diagnostics)
 {
-    struct env_reader reader = {.rest = text, .origin = {path, 0}};
-    VEC(struct env_line) lines = {0};
-    for (char *line; (line = read_line(&reader));) {
-        line += skip_blanks(line) - line;
-        if (!*line || *line == '#' || *line == ';')
-            continue;
-        struct origin origin = reader.origin;
-        buf_clear(&reader.native);
-        /* The line is never shown, as it may hold a secret. */
-        const char *problem = translate_line(&reader, line);
-        if (problem)
-            report_error(diagnostics, origin, "%s", problem);
-        else
-            VEC_PUSH(&lines,
-                     (struct env_line){arena_text(arena, buf_text(&reader.native)), origin});
-    }
-    struct env_block block = {arena_copy(arena, lines.items, lines.count * sizeof *lines.items),
-                              lines.count};
-    VEC_FREE(&lines);
-    buf_free(&reader.native);
-    return block;
+    struct env_reader reader = {.origin = {path, 0}, .diagnostics = diagnostics};
+    reader.rest = text;
+    return parse(&reader, arena);
+}
+
+struct env_block env_file_parse_plain(const char *path, char *text, struct arena *arena,
+                                      bool warns_of_variables, struct diagnostics *diagnostics)
+{
+    struct env_reader reader = {.origin = {path, 0},
+                                .is_plain = true,
+                                .warns_of_variables = warns_of_variables,
+                                .diagnostics = diagnostics};
+    reader.rest = text;
+    return parse(&reader, arena);
 }

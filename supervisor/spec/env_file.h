@@ -1,4 +1,4 @@
-/* Files of NAME=VALUE lines, as dotenv reads them. */
+/* Files of NAME=VALUE lines, as dotenv or as foreman reads them. */
 #ifndef SPEC_ENV_FILE_H
 #define SPEC_ENV_FILE_H
 
@@ -21,10 +21,9 @@ struct env_block {
 struct env_block env_file_parse(const char *path, char *text, struct arena *arena,
                                 struct diagnostics *diagnostics);
 
-/* Appends the assignment with each $ as plain text. Returns whether that changed its meaning. */
-bool env_protect_dollars(const char *native, struct buf *out);
-/* A copy in which nothing expands. */
-struct env_block env_block_as_plain(struct env_block block, struct arena *arena);
+/* The same with foreman's values, in which nothing expands; it may warn where something would. */
+struct env_block env_file_parse_plain(const char *path, char *text, struct arena *arena,
+                                      bool warns_of_variables, struct diagnostics *diagnostics);
 
 /* Whether that many bytes of `name` may name a variable. */
 bool is_env_name(const char *name, size_t length);

@@ -1,8 +1,6 @@
 /* Reads each section's keys, after its group's, from which it inherits. */
 #include "spec/builder.h"
 
-#include <unistd.h>
-
 #include "spec/settings.h"
 #include "spec/words.h"
 
@@ -67,19 +65,22 @@ static void add_env_file(struct builder *builder, const struct entry *entry, con
                          env_blocks *blocks)
 {
     struct arena *arena = &builder->storage->arena;
-    struct env_block *block = table_get_name(&builder->env_files, path);
+    bool is_plain = !strcmp(entry->key, "plain_env_file");
+    /* One file may be read both ways. With its NUL, the path is another key. */
+    size_t key_size = strlen(path) + is_plain;
+    struct env_block *block = table_get(&builder->env_files, path, key_size);
     if (!block) {
         char *text =
             sources_read(&builder->document->sources, path, entry->origin, builder->diagnostics);
         if (!text)
             return;
         block = arena_alloc(arena, sizeof *block);
-        *block = env_file_parse(path, text, arena, builder->diagnostics);
-        table_put_name(&builder->env_files, path, block);
+        *block = is_plain ? env_file_parse_plain(path, text, arena, false, builder->diagnostics)
+                          : env_file_parse(path, text, arena, builder->diagnostics);
+        table_put(&builder->env_files, path, key_size, block);
         free(text);
     }
-    bool is_plain = !strcmp(entry->key, "plain_env_file");
-    VEC_PUSH(blocks, is_plain ? env_block_as_plain(*block, arena) : *block);
+    VEC_PUSH(blocks, *block);
 }
 
 /* One path, which may hold spaces, or else a list of them. */
@@ -89,7 +90,7 @@ static void read_env_files(struct builder *builder, const struct entry *entry,
     struct arena scratch = {0};
     char **whole = expand_words(entry->value, SPLIT_NEVER, place->scope, &scratch, place->error);
     const char *path = whole && *whole ? resolve_path(*whole, place) : NULL;
-    if (path && !access(path, F_OK)) {
+    if (path && path_mode(path) >= 0) {
         add_env_file(builder, entry, path, blocks);
     } else if (path) {
         char **list = expand_words(entry->value, SPLIT_LIST, place->scope, &scratch, place->error);

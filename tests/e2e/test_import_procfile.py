@@ -1,5 +1,8 @@
 """Procfiles, read and run as foreman would."""
 
+import random
+import re
+
 import pytest
 from import_tools import converted, listed, remarks
 
@@ -43,6 +46,54 @@ def test_a_dollar_in_the_env_file_is_plain_text(tree):
     assert (env["A"], env["B"], env["C"]) == ("pa$HOME", "x\n${y}", "$z")
     text = converted(tree, "Procfile")
     assert "plain_env_file = .env\n" in text and "$" not in text
+
+
+def foreman_value(text):
+    """The rules of foreman's lib/foreman/env.rb."""
+    if re.fullmatch("'.*'", text):
+        return text[1:-1]
+    if re.fullmatch('".*"', text):
+        return re.sub(r"\\(.)", r"\1", text[1:-1].replace("\\n", "\n"))
+    return text
+
+
+def values_of(tree, text):
+    tree.write("Procfile", "a: true")
+    tree.write(".env", text.encode())
+    return {k: v for k, v in listed(tree, "Procfile")["a"]["env"].items() if k not in ("PORT", "PS")}
+
+
+def test_the_env_file_has_foremans_values(tree):
+    text = r"""
+A={"k": "v #1"}
+B=p\$w
+C="{"k":1}"
+a line with no equals sign
+D='it's'
+E="never closed
+F="a\tb\\nc\"
+G=a#b
+"""
+    assert values_of(tree, text) == dict(
+        A='{"k": "v #1"}', B=r"p\$w", C='{"k":1}', D="it's", E='"never closed', F="atb\\\nc\\", G="a#b"
+    )
+    assert ".env:5: warning: this line is not NAME=VALUE" in remarks(tree, "Procfile")[0]
+    converted(tree, "Procfile")
+
+
+def test_random_values_are_foremans_too(tree):
+    chance = random.Random(1)
+    pieces = [*"\"\"''\\\\$n r={}`;,~:é", "a#", "${HOME}"]
+    texts = {f"V{i}": "".join(chance.choices(pieces, k=chance.randrange(7))) for i in range(3000)}
+    # Blanks after a closing quote are dropped, and the comment stops a quote from running on.
+    texts = {name: text.rstrip() for name, text in texts.items()}
+    found = values_of(tree, "".join(f"{name}={text}\n# \"x 'x\n" for name, text in texts.items()))
+    assert found == {name: foreman_value(text) for name, text in texts.items()}
+
+
+def test_the_env_file_may_also_have_comments_and_values_of_several_lines(tree):
+    text = "export A=1  # one\n  B = 'x' # it's\nC=\"a\n\nD=b\" # c\nE='\n'\nF=\"x\" \n"
+    assert values_of(tree, text) == dict(A="1", B="x", C="a\n\nD=b", E="\n", F="x")
 
 
 def test_a_virtualenv_called_env_is_passed_over(tree):

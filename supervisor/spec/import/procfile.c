@@ -130,43 +130,29 @@ static void apply_formation(struct procfile *procfile, const char *formation)
     table_free(&named);
 }
 
-/* Fills `variables`. Returns whether `env_file` would expand something, which foreman does not. */
-static bool read_variables(struct procfile *procfile, const char *path)
+/* Fills `variables`. */
+static void add_environment(struct procfile *procfile, const char *path)
 {
     const struct import *import = procfile->import;
     char *text = sources_read(&import->document->sources, path, (struct origin){path, 0},
                               import->diagnostics);
     if (!text)
-        return false;
-    struct env_block block = env_file_parse(path, text, &procfile->arena, import->diagnostics);
-    bool differs = false;
+        return;
+    struct env_block block =
+        env_file_parse_plain(path, text, &procfile->arena, true, import->diagnostics);
     VEC_EACH (line, &block) {
-        struct buf plain = {0}, assignment = {0}, error = {0};
-        if (env_protect_dollars(line->value, &plain)) {
-            differs = true;
-            report_warning(import->diagnostics, line->origin,
-                           "the $ here is plain text, as it is to foreman; put the value in single "
-                           "quotes if that is meant");
-        }
-        if (expand_text(buf_text(&plain), &procfile->variables, &assignment, &error))
+        struct buf assignment = {0}, error = {0};
+        if (expand_text(line->value, &procfile->variables, &assignment, &error))
             scope_put(&procfile->variables, buf_text(&assignment), RANK_FILE);
         else
             report_error(import->diagnostics, line->origin, "%s", buf_text(&error));
-        buf_free(&plain);
         buf_free(&assignment);
         buf_free(&error);
     }
     free(text);
-    return differs;
-}
-
-static void add_environment(struct procfile *procfile, const char *path)
-{
-    const struct import *import = procfile->import;
     struct origin origin = {import->document->path, 1};
     struct raw_section *root = document_add_section(import->document, "supervisor", NULL, origin);
-    const char *key = read_variables(procfile, path) ? "plain_env_file" : "env_file";
-    import_entry(import, root, key, origin, ".env");
+    import_entry(import, root, "plain_env_file", origin, ".env");
 }
 
 static void read_neighbours(struct procfile *procfile)
@@ -188,11 +174,12 @@ static void read_neighbours(struct procfile *procfile)
     free(env);
 }
 
-static uint64_t first_port(const struct procfile *procfile)
+static uint64_t first_port(struct procfile *procfile)
 {
-    const char *text = scope_get(&procfile->variables, "PORT");
+    const char *given = scope_get(&procfile->variables, "PORT");
+    const char *text = trim(arena_text(&procfile->arena, given ? given : ""));
     uint64_t port = FIRST_PORT;
-    if (text && *text && (!parse_count(text, &port) || port > UINT16_MAX))
+    if (*text && (!parse_count(text, &port) || port > UINT16_MAX))
         report_error(procfile->import->diagnostics,
                      (struct origin){procfile->import->document->path, 0},
                      "$PORT is \"%.80s\", which is not a port; give a number, or unset it", text);
