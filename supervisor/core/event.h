@@ -59,6 +59,7 @@ enum event_kind {
     EVENT_FAILED,     /* launch, failure, text. FAILURE_SPAWN is the launch's last event. */
     EVENT_OVERGROWN,  /* launch, text: restart it in order, as no crash */
     EVENT_DRAINED,    /* launch: answers EFFECT_DRAIN */
+    EVENT_SIGNALLED,  /* launch, status.signal: an operator sent it that */
     EVENT_EXITED,     /* launch, status: the main process ended */
     EVENT_GONE,       /* launch: so has all that it left. Its last event. */
     EVENT_LINK,       /* launch, name: link it to that worker for as long as it lives */
@@ -96,6 +97,7 @@ enum effect_kind {
     EFFECT_STATE,   /* node: node->state changed, from `old_state` */
     EFFECT_PROVING, /* node, launch: it is ready, and on probation beside the current launch */
     EFFECT_SERVING, /* node, launch: it is ready, and is the node's current launch */
+    EFFECT_OUTLOOK, /* node: node_is_stuck() or node_is_on_trial() may have changed */
     EFFECT_ENDED,   /* node, end: a launch's main process ended, or a group gave up */
     EFFECT_OUTCOME, /* command, ok, text; on failure also the node and launch at fault, if any */
     EFFECT_EXIT,    /* exit_code, text: nothing runs any more */

@@ -128,6 +128,7 @@ static void play(struct rehearsal *rehearsal, const struct effect *effect)
     case EFFECT_STATE:
     case EFFECT_PROVING:
     case EFFECT_SERVING:
+    case EFFECT_OUTLOOK:
     case EFFECT_OUTCOME:
         break;
     }

@@ -4,7 +4,12 @@
 
 #include "core/tree.h"
 
-enum { ENDS_KEPT = 5 };
+enum {
+    ENDS_KEPT = 5,
+    /* A worker with this many setbacks in this time is flapping. */
+    FLAP_COUNT = 3,
+    FLAP_PERIOD_MS = 5 * 60 * 1000,
+};
 
 enum cause_kind {
     CAUSE_EXIT,     /* subject ended by itself */
@@ -42,6 +47,8 @@ struct end {
     struct exit_status status;
     bool abnormal;
     bool was_overdue; /* it outlasted its stop_timeout */
+    bool is_setback;  /* it counts toward flapping */
+    bool began_flapping;
     struct cause *cause;
 };
 
@@ -61,5 +68,9 @@ void explain_next(const struct node *node, uint64_t now, struct buf *out);
 const struct node *node_blocker(const struct node *node);
 /* It waits for something that has ended for good. */
 bool node_is_stuck(const struct node *node);
+/* It counts as ready only because it runs, and its last run did not last its min_uptime. */
+bool node_is_on_trial(const struct node *node);
+/* It keeps crashing, passing max_memory or ending at once, and is to run again. */
+bool node_is_flapping(const struct node *node, uint64_t now);
 
 #endif

@@ -281,6 +281,8 @@ void incident_begin(struct tree *tree, struct unit *worker, const struct death *
 {
     if (!death->abnormal && unit_is_one_shot(worker))
         order_become_ready(tree, worker);
+    uint64_t pause =
+        larger(verdict_reward(tree, worker, death->abnormal), least_pause(tree, death->cause));
     outage_doom(tree, worker, death->cause);
 
     unit_list dead = {0};
@@ -294,7 +296,6 @@ void incident_begin(struct tree *tree, struct unit *worker, const struct death *
             dead.items[count++] = *it;
     qsort(dead.items, count, sizeof *dead.items, compare_casualties);
 
-    uint64_t pause = least_pause(tree, death->cause);
     for (size_t from = 0, to = 0; from < count; from = to) {
         struct unit *first = dead.items[from];
         struct cause *because = first->cause;

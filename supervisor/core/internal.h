@@ -10,7 +10,7 @@
 #include "core/unit.h"
 
 enum {
-    STEADY_AFTER_MS = 10000,  /* of readiness, after which the backoff starts over */
+    SHORTEST_CYCLE_MS = 100,  /* between starts, where even the briefest run resets the backoff */
     ABANDON_AFTER_MS = 5000,  /* since SIGKILL */
     ROLL_PROBATION_MS = 1000, /* for which a newcomer must stay up before the old process goes */
     MAX_PENDING_COMMANDS = 4096,
@@ -34,8 +34,11 @@ struct launch {
     int pid;
     bool exited; /* its main process has; what that left may live on */
     bool traps_exits;
-    bool is_overdue; /* its stop_timeout ran out */
+    bool is_overdue;  /* its stop_timeout ran out */
+    bool is_on_trial; /* see node_is_on_trial() */
     uint64_t started_at, ready_at;
+    int operator_signal; /* the last that an operator sent it, at `signalled_at` */
+    uint64_t signalled_at;
     struct cause *cause; /* set once its end is decided */
     char *remark;        /* why it is not ready yet */
     struct timer timer;
@@ -136,8 +139,25 @@ void launch_timer_due(struct tree *tree, struct launch *launch);
 /* Harmless if it is stopping already. Its cause must be set. */
 void launch_stop(struct tree *tree, struct launch *launch);
 void launch_kill(struct tree *tree, struct launch *launch);
+/* A roll's newcomer becomes the worker, and the old launch, whose cause must be set, stops. */
+void launch_promote(struct tree *tree, struct unit *worker);
 void launch_set_section(struct launch *launch, const struct section *section);
 void launch_free(struct tree *tree, struct launch *launch);
+
+/* verdict.c: what a run has proved, and what its end counts as. */
+/* When it will have lasted its min_uptime. */
+uint64_t verdict_proven_at(const struct launch *launch);
+/* It runs, or ran, and that alone has yet to show that it works. */
+bool verdict_is_open(const struct tree *tree, const struct unit *unit);
+bool verdict_calls_for_trial(const struct launch *launch);
+/* Resets the backoff after a good run. Returns the least pause that must follow even so. */
+uint64_t verdict_reward(const struct tree *tree, struct unit *worker, bool abnormal);
+bool verdict_is_setback(const struct tree *tree, const struct launch *launch, bool abnormal);
+/* Returns whether the worker has begun to flap. */
+bool verdict_count_setback(const struct tree *tree, struct unit *worker);
+/* The operator's signal, if that is what ended the launch; else null. */
+struct cause *verdict_blame_signal(struct tree *tree, const struct launch *launch,
+                                   struct exit_status status);
 
 /* link.c */
 void link_add(struct launch *owner, struct unit *peer);
@@ -188,7 +208,7 @@ void operation_begin(struct tree *tree, const struct command *command);
 /* Returns whether any of them changed the tree. */
 bool operations_advance(struct tree *tree);
 /* A launch ended when nobody had asked it to. */
-void operations_note_crash(struct tree *tree, const struct launch *launch, bool was_ready);
+void operations_note_crash(struct tree *tree, const struct launch *launch);
 void operations_free(struct tree *tree);
 
 /* explain.c */

@@ -91,6 +91,8 @@ static void record_end(struct tree *tree, struct launch *launch, const struct ex
                        bool abnormal)
 {
     launch->exited = true;
+    bool is_setback = verdict_is_setback(tree, launch, abnormal);
+    bool began_flapping = is_setback && verdict_count_setback(tree, launch->unit);
     history_add(tree, launch->unit,
                 (struct end){.launch = launch->number,
                              .pid = launch->pid,
@@ -99,6 +101,8 @@ static void record_end(struct tree *tree, struct launch *launch, const struct ex
                              .status = status ? *status : (struct exit_status){0},
                              .abnormal = abnormal,
                              .was_overdue = launch->is_overdue,
+                             .is_setback = is_setback,
+                             .began_flapping = began_flapping,
                              .cause = launch->cause});
 }
 
@@ -146,18 +150,41 @@ void launch_kill(struct tree *tree, struct launch *launch)
     enter(tree, launch, STAGE_KILLED, launch->pid ? ABANDON_AFTER_MS : UNLIMITED);
 }
 
+void launch_promote(struct tree *tree, struct unit *worker)
+{
+    struct launch *old = worker->launch, *new = worker->spare;
+    worker->launch = new;
+    worker->spare = old;
+    worker->streak = 0;
+    if (new->stage == STAGE_READY) {
+        worker->node.state_since = worker->ready_at = new->ready_at;
+        order(tree, new, EFFECT_SERVING);
+    } else {
+        outage_lose_readiness(tree, worker, old->cause);
+        outage_close(tree, NULL);
+    }
+    launch_stop(tree, old);
+}
+
+static bool has_newcomer(const struct unit *worker)
+{
+    return worker->spare && !worker->spare->cause;
+}
+
 /* Nobody had asked it to end. Its cause is set. */
 static void die(struct tree *tree, struct launch *launch, bool abnormal, const char *reason)
 {
     struct unit *unit = launch->unit;
     launch->cause->launch = launch->number;
     if (abnormal || !unit_is_one_shot(unit))
-        operations_note_crash(tree, launch, launch->stage == STAGE_READY);
-    /* A newcomer on probation is not the worker yet, so its death sets off nothing. */
-    if (launch == unit->launch)
-        incident_begin(tree, unit, &(struct death){launch->cause, abnormal, reason});
-    else
+        operations_note_crash(tree, launch);
+    /* In a roll, the death of either process sets off nothing while the other lives. */
+    if (launch != unit->launch)
         launch_stop(tree, launch);
+    else if (has_newcomer(unit))
+        launch_promote(tree, unit);
+    else
+        incident_begin(tree, unit, &(struct death){launch->cause, abnormal, reason});
 }
 
 static void fail(struct tree *tree, struct launch *launch, enum failure failure, const char *detail)
@@ -188,6 +215,9 @@ static void become_ready(struct tree *tree, struct launch *launch)
         order(tree, launch, EFFECT_PROVING);
         return;
     }
+    launch->is_on_trial = verdict_calls_for_trial(launch);
+    if (launch->is_on_trial)
+        timer_arm(&tree->timers, &launch->timer, verdict_proven_at(launch));
     order(tree, launch, EFFECT_SERVING);
     order_become_ready(tree, launch->unit);
 }
@@ -227,17 +257,19 @@ static void on_own_exit(struct tree *tree, struct launch *launch, struct exit_st
     bool abnormal = too_early || !is_success(launch, status);
     const char *name = launch->unit->node.name;
     const char *when = too_early ? " before it was ready" : "";
+    struct cause *because = verdict_blame_signal(tree, launch, status);
     const char *reason;
     if (status.signal) {
         const char *signal = signal_name(status.signal);
-        launch->cause = cause_new(tree, CAUSE_EXIT, launch->unit, NULL, "%s was killed by SIG%s%s",
-                                  name, signal, when);
+        launch->cause = cause_new(tree, CAUSE_EXIT, launch->unit, because,
+                                  "%s was killed by SIG%s%s", name, signal, when);
         reason = step_text(tree, "signal=%s", signal);
     } else {
-        launch->cause = cause_new(tree, CAUSE_EXIT, launch->unit, NULL, "%s exited with code %d%s",
-                                  name, status.code, when);
+        launch->cause = cause_new(tree, CAUSE_EXIT, launch->unit, because,
+                                  "%s exited with code %d%s", name, status.code, when);
         reason = step_text(tree, "code=%d", status.code);
     }
+    cause_release(because);
     record_end(tree, launch, &status, abnormal);
     die(tree, launch, abnormal, reason);
 }
@@ -266,8 +298,13 @@ static void on_overgrown(struct tree *tree, struct launch *launch, const char *d
     struct unit *unit = launch->unit;
     struct cause *cause = cause_new(tree, CAUSE_MEMORY, unit, NULL, "%s went over max_memory: %s",
                                     unit->node.name, detail ? detail : "");
-    goal_recycle(tree, unit, cause);
-    unit->occasion = OCCASION_LONE_RESTART;
+    if (has_newcomer(unit)) {
+        cause_hold(&launch->cause, cause);
+        launch_promote(tree, unit);
+    } else {
+        goal_recycle(tree, unit, cause);
+        unit->occasion = OCCASION_LONE_RESTART;
+    }
     cause_release(cause);
 }
 
@@ -299,6 +336,10 @@ void launch_handle(struct tree *tree, struct launch *launch, const struct event 
     case EVENT_DRAINED:
         if (launch->stage == STAGE_DRAINING)
             signal_to_stop(tree, launch);
+        break;
+    case EVENT_SIGNALLED:
+        launch->operator_signal = event->status.signal;
+        launch->signalled_at = tree->now;
         break;
     case EVENT_EXITED:
         if (is_alive)
@@ -335,7 +376,10 @@ void launch_timer_due(struct tree *tree, struct launch *launch)
     const struct worker_rules *rules = &launch->section->worker;
     switch (launch->stage) {
     case STAGE_SPAWNING:
+        break;
     case STAGE_READY:
+        launch->is_on_trial = false;
+        order(tree, launch, EFFECT_OUTLOOK);
         break;
     case STAGE_STARTING:
         if (is_ready_after_delay(rules))

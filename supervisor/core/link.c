@@ -62,7 +62,7 @@ static void reach(const struct spread *spread, struct unit *peer)
                                     "%s is linked to %s", peer->node.name, from);
     outage_doom(tree, peer, cause);
     cause_release(cause);
-    operations_note_crash(tree, peer->launch, peer->launch->stage == STAGE_READY);
+    operations_note_crash(tree, peer->launch);
     VEC_PUSH(spread->dead, peer);
 }
 

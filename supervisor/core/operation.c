@@ -1,4 +1,5 @@
 /* Commands, from their arrival until their outcome is known. */
+#include "base/duration.h"
 #include "core/roll.h"
 
 enum operation_stage {
@@ -17,6 +18,7 @@ struct operation {
     name_list to_stop, to_start;
     size_t stopped, started; /* how many of them have */
     struct table starting;   /* `to_start` as a set */
+    struct timer trial;      /* when the worker that it waits for has lasted its min_uptime */
     struct roll roll;
 };
 
@@ -31,6 +33,7 @@ static void destroy(struct tree *tree, struct operation *operation)
 {
     list_remove(&operation->entry);
     tree->operation_count--;
+    timer_cancel(&tree->timers, &operation->trial);
     timer_cancel(&tree->timers, &operation->roll.probation);
     if (operation->spec)
         spec_release(operation->spec);
@@ -202,6 +205,7 @@ void operation_begin(struct tree *tree, const struct command *command)
         operation->verb = command->verb;
         operation->stage = OPERATION_AWAITING;
         operation->began_step = tree->step;
+        operation->trial.owner = TIMER_OF_OPERATION;
         list_append(&tree->operations, &operation->entry);
         tree->operation_count++;
         apply(tree, operation, command, &named);
@@ -221,14 +225,16 @@ static bool have_all_stopped(const struct tree *tree, struct operation *operatio
     return true;
 }
 
-static bool is_settled(const struct operation *operation, const struct unit *unit)
+static bool is_settled(const struct tree *tree, const struct operation *operation,
+                       const struct unit *unit)
 {
     if (!unit || unit->leaving)
         return true;
     /* A one-shot is not done until what it left is gone. */
     if (unit->succeeded && unit->launch && unit->launch->exited)
         return false;
-    if (unit->ready_step > operation->began_step || unit_is_available(unit))
+    bool got_ready = unit->ready_step > operation->began_step || unit_is_available(unit);
+    if (got_ready && !verdict_is_open(tree, unit))
         return true;
     /* Only a start must get past what an operator holds back. */
     if (operation->verb == COMMAND_START || operation->verb == COMMAND_RESTART)
@@ -241,7 +247,7 @@ static struct unit *first_unready(const struct tree *tree, struct operation *ope
 {
     for (; operation->started < operation->to_start.count; operation->started++) {
         struct unit *unit = unit_find(tree, operation->to_start.items[operation->started]);
-        if (!is_settled(operation, unit))
+        if (!is_settled(tree, operation, unit))
             return unit;
     }
     return NULL;
@@ -274,7 +280,10 @@ static bool advance(struct tree *tree, struct operation *operation)
         return false;
     struct unit *unit = first_unready(tree, operation);
     if (unit) {
-        if (!unit_is_ready(unit) && (!unit_is_coming(unit) || unit->hope != HOPE_COMING))
+        bool is_ready = unit_is_ready(unit);
+        if (is_ready && verdict_is_open(tree, unit))
+            timer_arm(&tree->timers, &operation->trial, verdict_proven_at(unit->launch));
+        else if (!is_ready && (!unit_is_coming(unit) || unit->hope != HOPE_COMING))
             fail_as_stuck(tree, operation, unit);
         return false;
     }
@@ -335,20 +344,29 @@ static bool depends_on(const struct tree *tree, const struct operation *operatio
     return false;
 }
 
-void operations_note_crash(struct tree *tree, const struct launch *launch, bool was_ready)
+void operations_note_crash(struct tree *tree, const struct launch *launch)
 {
     struct unit *unit = launch->unit;
     bool is_abnormal = !launch->exited || unit->ends->end.abnormal;
+    bool was_ready = launch->stage == STAGE_READY;
+    bool was_brief = was_ready && launch->section->worker.ready == READY_SPAWN &&
+                     tree->now < verdict_proven_at(launch) &&
+                     (is_abnormal || unit_always_returns(unit));
+    const char *error = launch->cause->text;
+    if (was_brief && tree->operation_count)
+        error = step_text(tree, "%s after %s, short of its min_uptime of %s", error,
+                          duration_rough(tree->now - launch->started_at).text,
+                          duration_exact(unit->node.section->min_uptime_ms).text);
     LIST_EACH (entry, &tree->operations) {
         struct operation *operation = CONTAINER_OF(entry, struct operation, entry);
         if (operation->stage != OPERATION_AWAITING)
             continue;
         bool is_failed_start =
-            !was_ready && launch == unit->launch &&
+            (!was_ready || was_brief) && launch == unit->launch &&
             operation->started < operation->to_start.count + operation->roll.has_begun &&
             depends_on(tree, operation, unit);
         if (is_failed_start || roll_is_trying(tree, &operation->roll, launch) ||
             (is_abnormal && roll_has_put_in(&operation->roll, launch)))
-            fail(tree, operation, step_text(tree, "%s", launch->cause->text), unit, launch->number);
+            fail(tree, operation, step_text(tree, "%s", error), unit, launch->number);
     }
 }

@@ -139,6 +139,12 @@ static struct unit *try_to_start(struct tree *tree, struct unit *unit)
     return blocker;
 }
 
+static bool stops_in_reverse(const struct tree *tree, const struct unit *group)
+{
+    enum stop_order order = group->node.section->group.stop;
+    return order == STOP_REVERSE || (order == STOP_REVERSE_AT_SHUTDOWN && tree_is_stopping(tree));
+}
+
 static struct unit *later_sibling_in_the_way(const struct unit *unit, struct unit *parent)
 {
     if (parent->doomed_end > parent->node.members.count)
@@ -155,7 +161,7 @@ static struct unit *later_sibling_in_the_way(const struct unit *unit, struct uni
  * The unit whose counters must fall first. Doomed units that are down already take a turn too,
  * which carries the order across a finished one-shot or a crashed worker.
  */
-static struct unit *stop_blocker(struct unit *unit)
+static struct unit *stop_blocker(const struct tree *tree, struct unit *unit)
 {
     if (unit->doomed_within > 1)
         return unit;
@@ -164,9 +170,8 @@ static struct unit *stop_blocker(struct unit *unit)
     for (struct unit *parent; (parent = unit_parent(unit)); unit = parent) {
         if (unit->doomed_dependents)
             return unit;
-        struct unit *sibling = unit_start_order(parent) != START_PARALLEL
-                                   ? later_sibling_in_the_way(unit, parent)
-                                   : NULL;
+        struct unit *sibling =
+            stops_in_reverse(tree, parent) ? later_sibling_in_the_way(unit, parent) : NULL;
         if (sibling)
             return sibling;
     }
@@ -175,7 +180,7 @@ static struct unit *stop_blocker(struct unit *unit)
 
 static void try_to_stop(struct tree *tree, struct unit *unit)
 {
-    struct unit *blocker = stop_blocker(unit);
+    struct unit *blocker = stop_blocker(tree, unit);
     if (blocker) {
         list_append(&blocker->waiters, &unit->queued);
         return;
@@ -208,7 +213,10 @@ static void wait_for(struct tree *tree, struct unit *unit, struct unit *blocker)
         return;
     unit->hope = hope;
     order_wake_waiters(tree, unit);
-    if (hope == HOPE_LOST && unit_is_critical(unit))
+    if (hope != HOPE_LOST)
+        return;
+    emit(tree, (struct effect){.kind = EFFECT_OUTLOOK, .node = &unit->node});
+    if (unit_is_critical(unit))
         VEC_PUSH(&tree->suspects, unit);
 }
 

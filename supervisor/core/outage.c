@@ -83,7 +83,7 @@ void outage_recount(struct tree *tree)
 void outage_lose_readiness(struct tree *tree, struct unit *unit, struct cause *cause)
 {
     if (unit->phase == PHASE_UP && !unit->doomed) {
-        if (tree->now - unit->ready_at >= STEADY_AFTER_MS)
+        if (tree->now - unit->ready_at >= unit->node.section->backoff_reset_ms)
             unit->streak = 0;
         unit->phase = PHASE_STARTING;
     }

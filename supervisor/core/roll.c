@@ -26,7 +26,9 @@ void roll_abandon(struct tree *tree, const struct roll *roll)
 {
     struct unit *worker = roll_current(tree, roll);
     struct launch *newcomer = worker ? worker->spare : NULL;
-    if (!newcomer || newcomer->cause || !roll_is_trying(tree, roll, newcomer))
+    /* A later one is another roll's. */
+    if (!newcomer || newcomer->cause || !roll->has_begun ||
+        newcomer->number != roll->old_launches + 1)
         return;
     newcomer->cause = cause_new(tree, roll->is_for_reload ? CAUSE_RELOAD : CAUSE_OPERATOR, worker,
                                 NULL, "the rolling restart that started it failed");
@@ -70,25 +72,13 @@ static bool has_stayed_up(struct tree *tree, struct roll *roll, const struct lau
     if (launch->stage != STAGE_READY || launch->cause)
         return false;
     uint64_t proven_at = launch->ready_at + ROLL_PROBATION_MS;
+    if (proven_at < verdict_proven_at(launch))
+        proven_at = verdict_proven_at(launch);
     if (tree->now >= proven_at)
         return true;
     roll->probation.owner = TIMER_OF_OPERATION;
     timer_arm(&tree->timers, &roll->probation, proven_at);
     return false;
-}
-
-static void promote(struct tree *tree, const struct roll *roll, struct unit *worker)
-{
-    struct launch *old = worker->launch;
-    worker->launch = worker->spare;
-    worker->spare = old;
-    worker->node.state_since = worker->ready_at = worker->launch->ready_at;
-    worker->streak = 0;
-    emit(tree, (struct effect){.kind = EFFECT_SERVING,
-                               .node = &worker->node,
-                               .launch = worker->launch->number});
-    old->cause = replacement_cause(tree, roll, worker);
-    launch_stop(tree, old);
 }
 
 static bool needs_rolling(const struct roll *roll, const struct unit *worker)
@@ -106,7 +96,8 @@ static enum roll_status advance_worker(struct tree *tree, struct roll *roll, str
     if (worker->spare) {
         if (!roll_is_trying(tree, roll, worker->spare) || !has_stayed_up(tree, roll, worker->spare))
             return ROLL_WAITING;
-        promote(tree, roll, worker);
+        worker->launch->cause = replacement_cause(tree, roll, worker);
+        launch_promote(tree, worker);
         return ROLL_ACTED;
     }
     if (!roll->has_begun) {

@@ -156,6 +156,7 @@ static void dispatch(struct tree *tree, const struct event *event)
     case EVENT_FAILED:
     case EVENT_OVERGROWN:
     case EVENT_DRAINED:
+    case EVENT_SIGNALLED:
     case EVENT_EXITED:
     case EVENT_GONE:
     case EVENT_LINK:

@@ -43,6 +43,12 @@ const struct unit *unit_ruler(const struct unit *unit)
     return ruler;
 }
 
+bool unit_always_returns(const struct unit *worker)
+{
+    return unit_restart(worker) == RESTART_PERMANENT &&
+           (!worker->node.section->on_demand || worker->node.instance);
+}
+
 bool unit_is_one_shot(const struct unit *unit)
 {
     return unit_is_worker(unit) && unit->node.section->worker.ready == READY_EXIT;

@@ -66,6 +66,7 @@ struct unit {
     unsigned streak;     /* restarts since it was last steady */
     struct cause *cause; /* why it last had to go down */
     struct kept_end *ends;
+    uint64_t setbacks[FLAP_COUNT]; /* when each of the last ones stops counting, newest first */
 
     /* It is in the tree's queue, or among the waiters of one other unit, or in neither. */
     struct list queued;
@@ -131,6 +132,8 @@ static inline enum goal unit_fate(const struct unit *unit)
     return unit_ruler(unit)->goal;
 }
 
+/* Even a normal end is followed by a restart. */
+bool unit_always_returns(const struct unit *worker);
 bool unit_is_one_shot(const struct unit *unit);
 bool unit_is_periodic(const struct unit *unit);
 bool unit_is_critical(const struct unit *unit);

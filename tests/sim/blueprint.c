@@ -19,6 +19,8 @@ static void write_limits(struct buf *text, uint64_t *state, bool is_root)
         buf_printf(text, "max_restarts = %s\nmax_seconds = %s\n", ONE_OF(state, "0", "1", "2", "5"),
                    ONE_OF(state, "1", "60"));
     buf_puts(text, ONE_OF(state, "", "", "backoff = 0\n", "backoff = 10ms..200ms\n"));
+    buf_puts(text, ONE_OF(state, "", "", "min_uptime = 0\n", "min_uptime = 30ms\n"));
+    buf_puts(text, ONE_OF(state, "", "", "backoff_reset = 0\n"));
 }
 
 static void write_group(struct buf *text, uint64_t *state, bool is_root)
@@ -27,6 +29,8 @@ static void write_group(struct buf *text, uint64_t *state, bool is_root)
                ONE_OF(state, "one_for_one", "one_for_one", "one_for_all", "rest_for_one"));
     buf_puts(text, ONE_OF(state, "", "start = sequential\n", "start = parallel\n",
                           "start = staggered\n"));
+    buf_puts(text, ONE_OF(state, "", "", "", "stop_order = reverse\n", "stop_order = together\n",
+                          "stop_order = reverse_at_shutdown\n"));
     if (!is_root)
         buf_puts(text, ONE_OF(state, "", "", "restart = transient\n", "restart = temporary\n"));
     write_limits(text, state, is_root);
@@ -43,8 +47,8 @@ static void write_process(struct buf *text, uint64_t *state, const struct row *r
         buf_printf(text, "size = %s\nstrategy = %s\n", ONE_OF(state, "1", "2", "3"),
                    ONE_OF(state, "one_for_one", "one_for_all", "escalate"));
         if (!is_one_shot)
-            buf_puts(text, ONE_OF(state, "", "routing = round_robin\n",
-                                  "routing = round_robin\non_demand = true\n"));
+            buf_puts(text, ONE_OF(state, "", "protocol = lines\n",
+                                  "protocol = lines\non_demand = true\n"));
         write_limits(text, state, false);
         return;
     }

@@ -1,5 +1,6 @@
 /* What befalls the tree: crashes, operators, reloads. Each may come in the middle of another. */
 #include <signal.h>
+#include <stdio.h>
 
 #include "core/forecast.h"
 #include "core/reload.h"
@@ -29,10 +30,17 @@ static void crash(struct world *world, uint64_t launch, const struct unit *victi
         .kind = EVENT_EXITED, .launch = launch, .status = statuses[pick(world, 4)]};
     if (!pick(world, 6))
         event = (struct event){.kind = EVENT_FAILED, .launch = launch, .failure = FAILURE_HEALTH};
-    bool must_spread = (event.kind == EVENT_FAILED || event.status.code || event.status.signal) &&
+    /* What is ready keeps what requires it, so nothing can come back round to it. */
+    const struct launch *heir = victim->spare;
+    if (heir && (heir->cause || heir->number <= launch || heir->stage != STAGE_READY))
+        heir = NULL;
+    bool must_spread = (!victim->spare || victim->spare->cause) &&
+                       (event.kind == EVENT_FAILED || event.status.code || event.status.signal) &&
                        victim->node.state == STATE_RUNNING && victim->launch->number == launch;
     world_step(world, &event);
 
+    if (heir && (victim->launch != heir || heir->cause))
+        violation(world, "the new process of %s did not take over from the old", victim->node.name);
     if (must_spread)
         VEC_EACH (peer, &victim->linked)
             if ((*peer)->node.state == STATE_RUNNING && !(*peer)->launch->traps_exits &&
@@ -48,12 +56,13 @@ static void strike_process(struct world *world)
         return;
     static const enum event_kind oddities[] = {EVENT_OVERGROWN, EVENT_LINK,       EVENT_LINK,
                                                EVENT_UNLINK,    EVENT_TRAP_EXITS, EVENT_READY,
-                                               EVENT_DRAINED};
+                                               EVENT_DRAINED,   EVENT_SIGNALLED};
     if (pick(world, 8))
         crash(world, process->launch, unit_find(world->tree, process->name));
     else
         world_step(world, &(struct event){.kind = oddities[pick(world, COUNT_OF(oddities))],
                                           .launch = process->launch,
+                                          .status.signal = SIGKILL,
                                           .name = any_unit(world)->node.name});
 }
 
@@ -85,6 +94,10 @@ static void operate(struct world *world)
         forget_operator_stops(world);
     else if (command.verb == COMMAND_STOP && !first->node.instance)
         VEC_PUSH(&world->stopped_by_operator, xstrdup(names[0]));
+    if (command.verb == COMMAND_START || command.verb == COMMAND_RESTART) {
+        world->last_start = world->last_command + 1;
+        snprintf(world->last_started, sizeof world->last_started, "%s", names[0]);
+    }
     post_command(world, command);
 }
 

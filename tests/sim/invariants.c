@@ -128,6 +128,29 @@ static void forget_stop(struct world *world, const char *name)
     }
 }
 
+static void check_start_was_earned(struct world *world)
+{
+    const struct unit *unit = unit_find(world->tree, world->last_started);
+    if (world->has_reloaded || !unit || unit->leaving || !unit_is_worker(unit) ||
+        unit->node.section->worker.ready != READY_SPAWN || !unit_is_coming(unit))
+        return;
+    uint64_t needed = unit->node.section->min_uptime_ms;
+    const struct end *end = node_end(&unit->node, 0);
+    if (!(unit->launch && world->now - unit->launch->started_at >= needed) &&
+        !(end && end->ended_at - end->started_at >= needed))
+        violation(world, "the start of %s succeeded before its min_uptime", unit->node.name);
+}
+
+static void check_flapping_was_earned(struct world *world, const struct unit *unit)
+{
+    if (!node_end(&unit->node, FLAP_COUNT - 1))
+        violation(world, "%s flaps, but has hardly ended", unit->node.name);
+    if (node_is_wanted(&unit->node) && !node_is_flapping(&unit->node, world->now))
+        violation(world, "%s began to flap, but does not", unit->node.name);
+    if (node_is_flapping(&unit->node, world->now + FLAP_PERIOD_MS))
+        violation(world, "%s flaps for ever", unit->node.name);
+}
+
 void check_effect(struct world *world, const struct effect *effect)
 {
     const struct unit *unit = unit_of(effect->node);
@@ -146,6 +169,11 @@ void check_effect(struct world *world, const struct effect *effect)
         check_turn_to_stop(world, unit, effect->launch);
     } else if (effect->kind == EFFECT_KILL && (!process || !process->spawned)) {
         violation(world, "%s was killed with no process", unit->node.name);
+    } else if (effect->kind == EFFECT_OUTCOME && effect->ok &&
+               effect->command == world->last_start) {
+        check_start_was_earned(world);
+    } else if (effect->kind == EFFECT_ENDED && effect->end->began_flapping) {
+        check_flapping_was_earned(world, unit);
     } else if (effect->kind == EFFECT_REMOVED) {
         forget_stop(world, unit->node.name);
         if (unit->launch || unit->spare)
@@ -186,7 +214,10 @@ static void check_nothing_was_missed(struct world *world)
     size_t open_commands = world->open_commands.count;
     order_touch_all(world->tree, world->tree->root);
     world_step(world, &(struct event){.kind = EVENT_READY});
-    if (world->effects.count && tree_is_stopping(world->tree) == was_stopping &&
+    size_t news = 0;
+    VEC_EACH (effect, &world->effects)
+        news += effect->kind != EFFECT_OUTLOOK;
+    if (news && tree_is_stopping(world->tree) == was_stopping &&
         world->open_commands.count == open_commands)
         violation(world, "the core overlooked something");
 }

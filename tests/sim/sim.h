@@ -39,6 +39,8 @@ struct world {
     VEC(uint64_t) open_commands;
     VEC(char *) stopped_by_operator;
     uint64_t last_command, incidents, steps;
+    uint64_t last_start; /* the last `start` or `restart`, and the first name that it gave */
+    char last_started[16];
 };
 
 static inline uint64_t pick(struct world *world, uint64_t bound)

@@ -119,7 +119,8 @@ static void trace_effect(const struct effect *effect)
 {
     static const char *const names[] = {"spawn",   "drain",   "terminate", "sweep",   "kill",
                                         "abandon", "tell",    "added",     "updated", "removed",
-                                        "state",   "serving", "ended",     "outcome", "exit"};
+                                        "state",   "proving", "serving",   "outlook", "ended",
+                                        "outcome", "exit"};
     printf("        %s %s #%" PRIu64 " %s\n", names[effect->kind],
            effect->node ? effect->node->name : "",
            effect->kind == EFFECT_OUTCOME ? effect->command : effect->launch,
@@ -131,10 +132,10 @@ static void trace_effect(const struct effect *effect)
 
 static void trace_event(const struct world *world, const struct event *event)
 {
-    static const char *const names[] = {"boot",    "tick",   "shutdown", "abort",  "command",
-                                        "spawned", "ready",  "remark",   "failed", "overgrown",
-                                        "drained", "exited", "gone",     "link",   "unlink",
-                                        "trap",    "demand", "idle"};
+    static const char *const names[] = {"boot",    "tick",      "shutdown", "abort",  "command",
+                                        "spawned", "ready",     "remark",   "failed", "overgrown",
+                                        "drained", "signalled", "exited",   "gone",   "link",
+                                        "unlink",  "trap",      "demand",   "idle"};
     static const char *const verbs[] = {"start", "stop", "restart", "roll", "scale", "reload"};
     printf("%7" PRIu64 " %s #%" PRIu64 " %s", world->now, names[event->kind],
            event->launch + event->command.id, event->name ? event->name : "");

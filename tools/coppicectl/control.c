@@ -1,11 +1,30 @@
 /* The verbs that change what runs: start, stop, restart, signal and shutdown. */
 #include <inttypes.h>
 #include <poll.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "cli/output.h"
 #include "coppicectl/exchange.h"
+
+enum { KILLED_NAMED = 5 };
+
+static void print_killed(const char *name, const json_t *killed)
+{
+    size_t count = json_array_size(killed);
+    if (!count)
+        return;
+    putchar(';');
+    for (size_t i = 0; i < count && i < KILLED_NAMED; i++) {
+        const char *worker = json_string_value(json_array_get(killed, i));
+        print_plain(stdout, "%s %s", i ? "," : "",
+                    worker && strcmp(worker, name) != 0 ? worker : "it");
+    }
+    if (count > KILLED_NAMED)
+        printf(" and %zu more", count - KILLED_NAMED);
+    print_styled(STYLE_WARNING, " needed SIGKILL after stop_timeout");
+}
 
 static void print_new_state(void *context, json_t *item)
 {
@@ -19,6 +38,7 @@ static void print_new_state(void *context, json_t *item)
     print_styled(style_of_state(state), "%s", state);
     if (reply_number(item, "pid"))
         printf(", pid %" PRId64, reply_number(item, "pid"));
+    print_killed(name, json_object_get(item, "killed"));
     putchar('\n');
 }
 
@@ -104,8 +124,9 @@ static const struct verb verbs[] = {
      .max_arguments = ANY_NUMBER,
      .traits = VERB_WAITS | VERB_REPORTS,
      .summary = "Start workers, and what they require",
-     .help = "Returns once they are ready. Exits 1 at the first failed attempt, with its cause\n"
-             "and its last lines; Coppice then goes on as the config says.\n",
+     .help = "Returns once they are ready, or under `ready = spawn` have run for min_uptime.\n"
+             "Exits 1 at the first failed attempt, with its cause and its last lines; Coppice\n"
+             "then goes on as the config says.\n",
      .run = run_command},
     {.name = "stop",
      .arguments = "NAME...",
@@ -122,7 +143,7 @@ static const struct verb verbs[] = {
      .max_arguments = ANY_NUMBER,
      .traits = VERB_WAITS | VERB_REPORTS,
      .summary = "Stop workers and start them again",
-     .help = "Returns once they are ready, and exits 1 at the first failed attempt. With\n"
+     .help = "Returns as `start` does, and exits 1 at the first failed attempt. With\n"
              "--rolling, workers are replaced one at a time, and a failure stops the roll. In\n"
              "a pool, and with `listen`, the old process serves until the new one is ready.\n",
      .options = {{"rolling", 0, NULL, "one at a time, without downtime where that is safe"}},

@@ -4,17 +4,14 @@
 
 #include "cli/output.h"
 #include "coppicectl/exchange.h"
+#include "report/snapshot.h"
 
 static void print_headline(const json_t *tree)
 {
     const char *state = reply_text(tree, "state");
-    int64_t total = reply_number(tree, "total"), down = reply_number(tree, "down");
     print_styled(STYLE_BOLD, "%s: ", reply_text(tree, "name"));
     print_styled(style_of_state(state), "%s", state);
-    if (down)
-        printf(", %" PRId64 " of %" PRId64 " down\n", down, total);
-    else
-        printf(", %" PRId64 " worker%s\n", total, total == 1 ? "" : "s");
+    printf(", %s\n", count_workers(tree).text);
 }
 
 struct table_report {

@@ -1,5 +1,8 @@
 #include "report/snapshot.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+
 #include "wire/client.h"
 
 static void replace(json_t **place, json_t *item)
@@ -35,4 +38,20 @@ void snapshot_free(struct snapshot *snapshot)
     VEC_FREE(&snapshot->nodes);
     table_free(&snapshot->by_name);
     *snapshot = (struct snapshot){0};
+}
+
+struct worker_count count_workers(const json_t *tree)
+{
+    struct worker_count count;
+    char *text = count.text;
+    int64_t total = reply_number(tree, "total"), down = reply_number(tree, "down");
+    int64_t flapping = reply_number(tree, "flapping");
+    int length =
+        down ? snprintf(text, sizeof count.text, "%" PRId64 " of %" PRId64 " down", down, total)
+             : snprintf(text, sizeof count.text, "%" PRId64 " worker%s", total,
+                        total == 1 ? "" : "s");
+    if (flapping)
+        snprintf(text + length, sizeof count.text - (size_t)length, ", %" PRId64 " flapping",
+                 flapping);
+    return count;
 }

@@ -20,4 +20,11 @@ struct snapshot {
 void snapshot_add(void *snapshot, json_t *item);
 void snapshot_free(struct snapshot *snapshot);
 
+struct worker_count {
+    char text[96];
+};
+
+/* From the summary of `status`: "3 workers", or "1 of 3 down, 1 flapping". */
+struct worker_count count_workers(const json_t *tree);
+
 #endif

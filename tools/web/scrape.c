@@ -33,12 +33,10 @@ enum MHD_Result serve_health(const struct exchange *exchange)
         return exchange_fail(exchange, reply);
 
     const char *state = reply_text(reply, "state");
-    enum MHD_Result sent =
-        strcmp(state, "healthy") == 0
-            ? exchange_say(exchange, MHD_HTTP_OK, "%s", state)
-            : exchange_say(exchange, MHD_HTTP_SERVICE_UNAVAILABLE,
-                           "%s, %" PRId64 " of %" PRId64 " down", state,
-                           reply_number(reply, "down"), reply_number(reply, "total"));
+    enum MHD_Result sent = strcmp(state, "healthy") == 0
+                               ? exchange_say(exchange, MHD_HTTP_OK, "%s", state)
+                               : exchange_say(exchange, MHD_HTTP_SERVICE_UNAVAILABLE, "%s, %s",
+                                              state, count_workers(reply).text);
     json_decref(reply);
     return sent;
 }

@@ -6,24 +6,46 @@
 struct command_watch {
     struct watch watch;
     uint64_t id;
+    json_t *killed; /* for each selected name, the workers within that outlasted stop_timeout */
+    char *survivor; /* a worker that outlasted even SIGKILL */
 };
 
-static void send_states(const struct watch *watch)
+static void send_states(const struct command_watch *pending)
 {
+    const struct watch *watch = &pending->watch;
     VEC_EACH (name, &watch->selection.names) {
         const struct node *node = tree_find(control_tree(watch->control), *name);
-        if (node)
-            request_send(watch->request, describe_briefly(node));
+        if (!node)
+            continue;
+        json_t *item = describe_briefly(node), *killed = json_object_get(pending->killed, *name);
+        if (killed)
+            json_object_set(item, "killed", killed);
+        request_send(watch->request, item);
     }
 }
 
-static void on_outcome(struct watch *watch, const struct effect *effect)
+static void note_kill(struct command_watch *pending, const struct node *worker)
 {
-    const struct command_watch *pending = CONTAINER_OF(watch, struct command_watch, watch);
-    if (effect->kind != EFFECT_OUTCOME || effect->command != pending->id)
+    for (const struct node *node = worker; node; node = node->parent) {
+        if (!selection_has(&pending->watch.selection, node->name))
+            continue;
+        if (!json_object_get(pending->killed, node->name))
+            json_object_set_new(pending->killed, node->name, json_array());
+        json_array_append_new(json_object_get(pending->killed, node->name),
+                              json_string(worker->name));
+    }
+}
+
+static void report_outcome(struct command_watch *pending, const struct effect *effect)
+{
+    struct watch *watch = &pending->watch;
+    if (effect->ok && pending->survivor) {
+        request_fail(watch->request, OUTCOME_FAILED,
+                     "a process of %s survived SIGKILL, and is still there", pending->survivor);
         return;
+    }
     if (effect->ok) {
-        send_states(watch);
+        send_states(pending);
         request_finish(watch->request, NULL);
         return;
     }
@@ -38,13 +60,35 @@ static void on_outcome(struct watch *watch, const struct effect *effect)
     request_finish(watch->request, result);
 }
 
+static void on_command_effect(struct watch *watch, const struct effect *effect)
+{
+    struct command_watch *pending = CONTAINER_OF(watch, struct command_watch, watch);
+    if (effect->kind == EFFECT_KILL && effect->text)
+        note_kill(pending, effect->node);
+    else if (effect->kind == EFFECT_ABANDON && !pending->survivor &&
+             (selection_has(&watch->selection, "") ||
+              selection_covers(&watch->selection, effect->node)))
+        pending->survivor = xstrdup(effect->node->name);
+    else if (effect->kind == EFFECT_OUTCOME && effect->command == pending->id)
+        report_outcome(pending, effect);
+}
+
+static void on_command_release(struct watch *watch)
+{
+    struct command_watch *pending = CONTAINER_OF(watch, struct command_watch, watch);
+    json_decref(pending->killed);
+    free(pending->survivor);
+}
+
 void control_run_command(struct control *control, struct request *request, struct command command)
 {
     struct command_watch *pending = watch_begin(control, request, sizeof *pending);
     struct daemon *daemon = control->daemon;
     bool waits = !request_flag(request, "no_wait");
     command.id = pending->id = command.id ? command.id : daemon_command_id(daemon);
-    pending->watch.on_effect = on_outcome;
+    pending->killed = json_object();
+    pending->watch.on_effect = on_command_effect;
+    pending->watch.on_release = on_command_release;
     for (size_t i = 0; i < command.name_count; i++)
         selection_add(&pending->watch.selection, command.names[i]);
     /* The outcome may come, and free `pending`, before this returns. */

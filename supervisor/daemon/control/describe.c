@@ -62,7 +62,15 @@ void describe_note(struct control *control, const struct node *node, uint64_t no
 {
     size_t start = out->length;
     struct buf part = {0};
-    explain_state(node, now, out);
+    if (node_is_flapping(node, now))
+        buf_puts(out, "flapping");
+    explain_state(node, now, &part);
+    /* While it runs again, nothing else would say what keeps ending it. */
+    const struct end *end;
+    for (size_t age = 0; out->length > start && !part.length && (end = node_end(node, age)); age++)
+        if (end->is_setback)
+            buf_printf(&part, "last time, %s", end->cause->text);
+    add_part(out, start, "; ", &part);
     if (node->kind == NODE_WORKER) {
         add_last_words(control, node, &part);
         add_part(out, start, ": ", &part);
@@ -103,6 +111,7 @@ static void describe_process(struct control *control, const struct node *node, u
     }
     put_value(item, "last_exit", last_exit);
     put_flag(item, "down", node_is_down(node));
+    put_flag(item, "flapping", node_is_flapping(node, now));
     struct log_stats stats = logs_stats(control->logs, node->name);
     put_flag(item, "log_waiting", stats.is_waiting);
     put_number(item, "log_dropped_lines", stats.dropped_lines);
@@ -186,6 +195,7 @@ void describe_end(struct control *control, const struct end *end, json_t *item)
     buf_free(&how);
     put_status(item, end);
     put_flag(item, "abnormal", end->abnormal);
+    put_flag(item, "setback", end->is_setback);
     put_number(item, "incident", end->cause ? end->cause->incident : 0);
     put_value(item, "causes", describe_causes(control, end->cause));
 }

@@ -53,6 +53,10 @@ static void serve_processes(struct control *control, struct request *request, in
         struct launch_view launch = node_launch(node);
         int result =
             launch.pid && signal ? launcher_signal(control->launcher, launch.number, signal) : 0;
+        if (result == 0 && launch.pid && signal)
+            daemon_post(control->daemon, &(struct event){.kind = EVENT_SIGNALLED,
+                                                         .launch = launch.number,
+                                                         .status.signal = signal});
         if (result == 0)
             request_send(request, describe_briefly(node));
         else if (failure.length < FAILURE_BYTES)

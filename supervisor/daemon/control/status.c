@@ -15,30 +15,33 @@ struct report {
     size_t down;
 };
 
-static const char *tree_state(const struct tree *tree, size_t down)
+static const char *tree_state(const struct tree *tree, size_t troubled)
 {
     if (tree_is_stopping(tree))
         return "stopping";
-    return down ? "degraded" : "healthy";
+    return troubled ? "degraded" : "healthy";
 }
 
 static json_t *summarise(struct report *report)
 {
     const struct tree *tree = control_tree(report->watch.control);
-    size_t workers = 0;
+    uint64_t now = daemon_now(report->watch.control->daemon);
+    size_t workers = 0, flapping = 0;
     VEC_EACH (name, &report->watch.selection.names) {
         const struct node *node = tree_find(tree, *name);
         if (node && node->kind == NODE_WORKER) {
             workers++;
             report->down += node_is_down(node);
+            flapping += node_is_flapping(node, now);
         }
     }
     const struct spec *spec = tree_spec(tree);
     json_t *item = new_item("tree");
     put_text(item, "name", spec->name);
-    put_text(item, "state", tree_state(tree, report->down));
+    put_text(item, "state", tree_state(tree, report->down + flapping));
     put_number(item, "total", workers);
     put_number(item, "down", report->down);
+    put_number(item, "flapping", flapping);
     put_number(item, "restarts", tree_root(tree)->restarts);
     put_pid(item, "pid", daemon_pid(report->watch.control->daemon));
     put_text(item, "version", COPPICE_VERSION);

@@ -18,12 +18,14 @@ struct waiter {
 
 static bool has_arrived(const struct waiter *waiter, const struct node *node)
 {
+    bool is_ready = node_is_ready(node) && !node_is_on_trial(node);
+    bool is_excused =
+        node->state == STATE_STOPPED || node->state == STATE_DONE || node->state == STATE_IDLE;
     switch (waiter->goal) {
     case GOAL_READY:
-        return node_is_ready(node);
+        return is_ready;
     case GOAL_SETTLED:
-        return node_is_ready(node) || node->state == STATE_STOPPED || node->state == STATE_DONE ||
-               node->state == STATE_IDLE;
+        return is_ready || (is_excused && !tree_is_stopping(control_tree(waiter->watch.control)));
     case GOAL_STATE:
         return node->state == waiter->state;
     }
@@ -35,11 +37,14 @@ static bool is_still_hopeful(struct waiter *waiter, const struct node *node)
 {
     bool has_ended = node->state == STATE_FAILED || node->state == STATE_DONE;
     bool is_stuck = node_is_stuck(node);
-    if (waiter->goal == GOAL_STATE || (!is_stuck && (!has_ended || node_is_wanted(node))))
-        return true;
     struct control *control = waiter->watch.control;
+    const struct cause *stop = tree_stop_cause(control_tree(control));
+    if (waiter->goal == GOAL_STATE || (!stop && !is_stuck && (!has_ended || node_is_wanted(node))))
+        return true;
     struct buf note = {0};
-    if (is_stuck) {
+    if (stop) {
+        request_fail(waiter->watch.request, OUTCOME_FAILED, "the tree is stopping: %s", stop->text);
+    } else if (is_stuck) {
         explain_next(node, daemon_now(control->daemon), &note);
         request_fail(waiter->watch.request, OUTCOME_FAILED, "%s will not get ready: %s", node->name,
                      buf_text(&note));
@@ -53,36 +58,27 @@ static bool is_still_hopeful(struct waiter *waiter, const struct node *node)
     return false;
 }
 
-/* What waits gets stuck with no news of its own, when something else is down for good. */
-static void look_behind(struct waiter *waiter, const struct node *changed)
+/* `all` asks about one moment, so what has gone down again is waited for again. */
+static void take_back(struct waiter *waiter, const struct node *node)
 {
-    if (node_is_ready(changed) || (node_is_wanted(changed) && !node_is_stuck(changed)))
-        return;
-    const struct tree *tree = control_tree(waiter->watch.control);
-    size_t cursor = 0;
-    for (const char *name; (name = table_next(&waiter->pending, &cursor));) {
-        const struct node *node = tree_find(tree, name);
-        if (node && node_is_stuck(node)) {
-            is_still_hopeful(waiter, node);
-            return;
-        }
-    }
+    char *name = table_get_name(&waiter->watch.selection.index, node->name);
+    if (name && !has_arrived(waiter, node) && is_still_hopeful(waiter, node))
+        table_put_name(&waiter->pending, name, name);
 }
 
 static void on_effect(struct watch *watch, const struct effect *effect)
 {
     struct waiter *waiter = CONTAINER_OF(watch, struct waiter, watch);
     const struct node *node = effect->node;
-    bool is_news = effect->kind == EFFECT_STATE || effect->kind == EFFECT_SERVING ||
-                   effect->kind == EFFECT_REMOVED;
-    if (!is_news)
+    bool is_removed = effect->kind == EFFECT_REMOVED;
+    if (effect->kind != EFFECT_STATE && effect->kind != EFFECT_SERVING &&
+        effect->kind != EFFECT_OUTLOOK && !is_removed)
         return;
     if (!table_get_name(&waiter->pending, node->name)) {
-        if (effect->kind == EFFECT_STATE && waiter->goal != GOAL_STATE)
-            look_behind(waiter, node);
+        if (effect->kind == EFFECT_STATE && waiter->goal == GOAL_SETTLED)
+            take_back(waiter, node);
         return;
     }
-    bool is_removed = effect->kind == EFFECT_REMOVED;
     bool passed_through = waiter->goal == GOAL_STATE && effect->kind == EFFECT_STATE &&
                           effect->old_state == waiter->state;
     if (has_arrived(waiter, node) || passed_through ||
@@ -90,9 +86,6 @@ static void on_effect(struct watch *watch, const struct effect *effect)
         table_remove_name(&waiter->pending, node->name);
         if (!waiter->pending.count)
             request_finish(watch->request, NULL);
-        else if (effect->kind == EFFECT_STATE && waiter->goal == GOAL_SETTLED &&
-                 node->state == STATE_DONE)
-            look_behind(waiter, node);
     } else if (is_removed) {
         request_fail(watch->request, OUTCOME_FAILED, "%s was removed from the tree", node->name);
     } else {

@@ -12,16 +12,18 @@
 
 enum {
     MAX_RUNNING = 4,
-    MAX_WAITING = 64, /* past it the oldest is dropped, a crash before a give-up */
+    MAX_WAITING = 64, /* past it the oldest is dropped, a crash before any other */
     TURN_MS = 1000,   /* hooks run in order, unless one takes longer than this */
     TIMEOUT_MS = 30000,
     FINISH_MS = 5000,
 };
 
+enum occasion { ON_CRASH, ON_FLAPPING, ON_GAVE_UP };
+
 struct hook {
     struct hooks *hooks;
     environment variables;
-    bool is_give_up;
+    enum occasion occasion;
     struct errand *errand;
     uint64_t started_at;
 };
@@ -158,9 +160,11 @@ static void attend(void *context)
 
 static void describe(struct hook *hook, const struct node *node, const struct end *end)
 {
+    static const char *const names[] = {
+        [ON_CRASH] = "crash", [ON_FLAPPING] = "flapping", [ON_GAVE_UP] = "gave_up"};
     environment *variables = &hook->variables;
     struct buf line = {0};
-    environment_add(variables, "COPPICE_EVENT=%s", hook->is_give_up ? "gave_up" : "crash");
+    environment_add(variables, "COPPICE_EVENT=%s", names[hook->occasion]);
     environment_add(variables, "COPPICE_EVENT_NAME=%s",
                     *node->name ? node->name : node->section->spec->name);
     environment_add(variables, "COPPICE_EVENT_REASON=%s", end->cause ? end->cause->text : "");
@@ -179,10 +183,22 @@ static void describe(struct hook *hook, const struct node *node, const struct en
 static void drop_one(struct hooks *hooks)
 {
     size_t victim = 0;
-    while (victim < hooks->waiting.count && hooks->waiting.items[victim]->is_give_up)
+    while (victim < hooks->waiting.count && hooks->waiting.items[victim]->occasion != ON_CRASH)
         victim++;
     free_hook(take(&hooks->waiting, victim < hooks->waiting.count ? victim : 0));
     hooks->dropped++;
+}
+
+static void add_hook(struct hooks *hooks, enum occasion occasion, const struct effect *effect)
+{
+    struct hook *hook = xmalloc(sizeof *hook);
+    *hook = (struct hook){.hooks = hooks, .occasion = occasion};
+    describe(hook, effect->node, effect->end);
+    VEC_PUSH(&hooks->waiting, hook);
+    if (hooks->waiting.count > MAX_WAITING)
+        drop_one(hooks);
+    /* Not now: the restart comes first. */
+    alarm_set(hooks->alarm, 0);
 }
 
 static void on_effect(void *context, const struct effect *effect)
@@ -190,17 +206,12 @@ static void on_effect(void *context, const struct effect *effect)
     struct hooks *hooks = context;
     if (effect->kind != EFFECT_ENDED || !tree_spec(daemon_tree(hooks->daemon))->on_event)
         return;
-    bool is_give_up = effect->node->kind != NODE_WORKER;
-    if (!is_give_up && !effect->end->abnormal)
-        return;
-    struct hook *hook = xmalloc(sizeof *hook);
-    *hook = (struct hook){.hooks = hooks, .is_give_up = is_give_up};
-    describe(hook, effect->node, effect->end);
-    VEC_PUSH(&hooks->waiting, hook);
-    if (hooks->waiting.count > MAX_WAITING)
-        drop_one(hooks);
-    /* Not now: the restart comes first. */
-    alarm_set(hooks->alarm, 0);
+    if (effect->node->kind != NODE_WORKER)
+        add_hook(hooks, ON_GAVE_UP, effect);
+    else if (effect->end->abnormal)
+        add_hook(hooks, ON_CRASH, effect);
+    if (effect->end->began_flapping && node_is_flapping(effect->node, effect->end->ended_at))
+        add_hook(hooks, ON_FLAPPING, effect);
 }
 
 struct hooks *hooks_open(struct daemon *daemon, struct children *children, struct logs *logs,

@@ -215,6 +215,7 @@ static void carry_out(struct launch *launch, const struct effect *effect)
     case EFFECT_REMOVED:
     case EFFECT_STATE:
     case EFFECT_ENDED:
+    case EFFECT_OUTLOOK:
     case EFFECT_OUTCOME:
     case EFFECT_EXIT:
         break;

@@ -6,7 +6,7 @@
 #include "core/history.h"
 #include "daemon/log/notice.h"
 
-static void narrate_end(const struct node *node, const struct end *end, const struct cause *stop)
+static void narrate_how(const struct node *node, const struct end *end, const struct cause *stop)
 {
     const struct cause *cause = end->cause;
     if (!end->pid) {
@@ -25,6 +25,14 @@ static void narrate_end(const struct node *node, const struct end *end, const st
     else
         notice("%s stopped (%s): %s", node->name, buf_text(&how), cause->text);
     buf_free(&how);
+}
+
+static void narrate_end(const struct node *node, const struct end *end, const struct cause *stop)
+{
+    narrate_how(node, end, stop);
+    if (end->began_flapping && node_is_flapping(node, end->ended_at))
+        notice("%s is flapping: it has ended badly or too soon %d times within %s", node->name,
+               FLAP_COUNT, duration_exact(FLAP_PERIOD_MS).text);
 }
 
 static void narrate_next(const struct node *node, uint64_t now)

@@ -22,7 +22,7 @@ static const struct {
     {"=", NULL, "Type its pool's size"},
     {"↑ ↓", NULL, "Select; also j k, PgUp PgDn, Home End"},
     {"← →", NULL, "Fold or unfold a group or pool; also h l"},
-    {"n", NULL, "Go to the next worker that is down"},
+    {"n", NULL, "Go to the next worker that is down or flapping"},
     {"/", "find", "Show only names with this text, or this state; Esc shows all"},
     {"o", "order", "Order as the tree, or by CPU, memory or restarts"},
     {"Enter", "zoom", "Give the whole screen to why and the log, and back"},
@@ -34,7 +34,6 @@ static void draw_health(const struct top *top, struct pen *pen)
 {
     const json_t *tree = top->model.snapshot.tree;
     uint64_t silence = top->lines[LINE_TREE].hearer ? monotonic_ms() - top->asked_at : 0;
-    int64_t total = reply_number(tree, "total"), down = reply_number(tree, "down");
     if (top->trouble.length) {
         pen_printf(pen, STYLE_BAD, "%.*s; trying again", (int)top->trouble.length,
                    top->trouble.data);
@@ -43,10 +42,7 @@ static void draw_health(const struct top *top, struct pen *pen)
     } else if (tree) {
         pen_printf(pen, style_of_state(reply_text(tree, "state")), "● %s",
                    reply_text(tree, "state"));
-        if (down)
-            pen_printf(pen, STYLE_PLAIN, ", %" PRId64 " of %" PRId64 " down", down, total);
-        else
-            pen_printf(pen, STYLE_PLAIN, ", %" PRId64 " worker%s", total, total == 1 ? "" : "s");
+        pen_printf(pen, STYLE_PLAIN, ", %s", count_workers(tree).text);
         if (*reply_text(tree, "changed_file"))
             pen_put(pen, STYLE_WARNING, "  config changed");
     }

@@ -17,6 +17,7 @@ static double per_second(double now, double before, double seconds)
 static void measure(struct row *row, const struct row *before, double seconds)
 {
     row->down = json_is_true(json_object_get(row->item, "down"));
+    row->flapping = json_is_true(json_object_get(row->item, "flapping"));
     row->cpu_percent = row->memory_bytes = row->rate = NO_FIGURE;
     if (reply_number(row->item, "processes"))
         row->memory_bytes = reply_real(row->item, "memory_bytes");
@@ -47,6 +48,7 @@ static void sum_up(struct model *model)
         add_figure(&sum->cpu_percent, row->cpu_percent);
         add_figure(&sum->memory_bytes, row->memory_bytes);
         sum->down += row->down;
+        sum->flapping += row->flapping;
         sum->members++;
     }
 }
@@ -185,7 +187,7 @@ bool model_find_trouble(struct model *model)
     for (size_t step = 1; step <= model->shown.count; step++) {
         size_t place = (model->selected + step) % model->shown.count;
         const struct row *row = model->shown.items[place];
-        if (row->down && (!row->members || model_is_folded(model, row))) {
+        if ((row->down || row->flapping) && (!row->members || model_is_folded(model, row))) {
             model->selected = place;
             return true;
         }

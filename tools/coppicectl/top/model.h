@@ -17,7 +17,7 @@ struct row {
     const char *name;
     struct row *parent;
     unsigned depth;
-    size_t members, down; /* `down` counts the workers within, or itself */
+    size_t members, down, flapping; /* the last two count the workers within, or itself */
     /* A group's or pool's are the sums of its members'. */
     double cpu_percent, memory_bytes;
     double rate;                   /* messages ended per second */
@@ -49,7 +49,7 @@ void model_free(struct model *model);
 /* Null if nothing is shown. */
 struct row *model_selected(const struct model *model);
 void model_move(struct model *model, long rows);
-/* Selects the next shown worker that is down, or a folded row that holds one. False if none. */
+/* Selects the next shown worker in trouble, or a folded row that holds one. False if none. */
 bool model_find_trouble(struct model *model);
 
 bool model_is_folded(const struct model *model, const struct row *row);

@@ -194,9 +194,12 @@ static void draw_row(struct pen *pen, const struct model *model, const struct ro
     int room = pen->area.width - pen->column;
     if (room >= NOTE_WIDTH_MIN && row->members && row->down)
         pen_printf(pen, STYLE_BAD, "%zu down ", row->down);
+    if (room >= NOTE_WIDTH_MIN && row->members && row->flapping)
+        pen_printf(pen, STYLE_BAD, "%zu flapping ", row->flapping);
+    bool is_wrong = row->down || row->flapping;
     if (room >= AMPLE_NOTE_WIDTH ||
-        (room >= NOTE_WIDTH_MIN && (row->down || room >= text_width(note))))
-        pen_put(pen, row->down ? STYLE_PLAIN : STYLE_DIM, note);
+        (room >= NOTE_WIDTH_MIN && (is_wrong || room >= text_width(note))))
+        pen_put(pen, is_wrong ? STYLE_PLAIN : STYLE_DIM, note);
     pen_fill(pen, STYLE_PLAIN, " ", pen->area.width);
 }
 

@@ -9,6 +9,7 @@
  * @property {number} time_ms
  * @property {number} incident
  * @property {boolean} abnormal
+ * @property {boolean} setback
  * @property {string} how
  * @property {number|null} pid
  * @property {number} ran_seconds
@@ -74,7 +75,8 @@ class Incident {
         last.ended.add(end.name);
         this.ended.add(end.name);
         if (last === this.root && end.name === last.cause.subject) this.launch = end.launch;
-        this.isFault ||= this.root.cause.kind === 'exit' && (end.abnormal || last !== this.root);
+        this.isFault ||=
+            end.setback || this.root.cause.kind === 'exit' && (end.abnormal || last !== this.root);
     }
 
     /** A one-shot has finished, as it should. */

@@ -39,7 +39,9 @@ function drawHeader() {
     if (!model.summary) return;
     const {name, changed_file, config, version} = model.summary;
     const total = model.total(unit => unit.workers), down = model.total(unit => unit.down);
-    const state = model.summary.state === 'stopping' ? 'stopping' : down ? 'degraded' : 'healthy';
+    const flapping = model.total(unit => unit.flapping);
+    const health = down || flapping ? 'degraded' : 'healthy';
+    const state = model.summary.state === 'stopping' ? 'stopping' : health;
     const contact = document.body.dataset.contact;
     /** @type {(figure: string, words: string) => Element} */
     const fact = (figure, words) => html('span', '', html('b', '', figure), ` ${words}`);
@@ -52,6 +54,7 @@ function drawHeader() {
         byId('summary'), stateLabel(state, 'pill'),
         down ? fact(`${amount(down)} of ${amount(total)}`, 'down') :
                fact(amount(total), total === 1 ? 'worker' : 'workers'),
+        flapping > 0 && fact(amount(flapping), 'flapping'),
         fact(amount(restarts), restarts === 1 ? 'restart' : 'restarts'),
         memory > 0 && fact(`${roughly(model.total(unit => unit.cpuPercent))}%`, 'CPU'),
         memory > 0 && fact(byteSize(memory), 'memory'),

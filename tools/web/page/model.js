@@ -19,6 +19,7 @@
  * @property {number} [restarts]
  * @property {number|null} [pid]
  * @property {boolean} [down]
+ * @property {boolean} [flapping]
  * @property {string} [strategy]
  * @property {string|null} [routing]
  * @property {number} [size]
@@ -59,6 +60,7 @@ class Unit {
         this.workers = 0;
         this.running = 0;
         this.down = 0;
+        this.flapping = 0;
     }
 }
 
@@ -96,6 +98,7 @@ class Model {
                 unit.status = status;
                 unit.since = asked - (status.state_seconds ?? 0) * SECOND;
             }
+            unit.status.flapping = status.flapping;
             unit.place = this.units.size;
             unit.members = [];
             unit.parent = this.units.get(status.group ?? '');
@@ -145,6 +148,7 @@ class Model {
                 unit.workers = 1;
                 unit.running = Number(unit.status.state === 'running');
                 unit.down = Number(unit.status.down);
+                unit.flapping = Number(unit.status.flapping);
                 continue;
             }
             for (const field of TOTALS) unit[field] = sum(unit.members, member => member[field]);
@@ -157,8 +161,8 @@ class Model {
     }
 }
 
-/** @type {('cpuPercent'|'memory'|'workers'|'running'|'down')[]} */
-const TOTALS = ['cpuPercent', 'memory', 'workers', 'running', 'down'];
+/** @type {('cpuPercent'|'memory'|'workers'|'running'|'down'|'flapping')[]} */
+const TOTALS = ['cpuPercent', 'memory', 'workers', 'running', 'down', 'flapping'];
 
 /** @type {<T>(items: Iterable<T>, measure: (item: T) => number) => number} */
 function sum(items, measure) {

@@ -52,7 +52,8 @@ class TreeView {
         for (const unit of model.units.values()) {
             if (!named.has(unit.parent) && !unit.name.toLowerCase().includes(sought)) continue;
             named.add(unit);
-            if (onlyTrouble && !unit.down && toneOf(unit.status.state) !== 'bad') continue;
+            const isTroubled = unit.down || unit.flapping || toneOf(unit.status.state) === 'bad';
+            if (onlyTrouble && !isTroubled) continue;
             /** @type {Unit|undefined} */
             let above = unit;
             for (; above && !found.has(above); above = above.parent) found.add(above);
@@ -184,6 +185,7 @@ function drawRow({unit, depth, isOpen}, index, isChosen) {
     const hasDown = kind !== 'process' && unit.down > 0;
     const note = [
         hasDown && `${amount(unit.down)} of ${amount(unit.workers)} down`,
+        kind !== 'process' && unit.flapping > 0 && `${amount(unit.flapping)} flapping`,
         plain(unit.status.note ?? '')
     ].filter(Boolean).join('; ');
     const indents = Array.from({length: Math.min(depth, INDENTS_MAX)}, () => html('i', 'indent'));
@@ -204,7 +206,8 @@ function drawRow({unit, depth, isOpen}, index, isChosen) {
         html(
             'span', {class: 'name', title: unit.name}, ...indents, html('i', 'fold'),
             html('span', 'label', unit.name), html('span', 'tag', kindOf(unit.status))),
-        hasDown && state === 'running' ? html('span', 'state busy', state) : stateLabel(state),
+        (hasDown || unit.flapping) && state === 'running' ? html('span', 'state busy', state) :
+                                                            stateLabel(state),
         html('span', 'age', kind !== 'router' && duration(model.now() - unit.since)),
         figure('restarts', restarts, restarts === undefined ? '' : amount(restarts)),
         figure('cpu', unit.cpuPercent, unit.memory ? `${roughly(unit.cpuPercent)}%` : ''),
