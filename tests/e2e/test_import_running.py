@@ -35,7 +35,8 @@ def test_priority_orders_starts_and_stops_and_nothing_holds_up_the_rest(tree):
         tree.wait_event(f"ready {name}")
     assert [tree.states()[name] for name in order] == ["starting", *["running"] * 3]
     assert tree.stop() == 0
-    assert tree.events("stop") == [f"stop {name}" for name in reversed(order)]
+    last, *pair, slow = tree.events("stop")
+    assert (last, sorted(pair), slow) == ("stop last", ["stop first", "stop second"], "stop slow")
     assert re.findall(r"coppice: (\w+) (?:is starting|started)", tree.output()) == order
 
 

@@ -166,10 +166,12 @@ def test_the_conversion_is_a_file_to_keep(tree):
     )
     assert converted(tree, "s.conf") == textwrap.dedent("""\
         [supervisor]
-        start = staggered  # sections are in order of priority
+        start = staggered
+        stop_order = reverse_at_shutdown  # sections are in order of priority and name
 
         [worker:db]
         command = true
+        backoff_reset = 1s
         restart = transient
         success_codes = 0,2
         stdin = open
@@ -180,6 +182,7 @@ def test_the_conversion_is_a_file_to_keep(tree):
         [worker:web]
         command = true --port ${ONE} "${WORDS} and more"
         ready = delay:5s
+        backoff_reset = 0
         stop_signal = QUIT  ; drains first
         stop_timeout = 30s
         stop_group = true

@@ -279,9 +279,11 @@ static void put_members(const struct import *import, struct group *group, struct
     struct member *members = group->members.items;
     size_t count = group->members.count;
     qsort(members, count, sizeof *members, by_member_priority);
+    bool is_ordered = members[0].priority != members[count - 1].priority;
     if (count > 1)
-        import_entry(import, top, "start", top->origin,
-                     members[0].priority == members[count - 1].priority ? "parallel" : "staggered");
+        import_entry(import, top, "start", top->origin, is_ordered ? "staggered" : "parallel");
+    if (is_ordered)
+        import_entry(import, top, "stop_order", top->origin, "together");
     const struct entry *autostart = shared_autostart(group);
     if (autostart)
         VEC_PUSH(&top->entries, *autostart);
@@ -325,7 +327,21 @@ static void note_copies(const struct grouping *grouping)
     }
 }
 
-bool convert_groups(struct conversion *conversion)
+/* supervisord shuts down one group at a time, even if all have the same priority. */
+static void put_order(struct grouping *grouping, struct raw_section *root)
+{
+    struct group *groups = grouping->groups.items;
+    size_t count = grouping->groups.count;
+    if (count < 2)
+        return;
+    qsort(groups, count, sizeof *groups, by_group_priority);
+    if (groups[0].priority != groups[count - 1].priority)
+        import_entry(grouping->import, root, "start", root->origin, "staggered");
+    import_entry(grouping->import, root, "stop_order", root->origin, "reverse_at_shutdown")
+        ->comments.beside = "# sections are in order of priority and name";
+}
+
+void convert_groups(struct conversion *conversion, struct raw_section *root)
 {
     struct grouping grouping = {.conversion = conversion, .import = conversion->import};
     VEC_EACH (section, &conversion->ini.sections)
@@ -338,12 +354,7 @@ bool convert_groups(struct conversion *conversion)
     qualify_names(&grouping);
     note_copies(&grouping);
 
-    bool is_ordered = false;
-    VEC_EACH (group, &grouping.groups)
-        is_ordered |= group->priority != grouping.groups.items[0].priority;
-    if (is_ordered)
-        qsort(grouping.groups.items, grouping.groups.count, sizeof(struct group),
-              by_group_priority);
+    put_order(&grouping, root);
     VEC_EACH (group, &grouping.groups) {
         if (!grouping.is_full)
             put_group(conversion->import, group);
@@ -353,7 +364,6 @@ bool convert_groups(struct conversion *conversion)
     table_free(&grouping.listed);
     table_free(&grouping.names);
     table_free(&grouping.repeats);
-    return is_ordered;
 }
 
 void supervisord_identify(const struct section *section, const char *name, struct scope *scope)

@@ -4,7 +4,7 @@
 
 #include "spec/import/options.h"
 
-/* Adds a section for each group and process. Returns whether their order matters. */
-bool convert_groups(struct conversion *conversion);
+/* Adds a section for each group and process, and their order to `root`. */
+void convert_groups(struct conversion *conversion, struct raw_section *root);
 
 #endif

@@ -128,6 +128,10 @@ static void put_start(struct reading *reading, struct raw_section *out)
     int64_t seconds = option_integer(reading, option, 1);
     if (seconds > 1)
         put_key(reading, out, "ready", option, "delay:%" PRId64 "s", seconds);
+    else if (seconds < 1)
+        put_key(reading, out, "min_uptime", option, "0");
+    /* Any run that outlasts startsecs resets it. This counts from readiness. */
+    put_key(reading, out, "backoff_reset", NULL, "%s", seconds == 1 ? "1s" : "0");
 }
 
 static void put_restart(struct reading *reading, struct raw_section *out)

@@ -170,9 +170,7 @@ void import_supervisord(const struct import *import, char *text)
 
     struct raw_section *root = document_add_section(document, "supervisor", NULL, origin);
     read_daemon(&conversion, root);
-    if (convert_groups(&conversion))
-        import_entry(import, root, "start", origin, "staggered")->comments.beside =
-            "# sections are in order of priority";
+    convert_groups(&conversion, root);
     if (!root->entries.count && document->sections.count > 1)
         memmove(document->sections.items, document->sections.items + 1,
                 --document->sections.count * sizeof *document->sections.items);
