@@ -3,7 +3,9 @@
 import base64
 import contextlib
 import http.client
+import os
 import re
+import shutil
 import signal
 import socket
 import time
@@ -11,7 +13,7 @@ from pathlib import Path
 
 import pytest
 from dashboard import TOKEN, Dashboard, next_item
-from harness import DEADLINE, ROOT, descendants, kill, sketch, wait_for
+from harness import BUILD, DEADLINE, ROOT, descendants, kill, needs_root, sketch, wait_for
 from harness.wire import Client
 
 PAIR = sketch(a="", b="links = a", c="requires = b")
@@ -146,6 +148,63 @@ def test_a_token_guards_every_path_and_is_never_shown(tree, web, source):
     assert web.status(Authorization="Basic !") == 401
     assert web.status(Authorization=f"Bearer {TOKEN}", Host="x.example") == 403
     assert tree.stop() == 0 and TOKEN[:-1] not in tree.output()
+
+
+def statuses_for(uid, web, *paths):
+    """A socket belongs to the user who made it."""
+    found = []
+    for path in paths:
+        os.seteuid(uid)
+        try:
+            link = socket.socket()
+        finally:
+            os.seteuid(0)
+        with link, link.makefile() as answer:
+            link.connect(("127.0.0.1", web.port))
+            link.sendall(EVENTS.replace(b"/api/events", path.encode()))
+            found.append(int(answer.readline().split()[1]))
+    return found
+
+
+PRIVATE = ["/", *(f"/api/{v}" for v in "status usage graph why logs history events".split())]
+NOBODY, STRANGER = 65534, 65533
+
+
+@needs_root
+def test_another_user_gets_only_metrics_and_health(tree, web):
+    tree.up(PAIR + web.section())
+    assert web.url in tree.ctl("status").stdout
+    assert set(statuses_for(0, web, *PRIVATE)) == {200}
+    assert set(statuses_for(NOBODY, web, *PRIVATE)) == {403}
+    assert statuses_for(NOBODY, web, "/metrics", "/healthz") == [200, 200]
+
+
+@needs_root
+def test_the_owner_gets_in_where_root_serves_the_page(tree, web):
+    tree.share()
+    os.chown(tree.socket.parent, NOBODY, NOBODY)
+    program = shutil.copy(BUILD / "coppice", tree.dir)
+    tree.write(tree.config, PAIR)
+    web.beside(tree.start(argv=[program], user=NOBODY))
+    assert [statuses_for(uid, web, "/api/logs") for uid in (NOBODY, STRANGER)] == [[200], [403]]
+
+
+def test_a_proxy_needs_a_token(tree, web):
+    tree.up(web.section())
+    assert web.status("/api/logs") == web.status("/metrics", X_Forwarded_For="192.0.2.1") == 200
+    status, body = web.get("/api/logs", X_Forwarded_For="192.0.2.1")
+    assert status == 403 and "--token-file" in body
+
+
+def test_the_owner_is_known_over_ipv6(tree, web):
+    try:
+        socket.create_server(("::1", 0), family=socket.AF_INET6).close()
+    except OSError:
+        pytest.skip("needs IPv6")
+    web.beside(tree.up(PAIR), host="[::1]")
+    with contextlib.closing(http.client.HTTPConnection("::1", web.port)) as link:
+        link.request("GET", "/api/status")
+        assert link.getresponse().status == 200
 
 
 def test_beyond_loopback_it_answers_to_numbers_and_to_the_machine(tree, web):

@@ -8,6 +8,12 @@
 #include "base/text.h"
 #include "wire/json_text.h"
 
+int exchange_socket(const struct exchange *exchange)
+{
+    return MHD_get_connection_info(exchange->connection, MHD_CONNECTION_INFO_CONNECTION_FD)
+        ->connect_fd;
+}
+
 const char *exchange_header(const struct exchange *exchange, const char *name)
 {
     return MHD_lookup_connection_value(exchange->connection, MHD_HEADER_KIND, name);
@@ -91,8 +97,7 @@ enum wait_end exchange_await(const struct exchange *exchange, const struct clien
     if (client_has_reply(daemon))
         return WAIT_REPLY;
     /* A server that stops shuts its sockets down, which shows as POLLHUP. */
-    int http = MHD_get_connection_info(exchange->connection, MHD_CONNECTION_INFO_CONNECTION_FD)
-                   ->connect_fd;
+    int http = exchange_socket(exchange);
     struct pollfd watched[] = {{.fd = http, .events = signs}, {.fd = daemon->fd, .events = POLLIN}};
     int ready = (int)TEMP_FAILURE_RETRY(poll(watched, COUNT_OF(watched), DAEMON_PATIENCE_MS));
     if (ready < 0 || watched[0].revents)

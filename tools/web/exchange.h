@@ -16,6 +16,7 @@ struct exchange {
     const struct wire_target *tree;
 };
 
+int exchange_socket(const struct exchange *exchange);
 /* Null if the request lacks it. */
 const char *exchange_header(const struct exchange *exchange, const char *name);
 

@@ -145,7 +145,9 @@ static enum outcome serve(struct server *server, struct address *address)
     if (is_serving) {
         printf("serving http://%s/%s\n", place, *server->gate.token ? ", with a token" : "");
         fflush(stdout);
-        announce("READY=1");
+        char *news = xasprintf("STATUS=http://%s/\nREADY=1", place);
+        announce(news);
+        free(news);
         sigwait(&stops, &(int){0});
         server_stop(server);
     } else {

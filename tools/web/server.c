@@ -1,8 +1,10 @@
 #include "web/server.h"
 
 #include <string.h>
+#include <unistd.h>
 
 #include "web/routes.h"
+#include "web/visitor.h"
 
 #define BEARER "Bearer "
 
@@ -16,18 +18,19 @@ enum {
 static const struct route {
     const char *path;
     route_handler *serve;
+    bool is_public; /* it tells of no output and no cause */
 } routes[] = {
-    {"/", serve_page},
-    {"/healthz", serve_health},
-    {"/metrics", serve_metrics},
+    {"/", serve_page, false},
+    {"/healthz", serve_health, true},
+    {"/metrics", serve_metrics, true},
     /* Only verbs that read. */
-    {API "status", serve_verb},
-    {API "usage", serve_verb},
-    {API "graph", serve_verb},
-    {API "why", serve_verb},
-    {API "logs", serve_verb},
-    {API "history", serve_verb},
-    {API "events", serve_verb},
+    {API "status", serve_verb, false},
+    {API "usage", serve_verb, false},
+    {API "graph", serve_verb, false},
+    {API "why", serve_verb, false},
+    {API "logs", serve_verb, false},
+    {API "history", serve_verb, false},
+    {API "events", serve_verb, false},
 };
 
 /* Programs send it as a bearer token, and browsers as the password of any user. */
@@ -50,6 +53,26 @@ static bool is_for_another_site(const struct exchange *exchange)
     const char *site = exchange_header(exchange, "Sec-Fetch-Site");
     const char *use = exchange_header(exchange, "Sec-Fetch-Dest");
     return site && strcmp(site, "same-origin") != 0 && !(use && strcmp(use, "document") == 0);
+}
+
+static bool owns_tree(const struct exchange *exchange, uid_t uid)
+{
+    struct client daemon;
+    bool is_owner = exchange_connect(exchange, &daemon) && wire_peer(daemon.fd).uid == uid;
+    client_close(&daemon);
+    return is_owner;
+}
+
+/* A proxy's own user says nothing of whom it asks for. */
+static bool is_from_owner(const struct exchange *exchange)
+{
+    static const char *const of_proxies[] = {"Forwarded", "Via", "X-Forwarded-For", "X-Real-IP"};
+    for (size_t i = 0; i < COUNT_OF(of_proxies); i++)
+        if (exchange_header(exchange, of_proxies[i]))
+            return false;
+    uid_t uid;
+    return visitor_uid(exchange_socket(exchange), &uid) &&
+           (uid == 0 || uid == geteuid() || owns_tree(exchange, uid));
 }
 
 static bool only_reads(const char *method)
@@ -75,8 +98,13 @@ static enum MHD_Result answer(const struct gate *gate, const struct exchange *ex
         return exchange_say(exchange, MHD_HTTP_METHOD_NOT_ALLOWED,
                             "this server only reads; use coppicectl to change the tree");
     for (size_t i = 0; i < COUNT_OF(routes); i++) {
-        if (strcmp(routes[i].path, exchange->path) == 0)
+        if (strcmp(routes[i].path, exchange->path) != 0)
+            continue;
+        if (*gate->token || routes[i].is_public || is_from_owner(exchange))
             return routes[i].serve(exchange);
+        return exchange_say(exchange, MHD_HTTP_FORBIDDEN,
+                            "this is only for the tree's owner and root; to let in anyone else, "
+                            "or a proxy, start coppice-web with --token-file");
     }
     return exchange_say(exchange, MHD_HTTP_NOT_FOUND, "no such page; try /, /metrics or /healthz");
 }
