@@ -125,12 +125,6 @@ const char *launcher_remark(const struct launcher *launcher, uint64_t launch)
     return NULL;
 }
 
-bool launcher_prepare(struct launcher *launcher, const struct spec *spec, struct buf *error)
-{
-    (void)launcher, (void)spec, (void)error;
-    return true;
-}
-
 void launcher_census(const struct launcher *launcher, const pid_list *mains,
                      census_handler *handler, void *context)
 {

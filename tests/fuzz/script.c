@@ -8,6 +8,7 @@
 #include "daemon/control/server.h"
 #include "daemon/control/verbs.h"
 #include "daemon/pump/pump.h"
+#include "daemon/sockets.h"
 #include "daemon/view/view.h"
 #include "fuzz/puppets.h"
 #include "fuzz/sandbox.h"
@@ -35,6 +36,7 @@ struct client {
 struct theatre {
     struct daemon *daemon;
     struct logs *logs;
+    struct sockets *sockets;
     struct launcher launcher;
     struct control *control;
     struct view *view;
@@ -212,13 +214,15 @@ static void open_theatre(struct theatre *theatre, struct spec *spec)
     REQUIRE(theatre->daemon);
     theatre->logs = logs_create(theatre->daemon);
     REQUIRE(theatre->logs);
+    theatre->sockets = sockets_open(theatre->daemon);
+    REQUIRE_OF(sockets_prepare(theatre->sockets, spec, &error), buf_text(&error));
     puppets_open(&theatre->launcher, theatre->daemon, theatre->logs);
-    struct control_setup setup = {.logs = theatre->logs, .launcher = &theatre->launcher};
+    struct control_setup setup = {
+        .logs = theatre->logs, .launcher = &theatre->launcher, .sockets = theatre->sockets};
     theatre->control = control_open(theatre->daemon, &setup, &error);
     theatre->view = view_open(theatre->control);
-    theatre->pump =
-        pump_open(theatre->daemon, &theatre->launcher, theatre->logs, theatre->control, &error);
-    REQUIRE_OF(theatre->pump, buf_text(&error));
+    theatre->pump = pump_open(theatre->daemon, &theatre->launcher, theatre->logs, theatre->control,
+                              theatre->sockets);
     for (size_t i = 0; i < CLIENTS; i++)
         theatre->clients[i].fd = -1;
     daemon_post(theatre->daemon, &(struct event){.kind = EVENT_BOOT});
@@ -235,6 +239,7 @@ static void close_theatre(struct theatre *theatre)
     control_close(theatre->control);
     view_close(theatre->view);
     puppets_close(&theatre->launcher);
+    sockets_close(theatre->sockets);
     logs_finish(theatre->logs);
     daemon_free(theatre->daemon);
     for (size_t i = 0; i < CLIENTS; i++) {
