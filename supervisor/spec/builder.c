@@ -138,13 +138,15 @@ struct spec *spec_build(struct document *document, char *const *environment,
     build_fields(&builder);
     check_relations(&builder);
     check_cycles(&builder);
-    struct host host = {.inherited_path = scope_get(&storage->inherited, "PATH")};
+    struct host host = {.inherited_path = scope_get(&storage->inherited, "PATH"),
+                        .lasting = &storage->arena};
     VEC_EACH (draft, &builder.drafts)
         check_plans(&builder, draft, look_at_host ? &host : NULL);
     size_t count = host.obstacles.count;
     storage->obstacles = (struct obstacle_list){
         arena_copy(&storage->arena, host.obstacles.items, count * sizeof(struct obstacle)), count};
     host_free(&host);
+    plan_forget_layers(storage);
 
     const struct sources *sources = &document->sources;
     struct spec *spec = &storage->spec;

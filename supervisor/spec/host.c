@@ -8,6 +8,7 @@
 #include "base/search_path.h"
 #include "spec/function.h"
 #include "spec/keys.h"
+#include "spec/shell.h"
 
 static char *assignment(struct host *host, const char *name, const char *value)
 {
@@ -106,12 +107,18 @@ static void check_semicolons(char **argv, const struct entry *entry,
     }
 }
 
+/* Takes over `text`. */
 static void note_obstacle(struct host *host, const struct section *section,
-                          const struct entry *entry)
+                          const struct entry *entry, char *text, struct diagnostics *diagnostics)
 {
     if (section->index)
         VEC_PUSH(&host->obstacles,
-                 (struct obstacle){section, key_find(entry->key)->name, entry->origin.line});
+                 (struct obstacle){section, key_find(entry->key)->name, entry->origin.line,
+                                   arena_share_text(host->lasting, text)});
+    /* What a shell runs is its own affair, until a working process is at stake. */
+    if (strcmp(entry->key, "shell") != 0)
+        report_warning(diagnostics, entry->origin, "%s: %s", entry->key, text);
+    free(text);
 }
 
 static void check_program(struct host *host, const struct section *section, const struct plan *plan,
@@ -132,10 +139,28 @@ static void check_program(struct host *host, const struct section *section, cons
     bool is_one_word = !argv[1] && strchr(argv[0], ' ');
     if (!*problem)
         return;
-    note_obstacle(host, section, entry);
-    report_warning(
-        diagnostics, entry->origin, "%s: the program \"%.200s\" %s%s", entry->key, argv[0], problem,
-        is_one_word ? "; if that is a program with its arguments, remove the quotes" : "");
+    const char *hint =
+        is_one_word ? "; if that is a program with its arguments, remove the quotes" : "";
+    note_obstacle(host, section, entry,
+                  xasprintf("the program \"%.200s\" %s%s", argv[0], problem, hint), diagnostics);
+}
+
+static void check_shell(struct host *host, const struct section *section, const struct plan *plan,
+                        const struct entry *entry, struct diagnostics *diagnostics)
+{
+    if (!entry || !section->worker.is_shell || !plan->argv)
+        return;
+    struct arena scratch = {0};
+    const char *text = plan->argv[2];
+    char *argv[] = {shell_program(text, &scratch), NULL};
+    if (*argv)
+        check_program(host, section, plan, argv, entry, diagnostics);
+    if (section->listen.count && !section->worker.listen_stdin &&
+        !strstr(shell_with_exec(text, &scratch), "exec "))
+        report_warning(diagnostics, entry->origin,
+                       "shell: LISTEN_PID will be the shell's, so a server will not take the "
+                       "socket; put `exec` before the server");
+    arena_free(&scratch);
 }
 
 static void check_probe_of_held_socket(const struct section *section, const struct probe *probe,
@@ -170,10 +195,8 @@ static void check_function(struct host *host, const struct section *section,
     char *file = xstrndup(function, (size_t)(strrchr(function, ':') - function));
     char *path = path_join(plan->directory, file);
     int mode = path_mode(path);
-    if (mode < 0 ? mode != -EACCES : !S_ISREG(mode)) {
-        note_obstacle(host, section, entry);
-        report_warning(diagnostics, entry->origin, "function: there is no file %s", path);
-    }
+    if (mode < 0 ? mode != -EACCES : !S_ISREG(mode))
+        note_obstacle(host, section, entry, xasprintf("there is no file %s", path), diagnostics);
     free(path);
     free(file);
 }
@@ -183,24 +206,21 @@ void host_check(struct host *host, const struct section *section, const struct p
 {
     const char *user = section->worker.user;
     uint64_t id = 0;
-    if (user && !host_user_variables(host, user) && !parse_count(user, &id)) {
-        note_obstacle(host, section, raw_find(raw, "user"));
-        report_warning(diagnostics, raw_find(raw, "user")->origin,
-                       "user: there is no user \"%.200s\" on this machine", user);
-    }
+    if (user && !host_user_variables(host, user) && !parse_count(user, &id))
+        note_obstacle(host, section, raw_find(raw, "user"),
+                      xasprintf("there is no user \"%.200s\" on this machine", user), diagnostics);
     check_probe_of_held_socket(section, &plan->ready_probe, raw_find(raw, "ready"), diagnostics);
     check_probe_of_held_socket(section, &plan->health_probe, raw_find(raw, "health"), diagnostics);
     if (!plan->directory)
         return;
     const struct entry *directory = raw_find(raw, "directory");
     int mode = directory ? path_mode(plan->directory) : S_IFDIR;
-    if (mode < 0 ? mode != -EACCES : !S_ISDIR(mode)) {
-        note_obstacle(host, section, directory);
-        report_warning(diagnostics, directory->origin, "directory: there is no directory %s",
-                       plan->directory);
-    }
+    if (mode < 0 ? mode != -EACCES : !S_ISDIR(mode))
+        note_obstacle(host, section, directory,
+                      xasprintf("there is no directory %s", plan->directory), diagnostics);
     check_program(host, section, plan, plan->argv,
                   raw_find(raw, section->index ? "command" : "on_event"), diagnostics);
+    check_shell(host, section, plan, raw_find(raw, "shell"), diagnostics);
     check_function(host, section, plan, raw, diagnostics);
     check_program(host, section, plan, plan->ready_probe.argv, raw_find(raw, "ready"), diagnostics);
     check_program(host, section, plan, plan->health_probe.argv, raw_find(raw, "health"),

@@ -6,9 +6,10 @@
 #include "spec/obstacle.h"
 #include "spec/plan.h"
 
-/* Remembers its answers. Zero all but the first field. */
+/* Remembers its answers. Zero all but the first two fields. */
 struct host {
     const char *inherited_path; /* $PATH, or null */
+    struct arena *lasting;      /* for the text of obstacles */
     struct table users, programs;
     VEC(struct obstacle) obstacles;
     struct arena arena;

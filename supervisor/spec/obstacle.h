@@ -8,6 +8,7 @@ struct obstacle {
     const struct section *section;
     const char *key; /* the one that names a missing program, directory or user */
     unsigned line;
+    const char *text;
 };
 
 struct obstacle_list {

@@ -6,6 +6,7 @@
 #include "spec/function.h"
 #include "spec/import/import.h"
 #include "spec/keys.h"
+#include "spec/shell.h"
 #include "spec/storage.h"
 #include "spec/values.h"
 #include "spec/words.h"
@@ -74,6 +75,101 @@ static void assign_all(const struct section *section, struct scope *scope,
             assign(line, scope, diagnostics);
 }
 
+/* ---- Loading looks at every section, but works out only once what they have in common ---- */
+
+/* Smaller blocks are quicker to assign than to keep. */
+enum { LINES_WORTH_A_LAYER = 16 };
+
+/* A block's variables, over those of the blocks before it. */
+struct layer {
+    struct layer_key {
+        const struct scope *outer;
+        const struct env_line *lines;
+        size_t has_user;
+    } key;
+    struct scope scope;
+    bool is_common; /* to all processes, and free of faults, which each reports for itself */
+};
+
+static bool mentions(const char *text, const char *name)
+{
+    for (const char *at = text; (at = strstr(at, name)); at++)
+        if (at == text || !strchr(LETTERS DIGITS "_", at[-1]))
+            return true;
+    return false;
+}
+
+static bool may_differ_by_process(const char *text, bool has_user)
+{
+    return mentions(text, "COPPICE_") || mentions(text, "SUPERVISOR_") ||
+           (has_user && (mentions(text, "HOME") || mentions(text, "USER") ||
+                         mentions(text, "LOGNAME") || mentions(text, "~/")));
+}
+
+static const struct layer *find_layer(struct table *layers, struct layer_key key, size_t count)
+{
+    struct layer *layer = table_get(layers, &key, sizeof key);
+    if (layer)
+        return layer;
+    layer = xmalloc(sizeof *layer);
+    *layer = (struct layer){key, {.outer = key.outer}, true};
+    layer->scope.bytes = key.outer->outer ? key.outer->bytes : 0;
+    table_put(layers, &layer->key, sizeof key, layer);
+    struct diagnostics faults = {0};
+    for (size_t i = 0; i < count && layer->is_common; i++) {
+        assign(&key.lines[i], &layer->scope, &faults);
+        layer->is_common =
+            !faults.list.count && !may_differ_by_process(key.lines[i].value, key.has_user);
+    }
+    diagnostics_free(&faults);
+    return layer;
+}
+
+/* As assign_all(), but what is common goes into `scope->outer`. It recurses as that does. */
+static bool assign_in_layers(const struct section *section, bool is_own, bool has_user,
+                             struct scope *scope, struct diagnostics *diagnostics)
+{
+    bool is_common =
+        !section->parent || assign_in_layers(section->parent, false, has_user, scope, diagnostics);
+    VEC_EACH (block, &section->templates->env) {
+        const struct layer *layer = NULL;
+        if (is_common && (!is_own || block->count >= LINES_WORTH_A_LAYER))
+            layer =
+                find_layer(&storage_of(section->spec)->layers,
+                           (struct layer_key){scope->outer, block->items, has_user}, block->count);
+        is_common = layer && layer->is_common;
+        if (is_common) {
+            scope->outer = &layer->scope;
+            scope->bytes = layer->scope.bytes;
+        }
+        for (size_t i = 0; !is_common && i < block->count; i++)
+            assign(&block->items[i], scope, diagnostics);
+    }
+    return is_common;
+}
+
+static void assign_while_loading(const struct section *section, bool has_user, struct scope *scope,
+                                 struct diagnostics *diagnostics)
+{
+    assign_in_layers(section, true, has_user, scope, diagnostics);
+    /* Programs are looked for along the one in `file_env`. */
+    const struct variable *path = scope_find(scope, "PATH", strlen("PATH"));
+    if (path && path->rank == RANK_FILE && !path->is_broken)
+        scope_put(scope, path->text, RANK_FILE);
+}
+
+void plan_forget_layers(struct spec_storage *storage)
+{
+    size_t cursor = 0;
+    for (struct layer *layer; (layer = table_next(&storage->layers, &cursor));) {
+        scope_free(&layer->scope);
+        free(layer);
+    }
+    table_free(&storage->layers);
+}
+
+/* ---- One process ---- */
+
 static void set_identity(const struct section *section, unsigned instance, struct scope *scope)
 {
     if (instance) {
@@ -110,7 +206,7 @@ void scope_of_section(const struct section *section, struct scope *scope)
 {
     scope->outer = &storage_of(section->spec)->inherited;
     set_identity(section, 0, scope);
-    assign_all(section, scope, NULL);
+    assign_while_loading(section, false, scope, NULL);
 }
 
 /* Reports the error that the key's value has just given, if any. */
@@ -223,7 +319,10 @@ struct plan *plan_draft(const struct section *section, unsigned instance, char *
         scope_put(scope, *defaults, RANK_GIVEN);
     set_identity(section, instance, scope);
     scope->bytes = 0; /* The limit is on the file, so that it holds whatever the defaults are. */
-    assign_all(section, scope, diagnostics);
+    if (raw)
+        assign_while_loading(section, section->worker.user, scope, diagnostics);
+    else
+        assign_all(section, scope, diagnostics);
 
     struct buf error = {0};
     struct planner planner = {
@@ -253,8 +352,12 @@ struct plan *plan_make(const struct section *section, unsigned instance, char *c
         }
     }
     diagnostics_free(&diagnostics);
-    if (plan)
-        plan->envp = list_environment(&CONTAINER_OF(plan, struct plan_storage, plan)->scope);
+    if (!plan)
+        return NULL;
+    struct scope *scope = &CONTAINER_OF(plan, struct plan_storage, plan)->scope;
+    plan->envp = list_environment(scope);
+    if (section->worker.is_shell)
+        plan->argv[2] = (char *)shell_with_exec(plan->argv[2], &scope->arena);
     return plan;
 }
 

@@ -20,7 +20,7 @@ struct log_target {
 };
 
 struct plan {
-    char **argv;     /* null-terminated; for `shell`, /bin/sh -c TEXT */
+    char **argv;     /* null-terminated; for `shell`, /bin/sh -c TEXT, with `exec` if it may */
     char **envp;     /* the whole environment, null-terminated */
     char **file_env; /* the part of it that the file sets */
     const char *directory;

@@ -26,6 +26,7 @@ struct spec_storage {
     struct scope inherited;
     struct table real_bases; /* where each `base` led when it was loaded */
     struct obstacle_list obstacles;
+    struct table layers; /* of variables, while it is being loaded */
     char *formation;
     struct buf transcript;
 };
@@ -51,10 +52,12 @@ void scope_of_section(const struct section *section, struct scope *scope);
 
 /*
  * A plan with no `envp`, whose cost does not depend on the inherited environment. What is bad is
- * left zeroed, and reported at its line in `raw` if that is given.
+ * left zeroed, and reported at its line in `raw`. That is given only while the spec is being
+ * loaded, and then `file_env` may lack all but PATH of what the section shares with others.
  */
 NEVER_NULL struct plan *plan_draft(const struct section *section, unsigned instance,
                                    char *const *defaults, const struct raw_section *raw,
                                    struct diagnostics *diagnostics);
+void plan_forget_layers(struct spec_storage *storage);
 
 #endif

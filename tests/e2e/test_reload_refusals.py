@@ -15,26 +15,27 @@ def reload(tree, ini, *options, **expected):
 
 
 @pytest.mark.parametrize(
-    "ini, key, line",
+    "ini, culprit, line",
     [
-        ("[worker:web]\ncommand = dumy\n", "command", 2),
-        ("[worker:web]\ncommand = ./coppice.ini\n", "command", 2),
-        ("[pool:web]\ncommand = dumy\n", "command", 2),
-        ("[worker:renamed]\ncommand = dumy\n", "command", 2),
-        (WEB + "directory = nowhere\n", "directory", 3),
-        (WEB + "user = no-such-user\n", "user", 3),
-        (WEB + "ready = exec:ture\n", "ready", 3),
-        (WEB + "health = exec:ture\n", "health", 3),
-        (WEB + "env = PATH=/nowhere\n", "command", 2),
-        (WEB + "env = A=1\nrequires = db\n[worker:db]\ncommand = dumy\n", "command", 6),
+        ("[worker:web]\ncommand = dumy\n", "dumy", 2),
+        ("[worker:web]\nshell = A=1 dumy $A\n", "dumy", 2),
+        ("[worker:web]\ncommand = ./coppice.ini\n", "not executable", 2),
+        ("[pool:web]\ncommand = dumy\n", "dumy", 2),
+        ("[worker:renamed]\ncommand = dumy\n", "dumy", 2),
+        (WEB + "directory = nowhere\n", "nowhere", 3),
+        (WEB + "user = no-such-user\n", "no-such-user", 3),
+        (WEB + "ready = exec:ture\n", "ture", 3),
+        (WEB + "health = exec:ture\n", "ture", 3),
+        (WEB + "[supervisor]\nenv = PATH=/nowhere\n", "not found in PATH", 2),
+        (WEB + "env = A=1\nrequires = db\n[worker:db]\ncommand = dumy\n", "dumy", 6),
     ],
 )
-def test_a_misspelling_is_refused_and_the_worker_runs_on(tree, ini, key, line):
+def test_a_misspelling_is_refused_and_the_worker_runs_on(tree, ini, culprit, line):
     pid = tree.up(WEB).pid("web")
     for options in ["--dry-run"], []:
         refusal = reload(tree, ini, *options, code=1).stderr
         assert "nothing was changed" in refusal
-        assert f"`{key}` ({tree.config}:{line})" in refusal
+        assert f"could not run: {tree.config}:{line}: " in refusal and culprit in refusal
     tree.process.send_signal(signal.SIGHUP)
     tree.wait_output("reload: nothing was changed")
     assert tree.states() == {"web": "running"} and tree.pid("web") == pid

@@ -152,10 +152,9 @@ static bool can_start(struct control *control, struct request *request, const st
     const struct obstacle *obstacle = reload_vet(control_tree(control), spec, plan);
     if (!obstacle)
         return true;
-    char *text = xasprintf("nothing was changed, because %s could not run with its `%s` (%s:%u); "
-                           "correct it, or supply it first",
-                           obstacle->section->name, obstacle->key, obstacle->section->origin.file,
-                           obstacle->line);
+    char *text = xasprintf("nothing was changed, because %s could not run: %s:%u: %s",
+                           obstacle->section->name, obstacle->section->origin.file, obstacle->line,
+                           obstacle->text);
     if (request)
         request_fail(request, OUTCOME_FAILED, "%s", text);
     else

@@ -170,6 +170,15 @@ static void follow_reload(struct launcher *launcher, const struct node *node)
     }
 }
 
+/* A shell passes no signal on, so its group gets them until it has given way to its program. */
+static bool is_still_shell(const struct launch *launch)
+{
+    char name[16];
+    return launch->section->worker.is_shell &&
+           (!proc_read_text(child_pid(launch->child), "comm", name, sizeof name) ||
+            !strcmp(name, "sh\n"));
+}
+
 static void carry_out(struct launch *launch, const struct effect *effect)
 {
     switch (effect->kind) {
@@ -190,8 +199,7 @@ static void carry_out(struct launch *launch, const struct effect *effect)
         break;
     case EFFECT_TERMINATE:
         child_terminate(launch->child, effect->signal,
-                        launch->section->worker.is_shell ||
-                            launch->node->section->worker.stop_group);
+                        is_still_shell(launch) || launch->node->section->worker.stop_group);
         enter_stage(launch, LAUNCH_ENDING);
         break;
     case EFFECT_KILL:
@@ -274,7 +282,7 @@ int launcher_signal(struct launcher *launcher, uint64_t number, int signal)
     struct launch *launch = launch_find(launcher, number);
     if (!launch || !launch->child)
         return -ESRCH;
-    return child_signal(launch->child, signal, launch->section->worker.is_shell);
+    return child_signal(launch->child, signal, is_still_shell(launch));
 }
 
 void launcher_provide_channels(struct launcher *launcher, const struct channel_provider *provider)
