@@ -2,6 +2,13 @@
 #include "spec/builder.h"
 #include "spec/function.h"
 
+static const char ways_to_talk[] =
+    "    function = FILE:NAME  a Python or JavaScript function, from message to reply\n"
+    "    protocol = json       reads {\"id\",\"body\"} lines, and prints each id with a body\n"
+    "    protocol = lines      a true filter: prints one line for each line, and nothing else\n"
+    "    protocol = tagged     reads an id, a tab and a message; prints the id, a tab and a reply\n"
+    "    protocol = library    is built on libcoppice\n";
+
 struct rules {
     struct builder *builder;
     const struct draft *draft;
@@ -126,8 +133,15 @@ static void settle_routing(const struct rules *rules)
     bool takes_messages = section->protocol || section->messages->serve.kind;
     if (!section->routing && takes_messages && !is_given(rules, "routing"))
         section->routing = ROUTING_ROUND_ROBIN;
-    if (section->routing && !section->protocol && !is_given(rules, "protocol"))
-        section->protocol = PROTOCOL_LINES;
+    if (section->routing && !section->protocol && !is_given(rules, "protocol")) {
+        report_error(
+            rules->builder->diagnostics,
+            draft_origin(rules->draft, is_given(rules, "routing") ? "routing" : "serve"),
+            "%s takes messages, so say how its routees talk, with `function` or `protocol`",
+            draft_header(rules->builder, rules->draft));
+        report_help(rules->builder->diagnostics, ways_to_talk);
+        section->protocol = PROTOCOL_LINES; /* or other keys would draw errors too */
+    }
     if (!section->routing != !section->protocol)
         refuse(rules, section->routing ? "protocol" : "routing",
                "a pool that takes messages needs both a routing and a protocol; remove this line");

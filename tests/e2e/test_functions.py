@@ -4,7 +4,7 @@ import json
 import sys
 
 import pytest
-from harness import wait_for
+from harness import ROOT, wait_for
 from pools import Background, dead_letters, map_lines, pool, routees, wait_load
 
 LARGEST = 16 << 20
@@ -218,6 +218,12 @@ def test_a_reload_to_a_missing_file_harms_nothing(tree):
     assert tree.ctl("call", "p", "x").stdout == "x\n"
 
 
+def test_the_javascript_example(tree):
+    tree.up(pool(function=f"{ROOT}/workers/examples/sizes.mjs:measure", window=16))
+    sizes = json.loads(tree.ctl("call", "p", tree.write("zeros", bytes(5000))).stdout)
+    assert sizes["gzipped"] < sizes["size"] == 5000
+
+
 def test_command_names_the_interpreter_and_the_carrier_leaves_no_trace(tree):
     tree.write("a.py", """
         import os, sys
@@ -232,3 +238,12 @@ def test_a_function_can_call_another_pool_with_nothing_installed(tree, work):
     tree.write("front.py", "import coppice\nrun = lambda text: coppice.call('p', text) + '!'")
     tree.up(pool(function=work) + pool("front", function="front.py:run"))
     assert tree.ctl("call", "front", "x").stdout == "X!\n"
+
+
+@pytest.mark.parametrize("key", ["routing = balancing", "serve = unix:p.sock"])
+def test_a_pool_that_does_not_say_how_it_talks_is_offered_the_choices(tree, key):
+    tree.write(tree.config, f"[pool:p]\ncommand = cat\n{key}\nwindow = 2\n")
+    first, *choices = tree.run("coppice", "check", code=2).stderr.splitlines()
+    assert "coppice.ini:3: " in first
+    starts = [" ".join(line.split()[:3]) for line in choices[:3]]
+    assert starts == ["function = FILE:NAME", "protocol = json", "protocol = lines"]

@@ -26,7 +26,7 @@ def test_the_example_config_and_routees(tree):
     tree.start(argv=("coppice", ROOT / "etc/pools.ini"))
     assert tree.ctl("call", "naps", "0").stdout == "naps.1 slept for 0\n"
     assert "exit 1" in tree.ctl("call", "naps", "soon", code=1).stderr
-    assert tree.ctl("call", "hashes", "nothing").stdout.startswith("error: No such file")
+    assert "No such file" in tree.ctl("call", "hashes", "nothing", code=1).stderr
 
 
 def test_every_routing_answers_each_message_in_order(tree):

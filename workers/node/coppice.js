@@ -124,7 +124,10 @@ function runtimeDirectories() {
     });
 }
 
-/** The same as hash_bytes() in supervisor/base/hash.h. @param {string} text */
+/**
+ * The same as hash_bytes() in supervisor/base/hash.h.
+ * @param {string} text
+ */
 function hash(text) {
     let value = 0xcbf29ce484222325n;
     for (const byte of Buffer.from(text))
@@ -395,7 +398,10 @@ function reply(id, result) {
     return frame(REPLY, id, body);
 }
 
-/** Logs it without the frames of this file and of Node. @param {unknown} error */
+/**
+ * Logs it without the frames of this file and of Node.
+ * @param {unknown} error
+ */
 function logError(error) {
     const whole = typeof error === 'string' ? error : util.inspect(error);
     const text = whole.replace(/\n +at [^\n]*(\[eval\]|[( ]node:\w)[^\n{]*/g, '');
