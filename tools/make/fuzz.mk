@@ -2,6 +2,7 @@
 #     make fuzz FUZZ_TARGETS='native control' FUZZ_SECONDS=60 FUZZ_JOBS=2
 # `make fuzz-replay`, which is part of `make test`, gives the same code its seeds and nothing else.
 FUZZ_NAMES := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
+FUZZ_NAMES := $(filter-out $(if $(HAVE_NATS),,bridge),$(FUZZ_NAMES))
 FUZZ_TARGETS ?= $(FUZZ_NAMES)
 FUZZ_SECONDS ?= 600
 FUZZ_JOBS ?= $(JOBS)
@@ -27,13 +28,19 @@ FUZZ_TRAPS := $(FUZZ_FORBIDDEN:%=-Wl,--defsym=__wrap_%=sandbox_forbid)
 FUZZ_LIBS := $(FUZZ_CONFINED:%=-Wl,--wrap=%) $(FUZZ_FORBIDDEN:%=-Wl,--wrap=%) \
              -Wl,--undefined=sandbox_path $(if $(SANITIZE),$(FUZZ_TRAPS)) $(INTERNAL_LIBS)
 
+# What some targets need from outside the daemon.
+fuzz_programs = $(BUILD)/tests/fuzz/replay_$(1) $(BUILD)/fuzz_$(1)
+$(call fuzz_programs,channel): $(call objects,workers/lib)
+$(call fuzz_programs,bridge): $(addprefix $(BUILD)/obj/tools/nats/,jobs.o intake.o record.o)
+$(call fuzz_programs,bridge): FUZZ_LIBS += -lnats
+
 $(BUILD)/tests/fuzz/replay_%: $(BUILD)/obj/tests/fuzz/replay.o $(BUILD)/obj/tests/fuzz/fuzz_%.o \
                               $(FUZZ_SUPPORT) $(INTERNAL)
 	@mkdir -p $(@D)
-	$(LINK) $^ $(FUZZ_LIBS) -o $@
+	$(LINK) $(filter %.o,$^) $(filter %.a,$^) $(FUZZ_LIBS) -o $@
 
 $(BUILD)/fuzz_%: $(BUILD)/obj/tests/fuzz/fuzz_%.o $(FUZZ_SUPPORT) $(INTERNAL)
-	$(LINK) -fsanitize=fuzzer $^ $(FUZZ_LIBS) -o $@
+	$(LINK) -fsanitize=fuzzer $(filter %.o,$^) $(filter %.a,$^) $(FUZZ_LIBS) -o $@
 
 .PHONY: fuzz fuzz-replay
 fuzz-replay: $(FUZZ_REPLAYS)

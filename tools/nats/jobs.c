@@ -194,11 +194,12 @@ static void take_reply(struct bridge *bridge, struct job *job, struct bytes repl
 void jobs_hear_pool(struct bridge *bridge, const struct wire_message *answer)
 {
     struct job *job = table_get(&bridge->by_number, &answer->id, sizeof answer->id);
+    bool is_running = job && job->stage == JOB_RUNNING;
     if (answer->type == MESSAGE_NOTICE) {
         complain(OUTCOME_DONE, "%.*s", (int)answer->body.size, answer->body.data);
-    } else if (job && answer->type == MESSAGE_REPLY) {
+    } else if (is_running && answer->type == MESSAGE_REPLY) {
         take_reply(bridge, job, answer->body);
-    } else if (job) {
+    } else if (is_running) {
         fail(bridge, job, (enum fault)answer->code, answer->body);
     }
 }
