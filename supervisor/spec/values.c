@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <limits.h>
 
+#include "base/host_port.h"
 #include "spec/characters.h"
 #include "spec/expression.h"
 #include "spec/files.h"
@@ -40,54 +41,32 @@ const char *resolve_path(const char *text, const struct setting_place *place)
     return NULL;
 }
 
-static bool set_host(char *host, const struct setting_place *place, struct address *address)
+static bool parse_host_port(const char *text, const char *usual_port,
+                            const struct setting_place *place, struct address *address)
 {
-    size_t length = strlen(host);
-    const char *allowed = LETTERS DIGITS "-_.";
-    if (length > 2 && *host == '[' && host[length - 1] == ']') {
-        host[length - 1] = '\0';
-        host++;
-        allowed = LETTERS DIGITS ":.%";
+    struct host_port parsed;
+    enum host_port_verdict verdict = host_port_parse(text, usual_port, &parsed);
+    if (verdict == HOST_PORT_BAD_PORT || !parsed.port) {
+        buf_printf(place->error, "\"%.80s\" is not a port; give a number from 1 to 65535",
+                   parsed.port_text);
+        return false;
     }
-    if (host[strspn(host, allowed)]) {
+    char *host = host_port_name(&parsed);
+    if (verdict == HOST_PORT_BAD_HOST) {
         buf_printf(place->error,
                    "\"%.80s\" is not a host; give a name, an address such as 0.0.0.0, or an IPv6 "
                    "address in brackets",
                    host);
-        return false;
+    } else {
+        bool is_ipv6 = strchr(host, ':');
+        address->kind = ADDRESS_TCP;
+        address->host = arena_share_text(place->arena, host);
+        address->port = parsed.port;
+        address->text = keep(place, xasprintf("tcp:%s%s%s:%u", is_ipv6 ? "[" : "", host,
+                                              is_ipv6 ? "]" : "", parsed.port));
     }
-    address->host = arena_share_text(place->arena, *host ? host : "127.0.0.1");
-    return true;
-}
-
-/* [HOST:]PORT, or HOST[:PORT] where there is a `usual_port`. Overwrites `text`. */
-static bool parse_host_port(char *text, const char *usual_port, const struct setting_place *place,
-                            struct address *address)
-{
-    char no_host[] = "";
-    char *host = text, *colon = strrchr(text, ':');
-    const char *port_text = usual_port;
-    if (colon && !strchr(colon, ']')) {
-        *colon = '\0';
-        port_text = colon + 1;
-    } else if (!usual_port) {
-        host = no_host;
-        port_text = text;
-    }
-    uint64_t port = 0;
-    if (!parse_count(port_text, &port) || !port || port > UINT16_MAX) {
-        buf_printf(place->error, "\"%.80s\" is not a port; give a number from 1 to 65535",
-                   port_text);
-        return false;
-    }
-    if (!set_host(host, place, address))
-        return false;
-    bool is_ipv6 = strchr(address->host, ':');
-    address->kind = ADDRESS_TCP;
-    address->port = (uint16_t)port;
-    address->text = keep(place, xasprintf("tcp:%s%s%s:%" PRIu64, is_ipv6 ? "[" : "", address->host,
-                                          is_ipv6 ? "]" : "", port));
-    return true;
+    free(host);
+    return verdict == HOST_PORT_GOOD;
 }
 
 bool parse_address(const char *text, const struct setting_place *place, struct address *address)
@@ -114,10 +93,8 @@ bool parse_address(const char *text, const struct setting_place *place, struct a
                    text);
         return false;
     }
-    char *copy = xstrdup(strncmp(rest, "//", 2) ? skip_blanks(rest) : rest + 2);
-    bool is_good = parse_host_port(copy, NULL, place, address);
-    free(copy);
-    return is_good;
+    rest = strncmp(rest, "//", 2) ? skip_blanks(rest) : rest + 2;
+    return parse_host_port(rest, NULL, place, address);
 }
 
 char **parse_command(const char *value, const struct setting_place *place)

@@ -9,33 +9,29 @@
 
 #include "base/alloc.h"
 
-bool address_of_host(struct address *address, const char *host)
+bool address_of_host(struct address *address, const struct host_port *parsed)
 {
-    size_t length = strlen(host);
-    if (length < 2 || host[0] != '[' || host[length - 1] != ']') {
+    char *host = host_port_name(parsed);
+    bool is_valid;
+    if (parsed->host.size && *parsed->host.data == '[') {
+        *address = (struct address){.size = sizeof address->v6, .v6.sin6_family = AF_INET6};
+        is_valid = inet_pton(AF_INET6, host, &address->v6.sin6_addr) == 1;
+    } else {
         *address = (struct address){.size = sizeof address->v4, .v4.sin_family = AF_INET};
         const char *number = strcasecmp(host, "localhost") == 0 ? "127.0.0.1" : host;
-        return inet_pton(AF_INET, number, &address->v4.sin_addr) == 1;
+        is_valid = inet_pton(AF_INET, number, &address->v4.sin_addr) == 1;
     }
-    *address = (struct address){.size = sizeof address->v6, .v6.sin6_family = AF_INET6};
-    char *number = xstrndup(host + 1, length - 2);
-    bool is_valid = inet_pton(AF_INET6, number, &address->v6.sin6_addr) == 1;
-    free(number);
+    free(host);
+    /* Both families keep the port in the same place. */
+    address->v4.sin_port = htons(parsed->port);
     return is_valid;
 }
 
 bool address_parse(struct address *address, const char *text)
 {
-    const char *colon = strrchr(text, ':'), *digits = colon ? colon + 1 : text;
-    unsigned long port = strtoul(digits, NULL, 10);
-    if (!*digits || digits[strspn(digits, "0123456789")] || port > UINT16_MAX)
-        return false;
-    char *host = colon && colon > text ? xstrndup(text, (size_t)(colon - text)) : NULL;
-    bool is_valid = address_of_host(address, host ? host : "localhost");
-    free(host);
-    /* Both families keep the port in the same place. */
-    address->v4.sin_port = htons((uint16_t)port);
-    return is_valid;
+    struct host_port parsed;
+    return host_port_parse(text, NULL, &parsed) == HOST_PORT_GOOD &&
+           address_of_host(address, &parsed);
 }
 
 bool address_is_loopback(const struct address *address)

@@ -5,6 +5,8 @@
 #include <netinet/in.h>
 #include <stdbool.h>
 
+#include "base/host_port.h"
+
 struct address {
     socklen_t size;
     union {
@@ -15,7 +17,7 @@ struct address {
 };
 
 /* "A.B.C.D", "[IPV6]" or "localhost". No name is ever looked up. */
-bool address_of_host(struct address *address, const char *host);
+bool address_of_host(struct address *address, const struct host_port *parsed);
 /* "[HOST:]PORT", on loopback if there is no host. */
 bool address_parse(struct address *address, const char *text);
 bool address_is_loopback(const struct address *address);

@@ -49,12 +49,13 @@ bool gate_read_token(struct gate *gate, const char *path, struct buf *error)
  */
 bool gate_knows_host(const struct gate *gate, const char *header)
 {
-    const char *colon = strrchr(header, ':');
-    bool has_port = colon && !colon[1 + strspn(colon + 1, "0123456789")];
-    char *host = xstrndup(header, has_port ? (size_t)(colon - header) : strlen(header));
+    struct host_port parsed;
+    if (host_port_parse(header, "80", &parsed) != HOST_PORT_GOOD || !parsed.host.size)
+        return false;
+    char *host = xstrndup(parsed.host.data, parsed.host.size);
     struct address address;
     bool is_known =
-        address_of_host(&address, host) && (gate->is_exposed || address_is_loopback(&address));
+        address_of_host(&address, &parsed) && (gate->is_exposed || address_is_loopback(&address));
     VEC_EACH (name, &gate->hosts)
         is_known |= strcasecmp(*name, host) == 0;
     free(host);
