@@ -163,6 +163,15 @@ static size_t count_pending_reloads(const struct tree *tree)
     return count;
 }
 
+static bool has_something_to_roll(const unit_list *named)
+{
+    VEC_EACH (top, named)
+        UNIT_EACH (unit, *top)
+            if (unit_is_worker(unit) && !unit_is_one_shot(unit) && node_is_wanted(&unit->node))
+                return true;
+    return false;
+}
+
 /* Finds what the command names. Returns why it cannot be carried out, or null. */
 static const char *admit(struct tree *tree, const struct command *command, unit_list *named)
 {
@@ -190,6 +199,8 @@ static const char *admit(struct tree *tree, const struct command *command, unit_
     if (command->verb == COMMAND_ROLL && named->count == 1 &&
         !node_is_wanted(&named->items[0]->node))
         return step_text(tree, "%s is not running; use `start`", unit_label(named->items[0]));
+    if (command->verb == COMMAND_ROLL && named->count && !has_something_to_roll(named))
+        return "there is no running worker to replace; use `start`";
     return named->count ? NULL : "nothing was named";
 }
 
@@ -365,7 +376,10 @@ void operations_note_crash(struct tree *tree, const struct launch *launch)
             (!was_ready || was_brief) && launch == unit->launch &&
             operation->started < operation->to_start.count + operation->roll.has_begun &&
             depends_on(tree, operation, unit);
-        if (is_failed_start || roll_is_trying(tree, &operation->roll, launch) ||
+        bool has_relapsed = is_abnormal && launch == unit->launch &&
+                            unit->ready_step > operation->began_step &&
+                            table_get_name(&operation->starting, unit->node.name);
+        if (is_failed_start || has_relapsed || roll_is_trying(tree, &operation->roll, launch) ||
             (is_abnormal && roll_has_put_in(&operation->roll, launch)))
             fail(tree, operation, step_text(tree, "%s", error), unit, launch->number);
     }

@@ -106,13 +106,20 @@ static struct unit *start_blocker(struct unit *unit)
     return earlier_sibling_in_the_way(unit, parent);
 }
 
+/* A group whose one-shot has failed has not done its job either. */
+static bool holds_group(const struct unit *member)
+{
+    return is_pending(member) || (member->goal == GOAL_FAILED && unit_is_one_shot(member) &&
+                                  !member->succeeded && !member->leaving);
+}
+
 static struct unit *pending_member(struct unit *group)
 {
     size_t count = group->node.members.count;
     for (size_t tried = 0; tried < count; tried++, group->member_cursor++) {
         if (group->member_cursor >= count)
             group->member_cursor = 0;
-        if (is_pending(unit_member(group, group->member_cursor)))
+        if (holds_group(unit_member(group, group->member_cursor)))
             return unit_member(group, group->member_cursor);
     }
     return NULL;

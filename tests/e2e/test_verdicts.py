@@ -160,3 +160,19 @@ def test_wait_all_fails_if_the_tree_stops_first(tree):
     with pending_wait(tree, "all") as client:
         assert tree.stop() == 0
         assert client.answer()[1]["error"].startswith("the tree is stopping")
+
+
+def test_a_pool_with_no_routee_up_does_not_pass_for_ready(tree):
+    tree.up("[pool:p]\ncommand = false\nsize = 2\nrestart = temporary\n")
+    assert "p.1 will not get ready: it has failed" in tree.ctl("wait", "p", code=1).stderr
+    tree.ctl("stop", "p.1", "p.2")
+    assert tree.ctl("restart", "p").stdout == "p: running, 2 of 2 down\n"
+
+
+def test_wait_does_not_take_an_earlier_success_for_a_job_that_now_fails(tree):
+    tree.write("fine", "")
+    tree.start("[worker:job]\ncommand = rm fine\nevery = 1h\nrestart = temporary\n")
+    tree.wait_state("job", "done")
+    tree.ctl("start", "job", code=1)
+    for name in "job", "all":
+        tree.ctl("wait", name, code=1)

@@ -66,6 +66,37 @@ static void a_quick_job_that_succeeds_and_stays_down_was_started_well(void **sta
     assert_string_equal(story_exit(story, "a", 0), "ok");
 }
 
+static void a_start_fails_if_one_crashes_while_it_waits_for_another(void **state)
+{
+    struct story *story = *state;
+    story_boot(story, "[worker:a][worker:b]");
+    story->slow_to_start = " b ";
+    story_command(story, COMMAND_RESTART, "");
+    story_wait(story, 5000);
+    assert_string_equal(story_exit(story, "a", 1), "error(a exited with code 1) +a");
+}
+
+static void a_group_is_not_ready_while_its_one_shot_has_failed(void **state)
+{
+    struct story *story = *state;
+    story->slow_to_start = " job ";
+    story_boot(story, "[group:setup][worker:job]|group=setup|ready=exit|restart=temporary"
+                      "[worker:web]|requires=setup");
+    assert_string_equal(story_exit(story, "job", 1), "");
+    assert_true(node_is_stuck(story_node(story, "web")));
+    assert_string_equal(story_command(story, COMMAND_START, "job"), "+job");
+    assert_string_equal(story_exit(story, "job", 0), "+web ok");
+}
+
+static void a_roll_with_nothing_to_replace_is_refused(void **state)
+{
+    struct story *story = *state;
+    story_boot(story, "[pool:p]|restart=temporary");
+    story_exit(story, "p.1", 1);
+    assert_string_equal(story_command(story, COMMAND_ROLL, "p"),
+                        "error(there is no running worker to replace; use `start`)");
+}
+
 static void a_good_run_is_followed_by_no_pause_and_a_crash_still_is(void **state)
 {
     struct story *story = *state;
@@ -197,6 +228,9 @@ int main(void)
         STORY_TEST(every_command_that_starts_a_process_fails_if_it_ends_too_soon),
         STORY_TEST(a_start_that_is_undone_before_min_uptime_has_failed),
         STORY_TEST(a_quick_job_that_succeeds_and_stays_down_was_started_well),
+        STORY_TEST(a_start_fails_if_one_crashes_while_it_waits_for_another),
+        STORY_TEST(a_group_is_not_ready_while_its_one_shot_has_failed),
+        STORY_TEST(a_roll_with_nothing_to_replace_is_refused),
         STORY_TEST(a_good_run_is_followed_by_no_pause_and_a_crash_still_is),
         STORY_TEST(a_backoff_that_always_resets_does_not_spin),
         STORY_TEST(three_setbacks_of_any_kind_in_five_minutes_are_flapping),

@@ -7,6 +7,7 @@
 
 #include "cli/output.h"
 #include "coppicectl/exchange.h"
+#include "report/snapshot.h"
 
 enum { KILLED_NAMED = 5 };
 
@@ -38,6 +39,8 @@ static void print_new_state(void *context, json_t *item)
     print_styled(style_of_state(state), "%s", state);
     if (reply_number(item, "pid"))
         printf(", pid %" PRId64, reply_number(item, "pid"));
+    if (reply_number(item, "down"))
+        printf(", %s", count_workers(item).text);
     print_killed(name, json_object_get(item, "killed"));
     putchar('\n');
 }

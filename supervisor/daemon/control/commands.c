@@ -10,6 +10,18 @@ struct command_watch {
     char *survivor; /* a worker that outlasted even SIGKILL */
 };
 
+/* A group is `running` even with no member up, so that word alone would mislead. */
+static void count_down(const struct node *group, json_t *item)
+{
+    size_t total = 0, down = 0;
+    for (const struct node *node = group; node; node = node_next(node, group)) {
+        total += node->kind == NODE_WORKER;
+        down += node_is_down(node);
+    }
+    put_number(item, "total", total);
+    put_number(item, "down", down);
+}
+
 static void send_states(const struct command_watch *pending)
 {
     const struct watch *watch = &pending->watch;
@@ -18,6 +30,8 @@ static void send_states(const struct command_watch *pending)
         if (!node)
             continue;
         json_t *item = describe_briefly(node), *killed = json_object_get(pending->killed, *name);
+        if (node->kind != NODE_WORKER && node->state == STATE_RUNNING)
+            count_down(node, item);
         if (killed)
             json_object_set(item, "killed", killed);
         request_send(watch->request, item);

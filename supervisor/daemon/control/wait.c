@@ -3,33 +3,24 @@
 
 #include "daemon/control/describe.h"
 
-enum goal {
-    GOAL_READY,
-    GOAL_SETTLED, /* for `all`: ready, or not meant to run */
-    GOAL_STATE,
-};
-
 struct waiter {
     struct watch watch;
-    enum goal goal;
+    bool is_for_state; /* and not for readiness */
     enum state state;
-    struct table pending; /* the selection's names that are not there yet */
+    struct selection members; /* for readiness: the workers within the selected groups */
+    struct table pending;     /* the names of both selections that are not there yet */
 };
 
 static bool has_arrived(const struct waiter *waiter, const struct node *node)
 {
-    bool is_ready = node_is_ready(node) && !node_is_on_trial(node);
-    bool is_excused =
-        node->state == STATE_STOPPED || node->state == STATE_DONE || node->state == STATE_IDLE;
-    switch (waiter->goal) {
-    case GOAL_READY:
-        return is_ready;
-    case GOAL_SETTLED:
-        return is_ready || (is_excused && !tree_is_stopping(control_tree(waiter->watch.control)));
-    case GOAL_STATE:
+    if (waiter->is_for_state)
         return node->state == waiter->state;
-    }
-    return false;
+    if (node_is_ready(node) && !node_is_on_trial(node) && !node_is_down(node))
+        return true;
+    bool is_meant_to_rest =
+        node->state == STATE_STOPPED || node->state == STATE_DONE || node->state == STATE_IDLE;
+    return is_meant_to_rest && !selection_has(&waiter->watch.selection, node->name) &&
+           !tree_is_stopping(control_tree(waiter->watch.control));
 }
 
 /* False if that has failed the request, because the node will not get ready unaided. */
@@ -39,7 +30,7 @@ static bool is_still_hopeful(struct waiter *waiter, const struct node *node)
     bool is_stuck = node_is_stuck(node);
     struct control *control = waiter->watch.control;
     const struct cause *stop = tree_stop_cause(control_tree(control));
-    if (waiter->goal == GOAL_STATE || (!stop && !is_stuck && (!has_ended || node_is_wanted(node))))
+    if (waiter->is_for_state || (!stop && !is_stuck && (!has_ended || node_is_wanted(node))))
         return true;
     struct buf note = {0};
     if (stop) {
@@ -58,10 +49,10 @@ static bool is_still_hopeful(struct waiter *waiter, const struct node *node)
     return false;
 }
 
-/* `all` asks about one moment, so what has gone down again is waited for again. */
+/* A group's workers must be ready at once, so one that goes down is waited for again. */
 static void take_back(struct waiter *waiter, const struct node *node)
 {
-    char *name = table_get_name(&waiter->watch.selection.index, node->name);
+    char *name = table_get_name(&waiter->members.index, node->name);
     if (name && !has_arrived(waiter, node) && is_still_hopeful(waiter, node))
         table_put_name(&waiter->pending, name, name);
 }
@@ -75,14 +66,14 @@ static void on_effect(struct watch *watch, const struct effect *effect)
         effect->kind != EFFECT_OUTLOOK && !is_removed)
         return;
     if (!table_get_name(&waiter->pending, node->name)) {
-        if (effect->kind == EFFECT_STATE && waiter->goal == GOAL_SETTLED)
+        if (effect->kind == EFFECT_STATE)
             take_back(waiter, node);
         return;
     }
-    bool passed_through = waiter->goal == GOAL_STATE && effect->kind == EFFECT_STATE &&
-                          effect->old_state == waiter->state;
+    bool passed_through =
+        waiter->is_for_state && effect->kind == EFFECT_STATE && effect->old_state == waiter->state;
     if (has_arrived(waiter, node) || passed_through ||
-        (is_removed && waiter->goal == GOAL_SETTLED)) {
+        (is_removed && !selection_has(&watch->selection, node->name))) {
         table_remove_name(&waiter->pending, node->name);
         if (!waiter->pending.count)
             request_finish(watch->request, NULL);
@@ -95,29 +86,44 @@ static void on_effect(struct watch *watch, const struct effect *effect)
 
 static void on_release(struct watch *watch)
 {
-    table_free(&CONTAINER_OF(watch, struct waiter, watch)->pending);
+    struct waiter *waiter = CONTAINER_OF(watch, struct waiter, watch);
+    table_free(&waiter->pending);
+    selection_free(&waiter->members);
 }
 
 static bool choose_goal(struct waiter *waiter, const char *wanted)
 {
-    bool is_everything = selection_has(&waiter->watch.selection, "");
-    waiter->goal = is_everything ? GOAL_SETTLED : GOAL_READY;
     if (!wanted || strcasecmp(wanted, "ready") == 0)
         return true;
     struct buf known = {0};
     for (enum state state = STATE_WAITING; state <= STATE_IDLE; state++) {
         buf_printf(&known, ", %s", state_name(state));
         if (strcasecmp(wanted, state_name(state)) == 0) {
-            waiter->goal = GOAL_STATE;
+            waiter->is_for_state = true;
             waiter->state = state;
         }
     }
-    bool is_known = waiter->goal == GOAL_STATE;
+    bool is_known = waiter->is_for_state;
     if (!is_known)
         request_fail(waiter->watch.request, OUTCOME_USAGE,
                      "\"%.32s\" is no state; the states are ready%s", wanted, buf_text(&known));
     buf_free(&known);
     return is_known;
+}
+
+/* False if that has failed the request. */
+static bool await_all(struct waiter *waiter, const struct selection *selection)
+{
+    VEC_EACH (name, &selection->names) {
+        const struct node *node = tree_find(control_tree(waiter->watch.control), *name);
+        /* The root has no readiness to add to that of its workers. */
+        if (has_arrived(waiter, node) || (!node->parent && !waiter->is_for_state))
+            continue;
+        if (!is_still_hopeful(waiter, node))
+            return false;
+        table_put_name(&waiter->pending, *name, *name);
+    }
+    return true;
 }
 
 void serve_wait(void *context, struct request *request)
@@ -128,17 +134,17 @@ void serve_wait(void *context, struct request *request)
         return;
     waiter->watch.on_effect = on_effect;
     waiter->watch.on_release = on_release;
-    /* The root stays ready while a member is down, which is not what `all` asks. */
-    if (selection_has(&waiter->watch.selection, ""))
-        selection_expand(&waiter->watch.selection, tree, SELECT_WORKERS_BELOW);
-    VEC_EACH (name, &waiter->watch.selection.names) {
-        const struct node *node = tree_find(tree, *name);
-        if (has_arrived(waiter, node))
-            continue;
-        if (!is_still_hopeful(waiter, node))
-            return;
-        table_put_name(&waiter->pending, *name, *name);
-    }
+    struct selection *named = &waiter->watch.selection;
+    if (waiter->is_for_state && selection_has(named, ""))
+        selection_expand(named, tree, SELECT_WORKERS_BELOW);
+    /* A group stays ready while its members are down, which is not what a script waits for. */
+    VEC_EACH (name, &named->names)
+        if (!waiter->is_for_state && tree_find(tree, *name)->kind != NODE_WORKER)
+            selection_add(&waiter->members, *name);
+    selection_expand(&waiter->members, tree, SELECT_WORKERS_BELOW);
+
+    if (!await_all(waiter, &waiter->members) || !await_all(waiter, named))
+        return;
     if (waiter->pending.count)
         request_may_linger(request);
     else
