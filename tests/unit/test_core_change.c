@@ -128,8 +128,6 @@ static void a_reload_that_fails_elsewhere_leaves_no_newcomer_on_probation(void *
     struct story *story = *state;
     story_boot(story, "[pool:p]");
     assert_string_equal(story_reload(story, "[pool:p]|command=y[worker:a]"), "+a +p.1");
-    story->slow_to_start = " a ";
-    story_exit(story, "a", 1);
     assert_memory_equal(story_exit(story, "a", 1), "-p.1 error(a exited", 19);
     assert_string_equal(story_command(story, COMMAND_ROLL, "p"), "+p.1");
 }
