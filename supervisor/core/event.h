@@ -52,19 +52,25 @@ enum event_kind {
     EVENT_SHUTDOWN, /* text, or null: why. Stop everything in order, then EFFECT_EXIT. */
     EVENT_ABORT,    /* the same, with SIGKILL for all at once */
     EVENT_COMMAND,
+    EVENT_LATE, /* ms: Coppice lost that much time, which counts against no launch */
 
-    EVENT_SPAWNED,    /* launch, pid: exec succeeded */
-    EVENT_READY,      /* launch: by notify, log or probe; the core sees to the other kinds */
-    EVENT_REMARK,     /* launch, text: why it is not ready yet, such as what its probe answered */
-    EVENT_FAILED,     /* launch, failure, text. FAILURE_SPAWN is the launch's last event. */
-    EVENT_OVERGROWN,  /* launch, text: restart it in order, as no crash */
-    EVENT_DRAINED,    /* launch: answers EFFECT_DRAIN */
-    EVENT_SIGNALLED,  /* launch, status.signal: an operator sent it that */
-    EVENT_EXITED,     /* launch, status: the main process ended */
-    EVENT_GONE,       /* launch: so has all that it left. Its last event. */
-    EVENT_LINK,       /* launch, name: link it to that worker for as long as it lives */
-    EVENT_UNLINK,     /* launch, name */
+    EVENT_SPAWNED,   /* launch, pid: exec succeeded */
+    EVENT_READY,     /* launch: by notify, log or probe; the core sees to the other kinds */
+    EVENT_REMARK,    /* launch, text: why it is not ready yet, such as what its probe answered */
+    EVENT_FAILED,    /* launch, failure, text. FAILURE_SPAWN is the launch's last event. */
+    EVENT_OVERGROWN, /* launch, text: restart it in order, as no crash */
+    EVENT_DRAINED,   /* launch: answers EFFECT_DRAIN */
+    EVENT_SIGNALLED, /* launch, status.signal: an operator sent it that */
+    EVENT_EXITED, /* launch, status: the main process ended; text, or null: why it was not ready */
+    EVENT_GONE,   /* launch: so has all that it left, of which `text` may name one. Its last. */
+    EVENT_LINK,   /* launch, name: link it to that worker for as long as it lives */
+    EVENT_UNLINK, /* launch, name */
     EVENT_TRAP_EXITS, /* launch: from now on it survives its links, and is told of them */
+    EVENT_PROBED,     /* launch, text: how its health probe failed, or null */
+    EVENT_UNWATCHED,  /* launch, ms: for so long Coppice could not tell whether it was ready */
+    EVENT_ALIVE,      /* launch: WATCHDOG=1; ms, unless 0: its new period, which may be UNLIMITED */
+    EVENT_EXTEND,     /* launch, ms: it asks that no deadline come sooner than this */
+    EVENT_STOPPING,   /* launch: it has begun to end by itself. EVENT_READY takes that back. */
 
     EVENT_DEMAND, /* name: an idle worker or pool is needed */
     EVENT_IDLE,   /* name: an on-demand worker or pool is needed no longer */
@@ -73,6 +79,7 @@ enum event_kind {
 struct event {
     enum event_kind kind;
     uint64_t launch;
+    uint64_t ms;
     int pid;
     struct exit_status status;
     enum failure failure;
@@ -99,6 +106,7 @@ enum effect_kind {
     EFFECT_SERVING, /* node, launch: it is ready, and is the node's current launch */
     EFFECT_OUTLOOK, /* node: node_is_stuck() or node_is_on_trial() may have changed */
     EFFECT_ENDED,   /* node, end: a launch's main process ended, or a group gave up */
+    EFFECT_LEFT,    /* node, end: it exited as if all were well, and what it left has been ended */
     EFFECT_OUTCOME, /* command, ok, text; on failure also the node and launch at fault, if any */
     EFFECT_EXIT,    /* exit_code, text: nothing runs any more */
 };

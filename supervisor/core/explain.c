@@ -41,6 +41,35 @@ void explain_end(const struct end *end, struct buf *out)
         buf_printf(out, "exit %d", end->status.code);
 }
 
+static const char *foreground_option(const char *program)
+{
+    static const struct {
+        const char *program, *option;
+    } known[] = {
+        {"nginx", "with -g 'daemon off;'"},
+        {"redis-server", "with --daemonize no"},
+        {"gunicorn", "without --daemon"},
+        {"php-fpm", "with --nodaemonize"},
+        {"apache2", "with -D FOREGROUND"},
+        {"httpd", "with -D FOREGROUND"},
+        {"sshd", "with -D"},
+        {"cron", "with -f"},
+    };
+    for (size_t i = 0; i < COUNT_OF(known); i++) {
+        if (strncmp(program, known[i].program, strlen(known[i].program)) == 0)
+            return known[i].option;
+    }
+    return "with no daemon option and no &";
+}
+
+void explain_left(const struct end *end, struct buf *out)
+{
+    if (end->left[0])
+        buf_printf(out,
+                   "left %s in the background, which Coppice ended; run it in the foreground, %s",
+                   end->left, foreground_option(end->left));
+}
+
 const struct node *node_blocker(const struct node *node)
 {
     return (const struct node *)unit_of(node)->blocker;
@@ -108,6 +137,11 @@ static const char *awaited_sign(enum readiness ready)
 static void note_stopping(const struct unit *unit, uint64_t now, struct buf *out)
 {
     const struct launch *launch = unit->launch ? unit->launch : unit->spare;
+    if (!unit->doomed) {
+        buf_printf(out, "it sent STOPPING=1; SIGKILL in %s",
+                   time_until(&launch->watchdog, now).text);
+        return;
+    }
     note_cause(unit, unit->cause, out);
     if (!launch || (launch->exited && now < unit->ends->end.ended_at + EMPTY_SWEEP_MS))
         return;
@@ -148,6 +182,7 @@ static void note_stopped(const struct unit *unit, struct buf *out)
 void explain_state(const struct node *node, uint64_t now, struct buf *out)
 {
     const struct unit *unit = unit_of(node);
+    size_t start = out->length;
     switch (node->state) {
     case STATE_WAITING:
         if (unit->blocker)
@@ -189,6 +224,12 @@ void explain_state(const struct node *node, uint64_t now, struct buf *out)
     case STATE_IDLE:
         buf_puts(out, "starts on demand");
         break;
+    }
+    /* Also while the next run is new, since that will do the same. */
+    const struct end *end = node_end(node, 0);
+    if (end && end->left[0] && (node->state != STATE_RUNNING || node_is_on_trial(node))) {
+        buf_puts(out, out->length > start ? "; " : "");
+        explain_left(end, out);
     }
 }
 
@@ -247,6 +288,8 @@ static void next_when_wanted(const struct unit *unit, uint64_t now, struct buf *
         else
             buf_printf(out, ". It goes on after `coppicectl start %s`.",
                        last_blocker(unit)->node.name);
+    } else if (unit->launch && unit->launch->says_stopping) {
+        buf_puts(out, "Coppice waits for it to end.");
     } else if (unit->launch && unit->launch->stage == STAGE_STARTING) {
         const struct launch *launch = unit->launch;
         buf_printf(out, "Coppice waits for %s", awaited_sign(launch->section->worker.ready));

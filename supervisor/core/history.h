@@ -49,6 +49,7 @@ struct end {
     bool was_overdue; /* it outlasted its stop_timeout */
     bool is_setback;  /* it counts toward flapping */
     bool began_flapping;
+    char left[16]; /* after a successful exit of its own: a program that it left; or empty */
     struct cause *cause;
 };
 
@@ -60,6 +61,8 @@ const char *cause_kind_name(enum cause_kind kind);
 
 /* "exit 1", "killed by SIGKILL", "could not start" or "gave up". */
 void explain_end(const struct end *end, struct buf *out);
+/* "left nginx in the background", with the cure; or nothing. */
+void explain_left(const struct end *end, struct buf *out);
 /* The NOTE column: "requires mailer", "exit 1, retry in 4s", or nothing. */
 void explain_state(const struct node *node, uint64_t now, struct buf *out);
 /* A sentence on what happens to it next. */

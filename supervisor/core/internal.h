@@ -42,6 +42,10 @@ struct launch {
     struct cause *cause; /* set once its end is decided */
     char *remark;        /* why it is not ready yet */
     struct timer timer;
+    struct timer watchdog;
+    uint64_t watchdog_ms;   /* its section's, until it asks for another */
+    uint64_t failed_probes; /* in a row */
+    bool says_stopping;     /* then `watchdog` holds its stop_timeout */
     struct list bonds;
 };
 
@@ -138,11 +142,21 @@ void launch_handle(struct tree *tree, struct launch *launch, const struct event 
 void launch_timer_due(struct tree *tree, struct launch *launch);
 /* Harmless if it is stopping already. Its cause must be set. */
 void launch_stop(struct tree *tree, struct launch *launch);
+void launch_declare_failed(struct tree *tree, struct launch *launch, enum failure failure,
+                           const char *detail);
 void launch_kill(struct tree *tree, struct launch *launch);
 /* A roll's newcomer becomes the worker, and the old launch, whose cause must be set, stops. */
 void launch_promote(struct tree *tree, struct unit *worker);
 void launch_set_section(struct launch *launch, const struct section *section);
 void launch_free(struct tree *tree, struct launch *launch);
+
+/* health.c: whether a launch that is at work is still well. */
+/* Starts its watchdog's period afresh, or stops that if its stage calls for none. */
+void health_rewind(struct tree *tree, struct launch *launch);
+void health_on_probed(struct tree *tree, struct launch *launch, const char *failure);
+void health_on_alive(struct tree *tree, struct launch *launch, uint64_t period_ms);
+void health_set_stopping(struct tree *tree, struct launch *launch, bool says_stopping);
+void health_timer_due(struct tree *tree, struct launch *launch);
 
 /* verdict.c: what a run has proved, and what its end counts as. */
 /* When it will have lasted its min_uptime. */

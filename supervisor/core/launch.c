@@ -1,6 +1,7 @@
 /* One run of one worker, from its spawn until nothing of it is left. */
 #include "base/duration.h"
 #include "base/signals.h"
+#include "base/text.h"
 #include "core/internal.h"
 
 static const struct {
@@ -31,6 +32,7 @@ static void enter(struct tree *tree, struct launch *launch, enum stage stage, ui
         timer_cancel(&tree->timers, &launch->timer);
     else
         timer_arm(&tree->timers, &launch->timer, tree->now + timeout_ms);
+    health_rewind(tree, launch);
 }
 
 void launch_set_section(struct launch *launch, const struct section *section)
@@ -39,6 +41,8 @@ void launch_set_section(struct launch *launch, const struct section *section)
     if (launch->section)
         spec_release(launch->section->spec);
     launch->section = section;
+    if (!section->health->has_probe)
+        launch->failed_probes = 0;
 }
 
 struct launch *launch_start(struct tree *tree, struct unit *unit)
@@ -48,6 +52,7 @@ struct launch *launch_start(struct tree *tree, struct unit *unit)
     launch->unit = unit;
     launch->started_at = tree->now;
     launch->timer.owner = TIMER_OF_LAUNCH;
+    launch->watchdog.owner = TIMER_OF_WATCHDOG;
     launch_set_section(launch, unit->node.section);
     launch->traps_exits = launch->section->worker.trap_exit;
     list_init(&launch->bonds);
@@ -68,6 +73,7 @@ void launch_free(struct tree *tree, struct launch *launch)
     LIST_EACH (entry, &launch->bonds)
         bond_free(CONTAINER_OF(entry, struct bond, in_owner));
     timer_cancel(&tree->timers, &launch->timer);
+    timer_cancel(&tree->timers, &launch->watchdog);
     table_remove(&tree->launches, &launch->number, sizeof launch->number);
     cause_release(launch->cause);
     spec_release(launch->section->spec);
@@ -156,6 +162,7 @@ void launch_promote(struct tree *tree, struct unit *worker)
     worker->launch = new;
     worker->spare = old;
     worker->streak = 0;
+    order_touch(tree, worker);
     if (new->stage == STAGE_READY) {
         worker->node.state_since = worker->ready_at = new->ready_at;
         order(tree, new, EFFECT_SERVING);
@@ -187,7 +194,8 @@ static void die(struct tree *tree, struct launch *launch, bool abnormal, const c
         incident_begin(tree, unit, &(struct death){launch->cause, abnormal, reason});
 }
 
-static void fail(struct tree *tree, struct launch *launch, enum failure failure, const char *detail)
+void launch_declare_failed(struct tree *tree, struct launch *launch, enum failure failure,
+                           const char *detail)
 {
     bool is_news = !launch->cause;
     bool has_detail = detail && *detail;
@@ -231,6 +239,7 @@ static void on_spawned(struct tree *tree, struct launch *launch, int pid)
 {
     const struct worker_rules *rules = &launch->section->worker;
     launch->pid = pid;
+    launch->watchdog_ms = launch->section->health->watchdog_ms;
     launch->started_at = tree->now;
     order_touch(tree, launch->unit);
     if (launch->stage == STAGE_KILLED) {
@@ -251,12 +260,15 @@ static bool is_success(const struct launch *launch, struct exit_status status)
     return !status.signal && section_is_success(launch->section, status.code);
 }
 
-static void on_own_exit(struct tree *tree, struct launch *launch, struct exit_status status)
+static void on_own_exit(struct tree *tree, struct launch *launch, struct exit_status status,
+                        const char *obstacle)
 {
     bool too_early = launch->stage != STAGE_READY && !unit_is_one_shot(launch->unit);
     bool abnormal = too_early || !is_success(launch, status);
     const char *name = launch->unit->node.name;
     const char *when = too_early ? " before it was ready" : "";
+    if (too_early && obstacle)
+        when = step_text(tree, "%s; %s", when, obstacle);
     struct cause *because = verdict_blame_signal(tree, launch, status);
     const char *reason;
     if (status.signal) {
@@ -274,8 +286,9 @@ static void on_own_exit(struct tree *tree, struct launch *launch, struct exit_st
     die(tree, launch, abnormal, reason);
 }
 
-static void on_exited(struct tree *tree, struct launch *launch, struct exit_status status)
+static void on_exited(struct tree *tree, struct launch *launch, const struct event *event)
 {
+    struct exit_status status = event->status;
     /* A one-shot that got its job done while it waited to be stopped must not do it again. */
     if (launch->cause && launch->cause->kind == CAUSE_REQUIRES && launch->stage == STAGE_STARTING &&
         unit_is_one_shot(launch->unit) && unit_is_coming(launch->unit) &&
@@ -285,12 +298,38 @@ static void on_exited(struct tree *tree, struct launch *launch, struct exit_stat
     if (launch->cause)
         record_end(tree, launch, &status, was_struck_down(launch));
     else
-        on_own_exit(tree, launch, status);
+        on_own_exit(tree, launch, status, event->text);
 
     order(tree, launch, EFFECT_SWEEP);
     if (launch->stage != STAGE_SIGNALLED && launch->stage != STAGE_KILLED)
         enter(tree, launch, STAGE_SIGNALLED, launch->section->worker.stop_timeout_ms);
     order_touch(tree, launch->unit);
+}
+
+static void on_gone(struct tree *tree, struct launch *launch, const char *left)
+{
+    struct unit *unit = launch->unit;
+    struct kept_end *kept = unit->ends;
+    while (kept && kept->end.launch != launch->number)
+        kept = kept->older;
+    if (kept && left && *left && launch->cause->kind == CAUSE_EXIT &&
+        is_success(launch, kept->end.status)) {
+        memcpy(kept->end.left, left, text_fit(left, strlen(left), sizeof kept->end.left - 1));
+        emit(tree, (struct effect){.kind = EFFECT_LEFT, .node = &unit->node, .end = &kept->end});
+    }
+    finish(tree, launch);
+}
+
+/* Only the deadlines that it could meet by working on: not a delay, and not the wait after SIGKILL.
+ */
+static void extend_deadlines(struct tree *tree, struct launch *launch, uint64_t ms)
+{
+    uint64_t until = tree->now + ms;
+    timer_extend(&tree->timers, &launch->watchdog, until);
+    if (launch->stage == STAGE_STARTING
+            ? !is_ready_after_delay(&launch->section->worker)
+            : launch->stage == STAGE_DRAINING || launch->stage == STAGE_SIGNALLED)
+        timer_extend(&tree->timers, &launch->timer, until);
 }
 
 static void on_overgrown(struct tree *tree, struct launch *launch, const char *detail)
@@ -320,6 +359,23 @@ void launch_handle(struct tree *tree, struct launch *launch, const struct event 
     case EVENT_READY:
         if (launch->stage == STAGE_STARTING && ready != READY_EXIT && ready != READY_DELAY)
             become_ready(tree, launch);
+        health_set_stopping(tree, launch, false);
+        break;
+    case EVENT_PROBED:
+        health_on_probed(tree, launch, event->text);
+        break;
+    case EVENT_UNWATCHED:
+        if (launch->stage == STAGE_STARTING)
+            timer_extend(&tree->timers, &launch->timer, launch->timer.at + event->ms);
+        break;
+    case EVENT_ALIVE:
+        health_on_alive(tree, launch, event->ms);
+        break;
+    case EVENT_EXTEND:
+        extend_deadlines(tree, launch, event->ms);
+        break;
+    case EVENT_STOPPING:
+        health_set_stopping(tree, launch, true);
         break;
     case EVENT_REMARK:
         free(launch->remark);
@@ -327,7 +383,7 @@ void launch_handle(struct tree *tree, struct launch *launch, const struct event 
         break;
     case EVENT_FAILED:
         if (event->failure == FAILURE_SPAWN ? !launch->pid : is_alive)
-            fail(tree, launch, event->failure, event->text);
+            launch_declare_failed(tree, launch, event->failure, event->text);
         break;
     case EVENT_OVERGROWN:
         if (is_alive && !launch->cause && launch == launch->unit->launch)
@@ -343,11 +399,11 @@ void launch_handle(struct tree *tree, struct launch *launch, const struct event 
         break;
     case EVENT_EXITED:
         if (is_alive)
-            on_exited(tree, launch, event->status);
+            on_exited(tree, launch, event);
         break;
     case EVENT_GONE:
         if (launch->exited)
-            finish(tree, launch);
+            on_gone(tree, launch, event->text);
         break;
     case EVENT_LINK:
     case EVENT_UNLINK: {
@@ -365,6 +421,7 @@ void launch_handle(struct tree *tree, struct launch *launch, const struct event 
     case EVENT_SHUTDOWN:
     case EVENT_ABORT:
     case EVENT_COMMAND:
+    case EVENT_LATE:
     case EVENT_DEMAND:
     case EVENT_IDLE:
         break;
@@ -385,10 +442,11 @@ void launch_timer_due(struct tree *tree, struct launch *launch)
         if (is_ready_after_delay(rules))
             become_ready(tree, launch);
         else
-            fail(tree, launch, FAILURE_READY_TIMEOUT,
-                 step_text(tree, "its ready_timeout of %s passed%s%s",
-                           duration_exact(launch->timer.at - launch->started_at).text,
-                           launch->remark ? "; " : "", launch->remark ? launch->remark : ""));
+            launch_declare_failed(tree, launch, FAILURE_READY_TIMEOUT,
+                                  step_text(tree, "its ready_timeout of %s passed%s%s",
+                                            duration_exact(rules->ready_timeout_ms).text,
+                                            launch->remark ? "; " : "",
+                                            launch->remark ? launch->remark : ""));
         break;
     case STAGE_DRAINING:
         signal_to_stop(tree, launch);

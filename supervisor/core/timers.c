@@ -26,10 +26,16 @@ static void sift(timer_heap *heap, struct timer *timer, size_t slot)
     place(heap, timer, slot);
 }
 
+static bool is_of_launch(const struct timer *timer)
+{
+    return timer->owner == TIMER_OF_LAUNCH || timer->owner == TIMER_OF_WATCHDOG;
+}
+
 void timer_arm(timer_heap *heap, struct timer *timer, uint64_t at)
 {
     timer_cancel(heap, timer);
     timer->at = at;
+    heap->of_launches += is_of_launch(timer);
     VEC_PUSH(heap, timer);
     sift(heap, timer, heap->count);
 }
@@ -42,6 +48,25 @@ void timer_cancel(timer_heap *heap, struct timer *timer)
     if (last != timer)
         sift(heap, last, timer->slot);
     timer->slot = 0;
+    heap->of_launches -= is_of_launch(timer);
+}
+
+void timer_extend(timer_heap *heap, struct timer *timer, uint64_t at)
+{
+    if (timer->slot && timer->at < at)
+        timer_arm(heap, timer, at);
+}
+
+void timers_postpone(timer_heap *heap, uint64_t ms)
+{
+    /* The heap is built anew within its own array. */
+    size_t count = heap->count;
+    for (heap->count = 1; heap->count <= count; heap->count++) {
+        struct timer *timer = at_slot(heap, heap->count);
+        timer->at += is_of_launch(timer) ? ms : 0;
+        sift(heap, timer, heap->count);
+    }
+    heap->count = count;
 }
 
 struct timer *timer_earliest(const timer_heap *heap)

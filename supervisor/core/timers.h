@@ -7,7 +7,7 @@
 
 #include "base/vec.h"
 
-enum timer_owner { TIMER_OF_UNIT, TIMER_OF_LAUNCH, TIMER_OF_OPERATION };
+enum timer_owner { TIMER_OF_UNIT, TIMER_OF_LAUNCH, TIMER_OF_WATCHDOG, TIMER_OF_OPERATION };
 
 struct timer {
     uint64_t at;
@@ -15,7 +15,11 @@ struct timer {
     enum timer_owner owner;
 };
 
-typedef VEC(struct timer *) timer_heap;
+typedef struct {
+    struct timer **items;
+    size_t count, capacity;
+    size_t of_launches; /* how many of them a process races against */
+} timer_heap;
 
 static inline bool timer_is_armed(const struct timer *timer)
 {
@@ -24,6 +28,10 @@ static inline bool timer_is_armed(const struct timer *timer)
 
 void timer_arm(timer_heap *heap, struct timer *timer, uint64_t at);
 void timer_cancel(timer_heap *heap, struct timer *timer);
+/* Moves an armed timer to `at`, if that is later. */
+void timer_extend(timer_heap *heap, struct timer *timer, uint64_t at);
+/* Puts off the timers of launches, watchdogs included. */
+void timers_postpone(timer_heap *heap, uint64_t ms);
 /* The one that is due first, or null. */
 struct timer *timer_earliest(const timer_heap *heap);
 

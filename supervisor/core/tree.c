@@ -119,6 +119,9 @@ static void fire_timers(struct tree *tree)
         case TIMER_OF_LAUNCH:
             launch_timer_due(tree, CONTAINER_OF(timer, struct launch, timer));
             break;
+        case TIMER_OF_WATCHDOG:
+            health_timer_due(tree, CONTAINER_OF(timer, struct launch, watchdog));
+            break;
         case TIMER_OF_OPERATION:
             /* Every step ends with a look at them. */
             break;
@@ -145,6 +148,9 @@ static void dispatch(struct tree *tree, const struct event *event)
     case EVENT_COMMAND:
         operation_begin(tree, &event->command);
         break;
+    case EVENT_LATE:
+        timers_postpone(&tree->timers, event->ms);
+        break;
     case EVENT_DEMAND:
     case EVENT_IDLE:
         if ((unit = unit_find(tree, event->name)))
@@ -162,6 +168,11 @@ static void dispatch(struct tree *tree, const struct event *event)
     case EVENT_LINK:
     case EVENT_UNLINK:
     case EVENT_TRAP_EXITS:
+    case EVENT_PROBED:
+    case EVENT_UNWATCHED:
+    case EVENT_ALIVE:
+    case EVENT_EXTEND:
+    case EVENT_STOPPING:
         if ((launch = table_get(&tree->launches, &event->launch, sizeof event->launch)))
             launch_handle(tree, launch, event);
         break;
@@ -223,6 +234,11 @@ uint64_t tree_deadline(const struct tree *tree)
 {
     const struct timer *timer = timer_earliest(&tree->timers);
     return timer && tree->life != LIFE_OVER ? timer->at : NO_DEADLINE;
+}
+
+bool tree_times_a_process(const struct tree *tree)
+{
+    return tree_deadline(tree) != NO_DEADLINE && tree->timers.of_launches;
 }
 
 struct spec *tree_spec(const struct tree *tree)

@@ -34,6 +34,8 @@ void tree_free(struct tree *tree);
 void tree_step(struct tree *tree, const struct event *event, uint64_t now, effect_list *effects);
 /* When EVENT_TICK is next due, or NO_DEADLINE. */
 uint64_t tree_deadline(const struct tree *tree);
+/* Some launch has a deadline, so lost time must be noticed and told with EVENT_LATE. */
+bool tree_times_a_process(const struct tree *tree);
 
 struct spec *tree_spec(const struct tree *tree);
 struct node *tree_root(const struct tree *tree);

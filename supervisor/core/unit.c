@@ -119,11 +119,16 @@ static enum state state_when_down(const struct unit *unit)
     return STATE_STOPPED;
 }
 
+static bool says_stopping(const struct unit *unit)
+{
+    return unit->launch && unit->launch->says_stopping;
+}
+
 enum state unit_state(const struct unit *unit)
 {
     if (unit->phase == PHASE_DOWN && !unit->spare)
         return state_when_down(unit);
-    if (unit->doomed)
+    if (unit->doomed || says_stopping(unit))
         return STATE_STOPPING;
     return unit_is_ready(unit) ? STATE_RUNNING : STATE_STARTING;
 }
@@ -157,7 +162,7 @@ bool node_is_down(const struct node *node)
     const struct unit *ruler = unit_ruler(unit);
     switch (ruler->goal) {
     case GOAL_RUN:
-        return !unit_is_ready(unit) || unit_is_paused(unit);
+        return !unit_is_ready(unit) || unit_is_paused(unit) || says_stopping(unit);
     case GOAL_STOPPED:
         return unit_first_goal(unit) != GOAL_UNSTARTED &&
                unit_first_goal(ruler) != GOAL_UNSTARTED &&

@@ -1,4 +1,7 @@
-/* Timers that end at once, with no close callback, so that their holders can be freed anywhere. */
+/*
+ * libuv's timers, for holders that may be freed from anywhere. An alarm rings only after the loop
+ * has read the input that was waiting, so an answer that came in time is never judged late.
+ */
 #ifndef DAEMON_ALARM_H
 #define DAEMON_ALARM_H
 
@@ -10,7 +13,13 @@ struct alarm;
 struct alarm *alarm_new(uv_loop_t *loop, void (*ring)(void *context), void *context);
 /* Rings once, replacing any earlier setting. */
 void alarm_set(struct alarm *alarm, uint64_t after_ms);
+/* The same, but time that Coppice loses, by being frozen or starved, does not count. */
+void alarm_set_deadline(struct alarm *alarm, uint64_t after_ms);
+void alarm_stop(struct alarm *alarm);
 /* Clears `*alarm`, which may be null already. */
 void alarm_free(struct alarm **alarm);
+
+/* Lost time shows only as a late waking. So a deadline is approached in steps of this length. */
+uint64_t alarm_stride(uint64_t left_ms);
 
 #endif

@@ -6,9 +6,12 @@
 
 #include "base/clock.h"
 #include "base/list.h"
+#include "daemon/alarm.h"
 
 /* After a step with more effects than this, such as a large tree's boot, memory is given back. */
 enum { MANY_EFFECTS = 256 };
+/* A tick that is later than this shows that Coppice was frozen, starved or busy. */
+enum { ON_TIME_MS = 20 };
 
 struct subscriber {
     effect_handler *handler;
@@ -24,8 +27,9 @@ enum activity { DAEMON_RESTING, DAEMON_STEPPING, DAEMON_HALTED };
 
 struct daemon {
     uv_loop_t loop;
-    uv_timer_t tick;
-    uint64_t tick_due;
+    struct alarm *tick;
+    uint64_t tick_due, stepped_at;
+    uint64_t late_until; /* the core has heard of the time that was lost before this */
     struct tree *tree;
     enum activity activity;
     bool has_ended;
@@ -36,6 +40,8 @@ struct daemon {
     int pid;
 };
 
+static void on_tick(void *context);
+
 struct daemon *daemon_create(struct spec *spec, int pid)
 {
     struct daemon *daemon = xcalloc(1, sizeof *daemon);
@@ -43,8 +49,7 @@ struct daemon *daemon_create(struct spec *spec, int pid)
         free(daemon);
         return NULL;
     }
-    uv_timer_init(&daemon->loop, &daemon->tick);
-    daemon->tick.data = daemon;
+    daemon->tick = alarm_new(&daemon->loop, on_tick, daemon);
     daemon->tick_due = NO_DEADLINE;
     daemon->tree = tree_create(spec, clock_us(CLOCK_REALTIME) ^ (uint64_t)pid);
     daemon->pid = pid;
@@ -63,12 +68,12 @@ void daemon_run(struct daemon *daemon)
 void daemon_halt(struct daemon *daemon)
 {
     daemon->activity = DAEMON_HALTED;
-    uv_timer_stop(&daemon->tick);
+    alarm_stop(daemon->tick);
 }
 
 void daemon_free(struct daemon *daemon)
 {
-    uv_close((uv_handle_t *)&daemon->tick, NULL);
+    alarm_free(&daemon->tick);
     uv_run(&daemon->loop, UV_RUN_DEFAULT);
     uv_loop_close(&daemon->loop);
     tree_free(daemon->tree);
@@ -148,9 +153,27 @@ static void free_event(struct queued_event *queued)
     free(queued);
 }
 
-static void step(struct daemon *daemon, const struct event *event)
+static void set_tick(struct daemon *daemon)
 {
-    tree_step(daemon->tree, event, daemon_now(daemon), &daemon->effects);
+    uint64_t now = daemon->stepped_at, due = tree_deadline(daemon->tree);
+    if (due > now && tree_times_a_process(daemon->tree))
+        due = now + alarm_stride(due - now);
+    /* A tick that is due is on its way, and must not be put off by each event that comes first. */
+    if (due == daemon->tick_due || daemon->tick_due <= now)
+        return;
+    daemon->tick_due = due > now ? due : now;
+    now = daemon_now(daemon);
+    if (due == NO_DEADLINE)
+        alarm_stop(daemon->tick);
+    else
+        alarm_set(daemon->tick, due > now ? due - now : 0);
+}
+
+static void step(struct daemon *daemon, const struct event *event, uint64_t now)
+{
+    tree_step(daemon->tree, event, now, &daemon->effects);
+    daemon->stepped_at = now;
+    set_tick(daemon);
     VEC_EACH (effect, &daemon->effects) {
         if (effect->kind == EFFECT_EXIT) {
             daemon->has_ended = true;
@@ -161,24 +184,21 @@ static void step(struct daemon *daemon, const struct event *event)
     }
 }
 
-static void on_tick(uv_timer_t *timer)
+static void report_lateness(struct daemon *daemon, uint64_t now)
 {
-    struct daemon *daemon = timer->data;
-    daemon->tick_due = NO_DEADLINE;
-    daemon_post(daemon, &(struct event){.kind = EVENT_TICK});
+    uint64_t since = daemon->tick_due > daemon->late_until ? daemon->tick_due : daemon->late_until;
+    if (now > since && now - since > ON_TIME_MS) {
+        daemon->late_until = now;
+        step(daemon, &(struct event){.kind = EVENT_LATE, .ms = now - since}, now);
+    }
 }
 
-static void set_tick(struct daemon *daemon)
+static void on_tick(void *context)
 {
-    uint64_t due = tree_deadline(daemon->tree), now = uv_now(&daemon->loop);
-    if (due == daemon->tick_due)
-        return;
-    daemon->tick_due = due;
-    /* Never 0: libuv runs a timer that keeps setting itself to 0 without polling in between. */
-    if (due == NO_DEADLINE)
-        uv_timer_stop(&daemon->tick);
-    else
-        uv_timer_start(&daemon->tick, on_tick, due > now ? due - now : 1, 0);
+    struct daemon *daemon = context;
+    daemon_post(daemon, &(struct event){.kind = EVENT_TICK});
+    daemon->tick_due = NO_DEADLINE;
+    set_tick(daemon);
 }
 
 void daemon_post(struct daemon *daemon, const struct event *event)
@@ -193,11 +213,12 @@ void daemon_post(struct daemon *daemon, const struct event *event)
     while (!list_is_empty(&daemon->queue)) {
         struct queued_event *next = CONTAINER_OF(daemon->queue.next, struct queued_event, in_queue);
         list_remove(&next->in_queue);
-        step(daemon, &next->event);
+        uint64_t now = daemon_now(daemon);
+        report_lateness(daemon, now);
+        step(daemon, &next->event, now);
         free_event(next);
     }
     daemon->activity = DAEMON_RESTING;
-    set_tick(daemon);
     if (daemon->effects.capacity > MANY_EFFECTS) {
         VEC_FREE(&daemon->effects);
         malloc_trim(0);

@@ -151,8 +151,7 @@ static void obey(struct keeping *keeping, struct relay_message order)
         break;
     case RELAY_SWEEP:
     case RELAY_SWEEP_OUTSIDE:
-        sweeper_begin(&keeping->sweeper, order.pid, order.pipe, order.value,
-                      order.kind == RELAY_SWEEP_OUTSIDE);
+        sweeper_begin(&keeping->sweeper, &order);
         break;
     case RELAY_KILL:
         sweeper_harden(&keeping->sweeper, order.pid);
@@ -185,19 +184,15 @@ static void serve_once(struct keeping *keeping)
     };
     for (size_t i = 0; i < KEEPER_LOCKS; i++)
         fds[2 + i] = (struct pollfd){.fd = keeper->locks[i], .events = POLLIN};
-    poll(fds, COUNT_OF(fds), -1);
+    poll(fds, COUNT_OF(fds), sweeper_timeout(&keeping->sweeper));
 
     read_signals(keeping);
-    reap(keeping);
     read_orders(keeping);
+    if (sweeper_may_reap(&keeping->sweeper))
+        reap(keeping);
     if (!keeping->has_supervisor)
         return;
-
-    pid_list finished = {0};
-    sweeper_run(&keeping->sweeper, &finished);
-    VEC_EACH (pid, &finished)
-        relay_queue(&keeper->relay, (struct relay_message){RELAY_GONE, .pid = *pid});
-    VEC_FREE(&finished);
+    sweeper_run(&keeping->sweeper, &keeper->relay);
     relay_flush(&keeper->relay);
 
     for (size_t i = 0; i < KEEPER_LOCKS; i++) {

@@ -12,6 +12,22 @@ static bool line_is(const char *line, size_t length, const char *text)
     return length == strlen(text) && memcmp(line, text, length) == 0;
 }
 
+/* Whether the line is `key` and then microseconds. They are rounded up. */
+static bool read_time(const char *line, size_t length, const char *key, uint64_t *ms)
+{
+    size_t at = strlen(key);
+    uint64_t us = 0;
+    if (length <= at || !line_is(line, at, key))
+        return false;
+    for (; at < length; at++) {
+        if (line[at] < '0' || line[at] > '9' || __builtin_mul_overflow(us, 10, &us) ||
+            __builtin_add_overflow(us, line[at] - '0', &us))
+            return false;
+    }
+    *ms = us / 1000 + (us % 1000 != 0);
+    return true;
+}
+
 struct notification notify_parse(const char *bytes, size_t size)
 {
     static const char status[] = "STATUS=";
@@ -24,6 +40,10 @@ struct notification notify_parse(const char *bytes, size_t size)
         found.is_ready |= line_is(line, length, "READY=1");
         found.is_alive |= line_is(line, length, "WATCHDOG=1");
         found.is_hung |= line_is(line, length, "WATCHDOG=trigger");
+        found.is_stopping |= line_is(line, length, "STOPPING=1");
+        read_time(line, length, "EXTEND_TIMEOUT_USEC=", &found.extend_ms);
+        if (read_time(line, length, "WATCHDOG_USEC=", &found.watchdog_ms) && !found.watchdog_ms)
+            found.watchdog_ms = UINT64_MAX;
         if (length >= strlen(status) && line_is(line, strlen(status), status)) {
             found.status = line + strlen(status);
             found.status_length = length - strlen(status);

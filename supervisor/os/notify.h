@@ -3,15 +3,19 @@
 #define OS_NOTIFY_H
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/socket.h>
 
 enum { NOTIFY_MAX_BYTES = 4096, NOTIFY_NAME_BYTES = 16 };
 
 struct notification {
-    bool is_ready;      /* READY=1 */
-    bool is_alive;      /* WATCHDOG=1 */
-    bool is_hung;       /* WATCHDOG=trigger */
-    const char *status; /* STATUS=, not terminated; or null */
+    bool is_ready;        /* READY=1 */
+    bool is_alive;        /* WATCHDOG=1 */
+    bool is_hung;         /* WATCHDOG=trigger */
+    bool is_stopping;     /* STOPPING=1 */
+    uint64_t extend_ms;   /* EXTEND_TIMEOUT_USEC=, or 0 */
+    uint64_t watchdog_ms; /* WATCHDOG_USEC=, or 0; UINT64_MAX turns the watchdog off */
+    const char *status;   /* STATUS=, not terminated; or null */
     size_t status_length;
 };
 

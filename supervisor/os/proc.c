@@ -9,6 +9,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/clock.h"
+#include "os/fd.h"
+
 /* Numbered as in proc(5). */
 enum stat_field {
     STAT_PARENT = 4,
@@ -21,8 +24,12 @@ enum stat_field {
     STAT_THREADS = 20,
     STAT_STARTED = 22,
     STAT_RESIDENT_PAGES = 24,
+    STAT_BLOCKED = 32,
+    STAT_CAUGHT = 34,
     STAT_FIELDS,
 };
+
+enum { PID_BITS = 22, LAST_STAT_SIGNAL = 31 };
 
 bool proc_is_usable(void)
 {
@@ -64,7 +71,7 @@ bool proc_read_text(int pid, const char *file, char *text, size_t size)
 bool proc_parse_stat(const char *text, struct process *process)
 {
     /* The name may hold anything, brackets included. */
-    const char *name_end = strrchr(text, ')');
+    const char *name = strchr(text, '('), *name_end = name ? strrchr(name, ')') : NULL;
     if (!name_end || strlen(name_end) < 4)
         return false;
 
@@ -86,12 +93,14 @@ bool proc_parse_stat(const char *text, struct process *process)
         .session = (int)field[STAT_SESSION],
         .state = name_end[2],
         .threads = (unsigned)field[STAT_THREADS],
+        .handled = (uint32_t)(field[STAT_BLOCKED] | field[STAT_CAUGHT]),
         .started = field[STAT_STARTED],
         .cpu_ms = (field[STAT_USER_TIME] + field[STAT_SYSTEM_TIME]) * 1000 / ticks,
         .children_cpu_ms =
             (field[STAT_CHILDREN_USER_TIME] + field[STAT_CHILDREN_SYSTEM_TIME]) * 1000 / ticks,
         .resident_bytes = field[STAT_RESIDENT_PAGES] * (uint64_t)sysconf(_SC_PAGESIZE),
     };
+    snprintf(process->name, sizeof process->name, "%.*s", (int)(name_end - name - 1), name + 1);
     return true;
 }
 
@@ -101,10 +110,9 @@ bool proc_read(int pid, struct process *process)
     return proc_read_text(pid, "stat", text, sizeof text) && proc_parse_stat(text, process);
 }
 
-uint32_t proc_pipe_at(int pid, int fd)
+/* From the link's text, since a stat() could hang on whatever else the descriptor may be. */
+static uint32_t inode_at(int pid, int fd, const char *prefix)
 {
-    /* The link's text, since a stat() could hang on whatever else the descriptor may be. */
-    static const char prefix[] = "pipe:[";
     char path[48], link[32] = "";
     snprintf(path, sizeof path, "/proc/%d/fd/%d", pid, fd);
     if (!proc_is_usable() || readlink(path, link, sizeof link - 1) < 0 ||
@@ -113,9 +121,35 @@ uint32_t proc_pipe_at(int pid, int fd)
     return (uint32_t)strtoul(link + strlen(prefix), NULL, 10);
 }
 
+uint32_t proc_pipe_at(int pid, int fd)
+{
+    return inode_at(pid, fd, "pipe:[");
+}
+
 bool proc_is_dead(const struct process *process)
 {
     return (process->state == 'Z' || process->state == 'X') && process->threads <= 1;
+}
+
+bool proc_handles(const struct process *process, int signal)
+{
+    return signal > LAST_STAT_SIGNAL || (process->handled >> (signal - 1) & 1);
+}
+
+/* A start time is good to 10 ms. Within that, pids give the order. */
+uint64_t proc_moment(void)
+{
+    uint64_t ticks = clock_us(CLOCK_BOOTTIME) / (1000000 / (uint64_t)sysconf(_SC_CLK_TCK));
+    char text[16] = "";
+    int fd = open("/proc/sys/kernel/ns_last_pid", O_RDONLY | O_CLOEXEC);
+    bool is_read = fd >= 0 && read(fd, text, sizeof text - 1) > 0;
+    fd_close(&fd);
+    return ticks << PID_BITS | (is_read ? strtoull(text, NULL, 10) : (1U << PID_BITS) - 1);
+}
+
+bool proc_is_born_after(const struct process *process, uint64_t moment)
+{
+    return (process->started << PID_BITS | (uint64_t)process->pid) > moment;
 }
 
 /* With each shared page split among its users, or plain resident memory if that cannot be read. */
@@ -159,18 +193,33 @@ static void list_numbered_entries(int fd, pid_list *numbers)
     closedir(directory);
 }
 
+bool proc_holds_socket(int pid, const uint32_t *inodes, size_t count)
+{
+    pid_list descriptors = {0};
+    VEC_PUSH(&descriptors, STDIN_FILENO);
+    list_numbered_entries(proc_open(pid, "fd"), &descriptors);
+    bool holds = false;
+    VEC_EACH (fd, &descriptors) {
+        uint32_t inode = holds ? 0 : inode_at(pid, *fd, "socket:[");
+        for (size_t i = 0; inode && i < count; i++)
+            holds |= inode == inodes[i];
+    }
+    VEC_FREE(&descriptors);
+    return holds;
+}
+
 void proc_list_all(pid_list *pids)
 {
     if (proc_is_usable())
         list_numbered_entries(open("/proc", O_RDONLY | O_CLOEXEC), pids);
 }
 
-void proc_read_children(int fd, pid_list *pids)
+off_t proc_read_later_children(int fd, off_t offset, pid_list *pids)
 {
     char text[4096];
     int pid = 0;
     ssize_t length;
-    for (off_t offset = 0; (length = pread(fd, text, sizeof text, offset)) > 0; offset += length) {
+    for (; (length = pread(fd, text, sizeof text, offset)) > 0; offset += length) {
         for (ssize_t i = 0; i < length; i++) {
             if (text[i] != ' ') {
                 pid = pid * 10 + (text[i] - '0');
@@ -180,6 +229,12 @@ void proc_read_children(int fd, pid_list *pids)
             }
         }
     }
+    return offset;
+}
+
+void proc_read_children(int fd, pid_list *pids)
+{
+    proc_read_later_children(fd, 0, pids);
 }
 
 static void list_children_of_thread(int pid, int thread, pid_list *pids)

@@ -4,13 +4,18 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 #include "base/vec.h"
 
+enum { PROC_NAME_BYTES = 16 };
+
 struct process {
+    char name[PROC_NAME_BYTES]; /* any bytes that it chose */
     int pid, parent, group, session;
     char state; /* as in ps: R, S, D, T, Z */
     unsigned threads;
+    uint32_t handled;         /* a bit for each of the first 31 signals that it catches or blocks */
     uint64_t started;         /* in clock ticks since boot; with the pid, it names one process */
     uint64_t cpu_ms;          /* user and system */
     uint64_t children_cpu_ms; /* of the children that it has waited for */
@@ -30,16 +35,24 @@ bool proc_parse_stat(const char *text, struct process *process);
 bool proc_read(int pid, struct process *process);
 /* It has ended, in all its threads, and only waits to be reaped. */
 bool proc_is_dead(const struct process *process);
+/* It may act on the signal, instead of just dying of it. */
+bool proc_handles(const struct process *process, int signal);
+/* Now, in the order of births. Never 0. */
+uint64_t proc_moment(void);
+bool proc_is_born_after(const struct process *process, uint64_t moment);
 /* The inode of the pipe at that descriptor; 0 if it is no pipe, or not for us to see. */
 uint32_t proc_pipe_at(int pid, int fd);
+bool proc_holds_socket(int pid, const uint32_t *inodes, size_t count);
 /* Their resident memory, in which a page that they share counts once. Slow for a large family. */
 uint64_t proc_family_bytes(const struct process *family, size_t count);
 
 /* A descriptor, or -1, that proc_read_children() can read any number of times. */
 int proc_open_children(int pid, int thread);
 
-/* These three append. */
+/* These four append. */
 void proc_read_children(int fd, pid_list *pids);
+/* From 0, or from the offset that it last returned if no child has been reaped since. */
+off_t proc_read_later_children(int fd, off_t offset, pid_list *pids);
 void proc_list_all(pid_list *pids);
 /* `pid` and all below it, parents first. */
 void proc_list_family(int pid, process_list *family);

@@ -6,17 +6,18 @@
 #include <stdint.h>
 
 #include "base/buf.h"
+#include "os/proc.h"
 
 /* `pid` is always that of a worker's main process. */
 enum relay_kind {
     /* To the keeper. */
     RELAY_CLAIM,         /* pid, value: that process is its descendant; a sweep will follow */
-    RELAY_SWEEP,         /* pid, pipe, value: that signal to all it left; answered by RELAY_GONE */
+    RELAY_SWEEP,         /* pid, value: that signal to all it left; answered by RELAY_GONE */
     RELAY_SWEEP_OUTSIDE, /* the same, but its process group has had the signal already */
     RELAY_KILL,          /* pid: turn its sweep, if that still goes on, to SIGKILL */
     RELAY_ANNOUNCE,      /* value: an `enum announcement` for the supervisor above us */
     /* From the keeper. */
-    RELAY_GONE,   /* pid */
+    RELAY_GONE,   /* pid, name */
     RELAY_SIGNAL, /* value: the user sent it */
     RELAY_HANGUP, /* the terminal is lost */
 };
@@ -26,7 +27,11 @@ enum announcement { ANNOUNCE_READY, ANNOUNCE_RELOADING, ANNOUNCE_STOPPING, ANNOU
 struct relay_message {
     enum relay_kind kind;
     int pid, value;
-    uint32_t pipe; /* the inode of its stderr */
+    /* For a sweep. */
+    uint32_t pipe;              /* the inode of its stderr */
+    uint64_t clean_up_began;    /* a proc_moment(), or 0: what is born later gets only SIGKILL */
+    bool stays_down;            /* no replacement waits for the answer */
+    char name[PROC_NAME_BYTES]; /* of the first process that it had left; or empty */
 };
 
 struct relay {

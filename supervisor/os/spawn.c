@@ -298,5 +298,6 @@ bool spawn(struct spawner *spawner, const struct spawn_request *request, struct 
     }
     if (attempt.has_failed)
         spawn_explain(request, &attempt.failure, error);
+    errno = attempt.failure.error;
     return !attempt.has_failed;
 }

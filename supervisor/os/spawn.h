@@ -44,7 +44,7 @@ struct spawned {
 /*
  * The child leads a new session, bears the tree's mark, and has an empty signal mask. No signal
  * handler may be installed here, as the child borrows our memory until its exec. On failure no
- * process is left, and `error` has the cause and the remedy.
+ * process is left, and `error` has the cause and the remedy, and errno is set.
  */
 bool spawn(struct spawner *spawner, const struct spawn_request *request, struct spawned *spawned,
            struct buf *error);

@@ -1,9 +1,18 @@
 #include "os/sweeper.h"
 
 #include <signal.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "os/mark.h"
+
+enum {
+    /* With more orphans than this, reaping may wait for a share of them to die, or for so long. */
+    MANY_ORPHANS = 64,
+    BATCH_DIVISOR = 8,
+    BATCH_MS = 100,
+};
 
 /* An orphan, or a process below one. Remembering it is what keeps it from a second signal. */
 struct stray {
@@ -12,16 +21,21 @@ struct stray {
     uint32_t pipes[2]; /* its stdout and stderr, if it has no mark */
     int signal;        /* the last that it was sent */
     int swept_with;    /* the last that its whole family was sent */
+    bool cleans_up;    /* it handles that signal */
     bool is_adopted;   /* it is our child, so its pid cannot pass to another process unseen */
+    bool is_dead;      /* since before the list of children was last read */
 };
 
 struct sweep {
-    int owner;
-    int signal; /* 0 while it only holds claims */
-    uint32_t pipe;
-    bool group_has_signal;
-    bool has_remains;
+    struct relay_message order; /* its signal is 0 while it only holds claims */
+    struct relay_message answer;
     pid_list touched;
+};
+
+/* The orphans that have one owner, or write to one pipe. */
+struct brood {
+    int key;
+    pid_list pids;
 };
 
 static void *lookup(const struct table *table, int pid)
@@ -34,37 +48,56 @@ static struct sweep *sweep_for(struct sweeper *sweeper, int owner)
     struct sweep *sweep = lookup(&sweeper->sweeps, owner);
     if (!sweep) {
         sweep = xmalloc(sizeof *sweep);
-        *sweep = (struct sweep){.owner = owner};
-        table_put(&sweeper->sweeps, &sweep->owner, sizeof sweep->owner, sweep);
+        *sweep = (struct sweep){.answer = {RELAY_GONE, owner}};
+        table_put(&sweeper->sweeps, &sweep->answer.pid, sizeof owner, sweep);
     }
     return sweep;
 }
 
-void sweeper_begin(struct sweeper *sweeper, int owner, uint32_t pipe, int signal,
-                   bool group_has_signal)
+void sweeper_begin(struct sweeper *sweeper, const struct relay_message *order)
 {
-    struct sweep *sweep = owner > 1 ? sweep_for(sweeper, owner) : NULL;
-    if (!sweep || sweep->signal)
+    struct sweep *sweep = order->pid > 1 ? sweep_for(sweeper, order->pid) : NULL;
+    if (!sweep || sweep->order.value)
         return;
-    sweep->signal = signal;
-    sweep->group_has_signal = group_has_signal;
-    sweep->pipe = pipe;
-    if (pipe)
-        table_put(&sweeper->by_pipe, &sweep->pipe, sizeof sweep->pipe, sweep);
+    sweep->order = *order;
+    VEC_PUSH(&sweeper->active, sweep);
 }
 
 void sweeper_harden(struct sweeper *sweeper, int owner)
 {
     struct sweep *sweep = lookup(&sweeper->sweeps, owner);
-    if (sweep) {
-        sweep->signal = SIGKILL;
-        sweep->group_has_signal = false;
+    if (sweep && sweep->order.value) {
+        sweep->order.value = SIGKILL;
+        sweep->order.kind = RELAY_SWEEP;
     }
+}
+
+static void free_broods(struct table *broods)
+{
+    size_t cursor = 0;
+    for (struct brood *brood; (brood = table_next(broods, &cursor));) {
+        VEC_FREE(&brood->pids);
+        free(brood);
+    }
+    table_free(broods);
+}
+
+static void forget_list(struct sweeper *sweeper)
+{
+    free_broods(&sweeper->orphans.by_owner);
+    free_broods(&sweeper->orphans.by_pipe);
+    memset(&sweeper->orphans, 0, sizeof sweeper->orphans);
+}
+
+static void forget_stray(struct sweeper *sweeper, int pid)
+{
+    free(table_remove(&sweeper->strays, &pid, sizeof pid));
 }
 
 void sweeper_forget(struct sweeper *sweeper, int pid)
 {
-    free(table_remove(&sweeper->strays, &pid, sizeof pid));
+    forget_stray(sweeper, pid);
+    forget_list(sweeper);
 }
 
 /* Its owner is 0 if it is new to us. */
@@ -73,7 +106,7 @@ static struct stray *stray_for(struct sweeper *sweeper, const struct process *pr
     struct stray *stray = lookup(&sweeper->strays, process->pid);
     if (stray && stray->started == process->started)
         return stray;
-    sweeper_forget(sweeper, process->pid);
+    forget_stray(sweeper, process->pid);
     stray = xmalloc(sizeof *stray);
     *stray = (struct stray){.pid = process->pid, .started = process->started};
     table_put(&sweeper->strays, &stray->pid, sizeof stray->pid, stray);
@@ -85,7 +118,10 @@ void sweeper_claim(struct sweeper *sweeper, int owner, int pid)
     struct process process;
     if (owner <= 1 || !proc_read(pid, &process))
         return;
-    stray_for(sweeper, &process)->owner = owner;
+    struct stray *stray = stray_for(sweeper, &process);
+    stray->owner = owner;
+    if (stray->is_adopted)
+        forget_list(sweeper);
     VEC_PUSH(&sweep_for(sweeper, owner)->touched, pid);
 }
 
@@ -108,26 +144,69 @@ static struct stray *adopt(struct sweeper *sweeper, int pid)
     return stray;
 }
 
-static struct sweep *sweep_of(const struct sweeper *sweeper, const struct stray *orphan)
+static void add_to_brood(struct table *broods, int key, int pid)
 {
-    struct sweep *sweep = lookup(&sweeper->sweeps, orphan->owner);
-    for (size_t i = 0; !sweep && i < COUNT_OF(orphan->pipes); i++)
-        sweep = table_get(&sweeper->by_pipe, &orphan->pipes[i], sizeof orphan->pipes[i]);
-    return sweep && sweep->signal ? sweep : NULL;
+    struct brood *brood = lookup(broods, key);
+    if (!brood) {
+        brood = xmalloc(sizeof *brood);
+        *brood = (struct brood){.key = key};
+        table_put(broods, &brood->key, sizeof brood->key, brood);
+    }
+    VEC_PUSH(&brood->pids, pid);
+}
+
+/* The kernel adds orphans at the end of the list, so this reads only those that are new. */
+static void list_orphans(struct sweeper *sweeper)
+{
+    pid_list children = {0};
+    if (!sweeper->orphans.offset)
+        sweeper->orphans.since = monotonic_ms();
+    sweeper->orphans.offset =
+        proc_read_later_children(sweeper->children_fd, sweeper->orphans.offset, &children);
+    sweeper->orphans.count += children.count;
+    VEC_EACH (pid, &children) {
+        const struct stray *orphan = adopt(sweeper, *pid);
+        if (!orphan)
+            continue;
+        add_to_brood(&sweeper->orphans.by_owner, orphan->owner, *pid);
+        for (size_t i = 0; i < COUNT_OF(orphan->pipes); i++) {
+            if (orphan->pipes[i])
+                add_to_brood(&sweeper->orphans.by_pipe, (int)orphan->pipes[i], *pid);
+        }
+    }
+    VEC_FREE(&children);
+}
+
+/* It was born once a process had begun to clean up, and not to one that the signal just ends. */
+static bool is_part_of_clean_up(const struct sweeper *sweeper, const struct sweep *sweep,
+                                const struct process *process)
+{
+    const struct stray *parent = lookup(&sweeper->strays, process->parent);
+    return sweep->order.value != SIGKILL && sweep->order.clean_up_began &&
+           proc_is_born_after(process, sweep->order.clean_up_began) &&
+           !(parent && parent->signal && !parent->cleans_up);
 }
 
 static void signal_once(struct sweeper *sweeper, struct sweep *sweep, const struct process *process)
 {
+    struct relay_message *order = &sweep->order;
+    if (is_part_of_clean_up(sweeper, sweep, process))
+        return;
     struct stray *stray = stray_for(sweeper, process);
-    if (stray->signal == sweep->signal)
+    if (stray->signal == order->value)
         return;
     if (!stray->signal && !stray->is_adopted)
         VEC_PUSH(&sweep->touched, stray->pid);
-    stray->owner = sweep->owner;
-    stray->signal = sweep->signal;
-    if (!sweep->group_has_signal || process->group != sweep->owner)
-        proc_signal(process, sweep->signal);
-    if (process->state == 'T' && sweep->signal != SIGKILL)
+    if (!sweep->answer.name[0] && !proc_is_dead(process))
+        memcpy(sweep->answer.name, process->name, sizeof process->name);
+    stray->owner = order->pid;
+    stray->signal = order->value;
+    stray->cleans_up = proc_handles(process, order->value);
+    if (stray->cleans_up && !order->clean_up_began)
+        order->clean_up_began = proc_moment();
+    if (order->kind == RELAY_SWEEP || process->group != order->pid)
+        proc_signal(process, order->value);
+    if (process->state == 'T' && order->value != SIGKILL)
         proc_signal(process, SIGCONT);
 }
 
@@ -136,58 +215,93 @@ static void signal_family(struct sweeper *sweeper, struct sweep *sweep, int pid)
     process_list family = {0};
     proc_list_family(pid, &family);
     /* No fork can outrun a signal to a whole group. A worker's sessions hold nobody else. */
-    if (family.count && sweep->signal == SIGKILL && family.items[0].session != getsid(0))
+    if (family.count && sweep->order.value == SIGKILL && family.items[0].session != getsid(0))
         signal_group(family.items[0].group, SIGKILL);
     VEC_EACH (process, &family)
         signal_once(sweeper, sweep, process);
     VEC_FREE(&family);
 }
 
-static void end_sweep(struct sweeper *sweeper, int owner)
+static bool has_exited(int child)
 {
-    struct sweep *sweep = table_remove(&sweeper->sweeps, &owner, sizeof owner);
-    table_remove(&sweeper->by_pipe, &sweep->pipe, sizeof sweep->pipe);
+    siginfo_t info = {0};
+    return waitid(P_PID, (id_t)child, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0 &&
+           info.si_pid;
+}
+
+/* Returns whether anything may remain of it. */
+static bool visit_brood(struct sweeper *sweeper, struct sweep *sweep, const struct brood *brood)
+{
+    bool has_remains = false;
+    for (size_t i = 0; brood && i < brood->pids.count; i++) {
+        struct stray *orphan = lookup(&sweeper->strays, brood->pids.items[i]);
+        if (!orphan || orphan->is_dead)
+            continue;
+        has_remains = true;
+        if (sweeper->owes_reaping && has_exited(orphan->pid)) {
+            /* Its own children may have come to us since the list was read. */
+            orphan->is_dead = sweeper->must_run_again = true;
+            sweeper->orphans.dead++;
+        } else if (orphan->swept_with != sweep->order.value) {
+            orphan->swept_with = sweep->order.value;
+            signal_family(sweeper, sweep, orphan->pid);
+        }
+    }
+    return has_remains;
+}
+
+static void end_sweep(struct sweeper *sweeper, struct sweep *sweep)
+{
+    int owner = sweep->answer.pid;
+    table_remove(&sweeper->sweeps, &owner, sizeof owner);
     VEC_EACH (pid, &sweep->touched) {
         const struct stray *stray = lookup(&sweeper->strays, *pid);
         if (stray && stray->owner == owner)
-            sweeper_forget(sweeper, *pid);
+            forget_stray(sweeper, *pid);
     }
     VEC_FREE(&sweep->touched);
     free(sweep);
 }
 
-static void visit_orphans(struct sweeper *sweeper)
+void sweeper_run(struct sweeper *sweeper, struct relay *relay)
 {
-    pid_list children = {0};
-    proc_read_children(sweeper->children_fd, &children);
-    VEC_EACH (pid, &children) {
-        struct stray *orphan = adopt(sweeper, *pid);
-        struct sweep *sweep = orphan ? sweep_of(sweeper, orphan) : NULL;
-        if (!sweep)
-            continue;
-        sweep->has_remains = true;
-        if (orphan->swept_with != sweep->signal) {
-            orphan->swept_with = sweep->signal;
-            signal_family(sweeper, sweep, *pid);
+    sweeper->must_run_again = false;
+    if (!sweeper->active.count)
+        return;
+    list_orphans(sweeper);
+
+    size_t kept = 0;
+    VEC_EACH (it, &sweeper->active) {
+        struct sweep *sweep = *it;
+        const struct brood *marked = lookup(&sweeper->orphans.by_owner, sweep->order.pid);
+        const struct brood *writers = lookup(&sweeper->orphans.by_pipe, (int)sweep->order.pipe);
+        bool has_remains = visit_brood(sweeper, sweep, marked);
+        if (visit_brood(sweeper, sweep, writers) || has_remains) {
+            sweeper->active.items[kept++] = sweep;
+        } else {
+            relay_queue(relay, sweep->answer);
+            end_sweep(sweeper, sweep);
         }
     }
-    VEC_FREE(&children);
+    sweeper->active.count = kept;
 }
 
-void sweeper_run(struct sweeper *sweeper, pid_list *finished)
+bool sweeper_may_reap(struct sweeper *sweeper)
 {
-    if (!sweeper->sweeps.count)
-        return;
-    visit_orphans(sweeper);
+    sweeper->owes_reaping = sweeper->orphans.count > MANY_ORPHANS &&
+                            sweeper->orphans.dead < sweeper->orphans.count / BATCH_DIVISOR &&
+                            ms_until(sweeper->orphans.since + BATCH_MS) > 0;
+    /* A replacement would take a zombie that its pid file names for a running copy. */
+    VEC_EACH (sweep, &sweeper->active)
+        sweeper->owes_reaping &= (*sweep)->order.stays_down;
+    return !sweeper->owes_reaping;
+}
 
-    size_t first = finished->count, cursor = 0;
-    for (struct sweep *sweep; (sweep = table_next(&sweeper->sweeps, &cursor));) {
-        if (sweep->signal && !sweep->has_remains)
-            VEC_PUSH(finished, sweep->owner);
-        sweep->has_remains = false;
-    }
-    for (size_t i = first; i < finished->count; i++)
-        end_sweep(sweeper, finished->items[i]);
+int sweeper_timeout(const struct sweeper *sweeper)
+{
+    if (sweeper->must_run_again)
+        return 0;
+    return sweeper->owes_reaping ? ms_until(sweeper->orphans.since + BATCH_MS) : -1;
 }
 
 void sweeper_free(struct sweeper *sweeper)
@@ -200,7 +314,8 @@ void sweeper_free(struct sweeper *sweeper)
     cursor = 0;
     for (struct stray *stray; (stray = table_next(&sweeper->strays, &cursor));)
         free(stray);
+    forget_list(sweeper);
+    VEC_FREE(&sweeper->active);
     table_free(&sweeper->sweeps);
-    table_free(&sweeper->by_pipe);
     table_free(&sweeper->strays);
 }

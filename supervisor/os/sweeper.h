@@ -7,29 +7,41 @@
 #define OS_SWEEPER_H
 
 #include "base/table.h"
-#include "os/proc.h"
+#include "os/relay.h"
 
 struct sweeper {
     uint64_t tree;
     int children_fd;
-    struct table strays;  /* by pid */
-    struct table sweeps;  /* by the pid of the worker's main process */
-    struct table by_pipe; /* the same, by the worker's stderr */
+    struct table strays;        /* by pid */
+    struct table sweeps;        /* by the pid of the worker's main process */
+    VEC(struct sweep *) active; /* those that have begun */
+
+    /* The keeper's children, as far as they have been read since it last reaped one. */
+    struct {
+        struct table by_owner, by_pipe;
+        off_t offset;
+        uint64_t since;
+        size_t count, dead;
+    } orphans;
+    bool must_run_again, owes_reaping;
 };
 
 /* For the owner's coming sweep: a descendant that has neither its mark nor its session. */
 void sweeper_claim(struct sweeper *sweeper, int owner, int pid);
-/*
- * An orphan with no mark is the owner's if it writes to `pipe`, an inode or 0.
- * `group_has_signal` spares the main process's group from getting the signal twice.
- */
-void sweeper_begin(struct sweeper *sweeper, int owner, uint32_t pipe, int signal,
-                   bool group_has_signal);
+/* An orphan with no mark is the owner's if it writes to the order's pipe. */
+void sweeper_begin(struct sweeper *sweeper, const struct relay_message *order);
 void sweeper_harden(struct sweeper *sweeper, int owner);
+/*
+ * After a reaping, the list of children must be read again from its start. So while a large tree
+ * stops, the dead are reaped in batches. Ask before each reaping; it is safe to disregard a no.
+ */
+bool sweeper_may_reap(struct sweeper *sweeper);
 /* Call it for each child that was reaped. */
 void sweeper_forget(struct sweeper *sweeper, int pid);
-/* Call it after any of the above. Appends each owner of which nothing is left. */
-void sweeper_run(struct sweeper *sweeper, pid_list *finished);
+/* Call it after any of the above. Queues RELAY_GONE for each owner of which nothing is left. */
+void sweeper_run(struct sweeper *sweeper, struct relay *relay);
+/* For poll(): when to reap and run again, even if nothing happens. */
+int sweeper_timeout(const struct sweeper *sweeper);
 void sweeper_free(struct sweeper *sweeper);
 
 #endif

@@ -98,12 +98,15 @@ def test_an_http_probe_needs_a_good_status(tree):
         port = server.getsockname()[1]
         start_probing(tree, f"http://127.0.0.1:{port}/up?deep=1")
         assert answer().startswith(f"GET /up?deep=1 HTTP/1.1\r\nHost: 127.0.0.1:{port}\r\n")
+        answer()
         wait_note(tree, "closed with no answer")
         answer(b"SSH-2.0-OpenSSH\r\n")
         wait_note(tree, "not HTTP")
         answer(b"HTTP/1.1 503 Busy\r\n\r\n")
         wait_note(tree, "status 503")
-        answer(b"HTTP/1.0 2", b"04 No Content\r\n\r\n")
+        answer(b"HTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\n", b"HTTP/1.1 500 No\r\n\r\n")
+        wait_note(tree, "status 500")
+        answer(b"HTTP/1.1 103 Early Hints\r\n\r\nHTTP/1.0 2", b"04 No Content\r\n\r\n")
         tree.wait_state("a")
 
 

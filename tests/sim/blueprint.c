@@ -38,7 +38,8 @@ static void write_group(struct buf *text, uint64_t *state, bool is_root)
 
 static void write_process(struct buf *text, uint64_t *state, const struct row *row, size_t index)
 {
-    buf_printf(text, "command = run %u\nstop_timeout = 300ms\n", (unsigned)(row->version % 1000));
+    buf_printf(text, "command = run %u\nstop_timeout = %dms\n", (unsigned)(row->version % 1000),
+               STOP_TIMEOUT_MS);
     const char *ready = ONE_OF(state, "spawn", "notify", "notify", "delay:50ms", "exit");
     bool is_one_shot = !strcmp(ready, "exit");
     buf_printf(text, "ready = %s\nready_timeout = 1s\n", ready);

@@ -66,6 +66,39 @@ static void strike_process(struct world *world)
                                           .name = any_unit(world)->node.name});
 }
 
+/* What its probes find, and what it says of itself. */
+static void report_health(struct world *world)
+{
+    const struct process *process = any_live_process(world);
+    if (!process)
+        return;
+    const struct event reports[] = {
+        {.kind = EVENT_PROBED},
+        {.kind = EVENT_PROBED, .text = "exit 1"},
+        {.kind = EVENT_PROBED, .text = "exit 1"},
+        {.kind = EVENT_ALIVE, .ms = 1 + pick(world, 2000)},
+        {.kind = EVENT_ALIVE, .ms = UNLIMITED},
+        {.kind = EVENT_EXTEND, .ms = pick(world, 2000)},
+        {.kind = EVENT_UNWATCHED, .ms = pick(world, 500)},
+        {.kind = EVENT_STOPPING},
+        {.kind = EVENT_READY},
+    };
+    struct event event = reports[pick(world, COUNT_OF(reports))];
+    event.launch = process->launch;
+    for (uint64_t times = 1 + pick(world, 3); times; times--)
+        world_step(world, &event);
+}
+
+static void freeze(struct world *world)
+{
+    uint64_t span = 1 + pick(world, 5000);
+    world->now += span;
+    world->lost += span;
+    VEC_EACH (pending, &world->pending)
+        pending->at += span;
+    world_step(world, &(struct event){.kind = EVENT_LATE, .ms = span});
+}
+
 void forget_operator_stops(struct world *world)
 {
     VEC_EACH (name, &world->stopped_by_operator)
@@ -134,8 +167,12 @@ static void inspect(struct world *world)
 void inject_fault(struct world *world)
 {
     uint64_t draw = pick(world, 100);
-    if (draw < 60)
+    if (draw < 50)
         strike_process(world);
+    else if (draw < 58)
+        report_health(world);
+    else if (draw < 60)
+        freeze(world);
     else if (draw < 85)
         operate(world);
     else if (draw < 92)

@@ -169,6 +169,9 @@ void check_effect(struct world *world, const struct effect *effect)
         check_turn_to_stop(world, unit, effect->launch);
     } else if (effect->kind == EFFECT_KILL && (!process || !process->spawned)) {
         violation(world, "%s was killed with no process", unit->node.name);
+    } else if (effect->kind == EFFECT_KILL && effect->text &&
+               world->now - world->lost - process->signalled_at < STOP_TIMEOUT_MS) {
+        violation(world, "%s was killed before its stop_timeout", unit->node.name);
     } else if (effect->kind == EFFECT_OUTCOME && effect->ok &&
                effect->command == world->last_start) {
         check_start_was_earned(world);
@@ -181,6 +184,23 @@ void check_effect(struct world *world, const struct effect *effect)
     } else if (effect->kind == EFFECT_EXIT && world->processes.count) {
         violation(world, "%s outlived Coppice", world->processes.items[0].name);
     }
+}
+
+/* No process is failed for less than it was allowed, however much time was lost. */
+static void check_failure_was_earned(struct world *world, struct process *process)
+{
+    const struct launch *launch =
+        table_get(&world->tree->launches, &process->launch, sizeof process->launch);
+    if (!launch || !launch->cause || process->is_judged)
+        return;
+    process->is_judged = true;
+    const char *cause = launch->cause->text;
+    uint64_t silence = world->now - world->lost - process->alive_at;
+    if (launch->cause->launch == launch->number &&
+        ((strstr(cause, "no WATCHDOG=1") &&
+          (!process->watchdog_ms || silence < process->watchdog_ms)) ||
+         (strstr(cause, "in a row") && process->failed_probes < HEALTH_FAILURES)))
+        violation(world, "too soon: %s", cause);
 }
 
 static void check_unit(struct world *world, const struct unit *unit)
@@ -226,6 +246,8 @@ void check_step(struct world *world)
 {
     UNIT_EACH (unit, world->tree->root)
         check_unit(world, unit);
+    VEC_EACH (process, &world->processes)
+        check_failure_was_earned(world, process);
     if (world->tree->launches.count != world->processes.count)
         violation(world, "the core knows of %zu launches, but there are %zu",
                   world->tree->launches.count, world->processes.count);

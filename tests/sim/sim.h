@@ -5,7 +5,7 @@
 #include "base/hash.h"
 #include "core/internal.h"
 
-enum { MAX_ROWS = 14 };
+enum { MAX_ROWS = 14, STOP_TIMEOUT_MS = 300, HEALTH_FAILURES = 3 };
 
 /* A config, as one seed per row and per aspect, so that a reload can change a little of it. */
 struct blueprint {
@@ -20,7 +20,9 @@ struct blueprint {
 struct process {
     uint64_t launch;
     char name[16];
-    bool spawned, serving, draining, signalled, exited, unkillable;
+    bool spawned, serving, draining, signalled, exited, unkillable, is_judged;
+    uint64_t failed_probes, watchdog_ms;
+    uint64_t alive_at, signalled_at; /* on a clock that stands still while all is frozen */
 };
 
 struct pending {
@@ -30,6 +32,7 @@ struct pending {
 
 struct world {
     uint64_t seed, random, now;
+    uint64_t lost; /* the time for which everything has been frozen */
     bool is_tracing, is_calm, has_reloaded, has_exited;
     struct blueprint blueprint;
     struct tree *tree;

@@ -75,13 +75,15 @@ static void close_command(struct world *world, uint64_t id)
 
 static void obey_order(struct world *world, const struct effect *effect, struct process *process)
 {
-    struct event gone = {.kind = EVENT_GONE, .launch = effect->launch};
+    struct event gone = {
+        .kind = EVENT_GONE, .launch = effect->launch, .text = pick(world, 4) ? "" : "daemon"};
     if (effect->kind == EFFECT_DRAIN) {
         process->draining = true;
         if (!misbehaves(world, 10))
             later(world, 30, (struct event){.kind = EVENT_DRAINED, .launch = effect->launch});
     } else if (effect->kind == EFFECT_TERMINATE) {
         process->signalled = true;
+        process->signalled_at = world->now - world->lost;
         if (!process->unkillable && !misbehaves(world, 10))
             exit_later(world, effect->launch, 40, (struct exit_status){.signal = SIGTERM});
     } else if (effect->kind == EFFECT_SWEEP && !misbehaves(world, 10)) {
@@ -120,7 +122,7 @@ static void trace_effect(const struct effect *effect)
     static const char *const names[] = {"spawn",   "drain",   "terminate", "sweep",   "kill",
                                         "abandon", "tell",    "added",     "updated", "removed",
                                         "state",   "proving", "serving",   "outlook", "ended",
-                                        "outcome", "exit"};
+                                        "left",    "outcome", "exit"};
     printf("        %s %s #%" PRIu64 " %s\n", names[effect->kind],
            effect->node ? effect->node->name : "",
            effect->kind == EFFECT_OUTCOME ? effect->command : effect->launch,
@@ -132,10 +134,11 @@ static void trace_effect(const struct effect *effect)
 
 static void trace_event(const struct world *world, const struct event *event)
 {
-    static const char *const names[] = {"boot",    "tick",      "shutdown", "abort",  "command",
-                                        "spawned", "ready",     "remark",   "failed", "overgrown",
-                                        "drained", "signalled", "exited",   "gone",   "link",
-                                        "unlink",  "trap",      "demand",   "idle"};
+    static const char *const names[] = {"boot",      "tick",    "shutdown",  "abort",  "command",
+                                        "late",      "spawned", "ready",     "remark", "failed",
+                                        "overgrown", "drained", "signalled", "exited", "gone",
+                                        "link",      "unlink",  "trap",      "probed", "unwatched",
+                                        "alive",     "extend",  "stopping",  "demand", "idle"};
     static const char *const verbs[] = {"start", "stop", "restart", "roll", "scale", "reload"};
     printf("%7" PRIu64 " %s #%" PRIu64 " %s", world->now, names[event->kind],
            event->launch + event->command.id, event->name ? event->name : "");
@@ -155,6 +158,11 @@ static void note_event(struct world *world, const struct event *event)
     if (event->kind == EVENT_SPAWNED) {
         process->spawned = true;
         begin_running(world, process);
+    } else if (event->kind == EVENT_PROBED) {
+        process->failed_probes = event->text ? process->failed_probes + 1 : 0;
+    } else if (event->kind == EVENT_ALIVE && event->ms) {
+        process->watchdog_ms = event->ms;
+        process->alive_at = world->now - world->lost;
     } else if (event->kind == EVENT_EXITED) {
         process->exited = true;
     } else if (event->kind == EVENT_GONE ||

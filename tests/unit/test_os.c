@@ -90,8 +90,13 @@ static void a_process_name_cannot_confuse_the_stat_reader(void **state)
 {
     (void)state;
     struct process process;
-    assert_true(proc_parse_stat(
-        "70 (a) Z 1 (b) S 5 6 7 0 -1 0 0 0 0 0 100 200 0 100 20 0 3 0 99 0 2 0", &process));
+    assert_true(proc_parse_stat("70 (a) Z 1 (b) S 5 6 7 0 -1 0 0 0 0 0 100 200 0 100 20 0 3 0 99 0 "
+                                "2 0 0 0 0 0 0 0 1 0 16384",
+                                &process));
+    assert_string_equal(process.name, "a) Z 1 (b");
+    assert_true(proc_handles(&process, SIGHUP) && proc_handles(&process, SIGTERM));
+    assert_false(proc_handles(&process, SIGINT));
+    assert_false(proc_is_born_after(&process, proc_moment()));
     assert_int_equal(process.state, 'S');
     assert_int_equal(process.parent, 5);
     assert_int_equal(process.session, 7);

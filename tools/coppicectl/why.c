@@ -41,8 +41,9 @@ static bool is_repeat(const json_t *end, const json_t *of)
         if (!same_member(json_array_get(causes, i), json_array_get(others, i), "text"))
             return false;
     }
-    return same_member(end, of, "how") && same_member(end, of, "lines") &&
-           same_member(end, of, "origin");
+    return same_member(end, of, "how") &&
+           strcmp(reply_text(end, "left"), reply_text(of, "left")) == 0 &&
+           same_member(end, of, "lines") && same_member(end, of, "origin");
 }
 
 static void tell_lines(struct story *story, const char *name, json_t *lines, size_t limit)
@@ -79,6 +80,8 @@ static void tell_end(struct story *story, const char *name, const json_t *end, s
                                                                      : "because ";
         print_plain(stdout, "    %s%s\n", lead, reply_text(cause, "text"));
     }
+    if (*reply_text(end, "left"))
+        print_plain(stdout, "    it %s\n", reply_text(end, "left"));
     const json_t *origin = json_object_get(end, "origin");
     tell_lines(story, reply_text(origin, "name"), json_object_get(origin, "lines"), line_limit);
     tell_lines(story, name, json_object_get(end, "lines"),

@@ -1,12 +1,14 @@
-/* Is a launch ready, and is it still well? */
+/* Gathers the evidence of whether a launch is ready and well. The core judges it. */
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "base/duration.h"
+#include "base/hash.h"
 #include "base/text.h"
 #include "daemon/alarm.h"
 #include "daemon/launch/launch.h"
 #include "daemon/launch/probe.h"
+#include "daemon/log/notice.h"
+#include "os/holder.h"
 #include "os/mark.h"
 #include "os/notify.h"
 
@@ -17,27 +19,38 @@ enum {
     READY_PAUSE_MAX_MS = 500,
     /* For one try. It doubles after each try that runs out, so a slow probe passes in the end. */
     READY_TRY_MS = 5000,
+    /* For the try that the spawn waits for. */
+    SURVEY_TRY_MS = 1000,
+    /* First health probes are spread over this much for each launch, up to one interval. */
+    SPREAD_MS = 10,
     NOTIFICATIONS_PER_TURN = 32,
     STATUS_BYTES = 200,
 };
 
-enum probe_duty { DUTY_NONE, DUTY_READY, DUTY_HEALTH };
+/* A survey asks whether the readiness probe is answered even before the spawn. */
+enum probe_duty { DUTY_NONE, DUTY_SURVEY, DUTY_READY, DUTY_HEALTH };
 
 struct checks {
     struct launch *launch;
     struct watch notify;
-    struct alarm *watchdog, *next_probe;
+    struct alarm *next_probe;
+    struct turn turn;
     struct probing *probing;
     enum probe_duty duty;
-    uint64_t duty_since, interval_ms, ready_try_ms, failures;
+    uint64_t duty_since, interval_ms, ready_try_ms;
     char *status, *probe_failure;
+    char *squatter; /* a clause on who answered the survey, for as long as they may still answer */
 };
+
+static void run_probe(struct turn *turn);
 
 static struct checks *checks_of(struct launch *launch)
 {
     if (!launch->checks) {
         launch->checks = xmalloc(sizeof *launch->checks);
-        *launch->checks = (struct checks){.launch = launch, .notify = NO_WATCH};
+        *launch->checks =
+            (struct checks){.launch = launch, .notify = NO_WATCH, .turn.take = run_probe};
+        list_init(&launch->checks->turn.in_queue);
     }
     return launch->checks;
 }
@@ -48,10 +61,17 @@ static void set_text(char **field, char *text)
     *field = text;
 }
 
-static void report_progress(struct launch *launch, enum event_kind kind, const char *text)
+/* None of the events that pass through here can free the launch. */
+static void report(const struct launch *launch, struct event event)
+{
+    event.launch = launch->number;
+    daemon_post(launch->launcher->daemon, &event);
+}
+
+static void report_progress(const struct launch *launch, enum event_kind kind, const char *text)
 {
     if (launch->stage == LAUNCH_STARTING)
-        daemon_post(launch->launcher->daemon, &(struct event){kind, launch->number, .text = text});
+        report(launch, (struct event){.kind = kind, .text = text});
 }
 
 /* Anyone can reach an abstract socket, but only its own user or its own processes may speak. */
@@ -75,38 +95,39 @@ static void keep_status(struct checks *checks, const struct notification *messag
     buf_free(&status);
 }
 
-/* Returns whether there was a sign of life. */
-static bool hear_notifications(struct checks *checks)
+static void pass_on(struct checks *checks, const struct notification *message)
 {
     struct launch *launch = checks->launch;
-    struct notification heard = {0};
+    if (message->status) {
+        keep_status(checks, message);
+        if (checks->status)
+            report_progress(launch, EVENT_REMARK, checks->status);
+    }
+    if (message->is_alive || message->watchdog_ms)
+        report(launch, (struct event){.kind = EVENT_ALIVE, .ms = message->watchdog_ms});
+    if (message->is_hung && launch->stage != LAUNCH_ENDING)
+        launch_fail(launch, FAILURE_WATCHDOG, "it sent WATCHDOG=trigger");
+    else if (message->is_ready &&
+             (launch->section->worker.ready == READY_NOTIFY || launch->stage == LAUNCH_SERVING))
+        report(launch, (struct event){.kind = EVENT_READY});
+    if (message->is_stopping)
+        report(launch, (struct event){.kind = EVENT_STOPPING});
+    if (message->extend_ms)
+        report(launch, (struct event){.kind = EVENT_EXTEND, .ms = message->extend_ms});
+}
+
+static void hear_notifications(struct checks *checks)
+{
     char bytes[NOTIFY_MAX_BYTES];
     struct ucred sender;
     for (int i = 0; i < NOTIFICATIONS_PER_TURN; i++) {
         ssize_t size = notify_receive(checks->notify.fd, bytes, &sender);
         if (size < 0)
             break;
-        if (!may_notify(launch, &sender))
-            continue;
         struct notification message = notify_parse(bytes, (size_t)size);
-        heard.is_ready |= message.is_ready;
-        heard.is_alive |= message.is_alive;
-        heard.is_hung |= message.is_hung;
-        if (message.status) {
-            heard.status = message.status;
-            keep_status(checks, &message);
-        }
+        if (may_notify(checks->launch, &sender))
+            pass_on(checks, &message);
     }
-
-    if (heard.is_alive && checks->watchdog)
-        alarm_set(checks->watchdog, launch->section->health->watchdog_ms);
-    if (heard.is_hung && launch->stage != LAUNCH_ENDING)
-        launch_fail(launch, FAILURE_WATCHDOG, "it sent WATCHDOG=trigger");
-    else if (heard.is_ready && launch->section->worker.ready == READY_NOTIFY)
-        report_progress(launch, EVENT_READY, NULL);
-    else if (heard.status && checks->status)
-        report_progress(launch, EVENT_REMARK, checks->status);
-    return heard.is_alive;
 }
 
 static void on_notify(struct watch *watch)
@@ -136,62 +157,127 @@ int checks_prepare(struct launch *launch, environment *defaults)
                       on_notify);
 }
 
-static void on_watchdog(void *context)
+static char *describe_squatter(int pid)
 {
-    struct launch *launch = context;
-    /* It may be we who were late. */
-    if (hear_notifications(launch->checks) || launch->stage == LAUNCH_ENDING)
-        return;
-    char *text = xasprintf("no WATCHDOG=1 for %s",
-                           duration_exact(launch->section->health->watchdog_ms).text);
-    launch_fail(launch, FAILURE_WATCHDOG, text);
-    free(text);
+    struct process holder;
+    struct buf text = {0};
+    if (proc_read(pid, &holder)) {
+        text_plain(&text, holder.name, strlen(holder.name));
+        buf_printf(&text, " (pid %d)", holder.pid);
+    } else {
+        buf_puts(&text, "another server");
+    }
+    buf_puts(&text, " held its `ready` address before it started, so an answer there proves "
+                    "nothing; stop that server, or use another address");
+    return buf_take(&text);
 }
 
-static void judge_readiness(struct checks *checks, struct probe_result result)
+static void finish_survey(struct checks *checks, const struct probe_result *result)
 {
-    if (!result.failure) {
-        report_progress(checks->launch, EVENT_READY, NULL);
+    if (!result->failure || (result->timed_out && result->peer.size)) {
+        int holder = holder_find(&result->peer);
+        checks->squatter = describe_squatter(holder);
+        /* A pool's routees may well share a port. */
+        if (!mark_read(checks->launch->launcher->children->spawner->tree, holder))
+            notice("%s: %s", checks->launch->node->name, checks->squatter);
+    }
+    launcher_queue(checks->launch->launcher, &checks->launch->turn, TURN_SPAWN);
+}
+
+struct search {
+    const struct endpoint *address;
+    bool is_found;
+};
+
+static void seek_holder(void *context, size_t index, const process_list *processes)
+{
+    (void)index;
+    struct search *search = context;
+    search->is_found = holder_is_among(search->address, processes);
+}
+
+static bool listens_at(const struct launch *launch, const struct endpoint *address)
+{
+    int pid = child_pid(launch->child);
+    struct search search = {.address = address};
+    launcher_census(launch->launcher, &(pid_list){.items = &pid, .count = 1}, seek_holder, &search);
+    return search.is_found;
+}
+
+static void weigh_readiness(struct checks *checks, const struct probe_result *result)
+{
+    struct launch *launch = checks->launch;
+    /* Once the old answer has ceased, or the worker listens there too, the next is its own. */
+    if (checks->squatter && (result->failure ? !result->timed_out && !result->is_void
+                                             : listens_at(launch, &result->peer)))
+        set_text(&checks->squatter, NULL);
+    if (!result->failure && !checks->squatter) {
+        report_progress(launch, EVENT_READY, NULL);
         return;
     }
-    if (result.timed_out)
+    if (result->timed_out)
         checks->ready_try_ms *= 2;
-    uint64_t waited = daemon_now(checks->launch->launcher->daemon) - checks->duty_since;
-    uint64_t pause = waited / READY_PAUSE_DIVISOR;
+    uint64_t pause =
+        (daemon_now(launch->launcher->daemon) - checks->duty_since) / READY_PAUSE_DIVISOR;
     pause = pause < READY_PAUSE_MIN_MS ? READY_PAUSE_MIN_MS : pause;
-    alarm_set(checks->next_probe, pause > READY_PAUSE_MAX_MS ? READY_PAUSE_MAX_MS : pause);
-    report_progress(checks->launch, EVENT_REMARK, result.failure);
-}
-
-static void judge_health(struct checks *checks, struct probe_result result)
-{
-    checks->failures = result.failure ? checks->failures + 1 : 0;
-    if (!result.failure || checks->failures < checks->launch->section->health->failures) {
-        alarm_set(checks->next_probe, checks->interval_ms);
-        return;
-    }
-    char *text = checks->failures == 1 ? xstrdup(result.failure)
-                                       : xasprintf("%s, %" PRIu64 " times in a row", result.failure,
-                                                   checks->failures);
-    launch_fail(checks->launch, FAILURE_HEALTH, text);
-    free(text);
+    pause = pause > READY_PAUSE_MAX_MS ? READY_PAUSE_MAX_MS : pause;
+    alarm_set(checks->next_probe, pause);
+    if (result->is_void)
+        report(launch, (struct event){.kind = EVENT_UNWATCHED, .ms = pause});
+    report_progress(launch, EVENT_REMARK,
+                    checks->squatter ? checks->squatter : checks->probe_failure);
 }
 
 static void on_probed(void *context, struct probe_result result)
 {
     struct checks *checks = context;
+    const char *lead = result.is_void ? "Coppice cannot probe it: " : "";
     checks->probing = NULL;
-    set_text(&checks->probe_failure, result.failure ? xstrdup(result.failure) : NULL);
-    if (checks->duty == DUTY_READY)
-        judge_readiness(checks, result);
-    else
-        judge_health(checks, result);
+    set_text(&checks->probe_failure,
+             result.failure ? xasprintf("%s%s", lead, result.failure) : NULL);
+    if (checks->duty == DUTY_SURVEY) {
+        finish_survey(checks, &result);
+    } else if (checks->duty == DUTY_READY) {
+        weigh_readiness(checks, &result);
+    } else {
+        alarm_set(checks->next_probe, checks->interval_ms);
+        if (!result.failure || !result.is_void)
+            report(checks->launch, (struct event){.kind = EVENT_PROBED, .text = result.failure});
+    }
+}
+
+/* Coppice itself holds it, so it answers for no other worker. */
+static bool is_passed_to_it(const struct section *section, const struct address *address)
+{
+    VEC_EACH (own, &section->listen) {
+        if (own->kind == address->kind &&
+            (own->kind == ADDRESS_TCP ? own->port == address->port
+                                      : strcmp(own->path, address->path) == 0))
+            return true;
+    }
+    return false;
+}
+
+static void try_probe(struct checks *checks, const struct plan *plan)
+{
+    const struct launch *launch = checks->launch;
+    struct probe_request request = {&plan->ready_probe, plan, launch->user, checks->ready_try_ms};
+    if (checks->duty == DUTY_HEALTH) {
+        request.probe = &plan->health_probe;
+        request.timeout_ms = launch->section->health->timeout_ms;
+    } else if (checks->duty == DUTY_SURVEY) {
+        request.timeout_ms = SURVEY_TRY_MS;
+        if (request.probe->kind == PROBE_EXEC ||
+            is_passed_to_it(launch->section, &request.probe->address))
+            return;
+    }
+    checks->probing = probe_start(launch->launcher->children, &request, on_probed, checks);
 }
 
 /* The plan is made anew each time: that is quick, holds no memory, and follows reloads. */
-static void run_probe(void *context)
+static void run_probe(struct turn *turn)
 {
-    struct checks *checks = context;
+    struct checks *checks = CONTAINER_OF(turn, struct checks, turn);
     const struct launch *launch = checks->launch;
     environment defaults = {0};
     struct buf error = {0};
@@ -199,21 +285,34 @@ static void run_probe(void *context)
     struct plan *plan =
         plan_make(launch->section, launch->node->instance, environment_entries(&defaults), &error);
     if (plan) {
-        bool is_ready_probe = checks->duty == DUTY_READY;
-        struct probe_request request = {
-            .probe = is_ready_probe ? &plan->ready_probe : &plan->health_probe,
-            .plan = plan,
-            .user = launch->user,
-            .timeout_ms =
-                is_ready_probe ? checks->ready_try_ms : launch->section->health->timeout_ms,
-        };
-        checks->probing = probe_start(launch->launcher->children, &request, on_probed, checks);
+        try_probe(checks, plan);
         plan_free(plan);
-    } else {
+    } else if (checks->duty != DUTY_SURVEY) {
         on_probed(checks, (struct probe_result){.failure = buf_text(&error)});
     }
     environment_free(&defaults);
     buf_free(&error);
+}
+
+bool checks_survey(struct launch *launch)
+{
+    if (launch->section->worker.ready != READY_PROBE || launch->checks)
+        return false;
+    struct checks *checks = checks_of(launch);
+    checks->duty = DUTY_SURVEY;
+    run_probe(&checks->turn);
+    return checks->probing;
+}
+
+const char *checks_squatter(const struct launch *launch)
+{
+    return launch->checks ? launch->checks->squatter : NULL;
+}
+
+static void queue_probe(void *context)
+{
+    struct checks *checks = context;
+    launcher_queue(checks->launch->launcher, &checks->turn, TURN_PROBE);
 }
 
 static void stop_probing(struct checks *checks)
@@ -221,15 +320,24 @@ static void stop_probing(struct checks *checks)
     if (checks->probing)
         probe_cancel(checks->probing);
     checks->probing = NULL;
+    list_remove(&checks->turn.in_queue);
     alarm_free(&checks->next_probe);
     set_text(&checks->probe_failure, NULL);
 }
 
+/* Workers that start together would otherwise be probed together for ever. */
+static uint64_t spread(const struct launch *launch, uint64_t interval_ms)
+{
+    uint64_t range = launch->launcher->launches.count * SPREAD_MS;
+    return hash_mix(launch->number) % (range < interval_ms ? range : interval_ms);
+}
+
 static void assign_duty(struct checks *checks, enum probe_duty duty)
 {
-    struct daemon *daemon = checks->launch->launcher->daemon;
+    const struct launch *launch = checks->launch;
+    struct daemon *daemon = launch->launcher->daemon;
     uint64_t interval_ms =
-        duty == DUTY_HEALTH ? checks->launch->section->health->interval_ms : READY_PAUSE_MIN_MS;
+        duty == DUTY_HEALTH ? launch->section->health->interval_ms : READY_PAUSE_MIN_MS;
     if (duty == checks->duty && interval_ms == checks->interval_ms)
         return;
     stop_probing(checks);
@@ -237,35 +345,24 @@ static void assign_duty(struct checks *checks, enum probe_duty duty)
     checks->duty_since = daemon_now(daemon);
     checks->interval_ms = interval_ms;
     checks->ready_try_ms = READY_TRY_MS;
-    checks->failures = 0;
     if (duty != DUTY_NONE) {
-        checks->next_probe = alarm_new(daemon_loop(daemon), run_probe, checks);
-        alarm_set(checks->next_probe, interval_ms);
+        checks->next_probe = alarm_new(daemon_loop(daemon), queue_probe, checks);
+        alarm_set(checks->next_probe,
+                  interval_ms + (duty == DUTY_HEALTH ? spread(launch, interval_ms) : 0));
     }
 }
 
 void checks_update(struct launch *launch)
 {
     const struct section *section = launch->section;
-    /* A one-shot is never ready while it runs, yet it can hang. */
     bool is_at_work = launch->stage == LAUNCH_SERVING ||
                       (launch->stage == LAUNCH_STARTING && section->worker.ready == READY_EXIT);
-    enum probe_duty duty = DUTY_NONE;
     if (is_at_work && section->health->has_probe)
-        duty = DUTY_HEALTH;
+        assign_duty(checks_of(launch), DUTY_HEALTH);
     else if (launch->stage == LAUNCH_STARTING && section->worker.ready == READY_PROBE)
-        duty = DUTY_READY;
-    if (duty == DUTY_NONE && !launch->checks)
-        return;
-
-    struct checks *checks = checks_of(launch);
-    assign_duty(checks, duty);
-    if (!is_at_work || section->health->watchdog_ms == UNLIMITED) {
-        alarm_free(&checks->watchdog);
-    } else if (!checks->watchdog) {
-        checks->watchdog = alarm_new(daemon_loop(launch->launcher->daemon), on_watchdog, launch);
-        alarm_set(checks->watchdog, section->health->watchdog_ms);
-    }
+        assign_duty(checks_of(launch), DUTY_READY);
+    else if (launch->checks)
+        assign_duty(launch->checks, DUTY_NONE);
 }
 
 void checks_free(struct launch *launch)
@@ -274,9 +371,9 @@ void checks_free(struct launch *launch)
     if (!checks)
         return;
     stop_probing(checks);
-    alarm_free(&checks->watchdog);
     watch_close(launch->launcher->children->watcher, &checks->notify);
     free(checks->status);
+    free(checks->squatter);
     free(checks);
 }
 

@@ -21,8 +21,9 @@ struct child {
     struct watch exit;
     struct lifeline lifeline;
     int pid;
-    int group_signal; /* the last stop signal that its whole group got */
-    uint32_t pipe;    /* the inode of its stderr */
+    int group_signal;        /* the last stop signal that its whole group got */
+    uint64_t clean_up_began; /* the proc_moment() of its stop signal, unless that just ended it */
+    uint32_t pipe;           /* the inode of its stderr */
     enum child_phase phase;
     bool has_claims;
 };
@@ -35,7 +36,7 @@ static void free_child(struct child *child)
     free(child);
 }
 
-static void finish(struct child *child)
+static void finish(struct child *child, const char *left)
 {
     const struct child_handlers *handlers = child->handlers;
     void *context = child->context;
@@ -43,15 +44,15 @@ static void finish(struct child *child)
     waitpid(child->pid, NULL, WNOHANG);
     free_child(child);
     if (handlers)
-        handlers->on_gone(context);
+        handlers->on_gone(context, left);
 }
 
-static void on_swept(void *context, int pid)
+static void on_swept(void *context, int pid, const char *left)
 {
     struct children *children = context;
     struct child *child = table_get(&children->by_pid, &pid, sizeof pid);
     if (child && child->phase == CHILD_SWEEPING)
-        finish(child);
+        finish(child, left);
 }
 
 void children_open(struct children *children, uv_loop_t *loop, struct keeper_link *link,
@@ -78,7 +79,7 @@ void children_end_sweeps(struct children *children)
     for (struct child *child; (child = table_next(&children->by_pid, &cursor));)
         VEC_PUSH(&pids, child->pid);
     VEC_EACH (pid, &pids)
-        on_swept(children, *pid);
+        on_swept(children, *pid, "");
     VEC_FREE(&pids);
 }
 
@@ -93,10 +94,12 @@ static void on_pidfd(struct watch *watch)
     child->phase = CHILD_EXITED;
     struct exit_status status = {0};
     *(info.si_code == CLD_EXITED ? &status.code : &status.signal) = info.si_status;
+    if (status.signal && !child->group_signal)
+        child->clean_up_began = 0;
     if (child->handlers)
         child->handlers->on_exit(child->context, status);
     else
-        child_sweep(child, SIGKILL);
+        child_sweep(child, SIGKILL, true);
 }
 
 static uint32_t pipe_at(int fd)
@@ -126,6 +129,7 @@ struct child *child_start(struct children *children, const struct spawn_request 
         signal_group(child->pid, SIGKILL);
         waitpid(child->pid, NULL, 0);
         free(child);
+        errno = -failure;
         return NULL;
     }
     if (children->lifelines < children->spawner->descriptor_limit / DESCRIPTORS_PER_LIFELINE)
@@ -168,6 +172,7 @@ void child_terminate(struct child *child, int signal, bool to_group)
     if (child->phase == CHILD_RUNNING &&
         (to_group || !mark_read(child->children->link->keeper->tree, child->pid)))
         claim_unmarked(child);
+    child->clean_up_began = proc_moment();
     if (child_signal(child, signal, to_group) < 0)
         return;
     if (to_group)
@@ -186,7 +191,7 @@ void child_kill(struct child *child)
                          (struct relay_message){RELAY_KILL, .pid = child->pid});
 }
 
-void child_sweep(struct child *child, int signal)
+void child_sweep(struct child *child, int signal, bool stays_down)
 {
     struct keeper_link *link = child->children->link;
     if (child->phase != CHILD_EXITED)
@@ -194,10 +199,15 @@ void child_sweep(struct child *child, int signal)
     if (link->is_lost || !(child->has_claims || keeper_has_orphans(link->keeper))) {
         /* Finds nobody, unless there is no /proc to tell of orphans. */
         signal_group(child->pid, SIGKILL);
-        finish(child);
+        finish(child, "");
         return;
     }
-    struct relay_message order = {RELAY_SWEEP, child->pid, signal, child->pipe};
+    struct relay_message order = {.kind = RELAY_SWEEP,
+                                  .pid = child->pid,
+                                  .value = signal,
+                                  .pipe = child->pipe,
+                                  .clean_up_began = child->clean_up_began,
+                                  .stays_down = stays_down};
     if (child->group_signal == SIGKILL)
         order.value = SIGKILL;
     else if (child->group_signal == signal)
@@ -213,5 +223,5 @@ void child_disown(struct child *child)
     if (child->phase == CHILD_RUNNING)
         proc_kill_family(child->pid);
     child_kill(child);
-    child_sweep(child, SIGKILL);
+    child_sweep(child, SIGKILL, true);
 }

@@ -24,8 +24,9 @@ struct child;
 
 struct child_handlers {
     void (*on_exit)(void *context, struct exit_status status);
-    /* Nothing of it is left, and the child has been freed. */
-    void (*on_gone)(void *context);
+    /* Nothing of it remains, and the child has been freed. `left` names what was ended, or is "".
+     */
+    void (*on_gone)(void *context, const char *left);
 };
 
 void children_open(struct children *children, uv_loop_t *loop, struct keeper_link *link,
@@ -35,7 +36,7 @@ void children_close(struct children *children);
 /* The keeper is lost and its orphans have been purged, so no sweep will be answered. */
 void children_end_sweeps(struct children *children);
 
-/* Null, with the reason, on failure. `handlers` is borrowed. */
+/* Null, with the reason and errno, on failure. `handlers` is borrowed. */
 struct child *child_start(struct children *children, const struct spawn_request *request,
                           const struct child_handlers *handlers, void *context, struct buf *error);
 int child_pid(const struct child *child);
@@ -47,7 +48,7 @@ void child_terminate(struct child *child, int signal, bool to_group);
 /* SIGKILL to all of it, now and as it turns up. */
 void child_kill(struct child *child);
 /* After on_exit: `signal` to all that it left. on_gone may come before this returns. */
-void child_sweep(struct child *child, int signal);
+void child_sweep(struct child *child, int signal, bool stays_down);
 /* Kills it, and frees it when it is gone. No handler is called any more. */
 void child_disown(struct child *child);
 

@@ -84,17 +84,21 @@ struct errand *errand_start(struct children *children, struct spawn_request requ
         .children = children, .pipe = NO_WATCH, .handler = handler, .context = context};
 
     int output = open_pipe(errand, request.user);
+    int failure;
     if (output < 0) {
         buf_printf(error, "cannot make a pipe: %s", strerror(-output));
+        failure = -output;
     } else {
         const int descriptors[] = {-1, output, output};
         request.descriptors = descriptors;
         request.descriptor_count = COUNT_OF(descriptors);
         errand->child = child_start(children, &request, &handlers, errand, error);
+        failure = errno;
         close(output);
     }
     if (errand->child)
         return errand;
     errand_cancel(errand);
+    errno = failure;
     return NULL;
 }

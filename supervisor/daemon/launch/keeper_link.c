@@ -28,7 +28,7 @@ static void hear(struct keeper_link *link, struct relay_message message)
 {
     switch (message.kind) {
     case RELAY_GONE:
-        link->on_gone(link->gone_context, message.pid);
+        link->on_gone(link->gone_context, message.pid, message.name);
         break;
     case RELAY_SIGNAL:
         link->handlers.on_signal(link->handlers.context, message.value, true);

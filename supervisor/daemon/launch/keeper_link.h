@@ -20,7 +20,7 @@ struct keeper_link {
     bool is_lost;
     struct keeper_handlers handlers;
     /* Set by whoever orders sweeps. */
-    void (*on_gone)(void *context, int pid);
+    void (*on_gone)(void *context, int pid, const char *left);
     void *gone_context;
 };
 

@@ -7,6 +7,14 @@
 #include "daemon/launch/environment.h"
 #include "daemon/launch/launcher.h"
 
+/* Work that waits its turn, so that no more than a few processes are made at a stretch. */
+struct turn {
+    struct list in_queue;
+    void (*take)(struct turn *turn);
+};
+
+enum turn_kind { TURN_SPAWN, TURN_PROBE, TURN_KINDS }; /* the most urgent first */
+
 struct launcher {
     struct daemon *daemon;
     struct children *children;
@@ -18,8 +26,8 @@ struct launcher {
     struct table launches; /* by number */
     struct users users;
 
-    struct list queue; /* launches that wait for their turn to spawn */
-    unsigned spawns_this_turn;
+    struct list queues[TURN_KINDS];
+    unsigned turns_taken; /* since the loop last polled */
     uv_idle_t next_turn;
 
     struct list weighed;   /* launches under `max_memory` */
@@ -33,7 +41,8 @@ struct launch {
     uint64_t number;
     const struct node *node;
     const struct section *section; /* its spec is retained */
-    struct list in_list;           /* the launcher's `queue`, later its `weighed` */
+    struct turn turn;
+    struct list in_list; /* the launcher's `weighed` */
     struct child *child;
     struct user *user;     /* or null */
     struct checks *checks; /* null until it needs any */
@@ -45,6 +54,7 @@ struct launch {
 /* launcher.c */
 
 struct launch *launch_find(const struct launcher *launcher, uint64_t number);
+void launcher_queue(struct launcher *launcher, struct turn *turn, enum turn_kind kind);
 void launch_fail(struct launch *launch, enum failure failure, const char *text);
 
 /* start.c */
@@ -54,8 +64,12 @@ bool launch_spawn(struct launch *launch, const struct child_handlers *handlers, 
 /* What the launch and its probes both get, unless the file says otherwise. */
 void launch_add_defaults(const struct launch *launch, environment *defaults);
 
-/* checks.c: sd_notify, readiness probes, health probes and the watchdog. */
+/* checks.c: sd_notify, readiness probes and health probes. */
 
+/* True if the spawn must wait while its probe is tried. The launch is then queued again. */
+bool checks_survey(struct launch *launch);
+/* A clause on the server that answers its readiness probe in its place, or null. */
+const char *checks_squatter(const struct launch *launch);
 /* Before the spawn: opens the notify socket if one is needed. Returns 0 or a negative errno. */
 int checks_prepare(struct launch *launch, environment *defaults);
 /* Starts or stops each check, as the launch's stage and section now call for. */

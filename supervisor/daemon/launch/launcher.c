@@ -2,13 +2,14 @@
 #include <signal.h>
 #include <sys/uio.h>
 
+#include "base/text.h"
 #include "daemon/launch/demands.h"
 #include "daemon/launch/launch.h"
 #include "daemon/log/logs.h"
 #include "os/fd.h"
 
 /* Then the loop gets a turn, so that a large boot or a tight crash loop holds nothing else up. */
-enum { SPAWNS_PER_TURN = 32 };
+enum { TURNS_AT_A_STRETCH = 32 };
 
 struct launch *launch_find(const struct launcher *launcher, uint64_t number)
 {
@@ -43,6 +44,7 @@ static void free_launch(struct launch *launch)
     if (launch->stage != LAUNCH_QUEUED)
         sockets_release(launch->launcher->sockets, launch->section);
     checks_free(launch);
+    list_remove(&launch->turn.in_queue);
     list_remove(&launch->in_list);
     fd_close(&launch->link_fd);
     user_release(launch->user);
@@ -67,6 +69,7 @@ static void on_exited(void *context, struct exit_status status)
     struct launcher *launcher = launch->launcher;
     struct event event = {EVENT_EXITED, launch->number, .status = status};
     bool has_channel = launch->has_channel;
+    event.text = checks_squatter(launch);
     /* What it said comes before its end: it may have been ready, or have replied. */
     checks_catch_up(launch);
     enter_stage(launch, LAUNCH_ENDING);
@@ -76,14 +79,17 @@ static void on_exited(void *context, struct exit_status status)
     daemon_post(launcher->daemon, &event);
 }
 
-static void on_gone(void *context)
+static void on_gone(void *context, const char *left)
 {
     struct launch *launch = context;
     struct daemon *daemon = launch->launcher->daemon;
-    struct event event = {.kind = EVENT_GONE, .launch = launch->number};
+    struct buf name = {0};
+    text_plain(&name, left, strlen(left));
+    struct event event = {.kind = EVENT_GONE, .launch = launch->number, .text = buf_text(&name)};
     launch->child = NULL;
     forget(launch);
     daemon_post(daemon, &event);
+    buf_free(&name);
 }
 
 static void use_section(struct launch *launch, const struct section *section)
@@ -94,15 +100,16 @@ static void use_section(struct launch *launch, const struct section *section)
     launch->section = section;
 }
 
-static void start(struct launch *launch)
+static void start(struct turn *turn)
 {
     static const struct child_handlers handlers = {on_exited, on_gone};
+    struct launch *launch = CONTAINER_OF(turn, struct launch, turn);
     struct launcher *launcher = launch->launcher;
     struct event event = {.kind = EVENT_SPAWNED, .launch = launch->number};
     struct buf error = {0};
-    launcher->spawns_this_turn++;
-    list_remove(&launch->in_list);
     use_section(launch, launch->node->section);
+    if (checks_survey(launch))
+        return;
     if (launch_spawn(launch, &handlers, &error)) {
         event.pid = child_pid(launch->child);
         sockets_hold(launcher->sockets, launch->section);
@@ -117,29 +124,43 @@ static void start(struct launch *launch)
     buf_free(&error);
 }
 
+static void take_turn(struct launcher *launcher, struct turn *turn)
+{
+    launcher->turns_taken++;
+    list_remove(&turn->in_queue);
+    turn->take(turn);
+}
+
 static void on_next_turn(uv_idle_t *idle)
 {
     struct launcher *launcher = idle->data;
-    launcher->spawns_this_turn = 0;
-    if (list_is_empty(&launcher->queue))
-        uv_idle_stop(idle);
-    LIST_EACH (entry, &launcher->queue) {
-        if (launcher->spawns_this_turn >= SPAWNS_PER_TURN)
-            break;
-        start(CONTAINER_OF(entry, struct launch, in_list));
+    launcher->turns_taken = 0;
+    for (size_t kind = 0; kind < TURN_KINDS; kind++) {
+        struct list *queue = &launcher->queues[kind];
+        while (!list_is_empty(queue) && launcher->turns_taken < TURNS_AT_A_STRETCH)
+            take_turn(launcher, CONTAINER_OF(queue->next, struct turn, in_queue));
     }
+    if (!launcher->turns_taken)
+        uv_idle_stop(idle);
+}
+
+void launcher_queue(struct launcher *launcher, struct turn *turn, enum turn_kind kind)
+{
+    list_append(&launcher->queues[kind], &turn->in_queue);
+    uv_idle_start(&launcher->next_turn, on_next_turn);
 }
 
 static void order_spawn(struct launcher *launcher, const struct node *node, uint64_t number)
 {
     struct launch *launch = xmalloc(sizeof *launch);
-    *launch = (struct launch){.launcher = launcher, .number = number, .node = node, .link_fd = -1};
+    *launch = (struct launch){
+        .launcher = launcher, .number = number, .node = node, .turn.take = start, .link_fd = -1};
+    list_init(&launch->in_list);
     use_section(launch, node->section);
     table_put(&launcher->launches, &launch->number, sizeof launch->number, launch);
-    list_append(&launcher->queue, &launch->in_list);
-    uv_idle_start(&launcher->next_turn, on_next_turn);
-    if (launcher->spawns_this_turn < SPAWNS_PER_TURN)
-        start(launch);
+    launcher_queue(launcher, &launch->turn, TURN_SPAWN);
+    if (launcher->turns_taken < TURNS_AT_A_STRETCH)
+        take_turn(launcher, &launch->turn);
 }
 
 static void tell_exit(struct launch *launch, const char *text)
@@ -207,7 +228,7 @@ static void carry_out(struct launch *launch, const struct effect *effect)
         enter_stage(launch, LAUNCH_ENDING);
         break;
     case EFFECT_SWEEP:
-        child_sweep(launch->child, effect->signal);
+        child_sweep(launch->child, effect->signal, !node_is_wanted(effect->node));
         break;
     case EFFECT_ABANDON:
         notice("%s (pid %d), or something that it started, survived SIGKILL; passing over it",
@@ -223,6 +244,7 @@ static void carry_out(struct launch *launch, const struct effect *effect)
     case EFFECT_REMOVED:
     case EFFECT_STATE:
     case EFFECT_ENDED:
+    case EFFECT_LEFT:
     case EFFECT_OUTLOOK:
     case EFFECT_OUTCOME:
     case EFFECT_EXIT:
@@ -252,7 +274,8 @@ struct launcher *launcher_open(struct daemon *daemon, struct children *children,
                                   .sockets = sockets,
                                   .demands = demands_open(daemon, sockets, children->watcher),
                                   .socket_path = socket_path};
-    list_init(&launcher->queue);
+    for (size_t kind = 0; kind < TURN_KINDS; kind++)
+        list_init(&launcher->queues[kind]);
     list_init(&launcher->weighed);
     uv_idle_init(daemon_loop(daemon), &launcher->next_turn);
     launcher->next_turn.data = launcher;

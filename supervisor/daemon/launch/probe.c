@@ -15,6 +15,7 @@ enum {
     /* Servers log an error if their client leaves early, so the body gets a moment to arrive. */
     BODY_PATIENCE_MS = 100,
     QUOTED_BYTES = 200,
+    MAX_INTERIM_BYTES = 64 * 1024,
     STATUS_LINE_BYTES = sizeof "HTTP/1.1 200" - 1,
 };
 
@@ -25,7 +26,8 @@ struct probing {
     struct alarm *alarm;
     uint64_t timeout_ms;
     char *text;
-    bool is_decided;
+    bool is_decided, is_void;
+    struct endpoint peer;
     struct buf failure;
 
     struct errand *errand;
@@ -51,7 +53,8 @@ void probe_cancel(struct probing *probing)
 static void on_alarm(void *context)
 {
     struct probing *probing = context;
-    struct probe_result result = {.timed_out = !probing->is_decided};
+    struct probe_result result = {
+        .timed_out = !probing->is_decided, .is_void = probing->is_void, .peer = probing->peer};
     char *failure = NULL;
     if (result.timed_out)
         buf_printf(&probing->failure, "no answer in %s", duration_exact(probing->timeout_ms).text);
@@ -79,7 +82,13 @@ static void fail(struct probing *probing, const char *reason)
     conclude(probing);
 }
 
-int http_status(const char *bytes, size_t size)
+static bool is_shortage(int error)
+{
+    return error == EMFILE || error == ENFILE || error == ENOMEM || error == ENOBUFS ||
+           error == ENOSPC;
+}
+
+static int first_status(const char *bytes, size_t size)
 {
     static const char shape[] = "HTTP/0.0 000";
     int status = 0;
@@ -93,13 +102,38 @@ int http_status(const char *bytes, size_t size)
     return status ? status : -1;
 }
 
+/* The size of the header with its empty line; 0 if more must come. */
+static size_t header_size(const char *bytes, size_t size)
+{
+    for (size_t i = 2; i < size; i++) {
+        if (bytes[i] == '\n' && bytes[i - 1 - (bytes[i - 1] == '\r')] == '\n')
+            return i + 1;
+    }
+    return 0;
+}
+
+int http_status(const char *bytes, size_t size)
+{
+    for (size_t at = 0;;) {
+        int status = first_status(bytes + at, size - at);
+        /* After 101 comes no other. */
+        if (status / 100 != 1 || status == 101)
+            return status;
+        size_t interim = header_size(bytes + at, size - at);
+        if (!interim)
+            return 0;
+        at += interim;
+    }
+}
+
 static void judge_response(struct probing *probing)
 {
     int status = http_status(probing->response.data, probing->response.length);
     if (status < 0) {
         fail(probing, "the answer is not HTTP");
+    } else if (!status && probing->response.length > MAX_INTERIM_BYTES) {
+        fail(probing, "no final status");
     } else if (status > 0) {
-        /* 1xx, such as early hints, comes from a live application too. */
         if (status >= 400)
             buf_printf(&probing->failure, "status %d", status);
         probing->is_decided = true;
@@ -159,9 +193,12 @@ static void on_connected(struct watch *watch)
         setsockopt(watch->fd, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger));
         error = ECONNREFUSED;
     }
-    if (error)
+    if (error) {
         connect_next(probing, error);
-    else if (probing->request.length)
+        return;
+    }
+    probing->peer = probing->endpoints.items[probing->next_endpoint - 1];
+    if (probing->request.length)
         watch->on_ready = on_writable;
     else
         conclude(probing);
@@ -188,6 +225,7 @@ static void connect_next(struct probing *probing, int last_error)
         int error = connect_to(probing, &probing->endpoints.items[probing->next_endpoint++]);
         if (!error)
             return;
+        probing->is_void |= is_shortage(error);
         /* "Refused" says more than a later address's "no IPv6 here". */
         last_error = last_error ? last_error : error;
     }
@@ -203,6 +241,8 @@ static void on_resolved(struct watch *watch)
         fail(probing, gai_strerror(probing->endpoints.error));
     else
         connect_next(probing, 0);
+    probing->is_void |= !probing->endpoints.count && (probing->endpoints.error == EAI_SYSTEM ||
+                                                      probing->endpoints.error == EAI_MEMORY);
 }
 
 static void start_connecting(struct probing *probing, const struct address *address)
@@ -217,6 +257,7 @@ static void start_connecting(struct probing *probing, const struct address *addr
         if (result >= 0)
             result = watch_open(probing->children->watcher, &probing->socket, result, EPOLLIN,
                                 on_resolved);
+        probing->is_void = result < 0;
         if (result < 0)
             fail(probing, strerror(-result));
     }
@@ -256,8 +297,10 @@ static void start_command(struct probing *probing, const struct probe_request *r
                                     .user = request->user};
     probing->errand =
         errand_start(probing->children, command, on_errand, probing, &probing->failure);
-    if (!probing->errand)
+    if (!probing->errand) {
+        probing->is_void = is_shortage(errno) || errno == EAGAIN;
         conclude(probing);
+    }
 }
 
 struct probing *probe_start(struct children *children, const struct probe_request *request,
@@ -271,7 +314,7 @@ struct probing *probe_start(struct children *children, const struct probe_reques
                                 .timeout_ms = request->timeout_ms,
                                 .text = xstrdup(request->probe->text),
                                 .socket = NO_WATCH};
-    alarm_set(probing->alarm, request->timeout_ms);
+    alarm_set_deadline(probing->alarm, request->timeout_ms);
     switch (request->probe->kind) {
     case PROBE_HTTP:
         compose_request(&probing->request, request->probe);

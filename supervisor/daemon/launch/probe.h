@@ -3,6 +3,7 @@
 #define DAEMON_LAUNCH_PROBE_H
 
 #include "daemon/launch/child.h"
+#include "os/endpoint.h"
 #include "spec/plan.h"
 
 struct probing;
@@ -10,6 +11,8 @@ struct probing;
 struct probe_result {
     const char *failure; /* null if it passed; else it begins with the probe's own text */
     bool timed_out;
+    bool is_void;         /* Coppice lacked the means to try, so it says nothing of the worker */
+    struct endpoint peer; /* what it reached; of size 0 if nothing */
 };
 
 /* Never called from within probe_start(). The probing has been freed. */
@@ -27,7 +30,7 @@ struct probing *probe_start(struct children *children, const struct probe_reques
                             probe_handler *handler, void *context);
 void probe_cancel(struct probing *probing);
 
-/* The status in a response's first line; 0 if more must come, and -1 if it is not HTTP. */
+/* A response's final status, past any 1xx; 0 if more must come, and -1 if it is not HTTP. */
 int http_status(const char *bytes, size_t size);
 
 #endif

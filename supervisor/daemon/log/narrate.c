@@ -35,6 +35,14 @@ static void narrate_end(const struct node *node, const struct end *end, const st
                FLAP_COUNT, duration_exact(FLAP_PERIOD_MS).text);
 }
 
+static void narrate_left(const struct node *node, const struct end *end)
+{
+    struct buf left = {0};
+    explain_left(end, &left);
+    notice("%s %s", node->name, buf_text(&left));
+    buf_free(&left);
+}
+
 static void narrate_next(const struct node *node, uint64_t now)
 {
     static const char pronoun[] = "It ";
@@ -97,6 +105,8 @@ void narrate(struct narrator *narrator, const struct effect *effect, uint64_t no
         narrate_serving(effect->node, now);
     else if (effect->kind == EFFECT_ENDED && effect->node->parent)
         narrate_end(effect->node, effect->end, stop);
+    else if (effect->kind == EFFECT_LEFT)
+        narrate_left(effect->node, effect->end);
     else if (effect->kind == EFFECT_KILL && effect->text)
         notice("%s", effect->text);
     else if (effect->kind == EFFECT_EXIT && stop)

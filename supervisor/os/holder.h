@@ -1,0 +1,12 @@
+/* Which process listens at an address. */
+#ifndef OS_HOLDER_H
+#define OS_HOLDER_H
+
+#include "os/endpoint.h"
+#include "os/proc.h"
+
+/* Its pid; 0 if it is on another machine, or not for us to see. It may search every process. */
+int holder_find(const struct endpoint *endpoint);
+bool holder_is_among(const struct endpoint *endpoint, const process_list *processes);
+
+#endif
