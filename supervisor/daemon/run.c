@@ -38,6 +38,7 @@ struct modules {
 
 static void shut_down(struct modules *modules, const char *why)
 {
+    logs_hurry(modules->logs, false);
     daemon_post(modules->daemon, &(struct event){.kind = EVENT_SHUTDOWN, .text = why});
 }
 
@@ -51,6 +52,7 @@ static void abort_tree(struct modules *modules, const char *why)
     notice("%s, so every worker is killed", why);
     modules->is_aborted = true;
     hooks_hurry(modules->hooks);
+    logs_hurry(modules->logs, true);
     daemon_post(modules->daemon, &(struct event){.kind = EVENT_ABORT, .text = why});
 }
 
@@ -106,7 +108,8 @@ static int open_plumbing(struct modules *modules)
     if (!(modules->daemon = daemon_create(modules->setup->spec, keeper->pid)))
         return -EMFILE;
     uv_loop_t *loop = daemon_loop(modules->daemon);
-    if (!(modules->logs = logs_create(modules->daemon)) || !(modules->watcher = watcher_open(loop)))
+    modules->logs = logs_create(modules->daemon);
+    if (!(modules->watcher = watcher_open(loop)))
         return -errno;
     struct keeper_handlers handlers = {modules, on_signal, on_hangup, on_keeper_lost};
     error = keeper_link_open(&modules->link, keeper, modules->watcher, &handlers);
@@ -189,6 +192,7 @@ int run_tree(const struct run_setup *setup)
         daemon_run(modules.daemon);
         if (!modules.is_aborted)
             hooks_finish(modules.hooks);
+        logs_await(modules.logs);
     } else {
         notice("%s", buf_text(&error));
     }

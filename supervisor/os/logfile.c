@@ -3,8 +3,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <poll.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "os/logpath.h"
@@ -40,6 +42,7 @@ void logfile_close(struct logfile *file)
 {
     if (file->access == LOGFILE_BY_NAME || file->access == LOGFILE_BY_DESCRIPTOR)
         close(file->fd);
+    file->is_mid_line = file->owes_newline = false;
     if (file->path)
         file->access = LOGFILE_CLOSED;
 }
@@ -142,7 +145,8 @@ static size_t lines_within(const char *lines, size_t size, uint64_t room)
 static size_t next_piece(const char *lines, size_t size, uint64_t room)
 {
     size_t fitting = lines_within(lines, size, room);
-    return fitting ? fitting : (size_t)((const char *)memchr(lines, '\n', size) - lines) + 1;
+    const char *end = fitting ? lines + fitting - 1 : memchr(lines, '\n', size);
+    return end ? (size_t)(end - lines) + 1 : size;
 }
 
 /* Takes back the half line that a full disk leaves, so that it can go elsewhere whole. */
@@ -160,23 +164,52 @@ static void retract(struct logfile *file, const char *lines, atomic_size_t *writ
         lseek(file->fd, offset - excess, SEEK_SET);
 }
 
+/* The kernel frees what a pipe holds when its last end closes, so open another. */
+static bool keep_unread(struct logfile *file)
+{
+    struct stat status;
+    if (fstat(file->fd, &status) < 0 || !S_ISFIFO(status.st_mode) ||
+        ioctl(file->fd, FIONREAD, &file->unread) < 0 || !file->unread)
+        return false;
+    char path[sizeof "/proc/self/fd/-2147483648"];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", file->fd);
+    file->unread_fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    return true;
+}
+
+static bool has_lost_reader(const struct logfile *file)
+{
+    struct pollfd end = {.fd = file->fd};
+    return file->type == LOGFILE_STREAM && poll(&end, 1, 0) == 1 && (end.revents & POLLERR);
+}
+
+static enum logfile_result fail(struct logfile *file, int error)
+{
+    file->error = error;
+    logfile_close(file);
+    return LOGFILE_FAILED;
+}
+
 static enum logfile_result put(struct logfile *file, const char *lines, size_t end,
                                atomic_size_t *written)
 {
     /* A pipe takes PIPE_BUF bytes whole or not at all, whoever else writes to it. */
     uint64_t most = file->type == LOGFILE_REGULAR ? UINT64_MAX : PIPE_BUF;
     file->fruitless_opens = 0;
+    if (*written == end && has_lost_reader(file) && keep_unread(file))
+        return fail(file, EPIPE);
     for (size_t at; (at = *written) < end;) {
         ssize_t count = write(file->fd, lines + at, next_piece(lines + at, end - at, most));
         if (count > 0) {
             *written = at + (size_t)count;
+            file->is_mid_line = lines[*written - 1] != '\n';
         } else if (count < 0 && errno == EAGAIN) {
             return LOGFILE_WOULD_BLOCK;
         } else if (count == 0 || errno != EINTR) {
-            file->error = count ? errno : ENOSPC;
-            retract(file, lines, written);
-            logfile_close(file);
-            return LOGFILE_FAILED;
+            int error = count ? errno : ENOSPC;
+            if (error != EPIPE || !keep_unread(file))
+                retract(file, lines, written);
+            return fail(file, error);
         }
     }
     return LOGFILE_WROTE;
@@ -187,6 +220,9 @@ enum logfile_result logfile_write(struct logfile *file, const char *lines, size_
 {
     if (file->access == LOGFILE_CLOSED)
         return reopen(file);
+    if (file->owes_newline && write(file->fd, "\n", 1) < 0 && errno == EAGAIN)
+        return LOGFILE_WOULD_BLOCK;
+    file->owes_newline = false;
     if (!file->path || file->fruitless_opens >= MOST_FRUITLESS_OPENS)
         return put(file, lines, size, written);
     struct stat named;
@@ -198,7 +234,7 @@ enum logfile_result logfile_write(struct logfile *file, const char *lines, size_
         return put(file, lines, size, written);
     uint64_t used = (uint64_t)named.st_size;
     uint64_t room = used < file->rotation.max_size ? file->rotation.max_size - used : 0;
-    if (!used || lines_within(lines + at, size - at, room))
+    if (!used || file->is_mid_line || lines_within(lines + at, size - at, room))
         return put(file, lines, at + next_piece(lines + at, size - at, room), written);
     file->rotation_error = -rotate(file);
     return file->rotation_error ? put(file, lines, size, written) : reopen(file);

@@ -1,4 +1,4 @@
-/* Writing whole lines to one log. These calls may block, and allocate nothing. */
+/* Writing lines to one log. These calls may block, and allocate nothing. */
 #ifndef OS_LOGFILE_H
 #define OS_LOGFILE_H
 
@@ -35,6 +35,10 @@ struct logfile {
     int fd;
     struct file_id id;
     unsigned fruitless_opens;
+    bool is_mid_line;  /* the last byte written was no newline */
+    bool owes_newline; /* set it if someone else left the file so */
+    /* What a pipe held when its reader left. The caller reads it, closes the end, and sets 0. */
+    int unread, unread_fd;     /* the end is -1 if it could not be opened */
     int error, rotation_error; /* for logfile_explain() */
 };
 
@@ -42,7 +46,7 @@ enum logfile_result {
     LOGFILE_WROTE,  /* all of it, or as much as fits before the next rotation */
     LOGFILE_OPENED, /* nothing was written, and `id` is new */
     LOGFILE_WOULD_BLOCK,
-    LOGFILE_FAILED, /* see `error`; `*written` is at the start of a line */
+    LOGFILE_FAILED, /* see `error` and `unread`; `*written` is the first byte not kept */
 };
 
 void logfile_inherit(struct logfile *file, int fd);

@@ -180,14 +180,14 @@ def test_json_names_the_stream_and_survives_any_bytes(tree):
 @pytest.mark.parametrize("no_color", ["", "1"])
 def test_a_terminal_gets_aligned_names_and_no_control_codes(tree, no_color):
     tree.env.update(NO_COLOR=no_color, TERM="xterm")
-    tree.write("data", b"\x1b[31mred\x1b[2J\n")
+    tree.write("data", b"\x1b[31mred\x01\x1b[2J\n")
     ours, theirs = terminal()
     ini = "[worker:a]\ncommand = cat data\ncritical = true\n[worker:longer]\ncommand = dummy\n"
     tree.launch(ini, stdout=theirs)
     os.close(theirs)
     shown = read_to_end(ours)
     assert tree.wait_exit() == 0
-    assert re.sub("\x1b\\[\\d+m", "", shown) == "a      | red\\x1b[2J\n"
+    assert re.sub("\x1b\\[\\d+m", "", shown) == "a      | red\\x01\n"
     assert shown.startswith("\x1b[") == ("\x1b[31mred" in shown) == (not no_color)
 
 

@@ -122,7 +122,7 @@ def test_a_large_tree_can_be_paged_searched_and_ordered(tree, terminal):
 def test_output_stays_text(tree, terminal):
     tree.write("noise", b"\x1b]2;owned\x07\x1b[2J\x1b[31mred\x1b[0m %s%n \xff \0 \xe6\xbc\xa2\tend\n")
     tree.up(sketch(a="command = cat\nprotocol = lines noise; ready = exit"))
-    shown = r"\x1b]2;owned\x07\x1b[2Jred %s%n � \x00 漢 end"
+    shown = r"\x1b]2;owned\x07red %s%n � \x00 漢 end"
     terminal.open().expect(re.escape(shown))
     assert "owned" not in terminal.tmux("display-message", "-p", "#{pane_title}")
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/quantity.h"
+#include "base/screen.h"
 #include "base/text.h"
 #include "cli/output.h"
 #include "coppicectl/exchange.h"
@@ -15,22 +16,54 @@ struct reader {
     const char *unwanted_stream; /* or null */
     struct buf text;             /* made, and not yet printed */
     size_t tail_bytes;           /* how much of the recent lines to print, once all have come */
+    json_t *open_item;           /* the unfinished line that `open_line` shows, or null */
+    struct buf open_line;
 };
 
-static void append_line(struct reader *reader, const json_t *item)
+static void draw_line(const struct reader *reader, const json_t *item, const json_t *first,
+                      struct buf *out)
 {
     if (reader->shows_times)
-        buf_printf(&reader->text, "%s ", clock_text(reply_number(item, "time_ms"), true).text);
+        buf_printf(out, "%s ", clock_text(reply_number(first, "time_ms"), true).text);
     if (reader->name_width) {
         const char *name = reply_text(item, "name");
-        text_plain(&reader->text, name, strlen(name));
+        text_plain(out, name, strlen(name));
         int padding = reader->name_width - (int)strlen(name);
-        buf_printf(&reader->text, "%*s | ", padding > 0 ? padding : 0, "");
+        buf_printf(out, "%*s | ", padding > 0 ? padding : 0, "");
     }
     const json_t *text = json_object_get(item, "text");
-    (uses_colour() ? text_coloured : text_plain)(&reader->text, json_string_value(text),
+    (uses_colour() ? text_coloured : text_plain)(out, json_string_value(text),
                                                  json_string_length(text));
-    buf_putc(&reader->text, '\n');
+}
+
+static void end_line(struct reader *reader)
+{
+    if (reader->open_item)
+        buf_putc(&reader->text, '\n');
+    json_decref(reader->open_item);
+    reader->open_item = NULL;
+    buf_free(&reader->open_line);
+}
+
+static bool goes_on_with(const json_t *open, const json_t *item)
+{
+    return open && strcmp(reply_text(open, "name"), reply_text(item, "name")) == 0 &&
+           strcmp(reply_text(open, "stream"), reply_text(item, "stream")) == 0;
+}
+
+static void append_line(struct reader *reader, json_t *item)
+{
+    if (!goes_on_with(reader->open_item, item)) {
+        end_line(reader);
+        reader->open_item = json_incref(item);
+    }
+    struct buf line = {0};
+    draw_line(reader, item, reader->open_item, &line);
+    screen_update(&reader->text, &reader->open_line, &line, uses_colour());
+    buf_free(&reader->open_line);
+    reader->open_line = line;
+    if (strcmp(reply_text(item, "kind"), "unfinished") != 0)
+        end_line(reader);
 }
 
 static void take_item(void *context, json_t *item)
@@ -68,6 +101,8 @@ static int read_logs(struct invocation *invocation, struct reader *reader, json_
     int outcome = invocation_ask(
         invocation, request,
         (struct exchange){.on_item = take_item, .context = reader, .ends_at_timeout = follows});
+    end_line(reader);
+    fputs(buf_text(&reader->text), stdout);
     buf_free(&reader->text);
     return outcome;
 }

@@ -93,6 +93,7 @@ static void on_effect(void *context, const struct effect *effect)
         if (watch->on_effect)
             watch->on_effect(watch, effect);
     }
+    buf_free(&control->event);
 }
 
 struct control *control_open(struct daemon *daemon, const struct control_setup *setup,
@@ -109,6 +110,7 @@ struct control *control_open(struct daemon *daemon, const struct control_setup *
                                 .on_reload = setup->on_reload,
                                 .context = setup->context};
     list_init(&control->watches);
+    list_init(&control->followers);
     uv_idle_init(daemon_loop(daemon), &control->lifetime);
     for (size_t i = 0; i < COUNT_OF(built_in_verbs); i++)
         control_add_verb(control, built_in_verbs[i].name, built_in_verbs[i].handler, control);

@@ -1,5 +1,6 @@
 /* `events`: state changes and ends, as they happen. `history`: the ends that are remembered. */
 #include "daemon/control/describe.h"
+#include "wire/client.h"
 
 static json_t *new_event(struct control *control, const char *kind)
 {
@@ -29,6 +30,18 @@ static const char *event_kind_of(const struct effect *effect)
     return (size_t)effect->kind < COUNT_OF(kinds) ? kinds[effect->kind] : NULL;
 }
 
+static json_t *describe_event(struct control *control, const struct effect *effect)
+{
+    json_t *item = new_event(control, event_kind_of(effect));
+    put_text(item, "name", effect->node->name);
+    put_text(item, "type", node_type(effect->node));
+    if (effect->kind == EFFECT_STATE)
+        describe_change(control, effect, item);
+    else if (effect->kind == EFFECT_ENDED)
+        describe_end(control, effect->end, item);
+    return item;
+}
+
 static void on_effect(struct watch *watch, const struct effect *effect)
 {
     struct control *control = watch->control;
@@ -40,20 +53,16 @@ static void on_effect(struct watch *watch, const struct effect *effect)
         request_finish(watch->request, NULL);
         return;
     }
-    const char *kind = event_kind_of(effect);
-    const struct node *node = effect->node;
-    if (!kind ||
-        !(selection_has(&watch->selection, "") || selection_covers(&watch->selection, node)) ||
-        request_skips(watch->request))
+    if (!event_kind_of(effect) || !(selection_has(&watch->selection, "") ||
+                                    selection_covers(&watch->selection, effect->node)))
         return;
-    json_t *item = new_event(control, kind);
-    put_text(item, "name", node->name);
-    put_text(item, "type", node_type(node));
-    if (effect->kind == EFFECT_STATE)
-        describe_change(control, effect, item);
-    else if (effect->kind == EFFECT_ENDED)
-        describe_end(control, effect->end, item);
-    request_send(watch->request, item);
+    if (!request_room(watch->request)) {
+        request_skip(watch->request, 1);
+        return;
+    }
+    if (!control->event.length)
+        frame_append_json(&control->event, FRAME_ITEM, describe_event(control, effect));
+    request_send_frames(watch->request, control->event.data, control->event.length);
 }
 
 void serve_events(void *context, struct request *request)

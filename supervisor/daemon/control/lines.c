@@ -1,34 +1,89 @@
 /* `logs`: workers' recent lines, and then their live ones. */
+#include "daemon/log/lines.h"
+#include "base/screen.h"
 #include "daemon/control/verbs.h"
-#include "daemon/log/logs.h"
+#include "wire/client.h"
 
 enum { RECENT_LINES_DEFAULT = 20, RECENT_LINES_MAX = 10000 };
 
 struct reader {
     struct watch watch;
-    struct log_follower *follower;
+    struct list in_followers;
 };
 
-static void send_line(void *context, const struct log_line *line)
+/* The lines of one read as frames, made once for all followers, and only as far as one has room. */
+struct batch {
+    const char *name;
+    struct lines rest;
+    json_t *item;
+    struct buf frames;
+    VEC(size_t) ends; /* of each frame */
+};
+
+static json_t *new_line(const struct log_line *line)
 {
     static const char *const streams[] = {
         [STREAM_BOTH] = "both", [STREAM_STDOUT] = "stdout", [STREAM_STDERR] = "stderr"};
-    struct reader *reader = context;
-    if (request_skips(reader->watch.request))
-        return;
-    json_t *item = new_item("line");
+    json_t *item = new_item(line->is_unfinished ? "unfinished" : "line");
     put_text(item, "name", line->name);
     put_number(item, "time_ms", line->wall_ms);
     put_text(item, "stream", streams[line->stream]);
-    put_value(item, "text", json_from_bytes(line->text, line->length));
-    request_send(reader->watch.request, item);
+    return item;
 }
 
-/* By the tree as it is now, so that a pool's new routees are followed too. */
-static bool wants(void *context, const char *name)
+static json_t *with_text(json_t *item, const struct log_line *line)
 {
-    const struct watch *watch = context;
-    return selection_covers_name(&watch->selection, control_tree(watch->control), name);
+    struct buf settled = {0};
+    screen_settle(&settled, line->text, line->length);
+    put_value(item, "text", json_from_bytes(settled.data, settled.length));
+    buf_free(&settled);
+    return item;
+}
+
+static void send_line(void *context, const struct log_line *line)
+{
+    struct reader *reader = context;
+    if (request_room(reader->watch.request))
+        request_send(reader->watch.request, with_text(new_line(line), line));
+    else
+        request_skip(reader->watch.request, 1);
+}
+
+/* Returns how many lines it sent. */
+static size_t send_batch(struct request *request, struct batch *batch)
+{
+    size_t room = request_room(request);
+    struct log_line line = {.name = batch->name};
+    while (batch->frames.length < room && lines_next(&batch->rest, &line)) {
+        batch->item = with_text(batch->item ? batch->item : new_line(&line), &line);
+        frame_append_json(&batch->frames, FRAME_ITEM, json_incref(batch->item));
+        VEC_PUSH(&batch->ends, batch->frames.length);
+    }
+    size_t count = room ? batch->ends.count : 0;
+    while (count > 1 && batch->ends.items[count - 2] >= room)
+        count--;
+    if (count)
+        request_send_frames(request, batch->frames.data, batch->ends.items[count - 1]);
+    return count;
+}
+
+static void on_lines(void *context, const char *name, const struct lines *lines)
+{
+    struct control *control = context;
+    struct batch batch = {.name = name, .rest = *lines};
+    size_t count = lines_count(lines);
+    LIST_EACH (link, &control->followers) {
+        struct watch *watch = &CONTAINER_OF(link, struct reader, in_followers)->watch;
+        /* By the tree as it is now, so that a pool's new routees are followed too. */
+        if (!selection_covers_name(&watch->selection, control_tree(control), name))
+            continue;
+        size_t sent = send_batch(watch->request, &batch);
+        if (sent < count && !lines->is_unfinished)
+            request_skip(watch->request, count - sent);
+    }
+    json_decref(batch.item);
+    buf_free(&batch.frames);
+    VEC_FREE(&batch.ends);
 }
 
 static void on_effect(struct watch *watch, const struct effect *effect)
@@ -39,7 +94,9 @@ static void on_effect(struct watch *watch, const struct effect *effect)
 
 static void on_release(struct watch *watch)
 {
-    logs_unfollow(CONTAINER_OF(watch, struct reader, watch)->follower);
+    list_remove(&CONTAINER_OF(watch, struct reader, watch)->in_followers);
+    if (list_is_empty(&watch->control->followers))
+        logs_listen(watch->control->logs, NULL, NULL);
 }
 
 static void send_recent(struct reader *reader, size_t limit)
@@ -78,7 +135,8 @@ void serve_logs(void *context, struct request *request)
         request_finish(request, NULL);
         return;
     }
-    reader->follower = logs_follow(control->logs, wants, send_line, reader);
+    list_append(&control->followers, &reader->in_followers);
+    logs_listen(control->logs, on_lines, control);
     reader->watch.on_effect = on_effect;
     reader->watch.on_release = on_release;
 }

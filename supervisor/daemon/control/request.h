@@ -26,10 +26,13 @@ int64_t request_number(const struct request *request, const char *key, int64_t f
 /* Queues an item, and takes its reference. */
 void request_send(struct request *request, json_t *item);
 /*
- * Ask before each item of a live stream. True while the client is too far behind: leave the item
- * out, and the client later gets {"kind": "lost", "count": N} in the place of all that it missed.
+ * For a live stream, whose items are made once, as FRAME_ITEM frames, for all its clients. The room
+ * is how many bytes of them may be added, though the last frame may reach past it.
  */
-bool request_skips(struct request *request);
+size_t request_room(const struct request *request);
+void request_send_frames(struct request *request, const char *frames, size_t size);
+/* The client later gets {"kind": "lost", "count": N} in the place of all that it missed. */
+void request_skip(struct request *request, size_t count);
 
 /* These end the request. `result` is an object, whose reference is taken, or null. */
 void request_finish(struct request *request, json_t *result);

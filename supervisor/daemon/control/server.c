@@ -111,16 +111,21 @@ static bool flush(struct request *request)
     return true;
 }
 
-static void enqueue(struct request *request, uint8_t type, json_t *value)
+static void note_queued(struct request *request, size_t size)
 {
-    size_t before = request->out.length;
-    frame_append_json(&request->out, type, value);
-    request->unflushed += request->out.length - before;
-    request->server->queued += request->out.length - before;
+    request->unflushed += size;
+    request->server->queued += size;
     /* One step of a big tree can say more than the backlog holds. */
     if (request->unflushed > 2 * BATCH_SIZE)
         flush(request);
     watch(request);
+}
+
+static void enqueue(struct request *request, uint8_t type, json_t *value)
+{
+    size_t before = request->out.length;
+    frame_append_json(&request->out, type, value);
+    note_queued(request, request->out.length - before);
 }
 
 static void tell_of_losses(struct request *request)
@@ -202,14 +207,26 @@ void request_send(struct request *request, json_t *item)
     enqueue(request, FRAME_ITEM, item);
 }
 
-bool request_skips(struct request *request)
+size_t request_room(const struct request *request)
 {
     /* Once behind, it must catch up, so that it gets one gap and not a thousand. */
-    bool is_tight = request->lost || request->server->queued > ALL_BACKLOGS_MAX;
-    if (request->out.length <= (is_tight ? 2 * BATCH_SIZE : BACKLOG_MAX))
-        return false;
-    request->lost++;
-    return true;
+    if (request->lost)
+        return 0;
+    size_t limit = request->server->queued > ALL_BACKLOGS_MAX ? 2 * BATCH_SIZE : BACKLOG_MAX;
+    return request->out.length < limit ? limit - request->out.length : 0;
+}
+
+void request_send_frames(struct request *request, const char *frames, size_t size)
+{
+    buf_append(&request->out, frames, size);
+    note_queued(request, size);
+}
+
+void request_skip(struct request *request, size_t count)
+{
+    request->lost += count;
+    if (!request->out.length)
+        tell_of_losses(request);
 }
 
 void request_finish(struct request *request, json_t *result)

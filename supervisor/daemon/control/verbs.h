@@ -15,6 +15,8 @@ struct control {
     struct server *server;
     struct listener *listener;
     VEC(struct status_extension) extensions;
+    struct list followers; /* of logs */
+    struct buf event;      /* the frame for the effect at hand, once a client has needed it */
     struct list watches;
     VEC(uint64_t) reloads; /* the commands of those that are under way */
     void (*on_reload)(void *context, bool is_done);

@@ -6,10 +6,17 @@
 #include <unistd.h>
 
 #include "daemon/log/bounds.h"
+#include "daemon/log/handle.h"
 #include "daemon/log/pattern.h"
 #include "daemon/log/tap.h"
 
-enum { RECHECK_MS = 250 };
+enum {
+    RECHECK_MS = 250,
+    READS_PER_TURN = 64,
+    BYTES_PER_TURN = 64 << 10,
+};
+
+static void on_event(uv_poll_t *poll, int status, int events);
 
 /* ---- Waiting for a slow log ---- */
 
@@ -28,7 +35,7 @@ static void resume(struct outlet_waiter *waiter)
     struct capture *capture = tap->capture;
     capture->source->paused_pipes--;
     if (tap->fd >= 0)
-        poller_change(capture->captures->poller, tap->fd, &tap->watch, EPOLLIN);
+        uv_poll_start(tap->poll, UV_READABLE, on_event);
     else if (capture->proxy->on_resume)
         capture->proxy->on_resume(capture->proxy->context, capture->launch);
 }
@@ -37,7 +44,7 @@ static void pause_tap(struct tap *tap)
 {
     struct capture *capture = tap->capture;
     if (tap->fd >= 0)
-        poller_change(capture->captures->poller, tap->fd, &tap->watch, 0);
+        uv_poll_start(tap->poll, UV_DISCONNECT, on_event);
     outlet_await(tap->outlet, &tap->waiter);
     capture->source->paused_pipes++;
     if (capture->phase != PHASE_RUNNING)
@@ -50,10 +57,11 @@ static bool must_wait(const struct tap *tap)
     const struct source *source = capture->source;
     if (outlet_is_clear(tap->outlet) || source->overflow == OVERFLOW_DROP)
         return false;
-    if (capture->phase != PHASE_RUNNING)
-        return !outlet_is_stalled(tap->outlet) && source->backlog >= READ_AHEAD;
-    if (capture->pattern)
-        return source->backlog >= URGENT_READ_AHEAD;
+    if (capture->phase != PHASE_RUNNING && outlet_is_stalled(tap->outlet))
+        return false;
+    if (capture->phase != PHASE_RUNNING || capture->pattern)
+        return source->backlog >=
+               (source->sources->backlog < TOTAL_BACKLOG ? URGENT_READ_AHEAD : READ_AHEAD);
     return tap->flow == FLOW_FLOOD || source->backlog >= READ_AHEAD;
 }
 
@@ -66,7 +74,8 @@ static void close_tap(struct tap *tap)
     struct captures *captures = tap->capture->captures;
     tap_end_line(tap);
     resume(&tap->waiter);
-    poller_remove(captures->poller, tap->fd, &tap->watch);
+    list_remove(&tap->readable);
+    poll_close(&tap->poll);
     close(tap->fd);
     tap->fd = -1;
     captures->grown_pipes -= tap->is_grown;
@@ -117,95 +126,151 @@ static void conclude(struct capture *capture)
         copy.on_ready(copy.context, copy.launch);
 }
 
-static void on_event(struct watch *watch, uint32_t events)
+/* Returns the bytes read. The tap may be gone afterwards. */
+static size_t serve(struct tap *tap)
 {
-    struct tap *tap = CONTAINER_OF(watch, struct tap, watch);
-    /* A dead launch's pipe does not wait, or a crash loop would use up the descriptors. */
-    if (events & (EPOLLHUP | EPOLLERR))
-        drain(tap);
-    else if (is_paused(tap))
-        return;
-    else if (must_wait(tap))
+    ssize_t count = -1;
+    list_remove(&tap->readable);
+    if (must_wait(tap))
         pause_tap(tap);
-    else if (tap_read_lines(tap) == 0)
+    else if ((count = tap_read_lines(tap)) == 0)
         close_tap(tap);
     conclude(tap->capture);
+    return count > 0 ? (size_t)count : 0;
+}
+
+static void on_event(uv_poll_t *poll, int status, int events)
+{
+    struct tap *tap = poll->data;
+    if (status < 0 || (events & UV_DISCONNECT)) {
+        /* A dead launch's pipe does not wait, or a crash loop would use up the descriptors. */
+        drain(tap);
+        conclude(tap->capture);
+    } else if (tap->capture->pattern) {
+        serve(tap); /* a deadline may depend on it */
+    } else {
+        list_append_once(&tap->capture->captures->readable, &tap->readable);
+    }
+}
+
+static void split_longest_line(struct captures *captures)
+{
+    struct tap *longest = NULL;
+    size_t cursor = 0;
+    for (struct capture *capture; (capture = table_next(&captures->by_launch, &cursor));)
+        for (struct tap *tap = capture->taps; tap < capture->taps + capture->tap_count; tap++)
+            if (!longest || tap->partial.length > longest->partial.length)
+                longest = tap;
+    if (longest) {
+        tap_split_line(longest);
+        conclude(longest->capture);
+    }
+}
+
+static struct tap *first_unshown(const struct captures *captures)
+{
+    return list_is_empty(&captures->unshown)
+               ? NULL
+               : CONTAINER_OF(captures->unshown.next, struct tap, unshown);
+}
+
+void captures_read(struct captures *captures)
+{
+    size_t bytes = 0;
+    for (int i = 0;
+         i < READS_PER_TURN && bytes < BYTES_PER_TURN && !list_is_empty(&captures->readable); i++)
+        bytes += serve(CONTAINER_OF(captures->readable.next, struct tap, readable));
+    while (captures->unfinished_bytes > TOTAL_UNFINISHED)
+        split_longest_line(captures);
+    uint64_t now = uv_now(captures->loop);
+    for (struct tap *tap; (tap = first_unshown(captures)) && tap->show_at <= now;) {
+        list_remove(&tap->unshown);
+        /* Otherwise more of it is in the pipe, and reading that brings it here again. */
+        if (list_is_empty(&tap->readable) && !is_paused(tap))
+            tap_show_line(tap);
+    }
 }
 
 static void init_tap(struct tap *tap, struct capture *capture, int fd, enum log_stream stream)
 {
-    *tap = (struct tap){.capture = capture,
-                        .fd = fd,
-                        .stream = stream,
-                        .watch = {on_event},
-                        .waiter = {.resume = resume}};
+    *tap = (struct tap){.capture = capture, .fd = fd, .stream = stream, .waiter.resume = resume};
     list_init(&tap->waiter.link);
     list_init(&tap->impatient);
+    list_init(&tap->readable);
+    list_init(&tap->unshown);
 }
 
-/* Returns the write end or a negative errno. */
-static int open_tap(struct capture *capture, const struct capture_request *request,
-                    enum log_stream stream, struct outlet *outlet)
+static int make_pipe(const struct capture_request *request, int *writer, int *reader)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
         return -errno;
-    struct tap *tap = &capture->taps[capture->tap_count];
-    init_tap(tap, capture, ends[0], stream);
     /* Without the right to give the pipe away, all that fails is opening /dev/stdout. */
     bool is_given = request->uid == (uid_t)-1 || !fchown(ends[1], request->uid, request->gid);
     (void)is_given;
-    fcntl(ends[0], F_SETFL, O_NONBLOCK);
-    int error = poller_add(capture->captures->poller, ends[0], &tap->watch, EPOLLIN);
-    if (error) {
-        close(ends[0]);
-        close(ends[1]);
-        return error;
-    }
-    tap->outlet = outlet_retain(outlet);
-    capture->tap_count++;
-    return ends[1];
+    *reader = ends[0];
+    *writer = ends[1];
+    return 0;
 }
 
-static int open_taps(struct capture *capture, const struct capture_request *request, bool are_apart,
-                     struct capture_ends *ends)
+int capture_make_pipes(const struct source *source, const struct capture_request *request,
+                       struct capture_ends *ends, struct capture_ends *readers)
 {
-    struct source *source = capture->source;
-    bool is_shared = !are_apart && !request->stdout_taken;
-    if (are_apart && (ends->out = open_tap(capture, request, STREAM_STDOUT, source->out)) < 0)
-        return ends->out;
-    ends->err = open_tap(capture, request, is_shared ? STREAM_BOTH : STREAM_STDERR, source->err);
-    if (is_shared)
+    *ends = *readers = (struct capture_ends){-1, -1};
+    int error = make_pipe(request, &ends->err, &readers->err);
+    if (error || request->stdout_taken)
+        return error;
+    /* One pipe keeps the order of the two streams; JSON names the stream instead. */
+    if (source->out == source->err && source->format != LOG_JSON) {
         ends->out = ends->err;
-    return ends->err < 0 ? ends->err : 0;
+        readers->out = readers->err;
+    } else if ((error = make_pipe(request, &ends->out, &readers->out))) {
+        capture_ends_close(ends);
+        capture_ends_close(readers);
+    }
+    return error;
+}
+
+/* Takes over `fd`, even on failure. */
+static int open_tap(struct capture *capture, int fd, enum log_stream stream, struct outlet *outlet)
+{
+    struct tap *tap = &capture->taps[capture->tap_count];
+    init_tap(tap, capture, fd, stream);
+    int error = poll_open(&tap->poll, capture->captures->loop, fd, tap);
+    if (error) {
+        close(fd);
+        return error;
+    }
+    uv_poll_start(tap->poll, UV_READABLE, on_event);
+    tap->outlet = outlet_retain(outlet);
+    capture->tap_count++;
+    return 0;
 }
 
 int captures_add(struct captures *captures, struct source *source,
-                 const struct capture_request *request, struct capture_ends *ends)
+                 const struct capture_request *request, struct capture_ends readers)
 {
-    /* One pipe keeps the order of the two streams; JSON names the stream instead. */
-    bool are_apart =
-        !request->stdout_taken && (source->out != source->err || source->format == LOG_JSON);
+    bool is_shared = readers.out == readers.err, are_apart = readers.out >= 0 && !is_shared;
     struct capture *capture = xmalloc(sizeof *capture + (are_apart ? 2 : 1) * sizeof(struct tap));
     *capture = (struct capture){.captures = captures,
                                 .source = source_retain(source),
                                 .launch = request->launch,
                                 .on_ready = request->on_ready,
                                 .context = request->context};
-    *ends = (struct capture_ends){-1, -1};
-    int error = open_taps(capture, request, are_apart, ends);
+    int out_error = are_apart ? open_tap(capture, readers.out, STREAM_STDOUT, source->out) : 0;
+    int error =
+        open_tap(capture, readers.err, is_shared ? STREAM_BOTH : STREAM_STDERR, source->err);
+    error = error ? error : out_error;
     const struct worker_rules *rules = &request->node->section->worker;
     if (!error && rules->ready == READY_LOG && request->on_ready) {
         capture->pattern = pattern_create(rules->ready_pattern);
         error = capture->pattern ? 0 : -EINVAL;
     }
-    if (error) {
-        capture_ends_close(ends);
+    if (error)
         capture_free(capture);
-        return error;
-    }
-    table_put(&captures->by_launch, &capture->launch, sizeof capture->launch, capture);
-    return 0;
+    else
+        table_put(&captures->by_launch, &capture->launch, sizeof capture->launch, capture);
+    return error;
 }
 
 void capture_ends_close(struct capture_ends *ends)
@@ -251,9 +316,10 @@ void captures_inject(struct captures *captures, struct source *source, uint64_t 
                      const char *text, size_t length)
 {
     struct capture *live = find(captures, launch);
-    struct capture gone = {.source = source, .launch = launch};
-    struct tap tap = {
-        .capture = live ? live : &gone, .stream = STREAM_STDOUT, .outlet = source->out};
+    struct capture gone = {.captures = captures, .source = source, .launch = launch};
+    struct tap tap;
+    init_tap(&tap, live ? live : &gone, -1, STREAM_STDOUT);
+    tap.outlet = source->out;
     tap_put_line(&tap, text, length);
     if (live)
         conclude(live);
@@ -276,9 +342,11 @@ bool captures_hold(struct captures *captures, uint64_t launch,
     return true;
 }
 
-void captures_init(struct captures *captures, struct poller *poller)
+void captures_init(struct captures *captures, uv_loop_t *loop)
 {
-    *captures = (struct captures){.poller = poller};
+    *captures = (struct captures){.loop = loop};
+    list_init(&captures->readable);
+    list_init(&captures->unshown);
     list_init(&captures->impatient);
 }
 
@@ -289,7 +357,9 @@ uint64_t captures_run(struct captures *captures, uint64_t now)
         LIST_EACH (link, &captures->impatient)
             resume(&CONTAINER_OF(link, struct tap, impatient)->waiter);
     }
-    return list_is_empty(&captures->impatient) ? UINT64_MAX : captures->recheck_at;
+    uint64_t next = list_is_empty(&captures->impatient) ? UINT64_MAX : captures->recheck_at;
+    const struct tap *tap = first_unshown(captures);
+    return tap && tap->show_at < next ? tap->show_at : next;
 }
 
 void captures_close(struct captures *captures)

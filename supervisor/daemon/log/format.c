@@ -4,7 +4,7 @@
 #include <string.h>
 #include <time.h>
 
-#include "base/text.h"
+#include "base/screen.h"
 #include "wire/json_text.h"
 
 static void put_time(struct buf *out, uint64_t wall_ms)
@@ -77,10 +77,8 @@ static void format_text(struct buf *out, const struct lines *lines, const struct
         buf_append(out, head.data, head.length);
         if (style->display == DISPLAY_NONE)
             buf_append(out, line.text, line.length);
-        else if (style->display == DISPLAY_PLAIN)
-            text_plain(out, line.text, line.length);
         else
-            text_coloured(out, line.text, line.length);
+            line_display(out, &line, style->display == DISPLAY_COLOUR);
         buf_putc(out, '\n');
     }
     buf_free(&head);
@@ -94,4 +92,29 @@ void format_lines(struct buf *out, const struct lines *lines, const struct line_
         buf_append(out, lines->text, lines->size);
     else
         format_text(out, lines, style);
+}
+
+void format_rest(struct buf *out, const struct lines *line, const struct line_style *style)
+{
+    if (style->display == DISPLAY_NONE) {
+        buf_append(out, line->text + line->logged, line->size - line->logged);
+        return;
+    }
+    struct buf shown = {0}, wanted = {0};
+    struct log_line text = {.text = line->text, .length = line->logged};
+    bool has_colours = style->display == DISPLAY_COLOUR;
+    line_display(&shown, &text, has_colours);
+    text.length = line->size - 1;
+    line_display(&wanted, &text, has_colours);
+    if (!screen_extends(&shown, &wanted)) {
+        buf_clear(&wanted);
+        format_text(&wanted, line, style);
+        wanted.length--;
+        buf_puts(out, has_colours ? "\r\x1b[K" : "\n");
+        buf_clear(&shown);
+    }
+    screen_update(out, &shown, &wanted, has_colours);
+    buf_putc(out, '\n');
+    buf_free(&shown);
+    buf_free(&wanted);
 }

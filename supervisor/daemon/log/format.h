@@ -15,5 +15,7 @@ struct line_style {
 };
 
 void format_lines(struct buf *out, const struct lines *lines, const struct line_style *style);
+/* Appends the rest of a text format's line, of which `logged` bytes are out, and the newline. */
+void format_rest(struct buf *out, const struct lines *line, const struct line_style *style);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/screen.h"
 #include "base/text.h"
 
 enum { LARGEST_JOINED = 4096 };
@@ -13,6 +14,7 @@ bool lines_next(struct lines *rest, struct log_line *line)
         return false;
     line->wall_ms = rest->wall_ms;
     line->stream = rest->stream;
+    line->is_unfinished = rest->is_unfinished;
     line->text = rest->text;
     line->length = (size_t)(end - rest->text);
     rest->text = end + 1;
@@ -23,10 +25,17 @@ bool lines_next(struct lines *rest, struct log_line *line)
 size_t lines_count(const struct lines *lines)
 {
     size_t count = 0;
-    struct log_line line;
-    for (struct lines rest = *lines; lines_next(&rest, &line);)
-        count++;
+    for (size_t i = 0; i < lines->size; i++)
+        count += lines->text[i] == '\n';
     return count;
+}
+
+void line_display(struct buf *out, const struct log_line *line, bool keeps_colours)
+{
+    struct buf settled = {0};
+    screen_settle(&settled, line->text, line->length);
+    (keeps_colours ? text_coloured : text_plain)(out, settled.data, settled.length);
+    buf_free(&settled);
 }
 
 void lines_copy(struct buf *out, const struct lines *lines, bool for_terminal)
@@ -37,7 +46,7 @@ void lines_copy(struct buf *out, const struct lines *lines, bool for_terminal)
     }
     struct log_line line;
     for (struct lines rest = *lines; lines_next(&rest, &line);) {
-        text_coloured(out, line.text, line.length);
+        line_display(out, &line, true);
         buf_putc(out, '\n');
     }
 }
@@ -52,7 +61,7 @@ struct chunk *chunk_create(const struct lines *lines)
 
 static bool can_join(const struct lines *first, const struct lines *second)
 {
-    return first->launch == second->launch && first->stream == second->stream &&
+    return !second->logged && first->launch == second->launch && first->stream == second->stream &&
            first->wall_ms == second->wall_ms && first->size + second->size <= LARGEST_JOINED;
 }
 

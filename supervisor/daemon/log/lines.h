@@ -11,12 +11,18 @@ struct lines {
     enum log_stream stream;
     const char *text; /* ends with a newline */
     size_t size;
+    /* A line that is long in coming is passed on as it grows, each time from its start. */
+    bool is_unfinished; /* one line, whose newline the worker has yet to write */
+    bool is_sequel;     /* the first line takes the place of an unfinished one */
+    size_t logged;      /* how much of the first line its log has had */
 };
 
 /* Moves the first line of `rest` to `line`, all but its name. False if there is none. */
 bool lines_next(struct lines *rest, struct log_line *line);
 size_t lines_count(const struct lines *lines);
-/* Appends them as they are or, for a terminal, so that they cannot drive it. */
+/* Appends the line as a person would have read it, so that it cannot drive a terminal. */
+void line_display(struct buf *out, const struct log_line *line, bool keeps_colours);
+/* Appends them as they are or, for a terminal, by line_display(). */
 void lines_copy(struct buf *out, const struct lines *lines, bool for_terminal);
 
 struct chunk {

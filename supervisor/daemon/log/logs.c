@@ -1,36 +1,28 @@
 #include "daemon/log/logs.h"
 
-#include <ctype.h>
-#include <errno.h>
-#include <unistd.h>
-
-#include "base/text.h"
 #include "core/history.h"
 #include "daemon/log/bounds.h"
 #include "daemon/log/capture.h"
 #include "daemon/log/narrate.h"
 
-enum { LONGEST_LAST_LINE = 200, BLANK_LINES_SKIPPED = 20 };
+enum { FINAL_GLANCE_MS = 50 };
 
 struct logs {
     struct daemon *daemon;
     struct narrator narrator;
-    struct poller poller;
     struct sinks *sinks;
     struct sources sources;
     struct captures captures;
-    uv_poll_t poll;
     uv_prepare_t before_sleep;
-    uv_timer_t alarm;
+    uv_check_t after_sleep;
+    uv_timer_t alarm, glance;
+    uint64_t patience_ms, deadline; /* at the exit */
     unsigned open_handles;
 };
 
 struct log_file {
     struct sink_user user;
 };
-
-/* Sinks in which a thread is stuck cannot be freed. They stay reachable until the exit. */
-static struct sinks *volatile abandoned;
 
 static struct source *find_source(struct logs *logs, const char *name)
 {
@@ -39,11 +31,9 @@ static struct source *find_source(struct logs *logs, const char *name)
 
 /* ---- The loop ---- */
 
-static void on_poll(uv_poll_t *poll, int status, int events)
+static void after_sleep(uv_check_t *check)
 {
-    (void)status;
-    (void)events;
-    poller_turn(&((struct logs *)poll->data)->poller, 0);
+    captures_read(&((struct logs *)check->data)->captures);
 }
 
 static void on_alarm(uv_timer_t *alarm)
@@ -100,26 +90,20 @@ struct logs *logs_create(struct daemon *daemon)
     struct logs *logs = xcalloc(1, sizeof *logs);
     logs->daemon = daemon;
     logs->narrator.tree = daemon_tree(daemon);
-    int error = poller_open(&logs->poller);
-    if (!error && !(logs->sinks = sinks_create(&logs->poller)))
-        error = -errno;
-    if (!error && (error = uv_poll_init(loop, &logs->poll, logs->poller.fd)))
-        sinks_free(logs->sinks);
-    if (error) {
-        if (logs->poller.fd >= 0)
-            close(logs->poller.fd);
-        free(logs);
-        errno = -error;
-        return NULL;
-    }
+    logs->patience_ms = FINAL_PATIENCE_MS;
+    logs->deadline = UINT64_MAX;
+    logs->sinks = sinks_create(loop);
     sources_init(&logs->sources, logs->sinks);
-    captures_init(&logs->captures, &logs->poller);
+    captures_init(&logs->captures, loop);
     uv_prepare_init(loop, &logs->before_sleep);
     uv_timer_init(loop, &logs->alarm);
-    adopt_handle(logs, &logs->poll);
+    uv_timer_init(loop, &logs->glance);
+    uv_check_init(loop, &logs->after_sleep);
+    adopt_handle(logs, &logs->glance);
+    adopt_handle(logs, &logs->after_sleep);
     adopt_handle(logs, &logs->before_sleep);
     adopt_handle(logs, &logs->alarm);
-    uv_poll_start(&logs->poll, UV_READABLE, on_poll);
+    uv_check_start(&logs->after_sleep, after_sleep);
     uv_prepare_start(&logs->before_sleep, before_sleep);
     notice_through(logs->sinks);
     daemon_subscribe(daemon, on_effect, logs);
@@ -131,46 +115,66 @@ void logs_reopen(struct logs *logs)
     sinks_reopen(logs->sinks);
 }
 
-static bool flush_until(struct logs *logs, bool (*is_done)(const struct sinks *), uint64_t limit_ms)
+/* ---- The exit ---- */
+
+void logs_hurry(struct logs *logs, bool at_once)
 {
-    uv_loop_t *loop = logs->alarm.loop;
-    uv_update_time(loop);
-    for (uint64_t deadline = uv_now(loop) + limit_ms;; uv_update_time(loop)) {
-        uint64_t now = uv_now(loop), next = sinks_run(logs->sinks, now);
-        if (is_done(logs->sinks) || now >= deadline)
-            return is_done(logs->sinks);
-        poller_turn(&logs->poller, (int)((next < deadline ? next : deadline) - now));
+    logs->patience_ms = STALLED_AFTER_MS;
+    if (at_once && logs->deadline == UINT64_MAX)
+        logs->deadline = daemon_now(logs->daemon) + STALLED_AFTER_MS;
+}
+
+/* Runs the loop while `is_moving` holds, but until the deadline at most. Lasts `least_ms` if need
+ * be. */
+static void wait_while(struct logs *logs, bool (*is_moving)(struct sinks *, uint64_t),
+                       uint64_t least_ms)
+{
+    uv_timer_start(&logs->glance, on_alarm, FINAL_GLANCE_MS, FINAL_GLANCE_MS);
+    uv_ref((uv_handle_t *)&logs->glance);
+    for (uint64_t earliest = daemon_now(logs->daemon) + least_ms;;) {
+        uint64_t now = daemon_now(logs->daemon);
+        sinks_run(logs->sinks, now);
+        if (!is_moving(logs->sinks, now < earliest ? UINT64_MAX : logs->patience_ms) ||
+            (now >= earliest && now >= logs->deadline))
+            break;
+        uv_run(logs->glance.loop, UV_RUN_ONCE);
     }
+    uv_timer_stop(&logs->glance);
+}
+
+void logs_await(struct logs *logs)
+{
+    captures_close(&logs->captures);
+    wait_while(logs, sinks_are_moving, 0);
 }
 
 static void on_closed(uv_handle_t *handle)
 {
     struct logs *logs = handle->data;
-    if (--logs->open_handles)
-        return;
-    close(logs->poller.fd);
-    free(logs);
+    if (!--logs->open_handles)
+        free(logs);
 }
 
 void logs_finish(struct logs *logs)
 {
     captures_close(&logs->captures);
     sources_close(&logs->sources);
-    if (flush_until(logs, sinks_are_idle, FINAL_FLUSH_MS)) {
-        notice_through(NULL);
-        sinks_free(logs->sinks);
-    } else {
+    sinks_check_readers(logs->sinks);
+    wait_while(logs, sinks_are_moving, FINAL_DIVERSION_MS);
+    if (!sinks_are_idle(logs->sinks)) {
         sources_unload(&logs->sources);
         sinks_divert_unwritten(logs->sinks);
-        abandoned = logs->sinks;
-        if (!flush_until(logs, sinks_stderr_is_idle, FINAL_DIVERSION_MS))
-            sinks_drop_stderr(logs->sinks);
-        if (flush_until(logs, sinks_stderr_is_idle, FINAL_REPORT_MS))
-            notice_through(NULL);
+        wait_while(logs, sinks_stderr_is_moving, FINAL_DIVERSION_MS);
+        sinks_drop_stderr(logs->sinks);
+        wait_while(logs, sinks_stderr_is_moving, FINAL_DIVERSION_MS);
     }
-    uv_close((uv_handle_t *)&logs->poll, on_closed);
+    if (sinks_stderr_is_idle(logs->sinks))
+        notice_through(NULL);
+    sinks_close(logs->sinks);
     uv_close((uv_handle_t *)&logs->before_sleep, on_closed);
+    uv_close((uv_handle_t *)&logs->after_sleep, on_closed);
     uv_close((uv_handle_t *)&logs->alarm, on_closed);
+    uv_close((uv_handle_t *)&logs->glance, on_closed);
 }
 
 /* ---- Launches ---- */
@@ -179,7 +183,11 @@ int logs_capture(struct logs *logs, const struct capture_request *request,
                  struct capture_ends *ends)
 {
     struct source *source = sources_prepare(&logs->sources, request->node, request->plan);
-    return captures_add(&logs->captures, source, request, ends);
+    struct capture_ends readers;
+    int error = capture_make_pipes(source, request, ends, &readers);
+    if (!error && (error = captures_add(&logs->captures, source, request, readers)))
+        capture_ends_close(ends);
+    return error;
 }
 
 void logs_catch_up(struct logs *logs, uint64_t launch)
@@ -224,35 +232,19 @@ void logs_of_launch(struct logs *logs, const char *name, uint64_t launch, size_t
         recent_replay_launch(&source->recent, launch, limit, handler, context);
 }
 
-static void keep_unless_blank(void *context, const struct log_line *line)
-{
-    struct buf plain = {0}, *kept = context;
-    text_plain(&plain, line->text, text_fit(line->text, line->length, LAST_WORDS));
-    while (plain.length && isspace((unsigned char)plain.data[0]))
-        buf_consume(&plain, 1);
-    while (plain.length && isspace((unsigned char)plain.data[plain.length - 1]))
-        plain.length--;
-    if (plain.length) {
-        buf_clear(kept);
-        buf_append(kept, plain.data, text_fit(plain.data, plain.length, LONGEST_LAST_LINE));
-    }
-    buf_free(&plain);
-}
-
 bool logs_last_line(struct logs *logs, const char *name, uint64_t launch, struct buf *out)
 {
-    struct buf kept = {0};
-    logs_of_launch(logs, name, launch, BLANK_LINES_SKIPPED, keep_unless_blank, &kept);
-    bool is_found = kept.length;
-    buf_append(out, kept.data, kept.length);
-    buf_free(&kept);
-    return is_found;
+    struct source *source = find_source(logs, name);
+    size_t before = out->length;
+    if (source)
+        recent_headline(&source->recent, launch, out);
+    return out->length > before;
 }
 
-struct log_follower *logs_follow(struct logs *logs, log_name_filter *wants,
-                                 log_line_handler *handler, void *context)
+void logs_listen(struct logs *logs, log_listener *listener, void *context)
 {
-    return sources_follow(&logs->sources, wants, handler, context);
+    logs->sources.listener = listener;
+    logs->sources.listener_context = context;
 }
 
 struct log_stats logs_stats(struct logs *logs, const char *name)

@@ -1,6 +1,6 @@
 /*
- * Workers' output: captured from pipes, remembered, and written out. Only logs_finish() ever waits
- * for a log. Everything here belongs to the loop's thread.
+ * Workers' output: captured from pipes, remembered, and written out. Only at the exit does anything
+ * wait for a log. Everything here belongs to the loop's thread.
  */
 #ifndef DAEMON_LOG_LOGS_H
 #define DAEMON_LOG_LOGS_H
@@ -15,14 +15,19 @@ struct logs;
 
 /*
  * Subscribes to effects, and narrates them on stderr. Create it before the other subscribers.
- * Its handles do not keep the loop alive. Returns null, with errno, if descriptors ran out.
+ * Its handles do not keep the loop alive.
  */
 struct logs *logs_create(struct daemon *daemon);
 /* For SIGUSR1. */
 void logs_reopen(struct logs *logs);
+/* Once the tree has ended: runs the loop for as long as a log that has lines to take takes some. */
+void logs_await(struct logs *logs);
+/* Coppice was told to stop: it waits less for a stuck log, and if `at_once`, little for a slow one.
+ */
+void logs_hurry(struct logs *logs, bool at_once);
 /*
- * Blocks, for a few seconds at most, until all output is written, and reports what was not. Call it
- * after the last other use; the loop must then run once more to free what is left.
+ * Waits likewise for what is left, and reports what was not written. Call it after the last other
+ * use; the loop must then run once more to free what is left.
  */
 void logs_finish(struct logs *logs);
 
@@ -75,27 +80,27 @@ struct log_line {
     enum log_stream stream;
     const char *text;
     size_t length;
+    bool is_unfinished; /* it will come again, from its start, with more */
 };
 
-/* Must not call into this module, except where that is allowed below. */
+/* Must not call into this module. */
 typedef void log_line_handler(void *context, const struct log_line *line);
 
 /* The last `limit` lines of those workers together, oldest first; `log = none` has them too. */
 void logs_recent(struct logs *logs, const char *const *names, size_t name_count, size_t limit,
                  log_line_handler *handler, void *context);
-/* The last `limit` lines of a live launch or of one of the last ENDS_KEPT, oldest first. */
+/* The last lines, with its error, of a live launch or of one of the last ENDS_KEPT. Text only. */
 void logs_of_launch(struct logs *logs, const char *name, uint64_t launch, size_t limit,
                     log_line_handler *handler, void *context);
-/* Appends the launch's last line that is not blank, trimmed and cut, as text_plain() gives it. */
+/* Appends the line that names the launch's error, or else its last that says anything, as plain
+ * text. */
 bool logs_last_line(struct logs *logs, const char *name, uint64_t launch, struct buf *out);
 
-struct log_follower;
-typedef bool log_name_filter(void *context, const char *name);
+struct lines;
+typedef void log_listener(void *context, const char *name, const struct lines *lines);
 
-/* Live lines of the workers that `wants` accepts. The handler may unfollow its own follower. */
-struct log_follower *logs_follow(struct logs *logs, log_name_filter *wants,
-                                 log_line_handler *handler, void *context);
-void logs_unfollow(struct log_follower *follower);
+/* Gives the one listener all lines as they are read, until it is replaced by null. */
+void logs_listen(struct logs *logs, log_listener *listener, void *context);
 
 struct log_stats {
     bool is_waiting;        /* its log is slow, so its output is not being read */

@@ -2,9 +2,20 @@
 
 #include <string.h>
 
+#include "base/screen.h"
 #include "base/text.h"
 #include "core/history.h"
 #include "daemon/log/bounds.h"
+#include "daemon/log/headline.h"
+
+enum { LINES_AFTER_ERROR = 3 };
+
+struct last_words {
+    struct list link;
+    uint64_t launch;
+    size_t size; /* of the lines in `text`; the headline follows them, as a string */
+    char text[];
+};
 
 struct excerpt {
     const char *name;
@@ -20,16 +31,12 @@ void recent_init(struct recent *recent, const char *name)
     list_init(&recent->last_words);
 }
 
-static void free_chunks(struct list *chunks)
-{
-    LIST_EACH (link, chunks)
-        free(chunk_of(link));
-}
-
 void recent_free(struct recent *recent)
 {
-    free_chunks(&recent->latest);
-    free_chunks(&recent->last_words);
+    LIST_EACH (link, &recent->latest)
+        free(chunk_of(link));
+    LIST_EACH (link, &recent->last_words)
+        free(CONTAINER_OF(link, struct last_words, link));
 }
 
 /* Leaves the last whole lines that fit in `room`, which may be none. */
@@ -64,18 +71,38 @@ static struct chunk *copy_tail(const struct lines *lines, size_t room)
         return chunk_create(&tail);
     tail = *lines;
     keep_last(&tail, 1);
-    tail.size = text_fit(tail.text, tail.size, room - 1) + 1;
+    struct buf settled = {0}; /* of a long run of progress, it is the end that counts */
+    screen_settle(&settled, tail.text, tail.size - 1);
+    settled.length = text_fit(settled.data, settled.length, room - 1);
+    buf_putc(&settled, '\n');
+    tail.text = settled.data;
+    tail.size = settled.length;
     struct chunk *chunk = chunk_create(&tail);
-    chunk->storage[tail.size - 1] = '\n';
+    buf_free(&settled);
     return chunk;
+}
+
+static void forget_unfinished(struct recent *recent, const struct lines *sequel)
+{
+    for (struct list *link = recent->latest.prev; link != &recent->latest; link = link->prev) {
+        const struct lines *old = &chunk_of(link)->lines;
+        if (old->is_unfinished && old->launch == sequel->launch && old->stream == sequel->stream) {
+            recent->cost -= chunk_cost(old);
+            list_remove(link);
+            free(chunk_of(link));
+            return;
+        }
+    }
 }
 
 void recent_add(struct recent *recent, const struct lines *lines, size_t share)
 {
+    if (lines->is_sequel)
+        forget_unfinished(recent, lines);
     struct chunk *added = copy_tail(lines, share - sizeof *added);
     recent->cost += chunk_cost(&added->lines);
     /* If its own first lines were cut, older ones would leave a gap. */
-    bool is_cut = added->lines.size < lines->size;
+    bool is_cut = added->lines.size < lines->size && memchr(lines->text, '\n', lines->size - 1);
     LIST_EACH (link, &recent->latest) {
         struct chunk *oldest = chunk_of(link);
         if (recent->cost <= share && !is_cut)
@@ -93,69 +120,181 @@ void recent_add(struct recent *recent, const struct lines *lines, size_t share)
     list_append(&recent->latest, &added->link);
 }
 
-static void forget_last_words(struct recent *recent, uint64_t launch)
+/* ---- The last words of a launch ---- */
+
+/* Goes through a launch's lines from its last, and remembers those that it has passed. */
+struct walk {
+    const struct list *chunks;
+    struct list *link;
+    uint64_t launch;
+    struct lines rest;
+    VEC(struct log_line) lines;
+};
+
+static bool step_back(void *context, struct log_line *line)
 {
-    struct list *link = recent->last_words.next;
-    list_init(&recent->last_words);
-    for (struct list *next; link != &recent->last_words; link = next) {
-        next = link->next;
-        if (chunk_of(link)->lines.launch == launch)
-            free(chunk_of(link));
-        else
-            list_append(&recent->last_words, link);
+    struct walk *walk = context;
+    while (!walk->rest.size) {
+        if (walk->link == walk->chunks)
+            return false;
+        if (chunk_of(walk->link)->lines.launch == walk->launch)
+            walk->rest = chunk_of(walk->link)->lines;
+        walk->link = walk->link->prev;
     }
+    struct lines last = walk->rest;
+    keep_last(&last, 1);
+    walk->rest.size -= last.size;
+    lines_next(&last, line);
+    VEC_PUSH(&walk->lines, *line);
+    return true;
 }
 
-static void forget_surplus_launch(struct recent *recent)
+static void put_line(struct buf *out, const struct log_line *line, size_t room)
 {
-    size_t launches = 0;
-    uint64_t previous = 0, oldest = UINT64_MAX;
-    LIST_EACH (link, &recent->last_words) {
-        uint64_t launch = chunk_of(link)->lines.launch;
-        launches += launch != previous;
-        oldest = launch < oldest ? launch : oldest;
-        previous = launch;
+    size_t start = out->length;
+    screen_settle(out, line->text, line->length);
+    out->length = start + text_fit(out->data + start, out->length - start, room - 1);
+    buf_putc(out, '\n');
+}
+
+/* How many of the last lines fit, but at least one. */
+static size_t count_fitting(const struct walk *walk, size_t most, size_t room)
+{
+    size_t count = 0;
+    for (size_t used = 0; count < most && count < walk->lines.count; count++) {
+        used += walk->lines.items[count].length + 1;
+        if (count && used > room)
+            break;
     }
-    if (launches > ENDS_KEPT)
-        forget_last_words(recent, oldest);
+    return count;
+}
+
+/* The error, its cause and the start of their stacks, in half of the room. Returns the line count.
+ */
+static size_t put_error(struct buf *out, const struct walk *walk, struct headline headline,
+                        size_t room, size_t *above)
+{
+    size_t count = 0, each = room / 4;
+    bool is_in_gap = false;
+    for (size_t number = headline.error + 1; number-- > LAST_LINES / 3;) {
+        bool is_named = number == headline.error || number == headline.cause;
+        size_t source = number > headline.cause ? headline.error : headline.cause;
+        if (is_named || (source - number <= LINES_AFTER_ERROR && !is_in_gap &&
+                         out->length + walk->lines.items[number].length < each)) {
+            put_line(out, &walk->lines.items[number], each);
+            is_in_gap = false;
+        } else if (!is_in_gap) {
+            buf_puts(out, "[...]\n");
+            is_in_gap = true;
+        } else {
+            continue;
+        }
+        count++;
+        *above = number;
+    }
+    return count;
+}
+
+static void put_excerpt(struct buf *out, const struct walk *walk, struct headline headline,
+                        size_t room)
+{
+    size_t tail = count_fitting(walk, LAST_LINES, room);
+    if (headline.error >= tail) {
+        size_t above = headline.error + 1, used = put_error(out, walk, headline, room, &above);
+        tail = LAST_LINES - used < above ? LAST_LINES - used : above;
+    }
+    size_t each = (room - out->length) / (tail ? tail : 1);
+    bool fits = count_fitting(walk, tail, room - out->length) == tail;
+    while (tail-- > 0)
+        put_line(out, &walk->lines.items[tail], fits ? room - out->length : each);
+}
+
+/* Null if no line of the launch is remembered. */
+static struct last_words *find_last_words(const struct recent *recent, uint64_t launch, size_t room)
+{
+    struct walk walk = {.chunks = &recent->latest, .link = recent->latest.prev, .launch = launch};
+    struct headline headline = headline_find(step_back, &walk);
+    for (struct log_line line; walk.lines.count < LAST_LINES && step_back(&walk, &line);)
+        continue;
+    if (!walk.lines.count)
+        return NULL;
+    struct buf text = {0};
+    put_excerpt(&text, &walk, headline, room);
+    size_t size = text.length;
+    if (headline.is_found)
+        headline_tell(&text, &walk.lines.items[headline.error],
+                      headline.cause == headline.error ? NULL : &walk.lines.items[headline.cause]);
+    struct last_words *words = xmalloc(sizeof *words + text.length + 1);
+    *words = (struct last_words){.launch = launch, .size = size};
+    memcpy(words->text, buf_text(&text), text.length + 1);
+    buf_free(&text);
+    VEC_FREE(&walk.lines);
+    return words;
+}
+
+static struct last_words *kept_last_words(const struct recent *recent, uint64_t launch)
+{
+    LIST_EACH (link, &recent->last_words)
+        if (CONTAINER_OF(link, struct last_words, link)->launch == launch)
+            return CONTAINER_OF(link, struct last_words, link);
+    return NULL;
 }
 
 void recent_keep_last_words(struct recent *recent, uint64_t launch, size_t share)
 {
-    size_t room = share / 4 < LAST_WORDS ? share / 4 : LAST_WORDS;
-    struct list *following = NULL;
-    for (struct list *link = recent->latest.prev; link != &recent->latest; link = link->prev) {
-        struct lines lines = chunk_of(link)->lines;
-        if (lines.launch != launch)
-            continue;
-        if (following) {
-            keep_within(&lines, room - sizeof(struct chunk));
-            if (!lines.size)
-                break;
-        } else {
-            forget_last_words(recent, launch);
-            following = &recent->last_words;
-        }
-        struct chunk *copy = copy_tail(&lines, room - sizeof *copy);
-        list_append(following, &copy->link); /* which puts it before `following` */
-        following = &copy->link;
-        room -= chunk_cost(&copy->lines);
-        if (copy->lines.size < chunk_of(link)->lines.size || room <= sizeof *copy)
-            break;
+    struct last_words *surplus = kept_last_words(recent, launch), *oldest = NULL;
+    struct last_words *words =
+        find_last_words(recent, launch, share / 4 < LAST_WORDS ? share / 4 : LAST_WORDS);
+    if (!words)
+        return;
+    list_append(&recent->last_words, &words->link);
+    size_t count = 0;
+    LIST_EACH (link, &recent->last_words) {
+        struct last_words *kept = CONTAINER_OF(link, struct last_words, link);
+        oldest = oldest && oldest->launch < kept->launch ? oldest : kept;
+        count++;
     }
-    forget_surplus_launch(recent);
+    if (surplus || (count > ENDS_KEPT && (surplus = oldest))) {
+        list_remove(&surplus->link);
+        free(surplus);
+    }
 }
 
-/* Launch 0 stands for any. Gathers enough for `limit` lines, newest first. */
-static void gather(excerpt_list *excerpts, const char *name, struct list *chunks, uint64_t launch,
-                   size_t limit)
+void recent_replay_launch(struct recent *recent, uint64_t launch, size_t limit,
+                          log_line_handler *handler, void *context)
 {
-    for (struct list *link = chunks->prev; link != chunks && limit; link = link->prev) {
+    struct last_words *kept = kept_last_words(recent, launch);
+    struct last_words *words = kept ? kept : find_last_words(recent, launch, LAST_WORDS);
+    if (!words)
+        return;
+    struct lines lines = {.text = words->text, .size = words->size};
+    keep_last(&lines, limit);
+    for (struct log_line line = {.name = recent->name}; lines_next(&lines, &line);)
+        handler(context, &line);
+    if (!kept)
+        free(words);
+}
+
+void recent_headline(struct recent *recent, uint64_t launch, struct buf *out)
+{
+    struct last_words *kept = kept_last_words(recent, launch);
+    struct last_words *words = kept ? kept : find_last_words(recent, launch, LAST_WORDS);
+    if (words)
+        buf_puts(out, words->text + words->size);
+    if (!kept)
+        free(words);
+}
+
+/* ---- The latest lines of several workers ---- */
+
+/* Gathers enough for `limit` lines, newest first. */
+static void gather(excerpt_list *excerpts, const struct recent *recent, size_t limit)
+{
+    for (struct list *link = recent->latest.prev; link != &recent->latest && limit;
+         link = link->prev) {
         struct lines lines = chunk_of(link)->lines;
-        if (launch && lines.launch != launch)
-            continue;
         limit -= keep_last(&lines, limit);
-        VEC_PUSH(excerpts, (struct excerpt){name, lines});
+        VEC_PUSH(excerpts, (struct excerpt){recent->name, lines});
     }
 }
 
@@ -184,20 +323,8 @@ void recent_replay(struct recent *const *recents, size_t count, size_t limit,
 {
     excerpt_list excerpts = {0};
     for (size_t i = 0; i < count; i++)
-        gather(&excerpts, recents[i]->name, &recents[i]->latest, 0, limit);
+        gather(&excerpts, recents[i], limit);
     if (excerpts.count)
         qsort(excerpts.items, excerpts.count, sizeof *excerpts.items, newest_first);
-    replay(&excerpts, limit, handler, context);
-}
-
-void recent_replay_launch(struct recent *recent, uint64_t launch, size_t limit,
-                          log_line_handler *handler, void *context)
-{
-    excerpt_list excerpts = {0};
-    if (!launch)
-        return;
-    gather(&excerpts, recent->name, &recent->last_words, launch, limit);
-    if (!excerpts.count)
-        gather(&excerpts, recent->name, &recent->latest, launch, limit);
     replay(&excerpts, limit, handler, context);
 }

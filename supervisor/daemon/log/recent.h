@@ -7,7 +7,7 @@
 struct recent {
     const char *name;
     struct list latest;     /* chunks, oldest first */
-    struct list last_words; /* copies, so that the next launch cannot push them out */
+    struct list last_words; /* of ended launches, so that the next launch cannot push them out */
     size_t cost;            /* of `latest` */
 };
 
@@ -21,7 +21,11 @@ void recent_keep_last_words(struct recent *recent, uint64_t launch, size_t share
 /* The last `limit` lines of them all, in the order in which they were read. */
 void recent_replay(struct recent *const *recents, size_t count, size_t limit,
                    log_line_handler *handler, void *context);
+/* The launch's last lines. If its error is above them, that comes first, and a line marks the gap.
+ */
 void recent_replay_launch(struct recent *recent, uint64_t launch, size_t limit,
                           log_line_handler *handler, void *context);
+/* Appends the line that names the launch's error, as headline_tell() gives it. */
+void recent_headline(struct recent *recent, uint64_t launch, struct buf *out);
 
 #endif

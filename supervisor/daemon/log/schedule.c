@@ -3,8 +3,10 @@
 #include <inttypes.h>
 #include <malloc.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "daemon/log/bounds.h"
+#include "daemon/log/handle.h"
 #include "daemon/log/lines.h"
 #include "daemon/log/notice.h"
 
@@ -64,6 +66,27 @@ static void free_buffers(struct sink *sink)
 
 /* ---- One file, one writer ---- */
 
+static void forget_mid_line(struct sinks *sinks, size_t index)
+{
+    sinks->mid_line.items[index] = sinks->mid_line.items[--sinks->mid_line.count];
+}
+
+/* A line that was left open through another path to the file must be ended first. */
+static void take_over_line(struct sink *sink)
+{
+    struct sinks *sinks = sink->sinks;
+    for (size_t i = 0; sink->batch.length && i < sinks->mid_line.count; i++) {
+        struct sink *other = sinks->mid_line.items[i];
+        if (other != sink && !file_id_equals(other->claim, sink->claim))
+            continue;
+        forget_mid_line(sinks, i);
+        sink->file.owes_newline = other != sink;
+        if (other != sink && is_idle(other->state))
+            other->open_line = 0;
+        return;
+    }
+}
+
 static bool claim_file(struct sink *sink)
 {
     struct table *claims = &sink->sinks->by_claim;
@@ -76,6 +99,7 @@ static bool claim_file(struct sink *sink)
     }
     sink->claim = sink->file.id;
     table_put(claims, &sink->claim, sizeof sink->claim, sink);
+    take_over_line(sink);
     return true;
 }
 
@@ -84,6 +108,8 @@ static void release_file(struct sink *sink)
     struct table *claims = &sink->sinks->by_claim;
     if (table_get(claims, &sink->claim, sizeof sink->claim) == sink)
         table_remove(claims, &sink->claim, sizeof sink->claim);
+    if (sink->batch.length && sink->file.is_mid_line)
+        VEC_PUSH(&sink->sinks->mid_line, sink);
     make_all_due(&sink->rivals);
 }
 
@@ -101,15 +127,15 @@ static void work(struct job *job)
 
 static void submit(struct sink *sink)
 {
-    enter(sink, SINK_WORKING, NULL);
+    enter(sink, SINK_WORKING, &sink->sinks->busy);
     writers_submit(sink->sinks->writers, &sink->job, sink->sinks->now);
 }
 
-static void on_writable(struct watch *watch, uint32_t events)
+static void on_writable(uv_poll_t *poll, int status, int events)
 {
-    (void)events;
-    struct sink *sink = CONTAINER_OF(watch, struct sink, watch);
-    poller_remove(sink->sinks->poller, sink->file.fd, watch);
+    (void)status, (void)events;
+    struct sink *sink = poll->data;
+    poll_close(&sink->poll);
     submit(sink);
 }
 
@@ -129,10 +155,36 @@ static void end_batch(struct sink *sink)
     make_due(sink);
 }
 
+/* Puts back what a pipe still held when its reader left, in front of what was never written. */
+static void salvage(struct sink *sink)
+{
+    struct logfile *file = &sink->file;
+    struct buf all = {0};
+    if (!file->unread)
+        return;
+    if (file->unread_fd < 0) {
+        notice("dropped %d bytes that the reader of %s left unread", file->unread,
+               sink_label(sink));
+    } else {
+        size_t size = (size_t)file->unread;
+        ssize_t count = read(file->unread_fd, buf_reserve(&all, size), size);
+        buf_commit(&all, count > 0 ? (size_t)count : 0);
+        close(file->unread_fd);
+    }
+    file->unread = 0;
+    if (sink->written < sink->batch.length)
+        buf_append(&all, sink->batch.data + sink->written, sink->batch.length - sink->written);
+    buf_free(&sink->batch);
+    sink->batch = all;
+    sink->written = 0;
+}
+
 /* Hands what could not be written to stderr. */
 static void divert(struct sink *sink)
 {
     struct sinks *sinks = sink->sinks;
+    if (sink->written < sink->batch.length && sink->batch.data[sink->batch.length - 1] != '\n')
+        buf_putc(&sink->batch, '\n');
     size_t size = sink->batch.length - sink->written;
     if (size) {
         struct lines rest = {.text = sink->batch.data + sink->written, .size = size};
@@ -197,8 +249,9 @@ static void on_done(struct job *job)
     }
     /* It keeps its claim meanwhile, since half a line may be out. */
     if (sink->result == LOGFILE_WOULD_BLOCK &&
-        poller_add(sink->sinks->poller, sink->file.fd, &sink->watch, EPOLLOUT) == 0) {
-        enter(sink, SINK_BLOCKED, NULL);
+        poll_open(&sink->poll, sink->sinks->loop, sink->file.fd, sink) == 0) {
+        uv_poll_start(sink->poll, UV_WRITABLE, on_writable);
+        enter(sink, SINK_BLOCKED, &sink->sinks->busy);
         return;
     }
     release_file(sink);
@@ -208,6 +261,7 @@ static void on_done(struct job *job)
         break;
     case LOGFILE_OPENED:
         sink->type = sink->file.type;
+        sink->fd = sink->file.fd;
         make_due(sink);
         break;
     case LOGFILE_WOULD_BLOCK:
@@ -215,6 +269,7 @@ static void on_done(struct job *job)
         break;
     case LOGFILE_FAILED:
         report_health(sink, HEALTH_FAILING);
+        salvage(sink);
         divert(sink);
         break;
     }
@@ -260,7 +315,7 @@ static enum sink_task choose_task(struct sink *sink)
     struct buf emptied = sink->batch;
     sink->batch = sink->queue;
     sink->queue = emptied;
-    sink->batch_since = sink->sinks->now;
+    sink->moved_at = sink->sinks->now;
     sink->wants_check = false;
     if (sink == sink->sinks->err)
         sink->sinks->notice_bytes = 0;
@@ -274,13 +329,16 @@ static void rest(struct sink *sink)
     struct sinks *sinks = sink->sinks;
     bool is_unused = list_is_empty(&sink->users) && *sink->path;
     if (!is_unused && sink->queue.capacity + sink->batch.capacity >= ROOMY_BUFFER) {
-        sink->batch_since = sinks->now;
+        sink->moved_at = sinks->now;
         enter(sink, SINK_LINGERING, &sinks->lingering);
         return;
     }
     enter(sink, SINK_IDLE, NULL);
     free_buffers(sink);
     if (is_unused) {
+        for (size_t i = sinks->mid_line.count; i-- > 0;)
+            if (sinks->mid_line.items[i] == sink)
+                forget_mid_line(sinks, i);
         table_remove_name(&sinks->by_path, sink->path);
         free(sink);
     }
@@ -303,8 +361,8 @@ static uint64_t trim(struct sinks *sinks)
         return UINT64_MAX;
     LIST_EACH (link, &sinks->lingering) {
         struct sink *sink = CONTAINER_OF(link, struct sink, link);
-        if (sinks->now < sink->batch_since + LINGER_MS)
-            return sink->batch_since + LINGER_MS;
+        if (sinks->now < sink->moved_at + LINGER_MS)
+            return sink->moved_at + LINGER_MS;
         free_buffers(sink);
         enter(sink, SINK_IDLE, NULL);
     }
@@ -338,7 +396,7 @@ struct sink *sink_create(struct sinks *sinks, const char *path)
     memcpy(sink->path, path, size);
     sink->sinks = sinks;
     sink->job = (struct job){.work = work, .done = on_done};
-    sink->watch.on_event = on_writable;
+    sink->fd = -1;
     sink->file.rotation = NO_ROTATION;
     list_init(&sink->link);
     list_init(&sink->users);

@@ -3,6 +3,7 @@
 #define DAEMON_LOG_SCHEDULE_H
 
 #include "base/table.h"
+#include "base/vec.h"
 #include "daemon/log/sink.h"
 #include "daemon/log/writers.h"
 
@@ -12,7 +13,7 @@ enum sink_state {
     SINK_DUE,
     SINK_BEHIND_RIVAL, /* another path to the same file is being written */
     SINK_WORKING,      /* a thread has `file` and `batch` */
-    SINK_BLOCKED,      /* in the poller */
+    SINK_BLOCKED,      /* `poll` waits for room in the file */
     SINK_STRANDED,     /* it failed, and stderr has no room for its lines */
 };
 
@@ -25,26 +26,33 @@ struct sink {
     enum sink_health health;
     enum sink_task task;
     enum logfile_result result;
-    enum logfile_type type; /* a copy of the file's, which a thread may be changing */
+    enum logfile_type type; /* with `fd`, a copy of the file's, which a thread may be changing */
+    int fd;
     bool wants_check, is_rotation_stale;
     struct list link; /* in the list for its state */
     struct list users, waiting, rivals;
     struct buf queue, batch;
     atomic_size_t written; /* of `batch` */
-    uint64_t batch_since;
+    uint64_t open_line;    /* who wrote the last line, if that lacks its newline; else 0 */
+    uint64_t moved_at, measured_at;
+    struct progress {
+        size_t written;
+        int unread;
+    } progress; /* as last measured */
     struct file_id claim;
     struct logfile file;
     struct job job;
-    struct watch watch;
+    uv_poll_t *poll;
     char path[];
 };
 
 struct sinks {
-    struct poller *poller;
+    uv_loop_t *loop;
     struct writers *writers;
     struct sink *out, *err; /* one sink if they are one file, which keeps their order */
     struct table by_path, by_claim;
-    struct list due, lingering, stranded;
+    struct list due, lingering, stranded, busy;
+    VEC(struct sink *) mid_line; /* those whose last write left a line open */
     size_t busy_count;
     uint64_t now, retry_at;
     size_t notice_bytes;

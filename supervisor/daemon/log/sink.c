@@ -1,28 +1,34 @@
 #include "daemon/log/sink.h"
 
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "daemon/log/bounds.h"
+#include "daemon/log/handle.h"
 #include "daemon/log/lines.h"
 #include "daemon/log/schedule.h"
+
+enum { MEASURE_EVERY_MS = 100 };
+
+/* Sinks in which a thread is stuck cannot be freed. They stay reachable until the exit. */
+static struct sinks *volatile abandoned;
 
 static struct sink *sink_inherit(struct sinks *sinks, int fd)
 {
     struct sink *sink = sink_create(sinks, "");
     logfile_inherit(&sink->file, fd);
     sink->type = sink->file.type;
+    sink->fd = fd;
     sink->health = HEALTH_GOOD;
     return sink;
 }
 
-struct sinks *sinks_create(struct poller *poller)
+struct sinks *sinks_create(uv_loop_t *loop)
 {
-    struct writers *writers = writers_create(poller);
-    if (!writers)
-        return NULL;
     struct sinks *sinks = xmalloc(sizeof *sinks);
-    *sinks = (struct sinks){.poller = poller, .writers = writers};
+    *sinks = (struct sinks){.loop = loop, .writers = writers_create(loop)};
+    list_init(&sinks->busy);
     list_init(&sinks->due);
     list_init(&sinks->lingering);
     list_init(&sinks->stranded);
@@ -54,6 +60,47 @@ void sinks_say(struct sinks *sinks, const char *line, size_t size)
     buf_append(sink_queue(sinks->err), line, size);
 }
 
+static void check_reader(struct sink *sink)
+{
+    if (sink->type == LOGFILE_STREAM && sink->health == HEALTH_GOOD)
+        sink->wants_check = true;
+    sink_wake(sink);
+}
+
+void sinks_check_readers(struct sinks *sinks)
+{
+    check_reader(sinks->out); /* the other sinks are checked as their users leave */
+}
+
+/* A slow reader frees no room for a long while, but what the kernel holds for it shrinks. */
+static bool has_moved_within(struct sink *sink, uint64_t ms)
+{
+    uint64_t now = sink->sinks->now;
+    if (now - sink->moved_at >= MEASURE_EVERY_MS && now - sink->measured_at >= MEASURE_EVERY_MS) {
+        struct progress progress = {.written = sink->written};
+        if (sink->type != LOGFILE_REGULAR && ioctl(sink->fd, TIOCOUTQ, &progress.unread) < 0)
+            ioctl(sink->fd, FIONREAD, &progress.unread);
+        if (progress.written != sink->progress.written || progress.unread != sink->progress.unread)
+            sink->moved_at = now;
+        sink->progress = progress;
+        sink->measured_at = now;
+    }
+    return now - sink->moved_at < ms;
+}
+
+bool sinks_are_moving(struct sinks *sinks, uint64_t ms)
+{
+    LIST_EACH (link, &sinks->busy)
+        if (has_moved_within(CONTAINER_OF(link, struct sink, link), ms))
+            return true;
+    return false;
+}
+
+bool sinks_stderr_is_moving(struct sinks *sinks, uint64_t ms)
+{
+    return !sink_is_idle(sinks->err) && has_moved_within(sinks->err, ms);
+}
+
 bool sinks_are_idle(const struct sinks *sinks)
 {
     return !sinks->busy_count;
@@ -64,34 +111,33 @@ bool sinks_stderr_is_idle(const struct sinks *sinks)
     return sink_is_idle(sinks->err);
 }
 
-/* From the start of the line that is being written. */
-static struct lines rest_of_batch(const struct sink *sink)
+static struct lines lines_in(const struct buf *buf)
 {
-    size_t written = sink->written;
-    if (written == sink->batch.length)
-        return (struct lines){0};
-    const char *end = memrchr(sink->batch.data, '\n', written);
-    size_t whole = end ? (size_t)(end - sink->batch.data) + 1 : 0;
-    return (struct lines){.text = sink->batch.data + whole, .size = sink->batch.length - whole};
-}
-
-static struct lines queued_lines(const struct sink *sink)
-{
-    return (struct lines){.text = sink->queue.data, .size = sink->queue.length};
+    return (struct lines){.text = buf->data, .size = buf->length};
 }
 
 static void divert_unwritten(struct sink *sink)
 {
     struct sink *err = sink->sinks->err;
-    const struct lines parts[] = {rest_of_batch(sink), queued_lines(sink)};
-    size_t count = lines_count(&parts[0]) + lines_count(&parts[1]);
-    if (sink == err || !count)
+    if (sink == err)
         return;
-    notice("gave up waiting for %s; its last %zu lines go to stderr", sink_label(sink), count);
-    for (size_t i = 0; i < COUNT_OF(parts); i++)
-        if (parts[i].size)
-            lines_copy(sink_queue(err), &parts[i], sink_is_terminal(err));
+    struct buf rest = {0};
+    size_t written = sink->written;
+    if (written < sink->batch.length) {
+        /* From the start of the line that is being written. */
+        const char *end = memrchr(sink->batch.data, '\n', written);
+        size_t whole = end ? (size_t)(end - sink->batch.data) + 1 : 0;
+        buf_append(&rest, sink->batch.data + whole, sink->batch.length - whole);
+    }
+    buf_append(&rest, sink->queue.data, sink->queue.length);
     buf_clear(&sink->queue);
+    struct lines lines = lines_in(&rest);
+    if (lines.size) {
+        notice("gave up waiting for %s; its last %zu lines go to stderr", sink_label(sink),
+               lines_count(&lines));
+        lines_copy(sink_queue(err), &lines, sink_is_terminal(err));
+    }
+    buf_free(&rest);
 }
 
 void sinks_divert_unwritten(struct sinks *sinks)
@@ -104,7 +150,7 @@ void sinks_divert_unwritten(struct sinks *sinks)
 
 void sinks_drop_stderr(struct sinks *sinks)
 {
-    struct lines queued = queued_lines(sinks->err);
+    struct lines queued = lines_in(&sinks->err->queue);
     size_t count = lines_count(&queued);
     buf_clear(&sinks->err->queue);
     sinks->notice_bytes = 0;
@@ -112,9 +158,17 @@ void sinks_drop_stderr(struct sinks *sinks)
         notice("gave up waiting for %s; dropped %zu lines", sink_label(sinks->err), count);
 }
 
-void sinks_free(struct sinks *sinks)
+void sinks_close(struct sinks *sinks)
 {
-    writers_free(sinks->writers);
+    writers_close(sinks->writers);
+    if (sinks->busy_count) {
+        LIST_EACH (link, &sinks->busy)
+            if (CONTAINER_OF(link, struct sink, link)->poll)
+                poll_close(&CONTAINER_OF(link, struct sink, link)->poll);
+        abandoned = sinks;
+        return;
+    }
+    VEC_FREE(&sinks->mid_line);
     if (sinks->err != sinks->out)
         sink_free(sinks->err);
     sink_free(sinks->out);
@@ -146,7 +200,8 @@ void sink_detach(struct sink_user *user)
     list_remove(&user->link);
     list_remove(&user->waiting);
     user->sink->is_rotation_stale = true;
-    sink_wake(user->sink);
+    if (list_is_empty(&user->sink->users))
+        check_reader(user->sink);
 }
 
 void sink_set_rotation(struct sink_user *user, struct rotation rotation)
@@ -179,13 +234,40 @@ bool sink_is_terminal(const struct sink *sink)
     return sink->type == LOGFILE_TERMINAL;
 }
 
-bool sink_is_stalled(const struct sink *sink)
+bool sink_is_stalled(struct sink *sink)
 {
-    return sink->task != TASK_NONE && sink->sinks->now - sink->batch_since >= STALLED_AFTER_MS;
+    struct sinks *sinks = sink->sinks;
+    if (sink->state == SINK_STRANDED)
+        sink = sinks->err;
+    if (sink->state == SINK_BEHIND_RIVAL)
+        sink = table_get(&sinks->by_claim, &sink->file.id, sizeof sink->file.id);
+    return sink && sink->task != TASK_NONE && !has_moved_within(sink, STALLED_AFTER_MS);
 }
 
 struct buf *sink_queue(struct sink *sink)
 {
+    if (sink->open_line)
+        buf_putc(&sink->queue, '\n');
+    sink->open_line = 0;
     sink_wake(sink);
     return &sink->queue;
+}
+
+bool sink_takes_pieces(const struct sink *sink)
+{
+    return sink->health != HEALTH_FAILING;
+}
+
+void sink_leave_open(struct sink *sink, uint64_t writer)
+{
+    sink->queue.length--;
+    sink->open_line = writer;
+}
+
+bool sink_resume_line(struct sink *sink, uint64_t writer)
+{
+    if (sink->open_line != writer)
+        return false;
+    sink->open_line = 0;
+    return true;
 }

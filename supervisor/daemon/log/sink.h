@@ -1,10 +1,11 @@
-/* A sink is a queue of whole lines for one path, or for Coppice's stdout or stderr. */
+/* A sink is a queue of lines for one path, or for Coppice's stdout or stderr. */
 #ifndef DAEMON_LOG_SINK_H
 #define DAEMON_LOG_SINK_H
 
+#include <uv.h>
+
 #include "base/buf.h"
 #include "base/list.h"
-#include "daemon/log/poller.h"
 #include "os/logfile.h"
 
 struct sinks;
@@ -18,22 +19,26 @@ struct sink_user {
     struct list link, waiting;
 };
 
-/* Null, with errno, if descriptors ran out. */
-struct sinks *sinks_create(struct poller *poller);
+struct sinks *sinks_create(uv_loop_t *loop);
 /* Starts the writes that are due. Call it before each sleep. Returns when to call again. */
 uint64_t sinks_run(struct sinks *sinks, uint64_t now);
 /* Has each path checked now, not only at its next line. */
 void sinks_reopen(struct sinks *sinks);
 /* Queues one of Coppice's own lines for stderr, or counts it as dropped. */
 void sinks_say(struct sinks *sinks, const char *line, size_t size);
+/* At the exit: has each pipe checked for lines that its reader left behind. */
+void sinks_check_readers(struct sinks *sinks);
 bool sinks_are_idle(const struct sinks *sinks);
 bool sinks_stderr_is_idle(const struct sinks *sinks);
+/* Whether a log that has lines to take, or stderr alone, took some within the last `ms`. */
+bool sinks_are_moving(struct sinks *sinks, uint64_t ms);
+bool sinks_stderr_is_moving(struct sinks *sinks, uint64_t ms);
 /* At the exit: hands stderr what the other sinks still hold. */
 void sinks_divert_unwritten(struct sinks *sinks);
 /* Later still: replaces what waits for stderr with a count of it. */
 void sinks_drop_stderr(struct sinks *sinks);
-/* They must be idle, and have no users. */
-void sinks_free(struct sinks *sinks);
+/* They must have no users. Unless they are idle, they stay in memory for their threads. */
+void sinks_close(struct sinks *sinks);
 
 /* Set `rotation` and `on_room` first. A null path is stdout. */
 void sink_attach(struct sinks *sinks, const char *path, struct sink_user *user);
@@ -47,9 +52,16 @@ bool sink_is_for(const struct sink *sink, const char *path);
 bool sink_has_room(const struct sink *sink);
 /* Known once it has had room. */
 bool sink_is_terminal(const struct sink *sink);
-/* One write has lasted STALLED_AFTER_MS. */
-bool sink_is_stalled(const struct sink *sink);
-/* Append whole lines to it before the next sinks_run(). */
+/* It has lines to take, and has taken none for STALLED_AFTER_MS. */
+bool sink_is_stalled(struct sink *sink);
+/* Append whole lines to it before the next sinks_run(). It ends a line that was left open. */
 struct buf *sink_queue(struct sink *sink);
+
+/* Whether a line may be left open there. A `writer` below is any number but 0. */
+bool sink_takes_pieces(const struct sink *sink);
+/* Takes back the newline at the end of the queue. */
+void sink_leave_open(struct sink *sink, uint64_t writer);
+/* Whether that writer's line is still open. If so, the next sink_queue() goes on with it. */
+bool sink_resume_line(struct sink *sink, uint64_t writer);
 
 #endif

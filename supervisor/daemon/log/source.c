@@ -15,14 +15,6 @@ struct outlet {
     struct list link, backlog, waiters;
 };
 
-struct log_follower {
-    struct list link;
-    log_name_filter *wants;
-    log_line_handler *handler;
-    void *context;
-    enum { FOLLOWER_IDLE, FOLLOWER_IN_USE, FOLLOWER_LEFT } state;
-};
-
 /* ---- Outlets ---- */
 
 static struct line_style style_of(const struct outlet *outlet)
@@ -39,10 +31,36 @@ static struct line_style style_of(const struct outlet *outlet)
     };
 }
 
+static uint64_t writer_of(const struct lines *lines)
+{
+    return lines->launch * (STREAM_STDERR + 1) + lines->stream + 1;
+}
+
+/* If another line has come between, the rest stands as a line of its own. */
+static void forward_rest(struct sink *sink, struct lines line, const struct line_style *style)
+{
+    if (sink_resume_line(sink, writer_of(&line))) {
+        format_rest(sink_queue(sink), &line, style);
+        return;
+    }
+    line.text += line.logged;
+    line.size -= line.logged;
+    if (line.size > 1)
+        format_lines(sink_queue(sink), &line, style);
+}
+
 static void forward(struct outlet *outlet, const struct lines *lines)
 {
     struct line_style style = style_of(outlet);
-    format_lines(sink_queue(outlet->user.sink), lines, &style);
+    struct lines rest = *lines;
+    struct log_line line;
+    if (lines->logged && style.format != LOG_JSON && lines_next(&rest, &line)) {
+        struct lines first = *lines;
+        first.size = line.length + 1;
+        forward_rest(outlet->user.sink, first, &style);
+    }
+    if (rest.size)
+        format_lines(sink_queue(outlet->user.sink), &rest, &style);
 }
 
 static void count_dropped(struct source *source, const struct lines *lines)
@@ -152,6 +170,16 @@ void outlet_put(struct outlet *outlet, const struct lines *lines)
     source->sources->backlog += cost;
 }
 
+bool outlet_offer(struct outlet *outlet, const struct lines *line)
+{
+    if (!outlet || !outlet_is_clear(outlet) || !sink_takes_pieces(outlet->user.sink) ||
+        style_of(outlet).format == LOG_JSON)
+        return false;
+    forward(outlet, line);
+    sink_leave_open(outlet->user.sink, writer_of(line));
+    return true;
+}
+
 void outlet_await(struct outlet *outlet, struct outlet_waiter *waiter)
 {
     list_append(&outlet->waiters, &waiter->link);
@@ -202,28 +230,13 @@ static size_t recent_share(const struct sources *sources)
     return share > WORKER_RECENT ? WORKER_RECENT : share < LEAST_RECENT ? LEAST_RECENT : share;
 }
 
-static void show(struct log_follower *follower, const char *name, struct lines rest)
-{
-    follower->state = FOLLOWER_IN_USE;
-    struct log_line line = {.name = name};
-    while (follower->state == FOLLOWER_IN_USE && lines_next(&rest, &line))
-        follower->handler(follower->context, &line);
-    bool has_left = follower->state == FOLLOWER_LEFT;
-    follower->state = FOLLOWER_IDLE;
-    if (has_left)
-        logs_unfollow(follower);
-}
-
 void source_observe(struct source *source, struct lines *lines)
 {
     lines->wall_ms = wall_clock_ms();
     lines->serial = ++source->sources->serial;
     recent_add(&source->recent, lines, recent_share(source->sources));
-    LIST_EACH (link, &source->sources->followers) {
-        struct log_follower *follower = CONTAINER_OF(link, struct log_follower, link);
-        if (follower->wants(follower->context, source->name))
-            show(follower, source->name, *lines);
-    }
+    if (source->sources->listener)
+        source->sources->listener(source->sources->listener_context, source->name, lines);
 }
 
 void source_keep_last_words(struct source *source, uint64_t launch)
@@ -304,7 +317,6 @@ void sources_init(struct sources *sources, struct sinks *sinks)
     *sources = (struct sources){.sinks = sinks,
                                 .terminal = colour_is_refused() ? DISPLAY_PLAIN : DISPLAY_COLOUR};
     list_init(&sources->outlets);
-    list_init(&sources->followers);
 }
 
 void sources_close(struct sources *sources)
@@ -325,25 +337,4 @@ void sources_unload(struct sources *sources)
         }
         outlet_release(outlet);
     }
-}
-
-/* ---- Followers ---- */
-
-struct log_follower *sources_follow(struct sources *sources, log_name_filter *wants,
-                                    log_line_handler *handler, void *context)
-{
-    struct log_follower *follower = xmalloc(sizeof *follower);
-    *follower = (struct log_follower){.wants = wants, .handler = handler, .context = context};
-    list_append(&sources->followers, &follower->link);
-    return follower;
-}
-
-void logs_unfollow(struct log_follower *follower)
-{
-    if (follower->state != FOLLOWER_IDLE) {
-        follower->state = FOLLOWER_LEFT;
-        return;
-    }
-    list_remove(&follower->link);
-    free(follower);
 }

@@ -13,7 +13,9 @@
 struct sources {
     struct sinks *sinks;
     struct table by_name;
-    struct list outlets, followers;
+    struct list outlets;
+    log_listener *listener;
+    void *listener_context;
     size_t worker_count, backlog;
     uint64_t serial;
     unsigned next_colour;
@@ -52,12 +54,10 @@ void sources_note_removed(struct sources *sources, const struct node *node);
 /* The source of a launch that is about to start, with its outlets set from the plan. */
 struct source *sources_prepare(struct sources *sources, const struct node *node,
                                const struct plan *plan);
-struct log_follower *sources_follow(struct sources *sources, log_name_filter *wants,
-                                    log_line_handler *handler, void *context);
 
 struct source *source_retain(struct source *source);
 void source_release(struct source *source);
-/* Stamps the lines, remembers them and shows them to followers. */
+/* Stamps the lines, remembers them and gives them to the listener. */
 void source_observe(struct source *source, struct lines *lines);
 void source_keep_last_words(struct source *source, uint64_t launch);
 
@@ -65,6 +65,8 @@ void source_keep_last_words(struct source *source, uint64_t launch);
 struct outlet *outlet_retain(struct outlet *outlet);
 void outlet_release(struct outlet *outlet);
 void outlet_put(struct outlet *outlet, const struct lines *lines);
+/* Passes on an unfinished line, if the log can take a piece of one now. */
+bool outlet_offer(struct outlet *outlet, const struct lines *line);
 /* A line put now goes straight to the sink. */
 bool outlet_is_clear(const struct outlet *outlet);
 /* The sink's queue, if the outlet is clear and lines go there unchanged; else null. */

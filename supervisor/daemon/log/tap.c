@@ -11,6 +11,7 @@
 enum {
     SIP = 16 << 10,   /* a read whose lines are worked on one by one */
     GULP = 256 << 10, /* a read that goes to its sink as it is */
+    STDIO_BLOCK = 4 << 10,
     /* Pipe memory counts against a quota of the user's, so only a few busy pipes grow. */
     MOST_GROWN_PIPES = 16,
     GROWN_PIPE_SIZE = 512 << 10,
@@ -28,11 +29,23 @@ static void note_match(struct capture *capture)
     capture_forget_pattern(capture);
 }
 
+static struct lines lines_of(const struct tap *tap, const char *text, size_t size)
+{
+    return (struct lines){.launch = tap->capture->launch,
+                          .stream = tap->stream,
+                          .text = text,
+                          .size = size,
+                          .is_sequel = tap->is_shown,
+                          .logged = tap->logged < size ? tap->logged : size - 1};
+}
+
 static struct lines observe(struct tap *tap, const char *text, size_t size)
 {
     struct capture *capture = tap->capture;
-    struct lines lines = {
-        .launch = capture->launch, .stream = tap->stream, .text = text, .size = size};
+    struct lines lines = lines_of(tap, text, size);
+    tap->is_shown = false;
+    tap->logged -= lines.logged;
+    list_remove(&tap->unshown);
     source_observe(capture->source, &lines);
     if (capture->pattern && pattern_matches_lines(capture->pattern, &lines))
         note_match(capture);
@@ -45,6 +58,17 @@ static void emit(struct tap *tap, const char *text, size_t size)
     outlet_put(tap->outlet, &lines);
 }
 
+/* Forgets the first `length` bytes of the unfinished line, and frees the room that they took. */
+static void shorten_partial(struct tap *tap, size_t length)
+{
+    struct buf rest = {0};
+    if (length < tap->partial.length)
+        buf_append(&rest, tap->partial.data + length, tap->partial.length - length);
+    buf_free(&tap->partial);
+    tap->partial = rest;
+    tap->capture->captures->unfinished_bytes -= length;
+}
+
 /* Emits the first `length` bytes of the unfinished line as a line of their own. */
 static void break_line(struct tap *tap, size_t length)
 {
@@ -54,13 +78,14 @@ static void break_line(struct tap *tap, size_t length)
     text[length] = '\n';
     emit(tap, text, length + 1);
     text[length] = displaced;
-    buf_consume(&tap->partial, length);
+    shorten_partial(tap, length);
 }
 
 static void extend_partial(struct tap *tap, const char *bytes, size_t size)
 {
     struct buf *partial = &tap->partial;
     buf_append(partial, bytes, size);
+    tap->capture->captures->unfinished_bytes += size;
     while (partial->length > LONGEST_LINE)
         break_line(tap, text_fit(partial->data, partial->length, LONGEST_LINE));
 }
@@ -74,7 +99,9 @@ static size_t whole_lines(const char *bytes, size_t size)
 static ssize_t sip(struct tap *tap)
 {
     char bytes[SIP];
-    ssize_t count = read(tap->fd, bytes, sizeof bytes);
+    /* Each line costs followers a frame, so keep their turns short. */
+    ssize_t count =
+        read(tap->fd, bytes, tap->capture->source->sources->listener ? STDIO_BLOCK : SIP);
     if (count <= 0)
         return count;
     size_t size = (size_t)count, whole = whole_lines(bytes, size), used = 0;
@@ -101,7 +128,7 @@ static ssize_t gulp(struct tap *tap, struct buf *queue)
     if (whole) {
         if (held)
             memcpy(room, tap->partial.data, held);
-        buf_clear(&tap->partial);
+        shorten_partial(tap, held);
     }
     extend_partial(tap, room + held + whole, (size_t)count - whole);
     if (whole) {
@@ -121,13 +148,25 @@ static void grow_pipe(struct tap *tap)
     fcntl(tap->fd, F_SETPIPE_SZ, GROWN_PIPE_SIZE); /* refused past the quota, which is fine */
 }
 
+/* Whole blocks mean that the program's buffer cut the line, and the rest may come much later. */
+static void plan_showing(struct tap *tap, size_t count)
+{
+    struct captures *captures = tap->capture->captures;
+    if (!tap->partial.length || count % STDIO_BLOCK == 0) {
+        list_remove(&tap->unshown);
+    } else if (list_is_empty(&tap->unshown)) {
+        tap->show_at = uv_now(captures->loop) + SHOW_UNFINISHED_MS;
+        list_append(&captures->unshown, &tap->unshown);
+    }
+}
+
 ssize_t tap_read_lines(struct tap *tap)
 {
     struct capture *capture = tap->capture;
     /* Patterns and followers take each line by itself, which is too much work for one turn. */
-    bool may_gulp = tap->flow == FLOW_FLOOD && !capture->pattern &&
-                    tap->partial.length + GULP <= LONGEST_LINE &&
-                    list_is_empty(&capture->source->sources->followers);
+    bool may_gulp = tap->flow == FLOW_FLOOD && !capture->pattern && !tap->is_shown &&
+                    !tap->logged && tap->partial.length <= SIP &&
+                    !capture->source->sources->listener;
     struct buf *queue = may_gulp ? outlet_shortcut(tap->outlet) : NULL;
     ssize_t count = queue ? gulp(tap, queue) : sip(tap);
     if (count < 0)
@@ -138,21 +177,33 @@ ssize_t tap_read_lines(struct tap *tap)
     if (capture->pattern &&
         pattern_matches_start(capture->pattern, tap->partial.data, tap->partial.length))
         note_match(capture);
-    if (!tap->partial.length)
-        buf_free(&tap->partial);
+    plan_showing(tap, (size_t)count);
     return count;
+}
+
+void tap_show_line(struct tap *tap)
+{
+    *buf_reserve(&tap->partial, 1) = '\n';
+    struct lines line = lines_of(tap, tap->partial.data, tap->partial.length + 1);
+    line.is_unfinished = tap->is_shown = true;
+    source_observe(tap->capture->source, &line);
+    if (tap->logged < tap->partial.length && outlet_offer(tap->outlet, &line))
+        tap->logged = tap->partial.length;
+}
+
+void tap_split_line(struct tap *tap)
+{
+    break_line(tap, text_fit(tap->partial.data, tap->partial.length, tap->partial.length - 1));
 }
 
 void tap_end_line(struct tap *tap)
 {
     if (tap->partial.length)
         break_line(tap, tap->partial.length);
-    buf_free(&tap->partial);
 }
 
 void tap_put_line(struct tap *tap, const char *text, size_t length)
 {
     extend_partial(tap, text, length);
     break_line(tap, tap->partial.length);
-    buf_free(&tap->partial);
 }

@@ -14,8 +14,13 @@ struct tap {
     enum flow flow;
     bool is_grown;
     struct outlet *outlet;
-    struct buf partial;
-    struct watch watch;
+    struct buf partial; /* the unfinished line */
+    size_t logged;      /* how much of it the log has had */
+    bool is_shown;      /* some of it has been passed on */
+    uint64_t show_at;
+    struct list unshown; /* in a list until `show_at` */
+    uv_poll_t *poll;
+    struct list readable;
     struct outlet_waiter waiter; /* in a list while the pipe is paused */
     struct list impatient;
 };
@@ -43,7 +48,11 @@ struct capture {
 
 /* Reads once. Returns the bytes read, 0 at the end, or -1 if there are none now. */
 ssize_t tap_read_lines(struct tap *tap);
-/* Passes on the unfinished line, if there is one. */
+/* Passes on the unfinished line as far as it goes, and keeps it. */
+void tap_show_line(struct tap *tap);
+/* Ends the unfinished line before its last character, which may not be whole yet. */
+void tap_split_line(struct tap *tap);
+/* Ends the unfinished line, if there is one. */
 void tap_end_line(struct tap *tap);
 /* Passes on a line that came by another way, given without its newline. */
 void tap_put_line(struct tap *tap, const char *text, size_t length);

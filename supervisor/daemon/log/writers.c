@@ -1,10 +1,7 @@
 #include "daemon/log/writers.h"
 
-#include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
-#include <sys/eventfd.h>
-#include <unistd.h>
 
 #include "daemon/log/bounds.h"
 #include "os/thread.h"
@@ -12,9 +9,7 @@
 enum { THREADS_KEPT = 2, PATIENCE_MS = 10, RETRY_MS = 250 };
 
 struct writers {
-    struct poller *poller;
-    struct watch watch;
-    int doorbell;
+    uv_async_t doorbell;
     uint64_t next_hire;
     size_t outstanding;
 
@@ -45,9 +40,8 @@ static void *serve(void *argument)
             job->work(job);
             pthread_mutex_lock(&writers->lock);
             list_append(&writers->finished, &job->link);
-            pthread_mutex_unlock(&writers->lock);
-            eventfd_write(writers->doorbell, 1);
-            pthread_mutex_lock(&writers->lock);
+            if (!writers->is_closing)
+                uv_async_send(&writers->doorbell);
         } else if (writers->is_closing || writers->idle >= THREADS_KEPT) {
             break;
         } else {
@@ -74,12 +68,9 @@ static bool hire(struct writers *writers)
     return true;
 }
 
-static void collect(struct watch *watch, uint32_t events)
+static void collect(uv_async_t *doorbell)
 {
-    (void)events;
-    struct writers *writers = CONTAINER_OF(watch, struct writers, watch);
-    eventfd_t rings;
-    eventfd_read(writers->doorbell, &rings);
+    struct writers *writers = CONTAINER_OF(doorbell, struct writers, doorbell);
     for (;;) {
         pthread_mutex_lock(&writers->lock);
         struct job *job = take_first(&writers->finished);
@@ -91,23 +82,15 @@ static void collect(struct watch *watch, uint32_t events)
     }
 }
 
-struct writers *writers_create(struct poller *poller)
+struct writers *writers_create(uv_loop_t *loop)
 {
     struct writers *writers = xmalloc(sizeof *writers);
-    *writers = (struct writers){.poller = poller,
-                                .watch = {collect},
-                                .doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
-                                .lock = PTHREAD_MUTEX_INITIALIZER,
-                                .changed = PTHREAD_COND_INITIALIZER};
+    *writers =
+        (struct writers){.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
     list_init(&writers->queued);
     list_init(&writers->finished);
-    if (writers->doorbell < 0 ||
-        poller_add(poller, writers->doorbell, &writers->watch, EPOLLIN) < 0) {
-        int error = errno;
-        writers_free(writers);
-        errno = error;
-        return NULL;
-    }
+    uv_async_init(loop, &writers->doorbell, collect); /* on Linux it uses the loop's descriptor */
+    uv_unref((uv_handle_t *)&writers->doorbell);
     /* Now, because the workers may use up the process limit. */
     pthread_mutex_lock(&writers->lock);
     hire(writers);
@@ -143,17 +126,20 @@ uint64_t writers_tend(struct writers *writers, uint64_t now)
     return due;
 }
 
-void writers_free(struct writers *writers)
+static void on_closed(uv_handle_t *doorbell)
+{
+    struct writers *writers = CONTAINER_OF(doorbell, struct writers, doorbell);
+    if (!writers->outstanding)
+        free(writers);
+}
+
+void writers_close(struct writers *writers)
 {
     pthread_mutex_lock(&writers->lock);
     writers->is_closing = true;
     pthread_cond_broadcast(&writers->changed);
-    while (writers->threads)
+    while (writers->threads && !writers->outstanding)
         pthread_cond_wait(&writers->changed, &writers->lock);
     pthread_mutex_unlock(&writers->lock);
-    if (writers->doorbell >= 0) {
-        poller_remove(writers->poller, writers->doorbell, &writers->watch);
-        close(writers->doorbell);
-    }
-    free(writers);
+    uv_close((uv_handle_t *)&writers->doorbell, on_closed);
 }

@@ -5,24 +5,24 @@
 #ifndef DAEMON_LOG_WRITERS_H
 #define DAEMON_LOG_WRITERS_H
 
+#include <uv.h>
+
 #include "base/list.h"
-#include "daemon/log/poller.h"
 
 struct job {
     struct list link;
     uint64_t queued_at;
     void (*work)(struct job *job); /* on a writer thread */
-    void (*done)(struct job *job); /* from the poller */
+    void (*done)(struct job *job); /* on the loop */
 };
 
 struct writers;
 
-/* Null, with errno, if descriptors ran out. */
-struct writers *writers_create(struct poller *poller);
+struct writers *writers_create(uv_loop_t *loop);
 void writers_submit(struct writers *writers, struct job *job, uint64_t now);
 /* Adds a thread if one is needed. Returns when to call again, or UINT64_MAX. */
 uint64_t writers_tend(struct writers *writers, uint64_t now);
-/* No job may be outstanding. */
-void writers_free(struct writers *writers);
+/* Jobs that are outstanding never finish, and what they use must be left as it is. */
+void writers_close(struct writers *writers);
 
 #endif
