@@ -51,6 +51,7 @@ enum {
 const struct key config_keys[] = {
     KEY(name, FOR_ROOT, TEXT, APPLY, NULL, SPEC(name)),
     KEY(socket, FOR_ROOT, PATH, APPLY, NULL, SPEC(socket)),
+    KEY(state_dir, FOR_ROOT, PATH, APPLY, NULL, SPEC(state_dir)),
     KEY(include, FOR_ROOT, INCLUDE, SAME, NULL, SPEC(patterns)),
     KEY(on_event, FOR_ROOT, HOOK, APPLY, NULL, SPEC(on_event)),
 

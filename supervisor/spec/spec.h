@@ -216,6 +216,7 @@ struct spec {
     const char *directory;     /* the file's */
     const char *name;          /* what `status` calls the tree */
     const char *socket;        /* absolute, or null */
+    const char *state_dir;     /* likewise */
     struct dialect dialect;    /* what a reload should read it with */
     enum config_format format; /* what it turned out to be */
     struct section_list sections; /* in file order; the root group is first */

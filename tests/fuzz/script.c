@@ -253,6 +253,8 @@ void script_play(const char *config, const char *edited, struct bytes script)
     static struct spec *spec;
     if (!spec) {
         signal(SIGPIPE, SIG_IGN);
+        /* Nothing can be made there, so no script meets what another has left. */
+        setenv("COPPICE_STATE_DIR", "/dev/null", 1);
         struct diagnostics diagnostics = {0};
         sandbox_write("coppice.ini", bytes_of(config));
         spec = spec_load(sandbox_path("coppice.ini"), (struct dialect){0}, environ, &diagnostics);
