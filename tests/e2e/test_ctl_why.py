@@ -36,7 +36,11 @@ def test_a_chain_leads_to_the_run_that_began_it(tree):
     tree.settle()
     (end,) = why_json(tree, "audience")["ends"]
     assert [cause["kind"] for cause in end["causes"]] == ["requires", "strategy", "exit"]
-    assert end["origin"] == {"name": "itchy", "lines": ["Traceback", "KeyError"]}
+    assert end["origin"] == {
+        "name": "itchy",
+        "lines": ["Traceback", "KeyError"],
+        "error_line": "KeyError",
+    }
     assert end["lines"] == ["watching"]
     assert in_order(
         tree.ctl("why", "audience").stdout,

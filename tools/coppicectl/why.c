@@ -46,8 +46,17 @@ static bool is_repeat(const json_t *end, const json_t *of)
            same_member(end, of, "lines") && same_member(end, of, "origin");
 }
 
-static void tell_lines(struct story *story, const char *name, json_t *lines, size_t limit)
+static bool ends_with_error(const json_t *lines, const char *error, size_t limit)
 {
+    for (size_t i = json_array_size(lines); i > 0 && limit > 0; i--, limit--)
+        if (strstr(json_string_value(json_array_get(lines, i - 1)), error))
+            return true;
+    return false;
+}
+
+static void tell_lines(struct story *story, const char *name, const json_t *run, size_t limit)
+{
+    json_t *lines = json_object_get(run, "lines");
     if (!json_array_size(lines))
         return;
     for (size_t i = 0; i < json_array_size(story->shown); i++) {
@@ -59,7 +68,11 @@ static void tell_lines(struct story *story, const char *name, json_t *lines, siz
     if (json_array_size(lines) <= limit)
         json_array_append(story->shown, lines);
     print_styled(STYLE_DIM, "    last lines of %s:\n", name);
-    print_lines(stdout, "    ", lines, limit);
+    if (json_array_size(lines) <= limit ||
+        ends_with_error(lines, reply_text(run, "error_line"), limit))
+        print_lines(stdout, "    ", lines, limit);
+    else
+        print_plain(stdout, "    | %s\n", reply_text(run, "error_line"));
 }
 
 static void tell_end(struct story *story, const char *name, const json_t *end, size_t line_limit)
@@ -83,9 +96,8 @@ static void tell_end(struct story *story, const char *name, const json_t *end, s
     if (*reply_text(end, "left"))
         print_plain(stdout, "    it %s\n", reply_text(end, "left"));
     const json_t *origin = json_object_get(end, "origin");
-    tell_lines(story, reply_text(origin, "name"), json_object_get(origin, "lines"), line_limit);
-    tell_lines(story, name, json_object_get(end, "lines"),
-               json_is_object(origin) ? LINES_OF_OLDER_RUN : line_limit);
+    tell_lines(story, reply_text(origin, "name"), origin, line_limit);
+    tell_lines(story, name, end, json_is_object(origin) ? LINES_OF_OLDER_RUN : line_limit);
 }
 
 static void tell_ends(struct story *story, const json_t *node)
@@ -143,7 +155,7 @@ static void tell_node(struct story *story, const json_t *node)
     /* What a slow start is saying now is the best clue to it. */
     const char *state = reply_text(node, "state");
     if (strcmp(state, "starting") == 0 || strcmp(state, "stopping") == 0)
-        tell_lines(story, "this run", json_object_get(node, "lines"), SIZE_MAX);
+        tell_lines(story, "this run", node, SIZE_MAX);
     tell_ends(story, node);
     if (json_array_size(json_object_get(node, "ends")))
         putchar('\n');

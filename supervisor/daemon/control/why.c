@@ -3,6 +3,7 @@
  * real trouble: what a waiting node waits for in the end, or the members of a group.
  */
 #include "daemon/control/describe.h"
+#include "daemon/log/logs.h"
 
 enum {
     MEMBERS_EXPLAINED = 3,
@@ -32,6 +33,15 @@ static void trail_add(struct trail *trail, const struct node *node)
 }
 
 /* The run whose own end began the chain, if it is not the one that `end` is about. */
+static void put_output(struct control *control, json_t *item, const char *name, uint64_t launch)
+{
+    struct buf line = {0};
+    logs_last_line(control->logs, name, launch, &line);
+    put_value(item, "lines", describe_lines(control, name, launch));
+    put_buf(item, "error_line", &line);
+    buf_free(&line);
+}
+
 static json_t *describe_origin(struct control *control, const struct end *end)
 {
     const struct cause *origin = NULL;
@@ -43,7 +53,7 @@ static json_t *describe_origin(struct control *control, const struct end *end)
         return json_null();
     json_t *item = json_object();
     put_text(item, "name", origin->subject);
-    put_value(item, "lines", describe_lines(control, origin->subject, origin->launch));
+    put_output(control, item, origin->subject, origin->launch);
     return item;
 }
 
@@ -54,7 +64,7 @@ static json_t *describe_ends(struct control *control, const struct node *node)
     for (size_t age = 0; (end = node_end(node, age)); age++) {
         json_t *item = json_object();
         describe_end(control, end, item);
-        put_value(item, "lines", describe_lines(control, node->name, end->launch));
+        put_output(control, item, node->name, end->launch);
         put_value(item, "origin", describe_origin(control, end));
         json_array_append_new(ends, item);
     }

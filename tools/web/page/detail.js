@@ -1,6 +1,7 @@
 // The selection's `why` and log. With nothing selected, they are the whole tree's.
 
-/** @typedef {End & {lines: string[], origin: {name: string, lines: string[]}|null}} FullEnd */
+/** @typedef {{lines: string[], error_line: string}} Output */
+/** @typedef {End & Output & {origin: Output & {name: string}|null}} FullEnd */
 /**
  * @typedef {object} Explanation
  * @property {string} name

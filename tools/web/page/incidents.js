@@ -66,8 +66,7 @@ class IncidentView {
             if (!latest.isFault || !latest.launch || latest.lastLine !== undefined) continue;
             const [explanation] = await askIfPresent(session, 'why', [latest.root.cause.subject]);
             const ends = /** @type {Explanation|undefined} */ (explanation)?.ends ?? [];
-            const lines = ends.find(end => end.launch === latest.launch)?.lines ?? [];
-            latest.lastLine = lines.filter(line => line.trim()).pop() ?? '';
+            latest.lastLine = ends.find(end => end.launch === latest.launch)?.error_line ?? '';
         }
     }
 }
@@ -207,7 +206,7 @@ function drawStory({latest, count, since, lastLine}, isUnfolded) {
             moment(time, `${duration(model.now() - time)} ago`)),
         lastLine &&
             html(
-                'div', {class: 'last-line', title: `Its last line: ${plain(lastLine)}`},
+                'div', {class: 'last-line', title: `From its output: ${plain(lastLine)}`},
                 plain(lastLine)),
         victims.length > 0 && html('div', 'victims', ...victims),
         effects.length > 0 && html('ol', '', ...effects),
