@@ -59,6 +59,18 @@ def test_a_killed_workers_incident_appears_without_a_reload(tree, web, browser):
     browser.wait_text("#why", "because writer is linked to uploader")
 
 
+def test_a_worker_that_keeps_exiting_0_is_flapping_and_not_planned(tree, web, browser):
+    tree.up(sketch(a="backoff = 0; min_uptime = 1h") + web.section())
+    browser.visit(web.url)
+    browser.wait_text("#summary", "healthy")
+    for _ in range(3):
+        tree.end("a", 0).settle()
+    browser.wait_text("#summary", "1 flapping")
+    browser.wait_text("#summary", "degraded")
+    browser.wait_text(row("a") + " .note", "flapping")
+    browser.wait_text(".story > p .state.cause", "a exited with code 0")
+
+
 def test_markup_in_output_names_and_the_address_stays_text(tree, web, browser):
     markup = "<script>window.isHit=1</script><img src=x onerror=window.isHit=1>"
     tree.up("[supervisor]\nname = shop\n" + sketch(a="restart = temporary") + web.section())

@@ -69,6 +69,12 @@ def test_it_shows_the_tree_and_explains_the_selected_row(tree, terminal):
     terminal.type("?").expect("Leave; the tree runs on").type("q", "q").expect("left with 0")
 
 
+def test_a_flapping_worker_shows_while_it_runs_and_n_finds_it(tree, terminal):
+    tree.up(sketch(a="", b="command = dummy fail-first=3; backoff = 0"))
+    terminal.open().expect("degraded, 2 workers, 1 flapping").expect(r"b +running .* flapping")
+    terminal.type("n").expect(rf"─ b running.*pid {tree.pid('b')}")
+
+
 def test_keys_stop_start_restart_and_scale(tree, terminal):
     tree.up(sketch(a="") + POOL).mark()
     terminal.open().expect(r"a +running")
@@ -121,7 +127,7 @@ def test_a_large_tree_can_be_paged_searched_and_ordered(tree, terminal):
 
 def test_output_stays_text(tree, terminal):
     tree.write("noise", b"\x1b]2;owned\x07\x1b[2J\x1b[31mred\x1b[0m %s%n \xff \0 \xe6\xbc\xa2\tend\n")
-    tree.up(sketch(a="command = cat\nprotocol = lines noise; ready = exit"))
+    tree.up(sketch(a="command = cat noise; ready = exit"))
     shown = r"\x1b]2;owned\x07red %s%n � \x00 漢 end"
     terminal.open().expect(re.escape(shown))
     assert "owned" not in terminal.tmux("display-message", "-p", "#{pane_title}")

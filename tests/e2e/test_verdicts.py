@@ -126,6 +126,13 @@ def test_a_stop_says_who_needed_sigkill(tree):
     )
 
 
+def test_sigkill_is_also_told_of_a_dependent_and_at_a_shutdown(tree):
+    deaf = "command = dummy ignore-stop; stop_timeout = 50ms"
+    tree.up(sketch(db="", web=deaf + "; requires = db", other=deaf))
+    assert tree.ctl("stop", "db").stdout == "db: stopped; web needed SIGKILL after stop_timeout\n"
+    assert tree.ctl("shutdown").stdout == "all: stopped; other needed SIGKILL after stop_timeout\n"
+
+
 def pending_wait(tree, name):
     """A client whose `wait` the daemon has taken up."""
     client = Client(tree).send("wait", name)

@@ -114,8 +114,14 @@ static int run_shutdown(struct invocation *invocation)
         if (farewell.pidfds[i] >= 0)
             close(farewell.pidfds[i]);
     }
-    if (invocation->json && exchange.result)
+    const json_t *killed = json_object_get(exchange.result, "killed");
+    if (invocation->json && exchange.result) {
         print_json(exchange.result);
+    } else if (killed) {
+        fputs("all: stopped", stdout);
+        print_killed("", killed);
+        putchar('\n');
+    }
     json_decref(exchange.result);
     return outcome;
 }

@@ -6,7 +6,7 @@
 struct command_watch {
     struct watch watch;
     uint64_t id;
-    json_t *killed; /* for each selected name, the workers within that outlasted stop_timeout */
+    json_t *killed; /* for each selected name, the workers that outlasted stop_timeout */
     char *survivor; /* a worker that outlasted even SIGKILL */
 };
 
@@ -38,26 +38,55 @@ static void send_states(const struct command_watch *pending)
     }
 }
 
-static void note_kill(struct command_watch *pending, const struct node *worker)
+static void add_killed(struct command_watch *pending, const char *name, const struct node *worker)
 {
-    for (const struct node *node = worker; node; node = node->parent) {
-        if (!selection_has(&pending->watch.selection, node->name))
-            continue;
-        if (!json_object_get(pending->killed, node->name))
-            json_object_set_new(pending->killed, node->name, json_array());
-        json_array_append_new(json_object_get(pending->killed, node->name),
-                              json_string(worker->name));
+    if (!selection_has(&pending->watch.selection, name))
+        return;
+    if (!json_object_get(pending->killed, name))
+        json_object_set_new(pending->killed, name, json_array());
+    json_array_append_new(json_object_get(pending->killed, name), json_string(worker->name));
+}
+
+static bool is_selected(const struct command_watch *pending, const struct node *node)
+{
+    const struct selection *selection = &pending->watch.selection;
+    return selection_has(selection, "") || selection_covers(selection, node);
+}
+
+static void note_force(struct command_watch *pending, const struct effect *effect)
+{
+    const struct node *worker = effect->node;
+    if (effect->kind == EFFECT_KILL && effect->text) {
+        for (const struct node *node = worker; node; node = node->parent)
+            add_killed(pending, node->name, worker);
+    } else if (effect->kind == EFFECT_ABANDON && !pending->survivor &&
+               is_selected(pending, worker)) {
+        pending->survivor = xstrdup(worker->name);
+    } else if (effect->kind == EFFECT_ENDED && effect->end->was_overdue &&
+               !is_selected(pending, worker)) {
+        /* It may have been stopped because it requires one that was named. */
+        const struct cause *first = effect->end->cause;
+        while (first->because)
+            first = first->because;
+        if (first->kind == CAUSE_OPERATOR)
+            add_killed(pending, first->subject, worker);
     }
+}
+
+static bool fail_for_survivor(struct command_watch *pending)
+{
+    if (!pending->survivor)
+        return false;
+    request_fail(pending->watch.request, OUTCOME_FAILED,
+                 "a process of %s survived SIGKILL, and is still there", pending->survivor);
+    return true;
 }
 
 static void report_outcome(struct command_watch *pending, const struct effect *effect)
 {
     struct watch *watch = &pending->watch;
-    if (effect->ok && pending->survivor) {
-        request_fail(watch->request, OUTCOME_FAILED,
-                     "a process of %s survived SIGKILL, and is still there", pending->survivor);
+    if (effect->ok && fail_for_survivor(pending))
         return;
-    }
     if (effect->ok) {
         send_states(pending);
         request_finish(watch->request, NULL);
@@ -77,13 +106,8 @@ static void report_outcome(struct command_watch *pending, const struct effect *e
 static void on_command_effect(struct watch *watch, const struct effect *effect)
 {
     struct command_watch *pending = CONTAINER_OF(watch, struct command_watch, watch);
-    if (effect->kind == EFFECT_KILL && effect->text)
-        note_kill(pending, effect->node);
-    else if (effect->kind == EFFECT_ABANDON && !pending->survivor &&
-             (selection_has(&watch->selection, "") ||
-              selection_covers(&watch->selection, effect->node)))
-        pending->survivor = xstrdup(effect->node->name);
-    else if (effect->kind == EFFECT_OUTCOME && effect->command == pending->id)
+    note_force(pending, effect);
+    if (effect->kind == EFFECT_OUTCOME && effect->command == pending->id)
         report_outcome(pending, effect);
 }
 
@@ -94,15 +118,21 @@ static void on_command_release(struct watch *watch)
     free(pending->survivor);
 }
 
-void control_run_command(struct control *control, struct request *request, struct command command)
+static struct command_watch *begin_command(struct control *control, struct request *request)
 {
     struct command_watch *pending = watch_begin(control, request, sizeof *pending);
+    pending->killed = json_object();
+    pending->watch.on_release = on_command_release;
+    return pending;
+}
+
+void control_run_command(struct control *control, struct request *request, struct command command)
+{
+    struct command_watch *pending = begin_command(control, request);
     struct daemon *daemon = control->daemon;
     bool waits = !request_flag(request, "no_wait");
     command.id = pending->id = command.id ? command.id : daemon_command_id(daemon);
-    pending->killed = json_object();
     pending->watch.on_effect = on_command_effect;
-    pending->watch.on_release = on_command_release;
     for (size_t i = 0; i < command.name_count; i++)
         selection_add(&pending->watch.selection, command.names[i]);
     /* The outcome may come, and free `pending`, before this returns. */
@@ -142,8 +172,11 @@ void serve_restart(void *context, struct request *request)
 
 static void on_exit_effect(struct watch *watch, const struct effect *effect)
 {
-    if (effect->kind == EFFECT_EXIT)
-        request_finish(watch->request, json_pack("{si}", "exit_code", effect->exit_code));
+    struct command_watch *pending = CONTAINER_OF(watch, struct command_watch, watch);
+    note_force(pending, effect);
+    if (effect->kind == EFFECT_EXIT && !fail_for_survivor(pending))
+        request_finish(watch->request, json_pack("{si sO*}", "exit_code", effect->exit_code,
+                                                 "killed", json_object_get(pending->killed, "")));
 }
 
 void serve_shutdown(void *context, struct request *request)
@@ -157,7 +190,8 @@ void serve_shutdown(void *context, struct request *request)
     if (request_flag(request, "no_wait")) {
         request_finish(request, NULL);
     } else {
-        struct watch *watch = watch_begin(control, request, sizeof *watch);
+        struct watch *watch = &begin_command(control, request)->watch;
+        selection_add(&watch->selection, "");
         watch->on_effect = on_exit_effect;
     }
     daemon_post(control->daemon, &(struct event){.kind = EVENT_SHUTDOWN,
