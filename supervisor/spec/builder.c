@@ -1,6 +1,7 @@
 #include "spec/builder.h"
 
 #include "base/suggest.h"
+#include "spec/assign.h"
 #include "spec/host.h"
 
 /* Each guess looks at every name. */
@@ -146,7 +147,7 @@ struct spec *spec_build(struct document *document, char *const *environment,
     storage->obstacles = (struct obstacle_list){
         arena_copy(&storage->arena, host.obstacles.items, count * sizeof(struct obstacle)), count};
     host_free(&host);
-    plan_forget_layers(storage);
+    assign_forget_layers(storage);
 
     const struct sources *sources = &document->sources;
     struct spec *spec = &storage->spec;

@@ -196,6 +196,10 @@ static void translate_plain_line(struct env_reader *reader, char *line)
     char quote = *value, *inner = unquote(reader, value);
     if (!inner)
         drop_comment(value);
+    if (!inner && *value && (is_blank(*value) || is_blank(value[strlen(value) - 1])))
+        report_warning(reader->diagnostics, origin,
+                       "the blanks around this value are part of it, as they are to foreman; "
+                       "remove them, or quote the value");
     if (reader->warns_of_variables && quote != '\'' && has_variable(value))
         report_warning(reader->diagnostics, origin,
                        "the $ here is plain text, as it is to foreman; put the value in single "

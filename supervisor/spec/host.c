@@ -107,7 +107,7 @@ static void check_semicolons(char **argv, const struct entry *entry,
     }
 }
 
-/* Takes over `text`. */
+/* Takes over `text`. Warns of it too, unless `diagnostics` is null. */
 static void note_obstacle(struct host *host, const struct section *section,
                           const struct entry *entry, char *text, struct diagnostics *diagnostics)
 {
@@ -115,8 +115,7 @@ static void note_obstacle(struct host *host, const struct section *section,
         VEC_PUSH(&host->obstacles,
                  (struct obstacle){section, key_find(entry->key)->name, entry->origin.line,
                                    arena_share_text(host->lasting, text)});
-    /* What a shell runs is its own affair, until a working process is at stake. */
-    if (strcmp(entry->key, "shell") != 0)
+    if (diagnostics)
         report_warning(diagnostics, entry->origin, "%s: %s", entry->key, text);
     free(text);
 }
@@ -153,8 +152,9 @@ static void check_shell(struct host *host, const struct section *section, const 
     struct arena scratch = {0};
     const char *text = plan->argv[2];
     char *argv[] = {shell_program(text, &scratch), NULL};
+    /* What a shell runs is its own affair, unless quotes have made one word of a whole command. */
     if (*argv)
-        check_program(host, section, plan, argv, entry, diagnostics);
+        check_program(host, section, plan, argv, entry, strchr(*argv, ' ') ? diagnostics : NULL);
     if (section->listen.count && !section->worker.listen_stdin &&
         !strstr(shell_with_exec(text, &scratch), "exec "))
         report_warning(diagnostics, entry->origin,

@@ -133,8 +133,13 @@ char *shell_program(const char *text, struct arena *arena)
     if (!strncmp(text, "exec ", strlen("exec ")))
         text += strlen("exec ");
     struct program program = find_last_program(text);
-    if (!program.start || !program.is_alone || *program.start == '-' ||
-        strcspn(program.start, "\"'`$\\*?[{~") < program.length)
+    if (!program.start || !program.is_alone || *program.start == '-')
+        return NULL;
+    if (strchr("\"'", *program.start) && program.start[program.length - 1] == *program.start) {
+        program.start++;
+        program.length -= 2;
+    }
+    if (strcspn(program.start, "\"'`$\\*?[{~") < program.length)
         return NULL;
     char *name = arena_copy(arena, program.start, program.length + 1);
     name[program.length] = '\0';

@@ -58,6 +58,5 @@ void scope_of_section(const struct section *section, struct scope *scope);
 NEVER_NULL struct plan *plan_draft(const struct section *section, unsigned instance,
                                    char *const *defaults, const struct raw_section *raw,
                                    struct diagnostics *diagnostics);
-void plan_forget_layers(struct spec_storage *storage);
 
 #endif

@@ -96,6 +96,11 @@ def test_the_env_file_may_also_have_comments_and_values_of_several_lines(tree):
     assert values_of(tree, text) == dict(A="1", B="x", C="a\n\nD=b", E="\n", F="x")
 
 
+def test_blanks_that_stay_in_a_value_draw_a_warning(tree):
+    assert values_of(tree, "PORT=3000 \nA=1 \n") == dict(A="1 ")
+    assert ".env:2: warning: the blanks around" in remarks(tree, "Procfile")[1]
+
+
 def test_a_virtualenv_called_env_is_passed_over(tree):
     tree.write("Procfile", "a: true")
     (tree.dir / ".env").mkdir()

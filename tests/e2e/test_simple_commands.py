@@ -109,3 +109,8 @@ def test_a_shell_that_stays_before_a_socket_draws_a_warning(tree):
     for text, warns in (". ./env && gunicorn", True), (". ./env && exec gunicorn", False):
         tree.write(tree.config, f"[worker:web]\nshell = {text}\nlisten = tcp:8000")
         assert ("put `exec` before" in tree.run("coppice", "check").stderr) == warns
+
+
+def test_quotes_around_a_whole_command_draw_a_warning(tree):
+    tree.write(tree.config, '[worker:web]\nshell = "sleep 100"')
+    assert "remove the quotes" in tree.run("coppice", "check").stderr
