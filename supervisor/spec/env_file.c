@@ -151,7 +151,7 @@ static void unescape(char *text)
         if (*at != '\\' || !at[1] || at[1] == '\n' || !strncmp(at + 1, "\\n", 2))
             *out++ = *at;
         else
-            *out++ = *++at == 'n' ? '\n' : *at;
+            *out++ = (char)(*++at == 'n' ? '\n' : *at);
     }
     *out = '\0';
 }

@@ -44,8 +44,8 @@ static void commands_split_as_in_a_shell(void **state)
         {"command = a b\\\\\nready = spawn", "a|b\\"},
         {"Command: ./a=b d:e", "./a=b|d:e"},
         {"env = A=1\ncommand = a $A $COPPICE_NAME", "a|1|w"},
-        {"shell = echo \"$NO\" 'a' ; b # c", "/bin/sh|-c|echo \"$NO\" 'a' ; b # c"},
-        {"shell = a && \\\n # skipped\n b \\\n ; c", "/bin/sh|-c|a && b ; c"},
+        {"shell = echo \"$NO\" 'a' ; b # c", "/bin/sh|-c|echo \"$NO\" 'a' ; exec b # c"},
+        {"shell = a && \\\n # skipped\n b \\\n ; c", "/bin/sh|-c|a && b ; exec c"},
     };
     for (size_t i = 0; i < COUNT_OF(examples); i++) {
         struct plan *plan = plan_of(examples[i].text);
