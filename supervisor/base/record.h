@@ -20,13 +20,13 @@ struct field {
     size_t name_count;
 };
 
-#define NUMBER_FIELD(key, type, member)                                \
-    {                                                                  \
-        key, offsetof(type, member), sizeof((type){0}).member, NULL, 0 \
+#define NUMBER_FIELD(key, type, member)                                      \
+    {                                                                        \
+        key, offsetof(type, member), sizeof(((type *)NULL)->member), NULL, 0 \
     }
-#define ENUM_FIELD(key, type, member, names)                                          \
-    {                                                                                 \
-        key, offsetof(type, member), sizeof((type){0}).member, names, COUNT_OF(names) \
+#define ENUM_FIELD(key, type, member, names)                                                \
+    {                                                                                       \
+        key, offsetof(type, member), sizeof(((type *)NULL)->member), names, COUNT_OF(names) \
     }
 
 void record_begin(struct buf *out, const char *kind);

@@ -1,29 +1,29 @@
 /* Chains of causes, and each unit's last ends. */
 #include "core/internal.h"
 
+struct cause *cause_make(struct bytes subject, struct bytes text)
+{
+    struct cause *cause = xcalloc(1, sizeof *cause + subject.size + text.size + 2);
+    char *strings = (char *)(cause + 1);
+    cause->references = 1;
+    cause->subject = subject.size ? memcpy(strings, subject.data, subject.size) : "";
+    cause->text = text.size ? memcpy(strings + subject.size + 1, text.data, text.size) : "";
+    return cause;
+}
+
 struct cause *cause_new(struct tree *tree, enum cause_kind kind, const struct unit *subject,
                         struct cause *because, const char *format, ...)
 {
-    struct buf strings = {0};
-    size_t subject_size = strlen(subject->node.name) + 1;
-    buf_append(&strings, subject->node.name, subject_size);
+    struct buf text = {0};
     va_list args;
     va_start(args, format);
-    buf_vprintf(&strings, format, args);
+    buf_vprintf(&text, format, args);
     va_end(args);
-    buf_putc(&strings, '\0');
-
-    struct cause *cause = xmalloc(sizeof *cause + strings.length);
-    const char *copy = memcpy(cause + 1, strings.data, strings.length);
-    buf_free(&strings);
-    *cause = (struct cause){
-        .kind = kind,
-        .references = 1,
-        .subject = copy,
-        .text = copy + subject_size,
-        .incident = because ? because->incident : ++tree->last_incident,
-        .at = tree->now,
-    };
+    struct cause *cause = cause_make(bytes_of(subject->node.name), bytes_in(&text));
+    buf_free(&text);
+    cause->kind = kind;
+    cause->incident = because ? because->incident : ++tree->last_incident;
+    cause->at = tree->now;
     cause_hold(&cause->because, because);
     return cause;
 }
@@ -58,10 +58,11 @@ static void free_ends(struct kept_end **from)
 void history_add(struct tree *tree, struct unit *unit, struct end end)
 {
     struct kept_end *kept = xmalloc(sizeof *kept);
-    *kept = (struct kept_end){end, unit->ends};
+    *kept = (struct kept_end){.end = end, .older = unit->ends};
     kept->end.ended_at = tree->now;
     end.cause->references++;
     unit->ends = kept;
+    order_note_change(tree, unit);
     emit(tree,
          (struct effect){
              .kind = EFFECT_ENDED, .node = &unit->node, .launch = end.launch, .end = &kept->end});

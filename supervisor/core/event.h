@@ -47,7 +47,7 @@ struct command {
 
 /* An event about a launch that is gone, or past the stage it belongs to, is ignored. */
 enum event_kind {
-    EVENT_BOOT,
+    EVENT_BOOT,     /* for a restored tree, ms: how long it went unsupervised */
     EVENT_TICK,     /* tree_deadline() has come */
     EVENT_SHUTDOWN, /* text, or null: why. Stop everything in order, then EFFECT_EXIT. */
     EVENT_ABORT,    /* the same, with SIGKILL for all at once */
@@ -90,6 +90,7 @@ struct event {
 enum effect_kind {
     /* Orders. Each has `node` and `launch`. */
     EFFECT_SPAWN,     /* run node->section; answer EVENT_SPAWNED or FAILURE_SPAWN */
+    EFFECT_ADOPT,     /* at a restored tree's boot: take it up; with no pid, as EFFECT_SPAWN */
     EFFECT_DRAIN,     /* only with a protocol: let it finish its messages; answer EVENT_DRAINED */
     EFFECT_TERMINATE, /* `signal` to the main process, or for a shell to its process group */
     EFFECT_SWEEP,     /* after every EVENT_EXITED: `signal` to all it left; answer EVENT_GONE */
@@ -129,6 +130,7 @@ struct effect {
     struct node *node;
     uint64_t launch;
     int signal;
+    bool is_reminder; /* after EFFECT_ADOPT: the last supervisor did this already */
     enum state old_state;
     const struct end *end;
     uint64_t command;

@@ -16,16 +16,17 @@ const char *state_name(enum state state)
     return names[state];
 }
 
+const char *const cause_kind_names[] = {
+    [CAUSE_EXIT] = "exit",         [CAUSE_FAILURE] = "failure",   [CAUSE_LINK] = "link",
+    [CAUSE_STRATEGY] = "strategy", [CAUSE_GAVE_UP] = "gave_up",   [CAUSE_REQUIRES] = "requires",
+    [CAUSE_CRITICAL] = "critical", [CAUSE_OPERATOR] = "operator", [CAUSE_SHUTDOWN] = "shutdown",
+    [CAUSE_RELOAD] = "reload",     [CAUSE_SCALE] = "scale",       [CAUSE_MEMORY] = "memory",
+    [CAUSE_IDLE] = "idle",
+};
+
 const char *cause_kind_name(enum cause_kind kind)
 {
-    static const char *const names[] = {
-        [CAUSE_EXIT] = "exit",         [CAUSE_FAILURE] = "failure",   [CAUSE_LINK] = "link",
-        [CAUSE_STRATEGY] = "strategy", [CAUSE_GAVE_UP] = "gave_up",   [CAUSE_REQUIRES] = "requires",
-        [CAUSE_CRITICAL] = "critical", [CAUSE_OPERATOR] = "operator", [CAUSE_SHUTDOWN] = "shutdown",
-        [CAUSE_RELOAD] = "reload",     [CAUSE_SCALE] = "scale",       [CAUSE_MEMORY] = "memory",
-        [CAUSE_IDLE] = "idle",
-    };
-    return names[kind];
+    return cause_kind_names[kind];
 }
 
 void explain_end(const struct end *end, struct buf *out)

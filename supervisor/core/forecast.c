@@ -120,6 +120,7 @@ static void play(struct rehearsal *rehearsal, const struct effect *effect)
         record(rehearsal, FORECAST_TREE_EXITS, &rehearsal->tree->root->node,
                step_text(rehearsal->tree, "with code %d: %s", effect->exit_code, effect->text));
         break;
+    case EFFECT_ADOPT:
     case EFFECT_KILL:
     case EFFECT_ABANDON:
     case EFFECT_ADDED:

@@ -53,6 +53,7 @@ static void note_needy(struct summons *summons, struct unit *unit)
 static void hurry(struct tree *tree, struct unit *unit)
 {
     unit->streak = 0;
+    order_note_change(tree, unit);
     if (!unit_is_paused(unit))
         return;
     const struct node *parent = unit->node.parent;

@@ -21,8 +21,10 @@ static struct unit *create(struct tree *tree, struct unit *parent, const struct 
     node->section = section;
     node->instance = instance;
     node->state_since = tree->now;
-    if (parent)
+    if (parent) {
         attach(parent, unit);
+        order_note_change(tree, parent);
+    }
 
     unit->goal = unit_first_goal(unit);
     node->state = unit_state(unit);
@@ -43,8 +45,12 @@ static void retire(struct tree *tree, struct unit *unit)
     order_wake_waiters(tree, unit);
     list_remove(&unit->queued);
     timer_cancel(&tree->timers, &unit->timer);
-    LIST_EACH (entry, &unit->bonds)
-        bond_free(CONTAINER_OF(entry, struct bond, in_peer));
+    LIST_EACH (entry, &unit->bonds) {
+        struct bond *bond = CONTAINER_OF(entry, struct bond, in_peer);
+        order_note_change(tree, bond->owner->unit);
+        bond_free(bond);
+    }
+    order_note_change(tree, unit_parent(unit));
     table_remove_name(&tree->units, unit->node.name);
     spec_retain(unit->node.section->spec);
     VEC_PUSH(&tree->removed, unit);
@@ -125,6 +131,15 @@ void graph_resize_pool(struct tree *tree, struct unit *pool, size_t size, unit_l
             VEC_PUSH(added, routee);
     }
     cause_release(cause);
+}
+
+void graph_set_routees(struct tree *tree, struct unit *pool, size_t count)
+{
+    node_list *routees = &pool->node.members;
+    while (routees->count < count)
+        create(tree, pool, pool->node.section, (unsigned)routees->count + 1);
+    while (routees->count > count)
+        retire(tree, unit_member(pool, --routees->count));
 }
 
 /* From the end only, so that routee N is always the Nth member. */
@@ -216,6 +231,7 @@ void graph_adopt(struct tree *tree, struct spec *spec)
     if (tree->spec)
         spec_release(tree->spec);
     tree->spec = spec;
+    tree->saved.specs.count = 0;
 }
 
 /* What comes before the unit is done: its own and its ancestors' dependencies, then its members. */

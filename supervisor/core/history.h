@@ -27,6 +27,8 @@ enum cause_kind {
     CAUSE_IDLE,
 };
 
+extern const char *const cause_kind_names[CAUSE_IDLE + 1];
+
 /* One step of an incident. Following `because` leads to what began it. */
 struct cause {
     enum cause_kind kind;
@@ -36,6 +38,7 @@ struct cause {
     uint64_t launch;     /* the subject's, where it ended by itself or failed; else 0 */
     uint64_t incident;   /* the same along the whole chain */
     uint64_t at;
+    uint64_t serial; /* for core/save.h */
     struct cause *because;
 };
 

@@ -62,7 +62,8 @@ static bool charge(struct tree *tree, struct unit *group, uint64_t incident, uin
         memmove(charges, charges + group->expired_charges, group->charges.count * sizeof *charges);
         group->expired_charges = 0;
     }
-    VEC_PUSH(&group->charges, (struct charge){tree->now, incident});
+    VEC_PUSH(&group->charges, (struct charge){.at = tree->now, .incident = incident});
+    order_note_change(tree, group);
     return group->charges.count - group->expired_charges <= rules->max_restarts;
 }
 

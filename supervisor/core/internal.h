@@ -7,6 +7,7 @@
 #define CORE_INTERNAL_H
 
 #include "base/table.h"
+#include "core/save.h"
 #include "core/unit.h"
 
 enum {
@@ -37,6 +38,7 @@ struct launch {
     bool is_overdue;  /* its stop_timeout ran out */
     bool is_on_trial; /* see node_is_on_trial() */
     uint64_t started_at, ready_at;
+    uint64_t stop_step;  /* the step that ordered its stop signal */
     int operator_signal; /* the last that an operator sent it, at `signalled_at` */
     uint64_t signalled_at;
     struct cause *cause; /* set once its end is decided */
@@ -60,6 +62,7 @@ struct bond {
 struct outage {
     struct list units;
     size_t size, doomed;
+    uint64_t serial; /* for core/save.h */
 };
 
 struct tree {
@@ -76,6 +79,15 @@ struct tree {
     int exit_code;
     struct cause *exit_cause;
     struct outage *reload_outage; /* held until the new config is in place */
+    uint64_t lost_ms; /* by which EVENT_LATE has put off the deadlines of launches, in all */
+
+    struct {
+        spec_list specs; /* borrowed; empty if the next save must be of the whole */
+        uint64_t serial_floor, last_serial;
+        uint64_t last_stop_step; /* after a restore: 0 if that step's effects were carried out */
+        uint64_t commands, lost_ms;
+        bool is_restored; /* and yet to boot */
+    } saved;
 
     /* Scratch for one step. */
     uint64_t now;
@@ -85,6 +97,7 @@ struct tree {
     unit_list fallen;   /* newly unready, so that what requires them must stop */
     unit_list suspects; /* critical workers that may be down for good */
     unit_list changed, removed;
+    unit_list reported; /* what `changed` held at the end of the step */
     VEC(char *) texts;
 };
 
@@ -95,9 +108,14 @@ const char *step_text(struct tree *tree, const char *format, ...) PRINTF_LIKE(2,
 struct unit *unit_find(const struct tree *tree, const char *name);
 void tree_stop(struct tree *tree, int exit_code, struct cause *cause);
 
+/* restore.c: the boot of a restored tree. */
+void restore_resume(struct tree *tree);
+
 /* graph.c: which units exist, and their edges. */
 void graph_adopt(struct tree *tree, struct spec *spec);
 void graph_resize_pool(struct tree *tree, struct unit *pool, size_t size, unit_list *added);
+/* For a restore: adds or removes routees that have never run. */
+void graph_set_routees(struct tree *tree, struct unit *pool, size_t count);
 void graph_trim_pool(struct tree *tree, struct unit *pool);
 /* Appends every worker, each after those that it depends on. */
 void graph_list_workers(struct tree *tree, unit_list *workers);
@@ -105,6 +123,7 @@ void graph_free_removed(struct tree *tree);
 void graph_free(struct tree *tree);
 
 /* cause.c */
+NEVER_NULL struct cause *cause_make(struct bytes subject, struct bytes text);
 NEVER_NULL struct cause *cause_new(struct tree *tree, enum cause_kind kind,
                                    const struct unit *subject, struct cause *because,
                                    const char *format, ...) PRINTF_LIKE(5, 6);
@@ -115,6 +134,8 @@ void history_add(struct tree *tree, struct unit *unit, struct end end);
 void history_free(struct unit *unit);
 
 /* order.c: whose turn it is. */
+/* It must be reported and saved at the end of the step. */
+void order_note_change(struct tree *tree, struct unit *unit);
 /* Something about the unit changed: look again at it, and at what waits for it. */
 void order_touch(struct tree *tree, struct unit *unit);
 void order_touch_all(struct tree *tree, struct unit *top);
@@ -130,6 +151,8 @@ void outage_lose_readiness(struct tree *tree, struct unit *unit, struct cause *c
 struct outage *outage_close(struct tree *tree, const struct spec *incoming);
 bool outage_still_requires(const struct spec *spec, const struct unit *unit,
                            const struct unit *required);
+/* For a restore. A null `outage` is a new one. Returns it. */
+struct outage *outage_join(struct outage *outage, struct unit *unit);
 /* Its turn came and it is down. */
 void outage_arrive(struct tree *tree, struct unit *unit);
 void outage_leave(struct tree *tree, struct unit *unit);
@@ -137,7 +160,12 @@ void outage_release(struct tree *tree, struct outage *outage);
 void outage_recount(struct tree *tree);
 
 /* launch.c: one process, from spawn until nothing of it is left. */
+struct launch *launch_make(struct tree *tree, struct unit *unit, uint64_t number,
+                           const struct section *section);
 struct launch *launch_start(struct tree *tree, struct unit *unit);
+struct launch_view launch_view(const struct launch *launch);
+/* Gives a new shell the orders that its stage implies. */
+void launch_resume(struct tree *tree, struct launch *launch, bool may_lack_signal);
 void launch_handle(struct tree *tree, struct launch *launch, const struct event *event);
 void launch_timer_due(struct tree *tree, struct launch *launch);
 /* Harmless if it is stopping already. Its cause must be set. */

@@ -28,6 +28,7 @@ static void order(struct tree *tree, const struct launch *launch, enum effect_ki
 static void enter(struct tree *tree, struct launch *launch, enum stage stage, uint64_t timeout_ms)
 {
     launch->stage = stage;
+    order_note_change(tree, launch->unit);
     if (timeout_ms == UNLIMITED)
         timer_cancel(&tree->timers, &launch->timer);
     else
@@ -45,20 +46,63 @@ void launch_set_section(struct launch *launch, const struct section *section)
         launch->failed_probes = 0;
 }
 
-struct launch *launch_start(struct tree *tree, struct unit *unit)
+struct launch *launch_make(struct tree *tree, struct unit *unit, uint64_t number,
+                           const struct section *section)
 {
     struct launch *launch = xcalloc(1, sizeof *launch);
-    launch->number = ++tree->last_launch;
+    launch->number = number;
     launch->unit = unit;
-    launch->started_at = tree->now;
     launch->timer.owner = TIMER_OF_LAUNCH;
     launch->watchdog.owner = TIMER_OF_WATCHDOG;
-    launch_set_section(launch, unit->node.section);
-    launch->traps_exits = launch->section->worker.trap_exit;
+    launch_set_section(launch, section);
     list_init(&launch->bonds);
     table_put(&tree->launches, &launch->number, sizeof launch->number, launch);
+    return launch;
+}
+
+struct launch *launch_start(struct tree *tree, struct unit *unit)
+{
+    struct launch *launch = launch_make(tree, unit, ++tree->last_launch, unit->node.section);
+    launch->started_at = tree->now;
+    launch->traps_exits = launch->section->worker.trap_exit;
+    order_note_change(tree, unit);
     order(tree, launch, EFFECT_SPAWN);
     return launch;
+}
+
+static void remind(struct tree *tree, const struct launch *launch, enum effect_kind kind,
+                   bool was_done)
+{
+    order(tree, launch, kind);
+    tree->effects->items[tree->effects->count - 1].is_reminder = was_done;
+}
+
+void launch_resume(struct tree *tree, struct launch *launch, bool may_lack_signal)
+{
+    order(tree, launch, EFFECT_ADOPT);
+    switch (launch->stage) {
+    case STAGE_SPAWNING:
+    case STAGE_STARTING:
+        break;
+    case STAGE_READY:
+        remind(tree, launch, launch == launch->unit->spare ? EFFECT_PROVING : EFFECT_SERVING, true);
+        break;
+    case STAGE_DRAINING:
+        order(tree, launch, EFFECT_DRAIN);
+        break;
+    case STAGE_SIGNALLED:
+        if (!launch->exited)
+            remind(tree, launch, EFFECT_TERMINATE, !may_lack_signal);
+        if (may_lack_signal)
+            launch->stop_step = tree->saved.last_stop_step = tree->step;
+        break;
+    case STAGE_KILLED:
+        if (launch->pid)
+            order(tree, launch, EFFECT_KILL);
+        break;
+    }
+    if (launch->exited)
+        order(tree, launch, EFFECT_SWEEP);
 }
 
 void launch_free(struct tree *tree, struct launch *launch)
@@ -115,6 +159,7 @@ static void record_end(struct tree *tree, struct launch *launch, const struct ex
 static void signal_to_stop(struct tree *tree, struct launch *launch)
 {
     order(tree, launch, EFFECT_TERMINATE);
+    launch->stop_step = tree->saved.last_stop_step = tree->step;
     enter(tree, launch, STAGE_SIGNALLED, launch->section->worker.stop_timeout_ms);
 }
 
@@ -315,6 +360,8 @@ static void on_gone(struct tree *tree, struct launch *launch, const char *left)
     if (kept && left && *left && launch->cause->kind == CAUSE_EXIT &&
         is_success(launch, kept->end.status)) {
         memcpy(kept->end.left, left, text_fit(left, strlen(left), sizeof kept->end.left - 1));
+        for (struct kept_end *any = unit->ends; any; any = any->older)
+            any->is_saved = false;
         emit(tree, (struct effect){.kind = EFFECT_LEFT, .node = &unit->node, .end = &kept->end});
     }
     finish(tree, launch);
@@ -351,6 +398,7 @@ void launch_handle(struct tree *tree, struct launch *launch, const struct event 
 {
     bool is_alive = launch->pid && !launch->exited;
     enum readiness ready = launch->section->worker.ready;
+    order_note_change(tree, launch->unit);
     switch (event->kind) {
     case EVENT_SPAWNED:
         if (!launch->pid)
@@ -431,6 +479,7 @@ void launch_handle(struct tree *tree, struct launch *launch, const struct event 
 void launch_timer_due(struct tree *tree, struct launch *launch)
 {
     const struct worker_rules *rules = &launch->section->worker;
+    order_note_change(tree, launch->unit);
     switch (launch->stage) {
     case STAGE_SPAWNING:
         break;

@@ -1,34 +1,38 @@
 /* Marking what must go down, and holding it there until everything that went with it is down. */
 #include "core/internal.h"
 
-static void move_into(struct outage *outage, struct unit *unit)
+struct outage *outage_join(struct outage *outage, struct unit *unit)
 {
+    if (!outage) {
+        outage = xcalloc(1, sizeof *outage);
+        list_init(&outage->units);
+    }
     list_remove(&unit->in_outage);
     list_append(&outage->units, &unit->in_outage);
     unit->outage = outage;
     outage->size++;
     outage->doomed += unit->doomed;
+    return outage;
 }
 
 /* Outages that share a unit become one. */
 static void gather(struct tree *tree, struct unit *unit)
 {
+    order_note_change(tree, unit);
     struct outage *kept = tree->gathering, *other = unit->outage;
     if (!kept && other) {
         tree->gathering = other;
     } else if (!other) {
-        if (!kept) {
-            kept = tree->gathering = xcalloc(1, sizeof *kept);
-            list_init(&kept->units);
-        }
-        move_into(kept, unit);
+        tree->gathering = outage_join(kept, unit);
     } else if (other != kept) {
         if (other->size > kept->size) {
             other = kept;
             kept = tree->gathering = unit->outage;
         }
-        LIST_EACH (entry, &other->units)
-            move_into(kept, CONTAINER_OF(entry, struct unit, in_outage));
+        LIST_EACH (entry, &other->units) {
+            order_note_change(tree, CONTAINER_OF(entry, struct unit, in_outage));
+            outage_join(kept, CONTAINER_OF(entry, struct unit, in_outage));
+        }
         if (tree->reload_outage == other)
             tree->reload_outage = kept;
         free(other);

@@ -44,6 +44,7 @@ static void forget_last_step(struct tree *tree)
     VEC_EACH (text, &tree->texts)
         free(*text);
     tree->texts.count = 0;
+    tree->reported.count = 0;
     graph_free_removed(tree);
 }
 
@@ -60,8 +61,10 @@ void tree_free(struct tree *tree)
     VEC_FREE(&tree->fallen);
     VEC_FREE(&tree->suspects);
     VEC_FREE(&tree->changed);
+    VEC_FREE(&tree->reported);
     VEC_FREE(&tree->removed);
     VEC_FREE(&tree->texts);
+    VEC_FREE(&tree->saved.specs);
     free(tree);
 }
 
@@ -129,14 +132,24 @@ static void fire_timers(struct tree *tree)
     }
 }
 
+static void lose_time(struct tree *tree, uint64_t ms)
+{
+    timers_postpone(&tree->timers, ms);
+    tree->lost_ms += ms;
+}
+
 static void dispatch(struct tree *tree, const struct event *event)
 {
     struct unit *unit;
     struct launch *launch;
     switch (event->kind) {
     case EVENT_BOOT:
-        if (tree->life == LIFE_UNBORN)
+        if (tree->saved.is_restored) {
+            lose_time(tree, event->ms);
+            restore_resume(tree);
+        } else if (tree->life == LIFE_UNBORN) {
             boot(tree);
+        }
         break;
     case EVENT_TICK:
         fire_timers(tree);
@@ -149,7 +162,7 @@ static void dispatch(struct tree *tree, const struct event *event)
         operation_begin(tree, &event->command);
         break;
     case EVENT_LATE:
-        timers_postpone(&tree->timers, event->ms);
+        lose_time(tree, event->ms);
         break;
     case EVENT_DEMAND:
     case EVENT_IDLE:
@@ -205,7 +218,9 @@ static void report_states(struct tree *tree)
             emit(tree, (struct effect){.kind = EFFECT_STATE, .node = node, .old_state = old});
         }
     }
-    tree->changed.count = 0;
+    unit_list spare = tree->reported;
+    tree->reported = tree->changed;
+    tree->changed = spare;
 }
 
 void tree_step(struct tree *tree, const struct event *event, uint64_t now, effect_list *effects)
@@ -254,6 +269,16 @@ struct node *tree_root(const struct tree *tree)
 struct node *tree_find(const struct tree *tree, const char *name)
 {
     return (struct node *)unit_find(tree, name);
+}
+
+struct launch_view tree_launch(const struct tree *tree, uint64_t number)
+{
+    return launch_view(table_get(&tree->launches, &number, sizeof number));
+}
+
+bool tree_has_commands(const struct tree *tree)
+{
+    return tree->operation_count;
 }
 
 bool tree_is_stopping(const struct tree *tree)

@@ -40,6 +40,8 @@ bool tree_times_a_process(const struct tree *tree);
 struct spec *tree_spec(const struct tree *tree);
 struct node *tree_root(const struct tree *tree);
 struct node *tree_find(const struct tree *tree, const char *name);
+/* Some command has yet to have its outcome. */
+bool tree_has_commands(const struct tree *tree);
 bool tree_is_stopping(const struct tree *tree);
 /* Why it is stopping, or null. */
 const struct cause *tree_stop_cause(const struct tree *tree);
@@ -65,9 +67,12 @@ struct launch_view {
     uint64_t number; /* 0: none */
     int pid;         /* 0 unless its main process lives */
     uint64_t started_at;
+    bool has_exited;
+    const struct section *section; /* the config that it obeys */
 };
 
 /* The current launch. During a rolling restart the node has a second one for a while. */
 struct launch_view node_launch(const struct node *node);
+struct launch_view tree_launch(const struct tree *tree, uint64_t number);
 
 #endif

@@ -186,11 +186,15 @@ size_t node_size(const struct node *node)
     return size;
 }
 
-struct launch_view node_launch(const struct node *node)
+struct launch_view launch_view(const struct launch *launch)
 {
-    const struct launch *launch = unit_of(node)->launch;
     if (!launch)
         return (struct launch_view){0};
     return (struct launch_view){launch->number, launch->exited ? 0 : launch->pid,
-                                launch->started_at};
+                                launch->started_at, launch->exited, launch->section};
+}
+
+struct launch_view node_launch(const struct node *node)
+{
+    return launch_view(unit_of(node)->launch);
 }

@@ -34,11 +34,13 @@ enum hope { HOPE_COMING, HOPE_HELD, HOPE_LOST };
 /* A restart that counts against a group's limit. */
 struct charge {
     uint64_t at, incident;
+    bool is_saved;
 };
 
 struct kept_end {
     struct end end;
     struct kept_end *older;
+    bool is_saved;
 };
 
 typedef VEC(struct unit *) unit_list;

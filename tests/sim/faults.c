@@ -37,7 +37,10 @@ static void crash(struct world *world, uint64_t launch, const struct unit *victi
     bool must_spread = (!victim->spare || victim->spare->cause) &&
                        (event.kind == EVENT_FAILED || event.status.code || event.status.signal) &&
                        victim->node.state == STATE_RUNNING && victim->launch->number == launch;
+    uint64_t handovers = world->handovers;
     world_step(world, &event);
+    if (world->handovers != handovers)
+        return;
 
     if (heir && (victim->launch != heir || heir->cause))
         violation(world, "the new process of %s did not take over from the old", victim->node.name);

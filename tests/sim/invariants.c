@@ -159,8 +159,15 @@ void check_effect(struct world *world, const struct effect *effect)
         violation(world, "an effect after the exit");
     if (effect->kind == EFFECT_SPAWN) {
         check_spawn(world, effect);
+    } else if (effect->kind == EFFECT_ADOPT) {
+        if (!process && tree_launch(world->tree, effect->launch).pid)
+            violation(world, "%s was adopted, but has no process", unit->node.name);
+    } else if (effect->kind == EFFECT_TERMINATE && effect->is_reminder) {
+        if (!process->signalled)
+            violation(world, "%s lost its stop signal in a handover", unit->node.name);
     } else if (effect->kind == EFFECT_TERMINATE) {
-        if (!process || !process->spawned || process->exited || process->signalled)
+        if (!process || !process->spawned || process->exited ||
+            (process->signalled && !world->is_in_doubt))
             violation(world, "%s was signalled, but was not alive or had been already",
                       unit->node.name);
         if (!process->draining)
@@ -231,13 +238,13 @@ static void check_unit(struct world *world, const struct unit *unit)
 static void check_nothing_was_missed(struct world *world)
 {
     bool was_stopping = tree_is_stopping(world->tree);
-    size_t open_commands = world->open_commands.count;
+    size_t open_commands = world->open_commands.count, handovers = world->handovers;
     order_touch_all(world->tree, world->tree->root);
     world_step(world, &(struct event){.kind = EVENT_READY});
     size_t news = 0;
     VEC_EACH (effect, &world->effects)
         news += effect->kind != EFFECT_OUTLOOK;
-    if (news && tree_is_stopping(world->tree) == was_stopping &&
+    if (news && world->handovers == handovers && tree_is_stopping(world->tree) == was_stopping &&
         world->open_commands.count == open_commands)
         violation(world, "the core overlooked something");
 }

@@ -48,6 +48,8 @@ static void shut_down(struct world *world)
     check_settled(world);
 }
 
+static uint64_t handovers;
+
 static uint64_t run(uint64_t seed, bool is_tracing)
 {
     struct world world = {.seed = seed, .random = hash_mix(seed), .is_tracing = is_tracing};
@@ -67,6 +69,8 @@ static uint64_t run(uint64_t seed, bool is_tracing)
     shut_down(&world);
 
     tree_free(world.tree);
+    handover_free(&world);
+    handovers += world.handovers;
     forget_operator_stops(&world);
     VEC_FREE(&world.effects);
     VEC_FREE(&world.pending);
@@ -91,6 +95,8 @@ int main(int argc, char **argv)
     uint64_t incidents = 0, seed = 0;
     while (incidents < number)
         incidents += run(++seed, false);
-    printf("sim: %" PRIu64 " incidents in %" PRIu64 " trees broke no invariant\n", incidents, seed);
+    printf("sim: %" PRIu64 " incidents in %" PRIu64 " trees, with %" PRIu64
+           " handovers, broke no invariant\n",
+           incidents, seed, handovers);
     return 0;
 }

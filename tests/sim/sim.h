@@ -34,14 +34,17 @@ struct world {
     uint64_t seed, random, now;
     uint64_t lost; /* the time for which everything has been frozen */
     bool is_tracing, is_calm, has_reloaded, has_exited;
+    bool is_in_doubt; /* the last supervisor died among the effects of a step */
     struct blueprint blueprint;
     struct tree *tree;
     effect_list effects;
+    struct buf journal;
+    spec_list journal_specs;
     VEC(struct pending) pending;
     VEC(struct process) processes;
     VEC(uint64_t) open_commands;
     VEC(char *) stopped_by_operator;
-    uint64_t last_command, incidents, steps;
+    uint64_t last_command, incidents, steps, handovers;
     uint64_t last_start; /* the last `start` or `restart`, and the first name that it gave */
     char last_started[16];
 };
@@ -64,6 +67,11 @@ struct process *world_process(struct world *world, uint64_t launch);
 /* faults.c */
 void inject_fault(struct world *world);
 void forget_operator_stops(struct world *world);
+
+/* handover.c */
+void handover_save_step(struct world *world);
+void handover(struct world *world);
+void handover_free(struct world *world);
 
 /* invariants.c */
 _Noreturn void violation(const struct world *world, const char *format, ...) PRINTF_LIKE(2, 3);

@@ -81,9 +81,10 @@ static void obey_order(struct world *world, const struct effect *effect, struct 
         process->draining = true;
         if (!misbehaves(world, 10))
             later(world, 30, (struct event){.kind = EVENT_DRAINED, .launch = effect->launch});
-    } else if (effect->kind == EFFECT_TERMINATE) {
+    } else if (effect->kind == EFFECT_TERMINATE && !process->signalled) {
         process->signalled = true;
-        process->signalled_at = world->now - world->lost;
+        if (!world->is_in_doubt)
+            process->signalled_at = world->now - world->lost;
         if (!process->unkillable && !misbehaves(world, 10))
             exit_later(world, effect->launch, 40, (struct exit_status){.signal = SIGTERM});
     } else if (effect->kind == EFFECT_SWEEP && !misbehaves(world, 10)) {
@@ -104,7 +105,7 @@ static void obey_order(struct world *world, const struct effect *effect, struct 
 static void obey(struct world *world, const struct effect *effect)
 {
     struct process *process = world_process(world, effect->launch);
-    if (effect->kind == EFFECT_SPAWN)
+    if (effect->kind == EFFECT_SPAWN || (effect->kind == EFFECT_ADOPT && !process))
         spawn(world, effect);
     else if (effect->kind == EFFECT_OUTCOME)
         close_command(world, effect->command);
@@ -119,10 +120,10 @@ static void obey(struct world *world, const struct effect *effect)
 
 static void trace_effect(const struct effect *effect)
 {
-    static const char *const names[] = {"spawn",   "drain",   "terminate", "sweep",   "kill",
-                                        "abandon", "tell",    "added",     "updated", "removed",
-                                        "state",   "proving", "serving",   "outlook", "ended",
-                                        "left",    "outcome", "exit"};
+    static const char *const names[] = {"spawn",   "adopt",   "drain",   "terminate", "sweep",
+                                        "kill",    "abandon", "tell",    "added",     "updated",
+                                        "removed", "state",   "proving", "serving",   "outlook",
+                                        "ended",   "left",    "outcome", "exit"};
     printf("        %s %s #%" PRIu64 " %s\n", names[effect->kind],
            effect->node ? effect->node->name : "",
            effect->kind == EFFECT_OUTCOME ? effect->command : effect->launch,
@@ -178,13 +179,25 @@ void world_step(struct world *world, const struct event *event)
     note_event(world, event);
     tree_step(world->tree, event, world->now, &world->effects);
     world->steps++;
+    handover_save_step(world);
+    /* The supervisor may die before it has carried out every order. */
+    bool dies = !world->is_calm && !pick(world, 60);
+    size_t reach = dies ? pick(world, 2 * world->effects.count + 1) : SIZE_MAX;
     VEC_EACH (effect, &world->effects) {
+        if ((size_t)(effect - world->effects.items) >= reach && effect->kind <= EFFECT_KILL)
+            continue;
         if (world->is_tracing)
             trace_effect(effect);
         check_effect(world, effect);
         obey(world, effect);
     }
-    check_step(world);
+    world->is_in_doubt = reach <= world->effects.count;
+    if (!world->is_in_doubt)
+        tree_save_done(world->tree, &world->journal);
+    if (dies && !world->has_exited)
+        handover(world);
+    else
+        check_step(world);
 }
 
 bool world_advance(struct world *world, uint64_t until)

@@ -239,6 +239,7 @@ static void carry_out(struct launch *launch, const struct effect *effect)
         tell_exit(launch, effect->text);
         break;
     case EFFECT_SPAWN:
+    case EFFECT_ADOPT:
     case EFFECT_ADDED:
     case EFFECT_UPDATED:
     case EFFECT_REMOVED:

@@ -1,0 +1,265 @@
+/* Builds a tree from what save.c wrote, and takes up its work. */
+#include "core/internal.h"
+#include "core/saved_fields.h"
+
+/* Where one unit's records are. Each runs on to the end of them all. */
+struct dossier {
+    struct bytes latest;
+    VEC(struct bytes) ends, charges;
+};
+
+struct restoring {
+    struct tree *tree;
+    const spec_list *specs;
+    struct table dossiers; /* by name */
+    VEC(void *) numbered;  /* causes and outages */
+    VEC(struct cause *) causes;
+    bool is_broken;
+};
+
+static void **slot_for(struct restoring *restoring, uint64_t number)
+{
+    while (restoring->numbered.count <= number)
+        VEC_PUSH(&restoring->numbered, NULL);
+    return &restoring->numbered.items[number];
+}
+
+static void get_fields(struct restoring *restoring, const struct record *record,
+                       const struct field *fields, void *object)
+{
+    restoring->is_broken |= !record_get_fields(record, fields, object);
+}
+
+static void get_cause(struct restoring *restoring, const struct record *record, const char *key,
+                      struct cause **holder)
+{
+    cause_hold(holder, *slot_for(restoring, record_number(record, key)));
+}
+
+static void get_timer(struct tree *tree, const struct record *record, const char *key,
+                      struct timer *timer, uint64_t lost_ms)
+{
+    if (record_number(record, key))
+        timer_arm(&tree->timers, timer, record_number(record, key) - 1 + lost_ms);
+}
+
+static void read_cause(struct restoring *restoring, const struct record *record)
+{
+    struct cause *cause = cause_make(record_bytes(record, "subject"), record_bytes(record, "text"));
+    get_fields(restoring, record, cause_fields, cause);
+    get_cause(restoring, record, "because", &cause->because);
+    *slot_for(restoring, record_number(record, "number")) = cause;
+    VEC_PUSH(&restoring->causes, cause);
+}
+
+static void read_tree(struct restoring *restoring, const struct record *record)
+{
+    struct tree *tree = restoring->tree;
+    get_fields(restoring, record, tree_fields, tree);
+    get_cause(restoring, record, "cause", &tree->exit_cause);
+    tree->saved.commands = record_number(record, "commands");
+    tree->saved.last_stop_step = tree->step;
+}
+
+static struct dossier *dossier_for(struct restoring *restoring, struct bytes name)
+{
+    struct dossier *dossier = table_get(&restoring->dossiers, name.data, name.size);
+    if (!dossier) {
+        dossier = xcalloc(1, sizeof *dossier);
+        table_put(&restoring->dossiers, name.data, name.size, dossier);
+    }
+    return dossier;
+}
+
+static void sort_records(struct restoring *restoring, struct bytes rest)
+{
+    struct dossier *dossier = NULL;
+    struct record record;
+    for (struct bytes at = rest; record_next(&rest, &record); at = rest) {
+        if (record_is(&record, "unit")) {
+            dossier = dossier_for(restoring, record_bytes(&record, "name"));
+            dossier->latest = at;
+        } else if (record_is(&record, "end") && dossier) {
+            VEC_PUSH(&dossier->ends, at);
+        } else if (record_is(&record, "charge") && dossier) {
+            VEC_PUSH(&dossier->charges, at);
+        } else if (record_is(&record, "cause")) {
+            read_cause(restoring, &record);
+        } else if (record_is(&record, "tree")) {
+            read_tree(restoring, &record);
+        } else if (record_is(&record, "done")) {
+            restoring->tree->saved.last_stop_step = 0;
+        }
+    }
+    restoring->is_broken |= rest.size > 0;
+}
+
+static struct launch *restore_launch(struct restoring *restoring, struct unit *unit,
+                                     const struct record *record)
+{
+    uint64_t config = record_number(record, "config");
+    const struct section *section =
+        config < restoring->specs->count
+            ? spec_find(restoring->specs->items[config], unit->node.section->name)
+            : NULL;
+    restoring->is_broken |= !section;
+    struct launch *launch = launch_make(restoring->tree, unit, record_number(record, "number"),
+                                        section ? section : unit->node.section);
+    *(record_number(record, "spare") ? &unit->spare : &unit->launch) = launch;
+    get_fields(restoring, record, launch_fields, launch);
+    get_timer(restoring->tree, record, "due", &launch->timer, restoring->tree->lost_ms);
+    get_timer(restoring->tree, record, "watchdog", &launch->watchdog, restoring->tree->lost_ms);
+    get_cause(restoring, record, "cause", &launch->cause);
+    launch->remark = record_text(record, "remark");
+    return launch;
+}
+
+static void restore_launches(struct restoring *restoring, struct unit *unit, struct bytes rest)
+{
+    struct launch *launch = NULL;
+    for (struct record record; record_next(&rest, &record);) {
+        if (record_is(&record, "launch")) {
+            launch = restore_launch(restoring, unit, &record);
+        } else if (record_is(&record, "bond") && launch) {
+            struct bytes name = record_bytes(&record, "peer");
+            struct unit *peer = table_get(&restoring->tree->units, name.data, name.size);
+            if (peer)
+                link_add(launch, peer);
+        } else {
+            break;
+        }
+    }
+}
+
+static void restore_past(struct restoring *restoring, struct unit *unit, struct dossier *dossier,
+                         size_t ends, size_t charges)
+{
+    struct record record;
+    restoring->is_broken |= ends > dossier->ends.count || charges > dossier->charges.count;
+    for (size_t i = dossier->ends.count - ends; i < dossier->ends.count; i++) {
+        struct kept_end *kept = xmalloc(sizeof *kept);
+        *kept = (struct kept_end){.older = unit->ends};
+        unit->ends = kept;
+        record_next(&dossier->ends.items[i], &record);
+        get_fields(restoring, &record, end_fields, &kept->end);
+        get_cause(restoring, &record, "cause", &kept->end.cause);
+        struct bytes left = record_bytes(&record, "left");
+        if (left.size && left.size < sizeof kept->end.left)
+            memcpy(kept->end.left, left.data, left.size);
+    }
+    for (size_t i = dossier->charges.count - charges; i < dossier->charges.count; i++) {
+        struct charge charge = {0};
+        record_next(&dossier->charges.items[i], &record);
+        get_fields(restoring, &record, charge_fields, &charge);
+        VEC_PUSH(&unit->charges, charge);
+    }
+}
+
+static void restore_unit(struct restoring *restoring, struct unit *unit, struct dossier *dossier)
+{
+    struct record record;
+    record_next(&dossier->latest, &record);
+    get_fields(restoring, &record, unit_fields, unit);
+    get_timer(restoring->tree, &record, "due", &unit->timer, 0);
+    get_cause(restoring, &record, "cause", &unit->cause);
+    get_cause(restoring, &record, "giving_up", &unit->giving_up);
+    if (record_number(&record, "outage")) {
+        void **slot = slot_for(restoring, record_number(&record, "outage"));
+        *slot = outage_join(*slot, unit);
+    }
+    restore_launches(restoring, unit, dossier->latest);
+    restore_past(restoring, unit, dossier, record_number(&record, "ends"),
+                 record_number(&record, "charges"));
+}
+
+static void restore_units(struct restoring *restoring)
+{
+    struct tree *tree = restoring->tree;
+    /* All of them first, since a launch may be linked to any. */
+    UNIT_EACH (unit, tree->root) {
+        const struct dossier *dossier = table_get_name(&restoring->dossiers, unit->node.name);
+        struct bytes rest = dossier ? dossier->latest : (struct bytes){0};
+        struct record record;
+        if (!record_next(&rest, &record)) {
+            restoring->is_broken = true;
+            return;
+        }
+        if (unit->node.kind == NODE_POOL)
+            graph_set_routees(tree, unit, record_number(&record, "routees"));
+    }
+    UNIT_EACH (unit, tree->root)
+        restore_unit(restoring, unit, table_get_name(&restoring->dossiers, unit->node.name));
+    outage_recount(tree);
+    UNIT_EACH (unit, tree->root) {
+        unit->node.state = unit_state(unit);
+        unit->changed = false;
+    }
+    tree->changed.count = 0;
+}
+
+struct tree *tree_restore(struct bytes records, const spec_list *specs)
+{
+    struct tree *tree = tree_create(specs->items[0], 0);
+    struct restoring restoring = {.tree = tree, .specs = specs};
+    effect_list unheard = {0};
+    tree->effects = &unheard;
+    sort_records(&restoring, records);
+    restore_units(&restoring);
+    tree->effects = NULL;
+    tree->saved.is_restored = true;
+    VEC_FREE(&unheard);
+
+    size_t cursor = 0;
+    for (struct dossier *dossier; (dossier = table_next(&restoring.dossiers, &cursor));) {
+        VEC_FREE(&dossier->ends);
+        VEC_FREE(&dossier->charges);
+        free(dossier);
+    }
+    table_free(&restoring.dossiers);
+    VEC_EACH (cause, &restoring.causes)
+        cause_release(*cause);
+    VEC_FREE(&restoring.causes);
+    VEC_FREE(&restoring.numbered);
+    if (!restoring.is_broken)
+        return tree;
+    tree_free(tree);
+    return NULL;
+}
+
+static void take_up_launch(struct tree *tree, struct launch *launch, uint64_t step_in_doubt)
+{
+    if (!launch)
+        return;
+    launch_resume(tree, launch, launch->stop_step == step_in_doubt);
+    if (launch == launch->unit->spare && !launch->cause) {
+        launch->cause = cause_new(tree, CAUSE_OPERATOR, launch->unit, NULL,
+                                  "the rolling restart that started it was cut short");
+        launch_stop(tree, launch);
+    }
+}
+
+size_t tree_count_lost_commands(const struct tree *tree)
+{
+    return tree->saved.is_restored ? tree->saved.commands : 0;
+}
+
+void restore_resume(struct tree *tree)
+{
+    tree->saved.is_restored = false;
+    if (tree->life == LIFE_OVER)
+        tree->life = LIFE_STOPPING;
+    UNIT_EACH (unit, tree->root)
+        emit(tree, (struct effect){.kind = EFFECT_ADDED, .node = &unit->node});
+    /* A reload that was still making room is given up, in case it is what killed the last one. */
+    uint64_t step_in_doubt = tree->saved.last_stop_step;
+    UNIT_EACH (unit, tree->root) {
+        if (unit->leaving && !unit->node.instance)
+            UNIT_EACH (spared, unit)
+                spared->leaving = false;
+        if (unit->outage && !unit->outage->doomed)
+            outage_release(tree, unit->outage);
+        take_up_launch(tree, unit->launch, step_in_doubt);
+        take_up_launch(tree, unit->spare, step_in_doubt);
+    }
+    order_touch_all(tree, tree->root);
+}
