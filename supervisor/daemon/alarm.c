@@ -5,12 +5,13 @@
 
 #include "base/alloc.h"
 
-enum { STRIDE_DIVISOR = 8, STRIDE_MIN_MS = 20, STRIDE_MAX_MS = 1000 };
+enum { STRIDE_DIVISOR = 8, STRIDE_MIN_MS = 20, STRIDE_MAX_MS = 1000, JITTER_MS = 100 };
 
 struct alarm {
     uv_timer_t timer;
     uv_idle_t turn; /* between its first call and its second, the loop polls */
     bool has_polled;
+    uint64_t due;
     uint64_t left_ms; /* once the timer has run out */
     void (*ring)(void *context);
     void *context;
@@ -58,7 +59,15 @@ void alarm_set(struct alarm *alarm, uint64_t after_ms)
 {
     alarm_stop(alarm);
     uv_update_time(alarm->timer.loop);
+    alarm->due = uv_now(alarm->timer.loop) + after_ms;
     uv_timer_start(&alarm->timer, on_timer, after_ms, 0);
+}
+
+uint64_t alarm_time_lost(const struct alarm *alarm)
+{
+    uv_update_time(alarm->timer.loop);
+    uint64_t now = uv_now(alarm->timer.loop);
+    return now > alarm->due + JITTER_MS ? now - alarm->due : 0;
 }
 
 uint64_t alarm_stride(uint64_t left_ms)

@@ -15,6 +15,8 @@ struct alarm *alarm_new(uv_loop_t *loop, void (*ring)(void *context), void *cont
 void alarm_set(struct alarm *alarm, uint64_t after_ms);
 /* The same, but time that Coppice loses, by being frozen or starved, does not count. */
 void alarm_set_deadline(struct alarm *alarm, uint64_t after_ms);
+/* While it rings: by how much it is late, if that is more than a busy machine explains; else 0. */
+uint64_t alarm_time_lost(const struct alarm *alarm);
 void alarm_stop(struct alarm *alarm);
 /* Clears `*alarm`, which may be null already. */
 void alarm_free(struct alarm **alarm);

@@ -7,6 +7,7 @@ import sys
 import time
 
 from harness import descendants, free_port, kill, wait_for
+from pools import pool
 from watch.processes import children
 
 
@@ -79,6 +80,18 @@ def test_time_for_which_everything_was_frozen_counts_against_no_deadline(tree):
     assert stop.wait() == 0
     assert tree.settle() and tree.status()["a"]["last_exit"]["code"] == 0
     tree.wait_state("watched", "done")
+
+
+def test_a_frozen_routee_has_not_missed_its_timeout(tree):
+    tree.write("slow", "read job; dummy await=go exit=0 >&2; echo done; read job")
+    tree.up(pool(command="sh slow", timeout="2s"))
+    call = tree.spawn("coppicectl", "call", "p", "job")
+    tree.wait_event("start p.1")
+    with frozen(tree, [tree.process.pid, *descendants(tree.process.pid)], 2.2):
+        pass
+    assert tree.states() == {"p.1": "running"}
+    tree.write("go", "")
+    assert call.wait() == 0
 
 
 def test_more_probes_than_can_run_kill_nobody(tree):

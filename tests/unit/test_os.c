@@ -117,6 +117,14 @@ static void notifications_are_read_by_whole_lines(void **state)
     assert_int_equal(all.status_length, strlen("READY=1"));
     for (size_t size = 0; size < strlen(text); size++)
         assert_false(notify_parse(text, size).is_ready);
+
+    static const char times[] = "EXTEND_TIMEOUT_USEC=1001\nWATCHDOG_USEC=0\nSTOPPING=1";
+    all = notify_parse(times, strlen(times));
+    assert_true(all.extend_ms == 2 && all.watchdog_ms == UINT64_MAX && all.is_stopping);
+    static const char bad[] =
+        "WATCHDOG_USEC=\nWATCHDOG_USEC=-1\nEXTEND_TIMEOUT_USEC=18446744073709551616";
+    all = notify_parse(bad, strlen(bad));
+    assert_true(!all.extend_ms && !all.watchdog_ms);
 }
 
 static void an_http_status_needs_its_whole_line_start(void **state)
@@ -128,6 +136,11 @@ static void an_http_status_needs_its_whole_line_start(void **state)
     assert_int_equal(http_status("HTTP/1.1 000", 12), -1);
     assert_int_equal(http_status("HTTP/1.1 2x0", 12), -1);
     assert_int_equal(http_status("-ERR", 4), -1);
+
+    static const char hinted[] =
+        "HTTP/1.1 100 Go\n\nHTTP/1.1 103 Hints\r\nLink: </a>\r\n\r\nHTTP/1.1 503";
+    for (size_t size = 0; size < sizeof hinted; size++)
+        assert_int_equal(http_status(hinted, size), size < strlen(hinted) ? 0 : 503);
 }
 
 static void a_lookup_on_a_thread_answers_through_its_descriptor(void **state)

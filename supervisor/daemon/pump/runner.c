@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/duration.h"
+#include "daemon/alarm.h"
 #include "daemon/pump/carriers.h"
 #include "daemon/pump/internal.h"
 #include "os/fd.h"
@@ -94,9 +95,13 @@ static uint64_t loading_deadline(const struct runner *runner)
 static void on_reminder(void *owner)
 {
     struct runner *runner = owner;
+    bool was_late = alarm_time_lost(runner->reminder.alarm);
     pump_stir(runner->member->pump);
     runner_catch_up(runner);
     uint64_t now = pump_clock();
+    /* It may have been frozen along with us. */
+    if (was_late)
+        port_excuse(runner->port);
     if (now >= loading_deadline(runner))
         cures_excuse_loading(runner);
     if (now >= port_deadline(runner->port))
@@ -111,9 +116,16 @@ static void on_reminder(void *owner)
     runner_rearm(runner);
 }
 
+/* On the way to a message's timeout, so that lost time is noticed. */
+static uint64_t next_stride(const struct runner *runner)
+{
+    uint64_t deadline = port_deadline(runner->port), now = deadline == NEVER ? NEVER : pump_clock();
+    return deadline <= now ? deadline : now + 1000 * alarm_stride((deadline - now) / 1000);
+}
+
 void runner_rearm(struct runner *runner)
 {
-    const uint64_t deadlines[] = {port_deadline(runner->port), grace_deadline(runner),
+    const uint64_t deadlines[] = {next_stride(runner), grace_deadline(runner),
                                   advice_deadline(runner), loading_deadline(runner)};
     uint64_t first = NEVER;
     for (size_t i = 0; i < COUNT_OF(deadlines); i++)
