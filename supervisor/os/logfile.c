@@ -9,8 +9,6 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "os/logpath.h"
-
 enum {
     /* Some filesystems never give the same inode number twice. Write to those all the same. */
     MOST_FRUITLESS_OPENS = 16,
@@ -69,7 +67,7 @@ static int open_path(struct logfile *file)
     if (error)
         return error;
     struct stat status;
-    int fd = logpath_open(&place, &status);
+    int fd = logpath_open(&place, file->rules.access, &status);
     close(place.directory);
     if (fd < 0)
         return fd;
@@ -126,8 +124,9 @@ static int rotate(struct logfile *file)
     struct stat old;
     bool is_ours = fstatat(place.directory, place.name, &old, AT_SYMLINK_NOFOLLOW) == 0 &&
                    file_id_equals(id_of(&old), file->id);
-    if (is_ours && (result = shift_names(&place, file->rotation.keep)) == 0)
-        logpath_replace(&place, &old); /* if that fails, so does the next open, which reports it */
+    if (is_ours && (result = shift_names(&place, file->rules.keep)) == 0)
+        /* If this fails, so does the next open, which reports it. */
+        logpath_create(&place, (struct file_access){(int)old.st_mode, old.st_uid, old.st_gid});
     close(place.directory);
     return result;
 }
@@ -233,7 +232,7 @@ enum logfile_result logfile_write(struct logfile *file, const char *lines, size_
     if (at == size || file->access != LOGFILE_BY_NAME || file->type != LOGFILE_REGULAR)
         return put(file, lines, size, written);
     uint64_t used = (uint64_t)named.st_size;
-    uint64_t room = used < file->rotation.max_size ? file->rotation.max_size - used : 0;
+    uint64_t room = used < file->rules.max_size ? file->rules.max_size - used : 0;
     if (!used || file->is_mid_line || lines_within(lines + at, size - at, room))
         return put(file, lines, at + next_piece(lines + at, size - at, room), written);
     file->rotation_error = -rotate(file);

@@ -7,15 +7,18 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "os/logpath.h"
+
 struct file_id {
     uint64_t device, inode;
 };
 
-struct rotation {
+struct file_rules {
     uint64_t max_size, keep;
+    struct file_access access;
 };
 
-#define NO_ROTATION ((struct rotation){.max_size = UINT64_MAX})
+#define NO_FILE_RULES ((struct file_rules){.max_size = UINT64_MAX, .access = USUAL_ACCESS})
 
 enum logfile_access {
     LOGFILE_CLOSED,
@@ -26,10 +29,10 @@ enum logfile_access {
 
 enum logfile_type { LOGFILE_REGULAR, LOGFILE_TERMINAL, LOGFILE_STREAM };
 
-/* Set `path` and `rotation` in a zeroed one, or call logfile_inherit(). */
+/* Set `path` and `rules` in a zeroed one, or call logfile_inherit(). */
 struct logfile {
     const char *path; /* absolute; borrowed */
-    struct rotation rotation;
+    struct file_rules rules;
     enum logfile_access access;
     enum logfile_type type;
     int fd;

@@ -10,7 +10,7 @@
 enum {
     MOST_SYMLINKS = 40,
     DIRECTORY_MODE = 0755,
-    FILE_MODE = 0644,
+    FILE_MODE = 0640,
     FOR_APPENDING = O_WRONLY | O_APPEND | O_NONBLOCK | O_NOCTTY,
 };
 
@@ -190,7 +190,12 @@ static int open_checked(const struct logpath *place, int flags, mode_t mode, str
     return error ? error : fd;
 }
 
-int logpath_open(const struct logpath *place, struct stat *status)
+static mode_t mode_of(struct file_access access)
+{
+    return access.mode < 0 ? FILE_MODE : (mode_t)access.mode & DEFFILEMODE;
+}
+
+int logpath_open(const struct logpath *place, struct file_access access, struct stat *status)
 {
     int flags = O_CLOEXEC | (place->is_descriptor ? 0 : O_NOFOLLOW);
     if (place->guide == GUIDE_CHOSE_FILE) {
@@ -200,22 +205,24 @@ int logpath_open(const struct logpath *place, struct stat *status)
             return preview == -ENOENT ? -LOGPATH_FOREIGN_SYMLINK : preview;
         close(preview);
     } else if (may_create_in(place)) {
+        if (access.mode >= 0 || access.uid != (uid_t)-1)
+            logpath_create(place, access);
         flags |= O_CREAT;
     } else {
         return -LOGPATH_FOREIGN_SYMLINK;
     }
-    return open_checked(place, flags | FOR_APPENDING, FILE_MODE, status);
+    return open_checked(place, flags | FOR_APPENDING, mode_of(access), status);
 }
 
-int logpath_replace(const struct logpath *place, const struct stat *old)
+int logpath_create(const struct logpath *place, struct file_access access)
 {
     int fd = openat(place->directory, place->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
                     S_IRUSR | S_IWUSR);
     if (fd < 0)
         return -errno;
     bool has_group =
-        fchown(fd, old->st_uid, old->st_gid) == 0 || fchown(fd, (uid_t)-1, old->st_gid) == 0;
-    fchmod(fd, old->st_mode & (has_group ? DEFFILEMODE : DEFFILEMODE & ~S_IRWXG));
+        fchown(fd, access.uid, access.gid) == 0 || fchown(fd, (uid_t)-1, access.gid) == 0;
+    fchmod(fd, has_group ? mode_of(access) : mode_of(access) & ~(mode_t)S_IRWXG);
     close(fd);
     return 0;
 }

@@ -20,13 +20,23 @@ struct logpath {
     uid_t guide_uid;
 };
 
+/* For a file that has to be made. Each is -1 for what comes by itself: 0640 less umask, and ours.
+ */
+struct file_access {
+    int mode;
+    uid_t uid;
+    gid_t gid;
+};
+
+#define USUAL_ACCESS ((struct file_access){-1, (uid_t)-1, (gid_t)-1})
+
 /* Makes missing directories on the way. May block. Returns 0 or a negative error. */
 int logpath_resolve(const char *path, struct logpath *place);
 /* For a socket: makes nothing, and follows no link of the last name. -EPERM: a refused link. */
 int logpath_find_directory(const char *path, struct logpath *place);
 /* Opens or creates the file for appending, non-blocking. -ESTALE: it was moved meanwhile. */
-int logpath_open(const struct logpath *place, struct stat *status);
-/* Makes an empty file in place of one that was moved away, with its owner and mode. */
-int logpath_replace(const struct logpath *place, const struct stat *old);
+int logpath_open(const struct logpath *place, struct file_access access, struct stat *status);
+/* Makes an empty file, if there is none, with exactly that mode. */
+int logpath_create(const struct logpath *place, struct file_access access);
 
 #endif

@@ -29,6 +29,7 @@ static void make_defaults(struct builder *builder, struct fields *defaults)
     point_at(&defaults->section, defaults);
     defaults->section.worker.umask = -1;
     defaults->section.worker.listen_mode = -1;
+    defaults->section.worker.log_mode = defaults->section.worker.stderr_log_mode = -1;
     defaults->limits.nofile = defaults->limits.core = LIMIT_INHERITED;
     defaults->limits.nice = NICE_INHERITED;
 

@@ -110,6 +110,9 @@ struct worker_rules {
     enum log_overflow log_overflow;
     uint64_t log_max_size; /* or UNLIMITED */
     uint64_t log_keep;
+    int log_mode;          /* -1: 0640, less Coppice's umask */
+    int stderr_log_mode;   /* -1: as `log_mode` */
+    const char *log_owner; /* null: Coppice's own user */
 };
 
 /* Of a pool whose size is MIN..MAX. */

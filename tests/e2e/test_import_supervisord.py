@@ -190,6 +190,7 @@ def test_the_conversion_is_a_file_to_keep(tree):
         log = logs/web.log
         log_max_size = 1MB
         log_keep = 10
+        log_mode = 0644
 
         # Left out, as Coppice has no use for them: [supervisorctl], startretries.
         """)

@@ -33,8 +33,8 @@ static void equip(struct launcher *launcher, struct puppet *puppet, const struct
                    buf_text(&error));
     struct plan *plan = plan_make(node->section, node->instance, NULL, &error);
     struct capture_request request = {
-        node,      puppet->launch, plan,         puppet->ends.output >= 0,
-        (uid_t)-1, (gid_t)-1,      on_log_ready, launcher->daemon};
+        node,         puppet->launch,   plan, puppet->ends.output >= 0, (uid_t)-1, (gid_t)-1,
+        on_log_ready, launcher->daemon, NULL};
     REQUIRE(plan && logs_capture(launcher->logs, &request, &puppet->log) == 0);
     plan_free(plan);
 }

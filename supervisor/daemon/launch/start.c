@@ -194,7 +194,13 @@ static void on_log_ready(void *context, uint64_t launch)
 static bool add_standard_streams(struct kit *kit)
 {
     const struct launch *launch = kit->launch;
+    const char *owner_name = launch->section->worker.log_owner;
+    struct user *owner = NULL;
+    uint64_t epoch = daemon_last_command(launch->launcher->daemon);
+    if (owner_name && !(owner = user_find(&launch->launcher->users, epoch, owner_name, kit->error)))
+        return false;
     struct capture_request request = {
+        .log_owner = owner,
         .node = launch->node,
         .launch = launch->number,
         .plan = kit->plan,
@@ -205,7 +211,9 @@ static bool add_standard_streams(struct kit *kit)
         .context = launch->launcher,
     };
     struct capture_ends ends;
-    if (!succeeded(kit, logs_capture(launch->launcher->logs, &request, &ends), "its log pipes"))
+    int error = logs_capture(launch->launcher->logs, &request, &ends);
+    user_release(owner);
+    if (!succeeded(kit, error, "its log pipes"))
         return false;
     kit->capture = ends;
     if (kit->channel.input >= 0)

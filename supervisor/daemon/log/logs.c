@@ -182,7 +182,7 @@ void logs_finish(struct logs *logs)
 int logs_capture(struct logs *logs, const struct capture_request *request,
                  struct capture_ends *ends)
 {
-    struct source *source = sources_prepare(&logs->sources, request->node, request->plan);
+    struct source *source = sources_prepare(&logs->sources, request);
     struct capture_ends readers;
     int error = capture_make_pipes(source, request, ends, &readers);
     if (!error && (error = captures_add(&logs->captures, source, request, readers)))
@@ -263,7 +263,7 @@ struct log_stats logs_stats(struct logs *logs, const char *name)
 struct log_file *log_file_open(struct logs *logs, const char *path)
 {
     struct log_file *file = xcalloc(1, sizeof *file);
-    file->user.rotation = NO_ROTATION;
+    file->user.rules = NO_FILE_RULES;
     sink_attach(logs->sinks, path, &file->user);
     return file;
 }

@@ -9,6 +9,7 @@
 
 #include "daemon/daemon.h"
 #include "daemon/log/notice.h"
+#include "os/user.h"
 #include "spec/plan.h"
 
 struct logs;
@@ -42,7 +43,8 @@ struct capture_request {
     gid_t gid;
     /* Called at most once, when `ready = log:` matches, possibly from within logs_catch_up(). */
     void (*on_ready)(void *context, uint64_t launch);
-    void *context; /* must last until logs_finish() */
+    void *context;                /* must last until logs_finish() */
+    const struct user *log_owner; /* of new files, or null; not kept */
 };
 
 /* Blocking, close-on-exec write ends. They may be one descriptor; `out` is -1 if it was taken. */

@@ -275,18 +275,22 @@ static void on_done(struct job *job)
     }
 }
 
-static void settle_rotation(struct sink *sink)
+static void settle_rules(struct sink *sink)
 {
-    if (!sink->is_rotation_stale || list_is_empty(&sink->users) || !*sink->path)
+    if (!sink->are_rules_stale || list_is_empty(&sink->users) || !*sink->path)
         return;
-    struct rotation settled = NO_ROTATION;
+    struct file_rules settled = NO_FILE_RULES;
     LIST_EACH (link, &sink->users) {
-        struct rotation wanted = CONTAINER_OF(link, struct sink_user, link)->rotation;
+        struct file_rules wanted = CONTAINER_OF(link, struct sink_user, link)->rules;
         settled.max_size = wanted.max_size < settled.max_size ? wanted.max_size : settled.max_size;
         settled.keep = wanted.keep > settled.keep ? wanted.keep : settled.keep;
+        wanted.access.mode &= settled.access.mode;
+        settled.access.mode = wanted.access.mode;
+        if (wanted.access.uid != (uid_t)-1)
+            settled.access = wanted.access;
     }
-    sink->file.rotation = settled;
-    sink->is_rotation_stale = false;
+    sink->file.rules = settled;
+    sink->are_rules_stale = false;
 }
 
 static void offer_room(struct sink *sink)
@@ -319,7 +323,7 @@ static enum sink_task choose_task(struct sink *sink)
     sink->wants_check = false;
     if (sink == sink->sinks->err)
         sink->sinks->notice_bytes = 0;
-    settle_rotation(sink);
+    settle_rules(sink);
     offer_room(sink);
     return TASK_WRITE;
 }
@@ -397,7 +401,7 @@ struct sink *sink_create(struct sinks *sinks, const char *path)
     sink->sinks = sinks;
     sink->job = (struct job){.work = work, .done = on_done};
     sink->fd = -1;
-    sink->file.rotation = NO_ROTATION;
+    sink->file.rules = NO_FILE_RULES;
     list_init(&sink->link);
     list_init(&sink->users);
     list_init(&sink->waiting);

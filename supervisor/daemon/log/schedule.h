@@ -28,7 +28,7 @@ struct sink {
     enum logfile_result result;
     enum logfile_type type; /* with `fd`, a copy of the file's, which a thread may be changing */
     int fd;
-    bool wants_check, is_rotation_stale;
+    bool wants_check, are_rules_stale;
     struct list link; /* in the list for its state */
     struct list users, waiting, rivals;
     struct buf queue, batch;

@@ -192,22 +192,22 @@ void sink_attach(struct sinks *sinks, const char *path, struct sink_user *user)
     user->sink = sink;
     list_init(&user->waiting);
     list_append(&sink->users, &user->link);
-    sink->is_rotation_stale = true;
+    sink->are_rules_stale = true;
 }
 
 void sink_detach(struct sink_user *user)
 {
     list_remove(&user->link);
     list_remove(&user->waiting);
-    user->sink->is_rotation_stale = true;
+    user->sink->are_rules_stale = true;
     if (list_is_empty(&user->sink->users))
         check_reader(user->sink);
 }
 
-void sink_set_rotation(struct sink_user *user, struct rotation rotation)
+void sink_set_rules(struct sink_user *user, struct file_rules rules)
 {
-    user->rotation = rotation;
-    user->sink->is_rotation_stale = true;
+    user->rules = rules;
+    user->sink->are_rules_stale = true;
 }
 
 void sink_await_room(struct sink_user *user)

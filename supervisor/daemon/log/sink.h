@@ -11,10 +11,11 @@
 struct sinks;
 struct sink;
 
-/* A sink lasts while it has users or lines. It follows the smallest size and the largest keep. */
+/* A sink lasts while it has users or lines. It follows the smallest size, the largest keep,
+ * and the strictest mode. */
 struct sink_user {
     struct sink *sink;
-    struct rotation rotation;
+    struct file_rules rules;
     void (*on_room)(struct sink_user *user);
     struct list link, waiting;
 };
@@ -40,10 +41,10 @@ void sinks_drop_stderr(struct sinks *sinks);
 /* They must have no users. Unless they are idle, they stay in memory for their threads. */
 void sinks_close(struct sinks *sinks);
 
-/* Set `rotation` and `on_room` first. A null path is stdout. */
+/* Set `rules` and `on_room` first. A null path is stdout. */
 void sink_attach(struct sinks *sinks, const char *path, struct sink_user *user);
 void sink_detach(struct sink_user *user);
-void sink_set_rotation(struct sink_user *user, struct rotation rotation);
+void sink_set_rules(struct sink_user *user, struct file_rules rules);
 /* Calls on_room once, in turn with the others that wait. */
 void sink_await_room(struct sink_user *user);
 

@@ -199,7 +199,7 @@ static struct outlet *outlet_for(struct source *source, struct log_target target
     struct outlet *outlet = xmalloc(sizeof *outlet);
     *outlet = (struct outlet){.source = source_retain(source),
                               .references = 1,
-                              .user = {.rotation = source->rotation, .on_room = on_room}};
+                              .user = {.rules = NO_FILE_RULES, .on_room = on_room}};
     list_init(&outlet->backlog);
     list_init(&outlet->waiters);
     list_append(&source->sources->outlets, &outlet->link);
@@ -248,12 +248,15 @@ static void configure(struct source *source, const struct worker_rules *rules)
 {
     source->format = rules->log_format;
     source->overflow = rules->log_overflow;
-    source->rotation = (struct rotation){
-        .max_size = rules->log_max_size ? rules->log_max_size : UNLIMITED, .keep = rules->log_keep};
+    struct file_rules files = {.max_size = rules->log_max_size ? rules->log_max_size : UNLIMITED,
+                               .keep = rules->log_keep,
+                               .access = {rules->log_mode, source->owner, source->group}};
     if (source->out)
-        sink_set_rotation(&source->out->user, source->rotation);
-    if (source->err)
-        sink_set_rotation(&source->err->user, source->rotation);
+        sink_set_rules(&source->out->user, files);
+    if (rules->stderr_log_mode >= 0)
+        files.access.mode = rules->stderr_log_mode;
+    if (source->err && source->err != source->out)
+        sink_set_rules(&source->err->user, files);
 }
 
 static void replace_outlet(struct outlet **slot, struct outlet *outlet)
@@ -270,9 +273,9 @@ static void retire(struct source *source)
     source_release(source);
 }
 
-struct source *sources_prepare(struct sources *sources, const struct node *node,
-                               const struct plan *plan)
+struct source *sources_prepare(struct sources *sources, const struct capture_request *request)
 {
+    const struct node *node = request->node;
     struct source *source = table_get_name(&sources->by_name, node->name);
     if (!source) {
         size_t size = strlen(node->name) + 1;
@@ -283,9 +286,11 @@ struct source *sources_prepare(struct sources *sources, const struct node *node,
         recent_init(&source->recent, memcpy(source->name, node->name, size));
         table_put_name(&sources->by_name, source->name, source);
     }
+    source->owner = request->log_owner ? request->log_owner->uid : (uid_t)-1;
+    source->group = request->log_owner ? request->log_owner->gid : (gid_t)-1;
+    replace_outlet(&source->out, outlet_for(source, request->plan->log));
+    replace_outlet(&source->err, outlet_for(source, request->plan->stderr_log));
     configure(source, &node->section->worker);
-    replace_outlet(&source->out, outlet_for(source, plan->log));
-    replace_outlet(&source->err, outlet_for(source, plan->stderr_log));
     return source;
 }
 

@@ -28,7 +28,8 @@ struct source {
     unsigned references, colour;
     enum log_format format;
     enum log_overflow overflow;
-    struct rotation rotation;
+    uid_t owner; /* of the files that are made for it */
+    gid_t group;
     struct outlet *out, *err; /* those of its latest launch; null for `none` */
     struct recent recent;
     size_t backlog;
@@ -52,8 +53,7 @@ void sources_note_added(struct sources *sources, const struct node *node);
 void sources_note_updated(struct sources *sources, const struct node *node);
 void sources_note_removed(struct sources *sources, const struct node *node);
 /* The source of a launch that is about to start, with its outlets set from the plan. */
-struct source *sources_prepare(struct sources *sources, const struct node *node,
-                               const struct plan *plan);
+struct source *sources_prepare(struct sources *sources, const struct capture_request *request);
 
 struct source *source_retain(struct source *source);
 void source_release(struct source *source);

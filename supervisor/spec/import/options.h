@@ -19,6 +19,7 @@ struct conversion {
     /* What [supervisord] gives each program. */
     const char *directory;     /* where it runs, and where its relative paths start */
     const char *log_directory; /* or null */
+    unsigned log_umask;        /* its own */
     const struct ini_option *user, *umask, *file_limit;
 };
 

@@ -11,6 +11,7 @@ struct stream {
     const struct ini_option *option, *size_option, *backups_option;
     const char *target; /* a marked native value */
     bool is_file;
+    unsigned mode;
     uint64_t size; /* or UNLIMITED */
     int64_t backups;
 };
@@ -54,6 +55,7 @@ static struct stream read_stream(struct reading *reading, const char *name, cons
         .size_option = stream_option(reading, name, "logfile_maxbytes"),
         .backups_option = stream_option(reading, name, "logfile_backups"),
         .target = "stdout",
+        .mode = 0666 & ~reading->conversion->log_umask,
     };
     stream.size = option_size(reading, stream.size_option, THEIR_SIZE);
     stream.size = stream.size ? stream.size : UNLIMITED;
@@ -70,6 +72,7 @@ static struct stream read_stream(struct reading *reading, const char *name, cons
         stream.target = to_syslog ? "stdout" : "none";
     } else if (is_keyword(text, "auto")) {
         stream.is_file = directory && !to_syslog;
+        stream.mode &= 0600; /* it makes these as temporary files */
         if (stream.is_file)
             stream.target = keep(reading, xasprintf("%s/%s-%s.log", directory, process, name));
     } else if (!is_keyword(text, "syslog")) {
@@ -117,6 +120,17 @@ static void merge_rotation(struct reading *reading, struct stream *into, const s
     into->backups = into->backups > other->backups ? into->backups : other->backups;
 }
 
+static void put_access(struct reading *reading, const struct stream *output,
+                       const struct stream *errors, struct raw_section *out)
+{
+    const struct stream *first = output->is_file ? output : errors;
+    put_key(reading, out, "log_mode", first->option, "%04o", first->mode);
+    if (errors->is_file && errors->mode != first->mode)
+        put_key(reading, out, "stderr_log_mode", errors->option, "%04o", errors->mode);
+    const struct ini_option *owner = reading->conversion->user;
+    put_word(reading, out, "log_owner", owner, option_word(reading, owner).marked);
+}
+
 void put_logs(struct reading *reading, const char *process_name, struct raw_section *out)
 {
     struct stream output = read_stream(reading, "stdout", process_name), errors = output;
@@ -133,6 +147,8 @@ void put_logs(struct reading *reading, const char *process_name, struct raw_sect
         put_word(reading, out, "stderr_log", errors.option, errors.target);
     if (output.is_file && errors.is_file)
         merge_rotation(reading, &output, &errors);
-    if (output.is_file || errors.is_file)
+    if (output.is_file || errors.is_file) {
         put_rotation(reading, output.is_file ? &output : &errors, out);
+        put_access(reading, &output, &errors, out);
+    }
 }

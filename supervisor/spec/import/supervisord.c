@@ -1,4 +1,5 @@
 /* A supervisord config as a whole: its files, and what [supervisord] gives every program. */
+#include <sys/stat.h>
 #include <sys/utsname.h>
 
 #include "spec/characters.h"
@@ -87,6 +88,23 @@ static const struct ini_option *daemon_option(struct reading *reading, const cha
     return NULL;
 }
 
+/* It can be read only by changing it, so do that once, before there are threads. */
+static unsigned own_umask(void)
+{
+    static int mask = -1;
+    if (mask < 0)
+        umask((mode_t)(mask = (int)umask(077)));
+    return (unsigned)mask;
+}
+
+static unsigned umask_of_daemon(struct reading *reading)
+{
+    if (option_boolean(reading, option_find(reading, "nodaemon"), false))
+        return own_umask();
+    const char *text = option_text(reading, reading->conversion->umask);
+    return text ? (unsigned)strtoul(text + strspn(text, "0o"), NULL, 8) : 022;
+}
+
 static void read_daemon(struct conversion *conversion, struct raw_section *root)
 {
     struct reading reading;
@@ -97,6 +115,7 @@ static void read_daemon(struct conversion *conversion, struct raw_section *root)
     if (logs)
         conversion->log_directory = keep_path(conversion, path_join(conversion->directory, logs));
     conversion->umask = daemon_option(&reading, "umask");
+    conversion->log_umask = umask_of_daemon(&reading);
 
     const struct ini_option *option = option_find(&reading, "user");
     const char *user = option_word(&reading, option).text;
