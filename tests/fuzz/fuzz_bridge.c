@@ -195,7 +195,7 @@ static void step(struct bytes line)
         buf_text(&fields[i]);
         check_round_trip(bytes_in(&fields[i]));
     }
-    char letter = head.size ? head.data[0] : 't';
+    int letter = head.size ? (unsigned char)head.data[0] : 't';
     if (letter == 'j')
         deliver(digit, fields);
     else if (letter == 'a')

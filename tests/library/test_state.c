@@ -316,7 +316,7 @@ static void maintenance_is_taken_over_from_a_routee_that_left(UNUSED void **stat
 static void await_sql(const char *query, const char *value)
 {
     for (struct pollfd step = {is_invoker() ? coppice_fd(runtime) : -1, POLLIN, 0};
-         strcmp(sql(query), value);)
+         strcmp(sql(query), value) != 0;)
         if (poll(&step, 1, 5) > 0)
             coppice_step(runtime);
 }

@@ -81,7 +81,7 @@ static bool inspect(struct state_file *file)
     if (!blank)
         sql_check_format(file, ask(file, sql_statements[SQL_FORMAT]));
     if (ask(file, "PRAGMA page_count") * ask(file, "PRAGMA page_size") <= MAX_CHECKED_BYTES &&
-        !ask(file, "SELECT quick_check = 'ok' FROM pragma_quick_check(1)"))
+        !ask(file, "SELECT quick_check = 'ok' FROM pragma_quick_check"))
         sql_fail_as_damaged(file, "it fails PRAGMA quick_check");
     execute(file, sql_statements[SQL_COMMIT]);
     return blank;
