@@ -49,29 +49,39 @@ static inline bool bytes_have_newline(struct bytes bytes)
     return bytes_before(bytes, '\n').size < bytes.size;
 }
 
-static inline void buf_append_line(struct buf *buf, struct bytes line)
+static inline void buf_append_ended(struct buf *buf, struct bytes line, char end)
 {
     char *at = buf_reserve(buf, line.size + 1);
     if (line.size > 0)
         memcpy(at, line.data, line.size);
-    at[line.size] = '\n';
+    at[line.size] = end;
     buf->length += line.size + 1;
+}
+
+static inline void buf_append_line(struct buf *buf, struct bytes line)
+{
+    buf_append_ended(buf, line, '\n');
 }
 
 /*
  * Takes the first whole line, which lasts until the buffer is added to. `*scanned` starts at 0 and
  * saves searching a long line again each time that more of it arrives.
  */
-static inline bool buf_take_line(struct buf *buf, size_t *scanned, struct bytes *line)
+static inline bool buf_take_until(struct buf *buf, char stop, size_t *scanned, struct bytes *line)
 {
     const char *end =
-        *scanned < buf->length ? memchr(buf->data + *scanned, '\n', buf->length - *scanned) : NULL;
+        *scanned < buf->length ? memchr(buf->data + *scanned, stop, buf->length - *scanned) : NULL;
     *scanned = end ? 0 : buf->length;
     if (!end)
         return false;
     *line = (struct bytes){buf->data, (size_t)(end - buf->data)};
     buf_consume(buf, line->size + 1);
     return true;
+}
+
+static inline bool buf_take_line(struct buf *buf, size_t *scanned, struct bytes *line)
+{
+    return buf_take_until(buf, '\n', scanned, line);
 }
 
 #endif

@@ -13,13 +13,19 @@ static inline uint64_t hash_mix(uint64_t value)
     return value ^ (value >> 31);
 }
 
-/* FNV-1a, then mixed. */
-static inline uint64_t hash_bytes(const void *bytes, size_t size)
+#define HASH_START 0xcbf29ce484222325U
+
+/* FNV-1a, for bytes that come in pieces. */
+static inline uint64_t hash_add(uint64_t hash, const void *bytes, size_t size)
 {
-    uint64_t hash = 0xcbf29ce484222325U;
     for (size_t i = 0; i < size; i++)
         hash = (hash ^ ((const unsigned char *)bytes)[i]) * 0x100000001b3U;
-    return hash_mix(hash);
+    return hash;
+}
+
+static inline uint64_t hash_bytes(const void *bytes, size_t size)
+{
+    return hash_mix(hash_add(HASH_START, bytes, size));
 }
 
 /* The next number in [0, bound) of the sequence that `*state` was seeded for. */

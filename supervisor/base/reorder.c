@@ -22,14 +22,15 @@ static void grow(struct reorder *reorder)
 
 void reorder_put(struct reorder *reorder, uint64_t number, struct bytes line, struct buf *out)
 {
+    char end = reorder->ends_with_nul ? '\0' : '\n';
     if (number != reorder->next) {
         while (number - reorder->next >= reorder->capacity)
             grow(reorder);
-        buf_append_line(slot_of(reorder, number), line);
+        buf_append_ended(slot_of(reorder, number), line, end);
         reorder->early_bytes += line.size + 1;
         return;
     }
-    buf_append_line(out, line);
+    buf_append_ended(out, line, end);
     for (reorder->next++; reorder_has(reorder, reorder->next); reorder->next++) {
         struct buf *slot = slot_of(reorder, reorder->next);
         buf_append(out, slot->data, slot->length);

@@ -14,6 +14,7 @@ struct reorder {
     size_t early_bytes;
     struct buf *slots; /* a ring of early lines */
     size_t capacity;
+    bool ends_with_nul; /* each line does, in place of a newline */
 };
 
 /* Appends each line whose turn has come to `out`, with a newline. Give each number once. */

@@ -72,7 +72,8 @@ static bool parse(int argc, char **argv, struct invocation *invocation, const ch
     for (;;) {
         /* As in `tail -100 web` and `signal -9 web`. */
         bool is_number = invocation->verb && optind < argc && argv[optind][0] == '-' &&
-                         isdigit((unsigned char)argv[optind][1]);
+                         isdigit((unsigned char)argv[optind][1]) &&
+                         (argv[optind][2] || !strchr(syntax.letters, argv[optind][1]));
         char *word = is_number ? argv[optind++] : NULL;
         int place = optind;
         int code = word ? PLAIN_ARGUMENT

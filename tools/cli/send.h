@@ -17,9 +17,16 @@
     {                                                                             \
         "raw", 0, NULL, "take no line break off stdin, and add none to the reply" \
     }
-#define IN_FLIGHT_OPTION                                                            \
-    {                                                                               \
-        "in-flight", 0, "N", "lines sent ahead of the oldest unanswered one (8192)" \
+#define NULL_OPTION                                                       \
+    {                                                                     \
+        "null", '0', NULL, "a NUL ends each line, as from `find -print0`" \
+    }
+#define MAP_OPTIONS                                                                   \
+    KEY_OPTION, RAW_LINES_OPTION, NULL_OPTION,                                        \
+        {"journal", 0, "FILE", "keep the replies here, and send only what has none"}, \
+        {"unordered", 0, NULL, "print each reply as it comes"},                       \
+    {                                                                                 \
+        "in-flight", 0, "N", "lines sent ahead of the oldest unanswered one (8192)"   \
     }
 
 int run_call(struct invocation *invocation);

@@ -20,7 +20,7 @@ static const struct verb verbs[] = {
      .summary = "Send a message without waiting for its reply",
      .help = "Returns once the message is in a mailbox. With no MESSAGE, each line of stdin is\n"
              "one. What fails after that is found with `dead-letters`.\n",
-     .options = {KEY_OPTION, RAW_LINES_OPTION},
+     .options = {KEY_OPTION, RAW_LINES_OPTION, NULL_OPTION},
      .run = run_cast},
     {.name = "broadcast",
      .arguments = "NAME [MESSAGE...]",
@@ -38,7 +38,7 @@ static const struct verb verbs[] = {
      .summary = "Send each line of stdin, and print the replies in order",
      .help = "A line that fails is named on stderr and gets an empty line as its reply; the\n"
              "rest carry on, and the exit code is 1. A terminal shows the progress.\n",
-     .options = {KEY_OPTION, RAW_LINES_OPTION, IN_FLIGHT_OPTION},
+     .options = {MAP_OPTIONS},
      .run = run_map},
 };
 

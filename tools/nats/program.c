@@ -92,7 +92,7 @@ static const struct verb verbs[] = {
      .summary = "Send a job without waiting for its reply",
      .help = "Returns once the queue has stored the job. With no MESSAGE, each line of stdin\n"
              "is one. What fails after that is found with `dead-letters`.\n",
-     .options = {KEY_OPTION, RAW_LINES_OPTION},
+     .options = {KEY_OPTION, RAW_LINES_OPTION, NULL_OPTION},
      .run = cast},
     {.name = "map",
      .arguments = "POOL",
@@ -102,7 +102,7 @@ static const struct verb verbs[] = {
      .summary = "Send each line of stdin, and print the replies in order",
      .help = "Each reply is printed once, even if its job ran twice. A line that fails is\n"
              "named on stderr and gets an empty line, and the exit code is then 1.\n",
-     .options = {KEY_OPTION, RAW_LINES_OPTION, IN_FLIGHT_OPTION},
+     .options = {MAP_OPTIONS},
      .run = map},
     {.name = "status",
      .arguments = "POOL",
