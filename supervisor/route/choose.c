@@ -45,7 +45,7 @@ static size_t advance(struct router *router)
  */
 static struct seat *least_loaded(struct router *router, size_t depth)
 {
-    if (!list_is_empty(&router->shared))
+    if (!queue_is_empty(&router->shared))
         return NULL;
     struct seat *local = NULL, *remote = NULL;
     size_t count = router->eligible.count, at = advance(router);

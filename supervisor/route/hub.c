@@ -12,6 +12,7 @@ struct hub *hub_create(const struct hub_hooks *hooks, uint64_t seed)
     list_init(&hub->holding);
     list_init(&hub->chopping);
     list_init(&hub->draining);
+    list_init(&hub->watched);
     return hub;
 }
 
@@ -46,7 +47,7 @@ static struct message *next_to_chop(const struct router *router)
 
 uint64_t hub_deadline(const struct hub *hub)
 {
-    uint64_t deadline = NEVER;
+    uint64_t deadline = list_is_empty(&hub->watched) ? NEVER : hub->idleness_due;
     LIST_EACH (it, &hub->chopping) {
         const struct message *message = next_to_chop(CONTAINER_OF(it, struct router, in_chopping));
         if (message && message->chop_at < deadline)
@@ -115,7 +116,11 @@ void hub_run(struct hub *hub)
         }
     }
     move_messages(hub);
+    hub_judge_idleness(hub);
 
+    LIST_EACH (it, &hub->changed)
+        if (CONTAINER_OF(it, struct router, in_changed)->kind != ROUTER_POOL)
+            router_touch_pools(CONTAINER_OF(it, struct router, in_changed));
     LIST_EACH (it, &hub->changed) {
         struct router *router = CONTAINER_OF(it, struct router, in_changed);
         list_remove(it);

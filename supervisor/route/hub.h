@@ -78,10 +78,14 @@ struct hub_hooks {
     void (*demand)(void *routee);
     /* A message was accepted, and then failed. */
     void (*dead_letter)(void *router, const struct dead_letter *letter);
-    /* At the end of a run in which its load or its routees changed. */
+    /* At the end of a run in which its router_load() or its routees may have changed. */
     void (*changed)(void *router);
     /* After router_close(), once its last message has ended. */
     void (*released)(void *router);
+    /* See router_watch_idleness(). */
+    void (*idle)(void *router);
+    /* It has answered a message, for the first time. */
+    void (*proven)(void *port);
 };
 
 struct hub *hub_create(const struct hub_hooks *hooks, uint64_t seed);
@@ -134,6 +138,12 @@ struct router_counters {
     struct latency latency; /* from acceptance to the reply */
 };
 
+/* The work of a router's routees, through any name. */
+struct router_load {
+    size_t busy, held, queued;
+    size_t last_busy; /* the place, from 1, of the last routee that has work and is staying */
+};
+
 struct router *router_open(struct hub *hub, enum router_kind kind, const char *name, void *owner);
 /* Fails what is queued. Use it no more. */
 void router_close(struct router *router);
@@ -146,6 +156,9 @@ void router_set_refusing(struct router *router, bool is_refusing);
 /* Whether a new message would be taken. It brings the counters up to date too. */
 bool router_is_accepting(struct router *router);
 const struct router_counters *router_counters(const struct router *router);
+struct router_load router_load(const struct router *router);
+/* Calls `idle` once, when it has had no load for that long since the watch began. NEVER ends it. */
+void router_watch_idleness(struct router *router, uint64_t timeout);
 /* Visits the owners of its routees, in order. */
 void router_each_routee(const struct router *router, void (*visit)(void *context, void *routee),
                         void *context);
@@ -196,6 +209,8 @@ void port_resume(struct port *port);
 void port_drain(struct port *port, enum drain drain);
 /* It takes no more, but may still answer. */
 void port_shut(struct port *port);
+/* The same, from then on. */
+void port_shut_at(struct port *port, uint64_t time);
 /* It will answer no more, and is being ended. What cannot be retried fails at once. */
 void port_condemn(struct port *port, enum fault fault, const char *reason);
 /*

@@ -7,6 +7,7 @@
 #include "base/vec.h"
 #include "route/blocks.h"
 #include "route/hub.h"
+#include "route/queue.h"
 
 struct hub {
     struct hub_hooks hooks;
@@ -18,6 +19,8 @@ struct hub {
     struct list holding;   /* routers with parcels set aside */
     struct list chopping;  /* routers with messages to send to one more routee */
     struct list draining;  /* ports */
+    struct list watched;   /* routers, for idleness */
+    uint64_t idleness_due; /* none of them is idle before this */
     struct buf text;
 };
 
@@ -27,7 +30,6 @@ struct sender {
     struct sender_load load;
     size_t messages; /* that point here */
     struct list blocked;
-    uint64_t blocked_in_pass;
     bool is_stalled;
     uint64_t exempt_id; /* of a message that goes on even so, or NEVER */
 };
@@ -65,7 +67,7 @@ struct tally {
 };
 
 struct message {
-    struct parcel parcel; /* the first; its link is in the router's list while it is blocked */
+    struct parcel parcel; /* the first; its link is in the router's line while it is blocked */
     struct list link;     /* in the sender's list while blocked, then in the router's `chopping` */
     struct sender *sender;
     struct router *router;
@@ -92,8 +94,8 @@ enum presence {
 struct seat {
     struct router *router;
     struct routee *routee;
-    struct list mailbox;
-    size_t queued, held;
+    struct queue mailbox;
+    size_t held;
     enum presence presence;
     bool is_retired; /* taken out of the router, and kept only while it holds messages */
 };
@@ -118,13 +120,16 @@ struct router {
     uint64_t key_owners; /* a digest of `eligible` */
     bool takes_lines;    /* some routee cannot take a newline */
 
-    struct list shared, aside, blocked, chopping;
+    struct queue shared, blocked;
+    struct list aside, chopping;
     size_t in_mailboxes, mailbox_bytes; /* all that is queued but not set aside */
     size_t messages;
     /* Counts displaced parcels by their hash. A key waits while its bucket is not 0. */
     uint32_t *displaced;
 
-    struct list in_unsettled, in_changed, in_holding, in_chopping;
+    uint64_t idle_timeout, watched_since;
+
+    struct list in_unsettled, in_changed, in_holding, in_chopping, in_watched;
     bool is_refusing, is_closed;
 };
 
@@ -160,11 +165,12 @@ struct port {
     struct table by_id; /* unless it answers in order */
     size_t held_count, held_bytes;
     uint64_t last_id;
+    uint64_t shuts_at;
     uint64_t excused_until; /* no timeout counts from before this */
     enum protocol protocol;
     enum fault fault; /* PORT_CONDEMNED */
     char *reason;
-    bool is_congested, must_forget;
+    bool is_congested, must_forget, has_answered;
     bool is_quarantined; /* it holds a message on its last attempt, and so nothing else */
 };
 
@@ -220,6 +226,8 @@ void message_fail_early(struct message *message, enum fault fault, const char *r
 /* mailbox.c: where a message waits. */
 
 void mailbox_put(struct router *router, struct seat *seat, struct parcel *parcel);
+/* The parcel whose turn it is, or null. */
+struct parcel *mailbox_next(const struct router *router, const struct queue *mailbox);
 void mailbox_take(struct parcel *parcel);
 void mailbox_set_aside(struct parcel *parcel);
 void router_admit_blocked(struct router *router);
@@ -239,6 +247,12 @@ struct seat *choose_owner(const struct router *router, uint64_t hash);
 struct seat *choose_next_to_ask(const struct router *router, const struct tally *tally);
 /* Whether a message for every routee goes to this one. */
 bool seat_gets_copy(const struct seat *seat, enum spread spread);
+
+/* load.c */
+
+/* The load of its routees is their pools' too. */
+void router_touch_pools(const struct router *router);
+void hub_judge_idleness(struct hub *hub);
 
 /* router.c and port.c */
 

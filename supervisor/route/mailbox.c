@@ -10,16 +10,27 @@ void mailbox_put(struct router *router, struct seat *seat, struct parcel *parcel
     router->mailbox_bytes += message_size(parcel->message);
     router_touch(router);
     if (seat) {
-        seat->queued++;
         seat->routee->counters.queued++;
-        list_append(&seat->mailbox, &parcel->link);
+        queue_put(&seat->mailbox, parcel);
         routee_wake(seat->routee);
         return;
     }
-    if (list_is_empty(&router->shared))
+    if (queue_is_empty(&router->shared))
         VEC_EACH (it, &router->seats)
             routee_wake((*it)->routee);
-    list_append(&router->shared, &parcel->link);
+    queue_put(&router->shared, parcel);
+}
+
+/*
+ * Where a message has one place to go, that place may keep state. Whoever was told that a cast is
+ * accepted may then count on its running before anything that is sent later, by any sender.
+ */
+struct parcel *mailbox_next(const struct router *router, const struct queue *mailbox)
+{
+    enum routing routing = router->rules.routing;
+    bool keeps_order = routing == ROUTING_NONE || routing == ROUTING_CONSISTENT_HASH ||
+                       routing == ROUTING_BROADCAST;
+    return keeps_order && mailbox->casts > 0 ? queue_oldest(mailbox) : queue_next(mailbox);
 }
 
 void mailbox_take(struct parcel *parcel)
@@ -28,12 +39,12 @@ void mailbox_take(struct parcel *parcel)
     if (parcel->place == PARCEL_QUEUED) {
         router->in_mailboxes--;
         router->mailbox_bytes -= message_size(parcel->message);
-        if (parcel->seat) {
-            parcel->seat->queued--;
+        queue_remove(parcel->seat ? &parcel->seat->mailbox : &router->shared, parcel);
+        if (parcel->seat)
             parcel->seat->routee->counters.queued--;
-        }
+    } else {
+        list_remove(&parcel->link);
     }
-    list_remove(&parcel->link);
     parcel->place = PARCEL_NOWHERE;
     router->counters.queued--;
     router_touch(router);
@@ -70,7 +81,8 @@ static enum spread spread_of(const struct message *message)
 static bool admit_copies(struct router *router, struct message *message)
 {
     VEC_EACH (seat, &router->seats)
-        if (seat_gets_copy(*seat, message->spread) && (*seat)->queued >= router->rules.mailbox)
+        if (seat_gets_copy(*seat, message->spread) &&
+            (*seat)->mailbox.size >= router->rules.mailbox)
             return false;
     message_accept(message);
     VEC_EACH (seat, &router->seats)
@@ -95,7 +107,7 @@ static bool admit(struct router *router, struct message *message)
 
     size_t cursor = router->cursor;
     struct seat *seat = choose_seat(router, message);
-    if (seat && seat->queued >= rules->mailbox) {
+    if (seat && seat->mailbox.size >= rules->mailbox) {
         router->cursor = cursor;
         return false;
     }
@@ -140,11 +152,11 @@ void sender_submit(struct sender *sender, struct router *router, const struct su
         return;
     }
 
-    bool must_line_up = !list_is_empty(&router->blocked) &&
+    bool must_line_up = !queue_is_empty(&router->blocked) &&
                         (sender->load.blocked > 0 || !lines_up_by_sender(router));
     if (!must_line_up && admit(router, message))
         return;
-    list_append(&router->blocked, &message->parcel.link);
+    queue_put(&router->blocked, &message->parcel);
     list_append(&sender->blocked, &message->link);
     router->counters.blocked++;
     sender->load.blocked++;
@@ -153,21 +165,23 @@ void sender_submit(struct sender *sender, struct router *router, const struct su
 
 void router_admit_blocked(struct router *router)
 {
-    uint64_t pass = ++router->hub->serial;
-    LIST_EACH (it, &router->blocked) {
-        struct message *message = PARCEL_OF(it)->message;
-        if (message->sender->blocked_in_pass == pass || admit(router, message))
-            continue;
-        if (!lines_up_by_sender(router))
+    struct queue *line = &router->blocked;
+    for (size_t passed = 0; passed < line->lane_count;) {
+        struct parcel *parcel = queue_next(line);
+        struct sender *sender = parcel->message->sender;
+        bool is_admitted = admit(router, parcel->message);
+        if (!is_admitted && !lines_up_by_sender(router))
             return;
-        message->sender->blocked_in_pass = pass;
+        passed = is_admitted ? 0 : passed + 1;
+        if ((parcel = queue_next(line)) && parcel->message->sender == sender)
+            queue_pass(line, parcel);
     }
 }
 
 void router_fail_blocked(struct router *router)
 {
-    LIST_EACH (it, &router->blocked)
-        message_refuse(PARCEL_OF(it)->message, FAULT_STOPPED, router_stopped_reason(router));
+    for (struct parcel *parcel; (parcel = queue_next(&router->blocked));)
+        message_refuse(parcel->message, FAULT_STOPPED, router_stopped_reason(router));
 }
 
 void message_schedule_chop(struct message *message)

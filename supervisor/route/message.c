@@ -118,7 +118,7 @@ static void unblock(struct message *message)
     if (list_is_empty(&message->link))
         return;
     list_remove(&message->link);
-    list_remove(&message->parcel.link);
+    queue_remove(&message->router->blocked, &message->parcel);
     message->router->counters.blocked--;
     if (--sender->load.blocked == 0 && sender->owner)
         sender->hub->hooks.unblocked(sender->owner);

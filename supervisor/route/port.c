@@ -89,6 +89,7 @@ struct port *port_open(struct routee *routee, void *owner)
     port->routee = routee;
     port->owner = owner;
     port->protocol = routee->rules.protocol;
+    port->shuts_at = NEVER;
     list_init(&port->held);
     list_init(&port->in_draining);
     list_append(&routee->ports, &port->in_routee);
@@ -103,6 +104,11 @@ void port_serve(struct port *port)
 void port_shut(struct port *port)
 {
     set_stage(port, PORT_SHUT);
+}
+
+void port_shut_at(struct port *port, uint64_t time)
+{
+    port->shuts_at = time;
 }
 
 void port_resume(struct port *port)
@@ -138,8 +144,8 @@ bool port_is_drained(const struct port *port)
     VEC_EACH (it, &port->routee->seats) {
         const struct seat *seat = *it;
         const struct router *router = seat->router;
-        bool has_shared = !list_is_empty(&router->shared) || !list_is_empty(&router->aside);
-        if (seat->queued > 0 || (has_shared && shares(seat)))
+        bool has_shared = !queue_is_empty(&router->shared) || !list_is_empty(&router->aside);
+        if (seat->mailbox.size > 0 || (has_shared && shares(seat)))
             return false;
     }
     return true;
@@ -202,13 +208,13 @@ enum offer { OFFER_NONE, OFFER_TAKEN, OFFER_NEEDS_EMPTY_PORT };
 static enum offer take_from(struct port *port, struct seat *seat)
 {
     struct router *router = seat->router;
-    struct list *queue = &seat->mailbox;
-    if (list_is_empty(queue) && shares(seat))
+    struct queue *queue = &seat->mailbox;
+    if (queue_is_empty(queue) && shares(seat))
         queue = &router->shared;
-    if (list_is_empty(queue))
+    struct parcel *parcel = mailbox_next(router, queue);
+    if (!parcel)
         return OFFER_NONE;
 
-    struct parcel *parcel = PARCEL_OF(queue->next);
     struct message *message = parcel->message;
     if (message->sender->is_stalled && message->id != message->sender->exempt_id) {
         mailbox_set_aside(parcel);
@@ -219,6 +225,7 @@ static enum offer take_from(struct port *port, struct seat *seat)
     if (port->held_count > 0 && must_go_alone(port, parcel))
         return OFFER_NEEDS_EMPTY_PORT;
 
+    queue_pass(queue, parcel);
     mailbox_take(parcel);
     if (message->kind != SEND_CAST && !message->sender->owner)
         parcel_drop(parcel);
@@ -246,6 +253,10 @@ static bool may_begin(struct port *port)
 void routee_dispatch(struct routee *routee)
 {
     struct port *port = routee->active;
+    if (port && routee->hub->now >= port->shuts_at) {
+        port_shut(port);
+        return;
+    }
     if (!port || !may_begin(port))
         return;
     /* Its routers take turns. */
@@ -305,6 +316,9 @@ bool port_answer(struct port *port, uint64_t id, enum fault fault, struct bytes 
     /* A routee that answers in order cannot begin a message before it has answered the last. */
     if (port->protocol == PROTOCOL_LINES)
         port_excuse(port);
+    if (!port->has_answered)
+        port->routee->hub->hooks.proven(port->owner);
+    port->has_answered = true;
     port->routee->counters.replied += !fault;
     port->routee->counters.failed += !!fault;
     parcel_end(parcel, fault, body);

@@ -34,18 +34,19 @@ static uint64_t grow(struct resizer *resizer, const struct section *pool,
     return size < pool->max_size ? size : pool->max_size;
 }
 
-static uint64_t shrink(struct resizer *resizer, const struct section *pool, uint64_t size,
-                       uint64_t now)
+static uint64_t shrink(struct resizer *resizer, const struct section *pool,
+                       const struct pool_load *load, uint64_t now)
 {
+    uint64_t size = load->size;
     const struct resizer_rules *rules = &pool->messages->resizer;
     if (size <= pool->min_size) {
         enter(resizer, RESIZER_RESTING, size, now);
         return size;
     }
-    bool is_measuring = resizer->phase == RESIZER_MEASURING || resizer->phase == RESIZER_SHRINKING;
+    bool is_measuring = resizer->phase != RESIZER_RESTING && resizer->phase != RESIZER_PRESSED;
     if (!is_measuring || resizer->size != size)
         enter(resizer, RESIZER_MEASURING, size, now);
-    if (now < resizer_deadline(resizer, pool))
+    if (resizer->phase != RESIZER_OVERDUE && now < resizer_deadline(resizer, pool))
         return size;
 
     uint64_t elapsed = now > resizer->since ? now - resizer->since : 1;
@@ -58,6 +59,11 @@ static uint64_t shrink(struct resizer *resizer, const struct section *pool, uint
         enter(resizer, RESIZER_MEASURING, size, now);
         return size;
     }
+    if (load->last_busy >= size) {
+        resizer->phase = RESIZER_OVERDUE;
+        return size;
+    }
+    least = load->last_busy > least ? load->last_busy : least;
     size = size - least > step ? size - step : least;
     enter(resizer, size > pool->min_size ? RESIZER_SHRINKING : RESIZER_RESTING, size, now);
     return size;
@@ -72,7 +78,7 @@ uint64_t resizer_observe(struct resizer *resizer, const struct section *pool,
 
     bool is_pressed =
         load->queued > 0 && load->busy * 100 >= pool->messages->resizer.grow_at * load->up;
-    return is_pressed ? grow(resizer, pool, load, now) : shrink(resizer, pool, load->size, now);
+    return is_pressed ? grow(resizer, pool, load, now) : shrink(resizer, pool, load, now);
 }
 
 uint64_t resizer_deadline(const struct resizer *resizer, const struct section *pool)
@@ -81,6 +87,7 @@ uint64_t resizer_deadline(const struct resizer *resizer, const struct section *p
     uint64_t wait = UNLIMITED;
     switch (resizer->phase) {
     case RESIZER_RESTING:
+    case RESIZER_OVERDUE:
         break;
     case RESIZER_PRESSED:
         wait = rules->grow_after_ms;

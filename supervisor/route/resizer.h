@@ -9,6 +9,7 @@ struct pool_load {
     uint64_t up, coming; /* routees that serve, and that are about to */
     uint64_t busy;       /* routees that hold a message */
     uint64_t queued;
+    uint64_t last_busy; /* the highest routee that has work, or 0. It is never shrunk away. */
 };
 
 enum resizer_phase {
@@ -16,6 +17,7 @@ enum resizer_phase {
     RESIZER_PRESSED,   /* since `since`, without a break */
     RESIZER_MEASURING, /* how busy the pool has been since `since` */
     RESIZER_SHRINKING, /* the same, over a shorter time, because the last measure shrank it */
+    RESIZER_OVERDUE,   /* it would have shrunk, but its highest routee has work */
 };
 
 /* A zeroed one is ready for use. */

@@ -11,9 +11,11 @@ struct router *router_open(struct hub *hub, enum router_kind kind, const char *n
     router->owner = owner;
     router->name = xstrdup(name);
     router->kind = kind;
-    struct list *lists[] = {&router->shared,     &router->aside,        &router->blocked,
-                            &router->chopping,   &router->in_unsettled, &router->in_changed,
-                            &router->in_holding, &router->in_chopping};
+    queue_init(&router->shared);
+    queue_init(&router->blocked);
+    struct list *lists[] = {&router->aside,      &router->chopping,   &router->in_unsettled,
+                            &router->in_changed, &router->in_holding, &router->in_chopping,
+                            &router->in_watched};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         list_init(lists[i]);
     return router;
@@ -22,6 +24,7 @@ struct router *router_open(struct hub *hub, enum router_kind kind, const char *n
 void router_close(struct router *router)
 {
     router->is_closed = true;
+    list_remove(&router->in_watched);
     router_set_routees(router, NULL, 0);
 }
 
@@ -34,6 +37,8 @@ bool router_release(struct router *router)
     list_remove(&router->in_holding);
     list_remove(&router->in_chopping);
     router->hub->hooks.released(router->owner);
+    queue_free(&router->shared);
+    queue_free(&router->blocked);
     VEC_FREE(&router->seats);
     VEC_FREE(&router->eligible);
     free(router->displaced);
@@ -87,7 +92,7 @@ void router_add(struct router *router, struct routee *routee)
     seat->router = router;
     seat->routee = routee;
     seat->presence = PRESENCE_ABSENT;
-    list_init(&seat->mailbox);
+    queue_init(&seat->mailbox);
     VEC_PUSH(&router->seats, seat);
     VEC_PUSH(&routee->seats, seat);
 }
@@ -202,11 +207,11 @@ static void mark_displaced(struct router *router)
                 mark_displaced_in(router, CONTAINER_OF(it, struct port, in_routee));
 }
 
-static void gather(struct list *queue, parcel_list *parcels)
+static void gather(struct queue *queue, parcel_list *parcels)
 {
-    LIST_EACH (it, queue) {
-        VEC_PUSH(parcels, PARCEL_OF(it));
-        mailbox_take(PARCEL_OF(it));
+    for (struct parcel *parcel; (parcel = queue_next(queue));) {
+        VEC_PUSH(parcels, parcel);
+        mailbox_take(parcel);
     }
 }
 
@@ -274,6 +279,7 @@ static void free_retired_seats(struct router *router)
         }
         remove_seat(&seat->routee->seats, seat);
         routee_release(seat->routee);
+        queue_free(&seat->mailbox);
         free(seat);
     }
     router->seats.count = kept;
@@ -290,7 +296,10 @@ void router_settle(struct router *router)
 
     parcel_list parcels = {0};
     bool is_draining = false;
-    gather(&router->aside, &parcels);
+    LIST_EACH (it, &router->aside) {
+        VEC_PUSH(&parcels, PARCEL_OF(it));
+        mailbox_take(PARCEL_OF(it));
+    }
     gather(&router->shared, &parcels);
     VEC_EACH (seat, &router->seats) {
         gather(&(*seat)->mailbox, &parcels);

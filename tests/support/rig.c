@@ -64,6 +64,11 @@ static void on_released(void *rig)
     ((struct rig *)rig)->is_released = true;
 }
 
+static void on_idle(void *rig)
+{
+    ((struct rig *)rig)->idles++;
+}
+
 static void ignore(void *owner)
 {
     (void)owner;
@@ -71,9 +76,17 @@ static void ignore(void *owner)
 
 struct rig *rig_open(enum router_kind kind, enum routing routing, int size)
 {
-    static const struct hub_hooks hooks = {on_answer,      ignore,     on_deliver,
-                                           on_forget,      on_drained, on_demand,
-                                           on_dead_letter, ignore,     on_released};
+    static const struct hub_hooks hooks = {.answer = on_answer,
+                                           .unblocked = ignore,
+                                           .deliver = on_deliver,
+                                           .forget = on_forget,
+                                           .drained = on_drained,
+                                           .demand = on_demand,
+                                           .dead_letter = on_dead_letter,
+                                           .changed = ignore,
+                                           .released = on_released,
+                                           .idle = on_idle,
+                                           .proven = ignore};
     struct rig *rig = xcalloc(1, sizeof *rig);
     rig->hub = hub_create(&hooks, 1);
     rig->router = router_open(rig->hub, kind, "pool", rig);

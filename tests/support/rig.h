@@ -47,6 +47,7 @@ struct rig {
     VEC(struct fake_port *) ports;
     struct record records[RIG_MESSAGES];
     int sent;
+    int idles;
     bool is_released;
     /* Called before a delivery is recorded; may be null. */
     void (*on_delivery)(struct fake_port *port, int number);

@@ -24,7 +24,7 @@ static void offer(struct trial *trial, uint64_t jobs, uint64_t duration)
     uint64_t end = trial->now + duration;
     while (trial->now < end) {
         uint64_t busy = jobs < trial->size ? jobs : trial->size;
-        struct pool_load load = {trial->size, trial->size, 0, busy, jobs - busy};
+        struct pool_load load = {trial->size, trial->size, 0, busy, jobs - busy, busy};
         uint64_t size = resizer_observe(&trial->resizer, &pool, &load, trial->now);
         uint64_t deadline = resizer_deadline(&trial->resizer, &pool);
         if (size == trial->size)
@@ -76,6 +76,17 @@ TEST(a_quiet_pool_shrinks_to_its_least_and_then_sleeps)
     assert_int_equal(resizer_deadline(&trial.resizer, &pool), UNLIMITED);
 }
 
+TEST(only_idle_routees_are_shrunk)
+{
+    struct resizer resizer = {0};
+    struct pool_load load = {.size = 12, .up = 12, .busy = 1, .last_busy = 12};
+    assert_int_equal(resizer_observe(&resizer, &pool, &load, 0), 12);
+    assert_int_equal(resizer_observe(&resizer, &pool, &load, 5000), 12);
+    assert_int_equal(resizer_deadline(&resizer, &pool), UNLIMITED);
+    load.last_busy = 11;
+    assert_int_equal(resizer_observe(&resizer, &pool, &load, 5001), 11);
+}
+
 TEST(it_does_not_flap)
 {
     for (uint64_t jobs = 0; jobs < 15; jobs++) {
@@ -103,6 +114,7 @@ int main(void)
         cmocka_unit_test(a_short_burst_grows_nothing),
         cmocka_unit_test(it_waits_for_routees_that_are_starting),
         cmocka_unit_test(a_quiet_pool_shrinks_to_its_least_and_then_sleeps),
+        cmocka_unit_test(only_idle_routees_are_shrunk),
         cmocka_unit_test(it_does_not_flap),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

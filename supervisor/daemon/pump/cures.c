@@ -101,14 +101,16 @@ static void tell_of_outage(void *owner)
 {
     struct target *target = owner;
     pump_stir(target->pump);
+    if (!target->outage)
+        target->outage = ++target->pump->outages;
     char *text =
         xasprintf("waiting for %s, which is not up; `coppicectl status` says why", target->name);
     LIST_EACH (it, &target->pump->peers) {
         struct peer *peer = CONTAINER_OF(it, struct peer, in_peers);
-        if (peer->kind != PEER_CLIENT || peer->target != target || peer->knows_of_outage ||
-            sender_load(peer->sender)->unanswered == 0)
+        if (peer->kind != PEER_CLIENT || peer->target != target ||
+            peer->known_outage == target->outage || sender_load(peer->sender)->unanswered == 0)
             continue;
-        peer->knows_of_outage = true;
+        peer->known_outage = target->outage;
         frames_send(peer, &(struct wire_message){.type = MESSAGE_NOTICE, .body = bytes_of(text)});
     }
     free(text);
@@ -117,6 +119,8 @@ static void tell_of_outage(void *owner)
 void cures_watch_outage(struct target *target)
 {
     const struct router_counters *counters = router_counters(target->router);
+    if (counters->up > 0)
+        target->outage = 0;
     if (counters->up == 0 && counters->held == 0 && counters->queued > 0)
         reminder_set(&target->outage_reminder, target->pump->loop,
                      pump_clock() + OUTAGE_NOTICE_AFTER, tell_of_outage, target);

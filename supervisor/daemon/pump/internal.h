@@ -59,6 +59,7 @@ struct pump {
     struct list peers, doors, poisoned;
     struct list peers_to_resume, peers_to_flush, runners_to_flush;
     size_t connections[PEER_LINES + 1];
+    uint64_t outages;
     VEC(struct outgoing) outgoing;
 
     struct kept_letter *letters; /* a ring */
@@ -77,7 +78,8 @@ struct target {
     uint64_t unheard; /* failures that nobody waited for, and that the log has not told of yet */
     struct reminder unheard_reminder;
     struct resizer resizer;
-    struct reminder resize_reminder, idle_reminder, outage_reminder;
+    struct reminder resize_reminder, outage_reminder;
+    uint64_t outage;          /* a serial while no routee is up, once messages have waited */
     const struct node *idler; /* what to report as idle, or null */
 
     struct list in_poisoned;
@@ -142,7 +144,7 @@ struct peer {
     struct buf target_name; /* the last one, which is usually the next one too */
     struct target *target;
     uint64_t target_generation;
-    bool knows_of_outage;
+    uint64_t known_outage; /* the last that it was told of */
 
     struct runner *runner; /* PEER_CHANNEL */
     size_t unread_frames;  /* added to `out` since the worker last read any */
@@ -187,6 +189,7 @@ void target_on_released(void *owner);
 void target_on_changed(void *owner);
 void member_on_demand(void *owner);
 void target_watch_idleness(struct target *target);
+void target_on_idle(void *owner);
 /* Returns the id of the command that will stop it. */
 uint64_t target_poison(struct target *target);
 void target_post_poison(struct target *target);
@@ -198,6 +201,7 @@ struct channel_provider runners_provider(struct pump *pump);
 void runners_hear(struct pump *pump, const struct effect *effect);
 void runners_close(struct pump *pump);
 void runner_on_drained(void *owner);
+void runner_on_proven(void *owner);
 
 /* runner.c */
 

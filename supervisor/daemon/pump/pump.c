@@ -112,6 +112,8 @@ static const struct hub_hooks hooks = {
     .dead_letter = letters_on_dead,
     .changed = target_on_changed,
     .released = target_on_released,
+    .idle = target_on_idle,
+    .proven = runner_on_proven,
 };
 
 struct pump *pump_open(struct daemon *daemon, struct launcher *launcher, struct logs *logs,

@@ -60,6 +60,11 @@ void runner_on_drained(void *owner)
               (struct event){.kind = EVENT_DRAINED, .launch = runner->launch});
 }
 
+void runner_on_proven(void *owner)
+{
+    (void)owner;
+}
+
 static void on_drain(struct runner *runner)
 {
     const struct node *node = runner->member->node;

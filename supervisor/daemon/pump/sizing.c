@@ -20,8 +20,10 @@ static void resize(struct target *target)
     const struct router_counters *counters = router_counters(target->router);
     uint64_t deadline = UNLIMITED;
     if (section->min_size < section->max_size && counters->up > 0 && node_is_wanted(target->pool)) {
-        struct pool_load load = {node_size(target->pool), counters->up, counters->coming,
-                                 counters->busy, counters->queued};
+        struct router_load work = router_load(target->router);
+        struct pool_load load = {
+            node_size(target->pool), counters->up, counters->coming, work.busy, work.queued,
+            work.last_busy};
         uint64_t now = pump_clock() / MILLISECOND;
         uint64_t size = resizer_observe(&target->resizer, section, &load, now);
         if (size != load.size)
@@ -56,42 +58,19 @@ void member_on_demand(void *owner)
     pump_post(member->pump, (struct event){.kind = EVENT_DEMAND, .name = member->node->name});
 }
 
-/* Routees also work for group routers and for those who name them, so each is asked. */
-static void note_activity(void *context, void *routee)
+void target_on_idle(void *owner)
 {
-    uint64_t *active_at = context;
-    const struct routee_counters *counters = routee_counters(((struct member *)routee)->routee);
-    uint64_t at = counters->held + counters->queued > 0 ? pump_clock() : counters->active_at;
-    if (at > *active_at)
-        *active_at = at;
-}
-
-static void on_idle_reminder(void *target)
-{
-    target_watch_idleness(target);
+    struct target *target = owner;
+    pump_post(target->pump, (struct event){.kind = EVENT_IDLE, .name = target->name});
 }
 
 void target_watch_idleness(struct target *target)
 {
     const struct node *node = target->idler;
-    uint64_t timeout = NEVER;
-    if (node && node->section->on_demand && node->state == STATE_RUNNING)
-        timeout = microseconds(node->section->messages->idle_timeout_ms);
-    if (timeout == NEVER) {
-        reminder_close(&target->idle_reminder);
-        return;
-    }
-    uint64_t now = pump_clock();
-    uint64_t up_for = (daemon_now(target->pump->daemon) - node->state_since) * MILLISECOND;
-    uint64_t active_at = is_empty(target) && up_for < now ? now - up_for : now;
-    router_each_routee(target->router, note_activity, &active_at);
-    if (now < active_at + timeout) {
-        reminder_set(&target->idle_reminder, target->pump->loop, active_at + timeout,
-                     on_idle_reminder, target);
-        return;
-    }
-    pump_stir(target->pump);
-    pump_post(target->pump, (struct event){.kind = EVENT_IDLE, .name = target->name});
+    bool may_idle = node && node->section->on_demand && node->state == STATE_RUNNING;
+    hub_set_time(target->pump->hub, pump_clock());
+    router_watch_idleness(
+        target->router, may_idle ? microseconds(node->section->messages->idle_timeout_ms) : NEVER);
 }
 
 uint64_t target_poison(struct target *target)

@@ -46,7 +46,6 @@ static void target_close(struct target *target)
     target_post_poison(target);
     list_remove(&target->in_poisoned);
     reminder_close(&target->resize_reminder);
-    reminder_close(&target->idle_reminder);
     reminder_close(&target->outage_reminder);
     router_close(target->router);
     target->pump->generation++;

@@ -21,13 +21,23 @@ static json_t *describe_latency(const struct latency *latency)
     return item;
 }
 
+/* A pool's is all that its routees are sent. A router's is only what is sent through it. */
+static struct router_load shown_load(const struct target *target)
+{
+    if (target->pool)
+        return router_load(target->router);
+    const struct router_counters *counters = router_counters(target->router);
+    return (struct router_load){counters->busy, counters->held, counters->queued, 0};
+}
+
 static void describe_target(const struct target *target, enum routing routing, json_t *item)
 {
     const struct router_counters *counters = router_counters(target->router);
     put_text(item, "routing", routing ? routing_names[routing] : NULL);
-    put_number(item, "busy", counters->busy);
-    put_number(item, "held", counters->held);
-    put_number(item, "queued", counters->queued);
+    struct router_load load = shown_load(target);
+    put_number(item, "busy", load.busy);
+    put_number(item, "held", load.held);
+    put_number(item, "queued", load.queued);
     put_number(item, "blocked", counters->blocked);
     json_t *messages = json_object();
     put_number(messages, "accepted", counters->accepted);
@@ -65,7 +75,8 @@ static void describe(void *context, const struct node *node, json_t *item)
 static void summarise(const struct target *target, size_t size, struct buf *note)
 {
     const struct router_counters *counters = router_counters(target->router);
-    buf_printf(note, "%zu of %zu busy, %zu queued", counters->busy, size, counters->queued);
+    struct router_load load = shown_load(target);
+    buf_printf(note, "%zu of %zu busy, %zu queued", load.busy, size, load.queued);
     if (counters->blocked > 0)
         buf_puts(note, ", senders wait");
     if (counters->failed > 0)
