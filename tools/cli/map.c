@@ -57,13 +57,15 @@ static void make_way(struct courier *courier)
 
 static void report(struct mapping *mapping, const struct open_line *excerpt, struct bytes reason)
 {
+    struct bytes first = bytes_before(reason, '\n');
     bool is_cut = excerpt->size > EXCERPT_SIZE;
     size_t size = is_cut ? text_fit(excerpt->start, EXCERPT_SIZE, EXCERPT_SIZE - 1) : excerpt->size;
     progress_erase(&mapping->progress);
     mapping->progress.failed++;
     mapping->outcome =
         complain(OUTCOME_FAILED, "line %" PRIu64 " (%.*s%s) failed: %.*s", excerpt->number + 1,
-                 (int)size, excerpt->start, is_cut ? "..." : "", (int)reason.size, reason.data);
+                 (int)size, excerpt->start, is_cut ? "..." : "", (int)first.size, first.data);
+    complain_further(reason);
 }
 
 /* Lines that are on their way already may each bring a large reply, so memory is not enough. */
