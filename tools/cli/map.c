@@ -29,7 +29,7 @@ enum {
 enum input_state { INPUT_OPEN, INPUT_SKIPPING, INPUT_ENDED };
 
 struct mapping {
-    struct courier courier;
+    struct caller caller;
     enum message_type type;
     bool is_raw, is_unordered, shares_terminal;
     char separator;
@@ -50,9 +50,9 @@ struct mapping {
     struct buf output;
 };
 
-static void make_way(struct courier *courier)
+static void make_way(struct caller *caller)
 {
-    progress_erase(&CONTAINER_OF(courier, struct mapping, courier)->progress);
+    progress_erase(&CONTAINER_OF(caller, struct mapping, caller)->progress);
 }
 
 static void report(struct mapping *mapping, const struct open_line *excerpt, struct bytes reason)
@@ -83,7 +83,7 @@ static void conclude(struct mapping *mapping, const struct open_line *line, enum
                      struct bytes body)
 {
     uint64_t number = line->number;
-    bool is_json = mapping->courier.invocation->json;
+    bool is_json = mapping->caller.invocation->json;
     if (!fault && !is_json && bytes_before(body, mapping->separator).size < body.size) {
         fault = FAULT_INVALID;
         body =
@@ -136,7 +136,7 @@ static void send_line(struct mapping *mapping, struct bytes line)
     else if (journal_find(&mapping->journal, number, &reply))
         answer_line(mapping, number, FAULT_NONE, reply);
     else
-        courier_queue(&mapping->courier, mapping->type, number + 1, line);
+        caller_queue(&mapping->caller, mapping->type, number + 1, line);
 }
 
 static bool has_room(const struct mapping *mapping)
@@ -144,7 +144,7 @@ static bool has_room(const struct mapping *mapping)
     uint64_t ahead =
         mapping->is_unordered ? mapping->open.count : mapping->taken - mapping->order.next;
     return ahead < mapping->in_flight && mapping->output.length < MAX_UNPRINTED_BYTES &&
-           mapping->courier.out.length < MAX_UNSENT_BYTES &&
+           mapping->caller.client->out.length < MAX_UNSENT_BYTES &&
            mapping->order.early_bytes < MAX_EARLY_BYTES && mapping->spill.places.count == 0;
 }
 
@@ -217,7 +217,7 @@ static bool take_answers(struct mapping *mapping)
     struct wire_message answer;
     /* Printing may block, so a journal gets all that has come first. */
     for (int i = 0; i < BATCH || mapping->journal.path; i++) {
-        if (!courier_next(&mapping->courier, &answer))
+        if (!caller_next(&mapping->caller, &answer))
             return false;
         uint64_t number = answer.id - 1;
         if (answer_line(mapping, number, (enum fault)answer.code, answer.body) && !answer.code &&
@@ -260,16 +260,16 @@ static bool has_sent_all(const struct mapping *mapping)
     return mapping->state == INPUT_ENDED && mapping->input.length == 0;
 }
 
-static void give_up(struct mapping *mapping, enum courier_news news)
+static void give_up(struct mapping *mapping, enum client_news news)
 {
     for (uint64_t number = 0; mapping->open.count > 0; number++)
-        answer_line(mapping, number, FAULT_STOPPED, bytes_of(courier_trouble(news)));
+        answer_line(mapping, number, FAULT_STOPPED, bytes_of(caller_trouble(news)));
     write_output(mapping);
     progress_erase(&mapping->progress);
     if (!has_sent_all(mapping))
         mapping->outcome =
             complain(OUTCOME_FAILED, "%s; nothing after line %" PRIu64 " was sent",
-                     news == COURIER_LOST ? "the daemon hung up" : "timed out", mapping->taken);
+                     news == CLIENT_LOST ? "the daemon hung up" : "timed out", mapping->taken);
 }
 
 /* Nothing is sent or printed that the journal does not know of. */
@@ -291,7 +291,7 @@ static void pump_lines(struct mapping *mapping)
             return;
         bool needs_input = send_lines_at_hand(mapping);
         bool was_full = !has_room(mapping);
-        courier_send(&mapping->courier);
+        client_write(mapping->caller.client);
         write_output(mapping);
         if (ferror(stdout))
             return;
@@ -302,47 +302,46 @@ static void pump_lines(struct mapping *mapping)
             continue;
         }
         /* Sending may have made room for more lines, and then nothing need be waited for. */
-        enum courier_news news =
-            courier_wait(&mapping->courier, needs_input ? input_fd(mapping) : -1,
-                         was_full && has_room(mapping) ? 0 : patience_ms);
-        if (news == COURIER_TIMED_OUT || news == COURIER_LOST) {
+        enum client_news news =
+            client_wait(mapping->caller.client, needs_input ? input_fd(mapping) : -1,
+                        was_full && has_room(mapping) ? 0 : patience_ms);
+        if (news == CLIENT_TIMED_OUT || news == CLIENT_LOST) {
             give_up(mapping, news);
             return;
         }
-        if (news == COURIER_INPUT)
+        if (news == CLIENT_INPUT)
             read_input(mapping);
         has_answers = take_answers(mapping);
     }
 }
 
 /* A name that takes no messages is one error, not one for each line. */
-static int check_name(struct courier *courier)
+static int check_name(struct caller *caller)
 {
     struct wire_message answer;
-    courier_queue(courier, MESSAGE_ROOM, 0, (struct bytes){0});
-    int outcome = courier_receive(courier, &answer);
-    return outcome == OUTCOME_DONE && answer.code ? courier_report(courier, &answer) : outcome;
+    caller_queue(caller, MESSAGE_ROOM, 0, (struct bytes){0});
+    int outcome = caller_receive(caller, &answer);
+    return outcome == OUTCOME_DONE && answer.code ? caller_report(caller, &answer) : outcome;
 }
 
 static int resume(struct mapping *mapping, const char *path)
 {
-    const struct courier *courier = &mapping->courier;
+    const struct caller *caller = &mapping->caller;
     struct buf purpose = {0};
-    buf_append_ended(&purpose, courier->name, '\0');
-    buf_append_ended(&purpose, courier->key, '\0');
+    buf_append_ended(&purpose, caller->name, '\0');
+    buf_append_ended(&purpose, caller->key, '\0');
     buf_putc(&purpose, mapping->separator);
     buf_putc(&purpose, (char)mapping->is_raw);
     int outcome = journal_open(&mapping->journal, path, bytes_in(&purpose));
     buf_free(&purpose);
     if (outcome != OUTCOME_DONE)
         return outcome;
-    return journal_check_input(&mapping->journal, mapping->separator, &courier->invocation->client,
+    return journal_check_input(&mapping->journal, mapping->separator, caller->client,
                                &mapping->replay);
 }
 
 static void mapping_close(struct mapping *mapping)
 {
-    courier_close(&mapping->courier);
     if (mapping->journal.path && journal_close(&mapping->journal) != OUTCOME_DONE)
         mapping->outcome = OUTCOME_FAILED;
     if (mapping->replay >= 0)
@@ -371,14 +370,14 @@ int send_lines(struct invocation *invocation, enum message_type type)
                   mapping.in_flight > MOST_IN_FLIGHT))
         return complain(OUTCOME_USAGE, "--in-flight takes a number from 1 to %d", MOST_IN_FLIGHT);
 
-    mapping.outcome = courier_open(&mapping.courier, invocation);
+    mapping.outcome = caller_open(&mapping.caller, invocation);
     if (mapping.outcome == OUTCOME_DONE)
-        mapping.outcome = check_name(&mapping.courier);
+        mapping.outcome = check_name(&mapping.caller);
     if (mapping.outcome == OUTCOME_DONE && journal)
         mapping.outcome = resume(&mapping, journal);
     if (mapping.outcome == OUTCOME_DONE) {
         ledger_init(&mapping.open, mapping.in_flight);
-        mapping.courier.make_way = make_way;
+        mapping.caller.make_way = make_way;
         progress_begin(&mapping.progress);
         pump_lines(&mapping);
         progress_end(&mapping.progress);

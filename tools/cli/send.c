@@ -26,9 +26,9 @@ static int read_all_input(struct buf *body)
 }
 
 /* The words after the name, or else stdin without its last line break. */
-static int queue_message(struct courier *courier, enum message_type type)
+static int queue_message(struct caller *caller, enum message_type type)
 {
-    const struct invocation *invocation = courier->invocation;
+    const struct invocation *invocation = caller->invocation;
     struct buf text = {0};
     for (int i = 1; i < invocation->argument_count; i++)
         buf_printf(&text, "%s%s", i > 1 ? " " : "", invocation->arguments[i]);
@@ -42,7 +42,7 @@ static int queue_message(struct courier *courier, enum message_type type)
     if (body.size > MESSAGE_MAX_BODY)
         outcome = complain(OUTCOME_FAILED, "the message is larger than 16MB");
     else if (outcome == OUTCOME_DONE)
-        courier_queue(courier, type, REQUEST_ID, body);
+        caller_queue(caller, type, REQUEST_ID, body);
     buf_free(&text);
     return outcome;
 }
@@ -74,16 +74,16 @@ static void append_answer(const struct invocation *invocation, const struct wire
     }
 }
 
-static int hear_answers(struct courier *courier)
+static int hear_answers(struct caller *caller)
 {
     struct buf output = {0};
     struct wire_message answer = {.type = MESSAGE_PART};
     int outcome = OUTCOME_DONE, lost = OUTCOME_DONE;
     while (answer.type == MESSAGE_PART &&
-           (lost = courier_receive(courier, &answer)) == OUTCOME_DONE) {
-        append_answer(courier->invocation, &answer, &output);
+           (lost = caller_receive(caller, &answer)) == OUTCOME_DONE) {
+        append_answer(caller->invocation, &answer, &output);
         if (answer.code)
-            outcome = courier_report(courier, &answer);
+            outcome = caller_report(caller, &answer);
     }
     if (lost != OUTCOME_DONE)
         outcome = lost;
@@ -94,13 +94,12 @@ static int hear_answers(struct courier *courier)
 
 static int send_one(struct invocation *invocation, enum message_type type)
 {
-    struct courier courier;
-    int outcome = courier_open(&courier, invocation);
+    struct caller caller;
+    int outcome = caller_open(&caller, invocation);
     if (outcome == OUTCOME_DONE)
-        outcome = queue_message(&courier, type);
+        outcome = queue_message(&caller, type);
     if (outcome == OUTCOME_DONE)
-        outcome = hear_answers(&courier);
-    courier_close(&courier);
+        outcome = hear_answers(&caller);
     return outcome;
 }
 

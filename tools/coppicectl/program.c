@@ -1,14 +1,10 @@
 /* What makes coppicectl of the command line in cli/. */
-#include <unistd.h>
-
 #include "coppicectl/exchange.h"
 
 /* Any request about the name is refused with the one that was likely meant. */
 static void refuse_name(struct invocation *invocation)
 {
-    close(invocation->client.fd);
-    invocation->client.fd = -1;
-    buf_clear(&invocation->client.in);
+    client_close(&invocation->client);
     invocation_ask(invocation,
                    json_pack("{ss s[o]}", "verb", "routees", "names",
                              json_from_text(invocation->arguments[0])),

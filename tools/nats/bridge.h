@@ -4,8 +4,8 @@
 
 #include "base/list.h"
 #include "base/table.h"
-#include "nats/conduit.h"
 #include "nats/queue.h"
+#include "wire/client.h"
 
 /* Requests to Coppice other than jobs, whose numbers follow these. */
 enum { ROOM_ID = 1, FIRST_JOB_NUMBER };
@@ -58,7 +58,7 @@ struct bridge {
     struct queue queue;
     struct queue_settings settings;
     struct wire_target tree;
-    struct conduit pool;
+    struct client pool;
     const char *machine;
     uint64_t attempts, grace_ms;
 

@@ -15,7 +15,7 @@ static void answer(struct sender *sender, enum message_type type, uint64_t id, e
                    struct bytes body)
 {
     struct wire_message message = answer_of(type, id, fault, body);
-    sender->dialect->put(&sender->conduit->out, &message);
+    sender->dialect->put(&sender->client->out, &message);
 }
 
 void sender_say(struct sender *sender, struct bytes text)
@@ -39,20 +39,20 @@ void sender_notice(struct sender *sender, enum notice notice, const char *format
 
 bool sender_is_choked(const struct sender *sender)
 {
-    return sender->conduit->out.length > MAX_UNREAD_BYTES || sender->recalled < sender->spilled;
+    return sender->client->out.length > MAX_UNREAD_BYTES || sender->recalled < sender->spilled;
 }
 
 void sender_recall_answers(struct sender *sender)
 {
-    struct conduit *conduit = sender->conduit;
-    while (!conduit->is_deaf && conduit->out.length <= MAX_UNREAD_BYTES &&
+    struct client *client = sender->client;
+    while (!client->is_deaf && client->out.length <= MAX_UNREAD_BYTES &&
            sender->recalled < sender->spilled) {
         struct bytes spelled;
         if (spill_take(&sender->unread, sender->recalled++, &spelled)) {
-            buf_append(&conduit->out, spelled.data, spelled.size);
+            buf_append(&client->out, spelled.data, spelled.size);
         } else {
             complain(OUTCOME_FAILED, "cannot read replies back from their temporary file");
-            conduit->is_deaf = true;
+            client->is_deaf = true;
         }
     }
 }

@@ -46,7 +46,7 @@ struct audit {
 
 struct sender {
     struct queue *queue;
-    struct conduit *conduit;
+    struct client *client;
     const struct dialect *dialect;
     uint64_t now_ms, last_number;
     struct table calls;

@@ -7,19 +7,19 @@
 static struct {
     enum { GATEWAY_UNUSED, GATEWAY_OPEN, GATEWAY_RUNNING } stage;
     struct queue queue;
-    struct conduit conduit;
+    struct client client;
     pthread_t thread;
 } gateway;
 
 static void *run(void *unused)
 {
-    static const struct dialect frames = {conduit_take_frame, message_append, false};
+    static const struct dialect frames = {client_take_message, message_append, false};
     char *breakage = NULL;
-    int caught = sender_run(&gateway.queue, &gateway.conduit, &frames, &breakage);
+    int caught = sender_run(&gateway.queue, &gateway.client, &frames, &breakage);
     free(breakage); /* each request has been told */
     if (caught)
         link_die_of(caught);
-    conduit_close(&gateway.conduit);
+    client_close(&gateway.client);
     nats_ReleaseThreadMemory();
     return unused;
 }
@@ -35,7 +35,7 @@ int gateway_connect(struct invocation *invocation)
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
         return complain(OUTCOME_FAILED, "cannot make a socket: %s", strerror(errno));
     invocation->client.fd = ends[0];
-    gateway.conduit = conduit_on(ends[1], ends[1]);
+    gateway.client = (struct client){.fd = ends[1]};
     int error = pthread_create(&gateway.thread, NULL, run, NULL);
     if (error)
         return complain(OUTCOME_FAILED, "cannot start a thread: %s", strerror(error));

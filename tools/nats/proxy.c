@@ -1,6 +1,5 @@
 /* `proxy`: a routee under `protocol = tagged`, whose messages become jobs. */
 #include <inttypes.h>
-#include <unistd.h>
 
 #include "base/text.h"
 #include "nats/sender.h"
@@ -8,28 +7,29 @@
 
 enum { MAX_TAG_SIZE = 20 };
 
+static size_t scanned; /* of the input, for its next newline */
+
 /* Under `protocol = lines` this would leave each caller waiting, so it gives up at once. */
-static void refuse_input(struct conduit *conduit)
+static void refuse_input(struct client *client)
 {
     complain(OUTCOME_USAGE, "a line does not start with an id and a tab; set `protocol = tagged`");
-    conduit->is_garbled = conduit->is_deaf = true;
-    buf_clear(&conduit->in);
-    conduit->scanned = 0;
+    client_give_up(client);
+    scanned = 0;
 }
 
-static bool take_line(struct conduit *conduit, struct wire_message *request)
+static bool take_line(struct client *client, struct wire_message *request)
 {
     struct bytes line;
-    if (!buf_take_line(&conduit->in, &conduit->scanned, &line)) {
-        if (conduit->in.length > MESSAGE_MAX_BODY + MAX_TAG_SIZE)
-            refuse_input(conduit);
+    if (!buf_take_line(&client->in, &scanned, &line)) {
+        if (client->in.length > MESSAGE_MAX_BODY + MAX_TAG_SIZE)
+            refuse_input(client);
         return false;
     }
     char *tab = NULL;
     bool has_digit = line.size > 0 && line.data[0] >= '0' && line.data[0] <= '9';
     uint64_t id = has_digit ? strtoull(line.data, &tab, 10) : 0;
     if (!tab || *tab != '\t') {
-        refuse_input(conduit);
+        refuse_input(client);
         return false;
     }
     struct bytes body = {tab + 1, (size_t)(line.data + line.size - tab - 1)};
@@ -60,15 +60,15 @@ int run_proxy(struct invocation *invocation)
     static struct queue queue;
     int outcome = queue_open(&queue, invocation);
     if (outcome == OUTCOME_DONE && queue_join(&queue, NULL, &outcome)) {
-        struct conduit conduit = conduit_on(STDIN_FILENO, STDOUT_FILENO);
+        struct client client = client_on_stdio();
         char *breakage = NULL;
-        sender_run(&queue, &conduit, &tagged, &breakage);
+        sender_run(&queue, &client, &tagged, &breakage);
         if (breakage)
             outcome = complain(OUTCOME_FAILED, "%s", breakage);
-        else if (conduit.is_garbled)
+        else if (client.is_garbled)
             outcome = OUTCOME_USAGE;
         free(breakage);
-        conduit_close(&conduit);
+        client_close(&client);
     }
     queue_close(&queue);
     return outcome;

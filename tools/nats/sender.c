@@ -73,9 +73,9 @@ static void subscribe(struct queue *queue)
 
 static bool is_finished(const struct sender *sender)
 {
-    const struct conduit *conduit = sender->conduit;
-    return conduit->is_deaf || (sender->breakage && sender->dialect->is_worker) ||
-           (conduit->has_ended && sender->calls.count == 0 && conduit->out.length == 0 &&
+    const struct client *client = sender->client;
+    return client->is_deaf || (sender->breakage && sender->dialect->is_worker) ||
+           (client->has_ended && sender->calls.count == 0 && client->out.length == 0 &&
             !sender_is_choked(sender));
 }
 
@@ -88,24 +88,24 @@ static int turn(struct sender *sender)
         hear(sender, &parcel);
     sender_recall_answers(sender);
     struct wire_message request;
-    while (has_room(sender) && sender->dialect->take(sender->conduit, &request))
+    while (has_room(sender) && sender->dialect->take(sender->client, &request))
         call_open(sender, &request);
 
     bool was_choked = sender_is_choked(sender);
     uint64_t due = link->is_online ? sooner(publish_step(sender), collect_step(sender)) : NEVER;
     struct pollfd fds[2];
-    conduit_watch(sender->conduit, has_room(sender), fds);
+    client_watch(sender->client, has_room(sender), fds);
     if (is_finished(sender) || was_choked != sender_is_choked(sender))
         due = 0;
     int caught = link_wait(link, fds, due);
-    conduit_read(sender->conduit, fds);
+    client_handle(sender->client, fds);
     return caught;
 }
 
-int sender_run(struct queue *queue, struct conduit *conduit, const struct dialect *dialect,
+int sender_run(struct queue *queue, struct client *client, const struct dialect *dialect,
                char **breakage)
 {
-    struct sender sender = {.queue = queue, .conduit = conduit, .dialect = dialect};
+    struct sender sender = {.queue = queue, .client = client, .dialect = dialect};
     for (enum call_stage stage = 0; stage < CALL_STAGES; stage++)
         list_init(&sender.stages[stage]);
     subscribe(queue);

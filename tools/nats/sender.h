@@ -2,12 +2,12 @@
 #ifndef NATS_SENDER_H
 #define NATS_SENDER_H
 
-#include "nats/conduit.h"
 #include "nats/queue.h"
+#include "wire/client.h"
 
-/* How requests and answers are spelled on a conduit. */
+/* How requests and answers are spelled for the sender's client. */
 struct dialect {
-    bool (*take)(struct conduit *conduit, struct wire_message *request);
+    bool (*take)(struct client *client, struct wire_message *request);
     void (*put)(struct buf *out, const struct wire_message *answer);
     bool is_worker; /* it says READY=1 */
 };
@@ -17,7 +17,7 @@ struct dialect {
  * returns. Calls that are still open are then withdrawn. `*breakage`, which the caller frees, says
  * why the link broke, or is null.
  */
-int sender_run(struct queue *queue, struct conduit *conduit, const struct dialect *dialect,
+int sender_run(struct queue *queue, struct client *client, const struct dialect *dialect,
                char **breakage);
 
 #endif

@@ -58,20 +58,18 @@ void bridge_end(struct bridge *bridge, enum outcome outcome, struct bytes reason
 static void connect_pool(struct bridge *bridge)
 {
     struct buf error = {0};
-    conduit_close(&bridge->pool);
+    client_close(&bridge->pool);
     bridge->intake.is_asking = false;
     bridge->intake.asked_ms = 0;
-    int fd = wire_connect(&bridge->tree, &error);
-    if (fd >= 0)
-        bridge->pool = conduit_on(fd, fd);
-    else
+    bridge->pool.fd = wire_connect(&bridge->tree, &error);
+    if (bridge->pool.fd < 0)
         bridge_end(bridge, OUTCOME_NO_DAEMON, bytes_in(&error));
     buf_free(&error);
 }
 
 static void hear_pool(struct bridge *bridge)
 {
-    for (struct wire_message answer; conduit_take_frame(&bridge->pool, &answer);) {
+    for (struct wire_message answer; client_take_message(&bridge->pool, &answer);) {
         if (answer.id != ROOM_ID)
             jobs_hear_pool(bridge, &answer);
         else if (answer.code == FAULT_UNKNOWN_NAME)
@@ -93,10 +91,10 @@ static void meet_pool(struct bridge *bridge)
     intake_step(bridge);
     while (bridge->stage == BRIDGE_SERVING && bridge->intake.is_asking) {
         struct pollfd fds[2];
-        conduit_watch(&bridge->pool, true, fds);
+        client_watch(&bridge->pool, true, fds);
         if (link_wait(&bridge->queue.link, fds, NEVER))
             bridge->stage = BRIDGE_ENDED;
-        conduit_read(&bridge->pool, fds);
+        client_handle(&bridge->pool, fds);
         hear_pool(bridge);
     }
 }
@@ -210,9 +208,9 @@ static void turn(struct bridge *bridge)
         return;
 
     struct pollfd fds[2];
-    conduit_watch(&bridge->pool, true, fds);
+    client_watch(&bridge->pool, true, fds);
     int caught = link_wait(&bridge->queue.link, fds, due);
-    conduit_read(&bridge->pool, fds);
+    client_handle(&bridge->pool, fds);
     bridge->now_ms = monotonic_ms();
     if (caught || bridge->now_ms >= bridge->stage_ends_ms)
         wind_down(bridge);
@@ -247,7 +245,7 @@ static void serve(struct bridge *bridge)
 
 int run_serve(struct invocation *invocation)
 {
-    static struct bridge bridge = {.pool.from = -1, .stage_ends_ms = NEVER};
+    static struct bridge bridge = {.pool.fd = -1, .stage_ends_ms = NEVER};
     if (!take_options(&bridge, invocation))
         return OUTCOME_USAGE;
     for (enum job_stage stage = 0; stage < JOB_STAGES; stage++)
@@ -259,7 +257,7 @@ int run_serve(struct invocation *invocation)
             queue_join(&bridge.queue, &bridge.settings, &bridge.outcome))
             serve(&bridge);
     }
-    conduit_close(&bridge.pool);
+    client_close(&bridge.pool);
     table_free(&bridge.by_number);
     table_free(&bridge.by_identity);
     queue_close(&bridge.queue);

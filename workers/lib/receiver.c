@@ -3,15 +3,13 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
-#include <sys/socket.h>
 
 #include "actor.h"
 #include "channel.h"
-#include "client.h"
 #include "clock.h"
 #include "mailbox.h"
-
-enum { READ_BYTES = 64 * 1024 };
+#include "requests.h"
+#include "wire/client.h"
 
 enum intake {
     INTAKE_OPEN,
@@ -22,8 +20,7 @@ enum intake {
 
 struct receiver {
     struct coppice *runtime;
-    struct buf input;
-    bool has_whole_frame;
+    struct client input; /* its descriptor is the channel's */
     enum intake intake;
     size_t closing_bytes;
     struct jobs for_pool; /* deliveries are handed over together, so that they commit together */
@@ -50,7 +47,7 @@ struct receiver *receiver_new(struct coppice *runtime)
 
 void receiver_free(struct receiver *receiver)
 {
-    buf_free(&receiver->input);
+    buf_free(&receiver->input.in);
     free(receiver);
 }
 
@@ -128,7 +125,7 @@ static void take_message(struct receiver *receiver, const struct wire_message *m
     if (type == MESSAGE_DELIVERY && receiver->intake != INTAKE_CLOSED)
         take_delivery(receiver, message);
     else if (type == MESSAGE_REPLY || type == MESSAGE_FAILURE || type == MESSAGE_DONE)
-        client_take_answer(runtime->client, message);
+        requests_take_answer(runtime->requests, message);
     else if (type == MESSAGE_EXIT)
         take_exit(receiver, message);
     else if (type == MESSAGE_INHERIT && runtime->store)
@@ -138,64 +135,51 @@ static void take_message(struct receiver *receiver, const struct wire_message *m
 static void lose_connection(struct receiver *receiver, int error, const char *reason)
 {
     struct coppice *runtime = receiver->runtime;
-    buf_free(&receiver->input);
-    receiver->has_whole_frame = false;
+    buf_free(&receiver->input.in);
+    receiver->input = (struct client){0};
     receiver->closing_bytes = 0;
     if (channel_is_inherited(runtime->channel))
         runtime_fail(runtime, error, reason);
-    client_fail_all(runtime->client, error, reason);
+    requests_fail_all(runtime->requests, error, reason);
 }
 
-/* Takes frames for a few milliseconds at most, so that the other agents get their turn. */
-static int take_frames(struct receiver *receiver)
+/* Takes messages for a few milliseconds at most, so that the other agents get their turn. */
+static int take_messages(struct receiver *receiver)
 {
-    struct buf *input = &receiver->input;
+    struct client *input = &receiver->input;
     uint64_t started = coarse_ns();
-    for (int count = 0;; count++) {
-        struct frame frame;
-        struct wire_message message;
-        enum frame_status status =
-            frame_parse(input->data, input->length, MESSAGE_MAX_PAYLOAD, &frame);
-        receiver->has_whole_frame = status == FRAME_WHOLE;
-        if (status == FRAME_PARTIAL || (count && status == FRAME_WHOLE && coarse_ns() != started))
-            return count;
-        if (status != FRAME_WHOLE || !message_parse(&frame, &message)) {
-            lose_connection(
-                receiver, -EPROTO,
-                "Coppice sent what this libcoppice cannot read; use one release of both");
-            return count;
-        }
+    size_t length = input->in.length;
+    int count = 0;
+    for (struct wire_message message;
+         (!count || coarse_ns() == started) && client_take_message(input, &message); count++) {
         take_message(receiver, &message);
         mailbox_note_progress();
-        size_t size = FRAME_HEADER_SIZE + frame.size;
-        buf_consume(input, size);
-        receiver->closing_bytes -= size < receiver->closing_bytes ? size : receiver->closing_bytes;
     }
+    size_t taken = length - input->in.length;
+    receiver->closing_bytes -= taken < receiver->closing_bytes ? taken : receiver->closing_bytes;
+    return count;
 }
 
 static int receive(struct receiver *receiver, int fd)
 {
-    struct buf *input = &receiver->input;
-    ssize_t size = 1;
-    if (!receiver->has_whole_frame) {
-        size = recv(fd, buf_reserve(input, READ_BYTES), READ_BYTES, MSG_DONTWAIT);
-        if (size < 0 && (errno == EAGAIN || errno == EINTR))
-            return 0;
-        buf_commit(input, size > 0 ? (size_t)size : 0);
-    }
+    struct client *input = &receiver->input;
+    input->fd = fd;
+    if (!client_has_frame(input, MESSAGE_MAX_PAYLOAD) && !client_read(input) && !input->has_ended)
+        return 0;
 
     struct place outer;
-    int count = 0;
     mailbox_enter(coppice_main_mailbox(receiver->runtime), &outer);
-    if (size > 0)
-        count = take_frames(receiver);
-    else
+    int count = take_messages(receiver);
+    if (input->is_garbled)
+        lose_connection(receiver, -EPROTO,
+                        "Coppice sent what this libcoppice cannot read; use one release of both");
+    else if (input->has_ended)
         lose_connection(receiver, -ECONNRESET, "the connection to Coppice was lost");
     mailbox_leave(&outer);
 
-    buf_slacken(input);
+    buf_slacken(&input->in);
     mailbox_post_all(receiver->served.mailbox, &receiver->for_pool);
-    if (receiver->has_whole_frame)
+    if (client_has_frame(input, MESSAGE_MAX_PAYLOAD))
         agent_nudge(receiver->runtime->agents, AGENT_RECEIVER);
     return count ? count : 1;
 }
@@ -204,7 +188,7 @@ static void begin_closing(struct receiver *receiver, int fd)
 {
     int unread = 0;
     if (receiver->intake == INTAKE_OPEN && fd >= 0 && ioctl(fd, FIONREAD, &unread) == 0)
-        receiver->closing_bytes = receiver->input.length + (size_t)unread;
+        receiver->closing_bytes = receiver->input.in.length + (size_t)unread;
     if (receiver->intake == INTAKE_OPEN && receiver->on_stop) {
         struct place outer;
         mailbox_enter(coppice_main_mailbox(receiver->runtime), &outer);

@@ -6,11 +6,11 @@
 
 #include "actor.h"
 #include "channel.h"
-#include "client.h"
 #include "conductor.h"
 #include "mailbox.h"
 #include "options.h"
 #include "receiver.h"
+#include "requests.h"
 #include "timers.h"
 #include "wire/message.h"
 
@@ -54,7 +54,7 @@ static void runtime_free(struct coppice *runtime)
     timers_free(runtime->timers);
     conductor_free(runtime->conductor);
     receiver_free(runtime->receiver);
-    client_free(runtime->client);
+    requests_free(runtime->requests);
     channel_free(runtime->channel);
     scheduler_free(runtime->scheduler);
     agents_free(runtime->agents);
@@ -77,7 +77,7 @@ struct coppice *coppice_open(const struct coppice_options *options)
     runtime->agents = agents_new(runtime);
     runtime->scheduler = scheduler_new(runtime);
     runtime->channel = channel_new(runtime);
-    runtime->client = client_new(runtime);
+    runtime->requests = requests_new(runtime);
     runtime->receiver = receiver_new(runtime);
     runtime->conductor = conductor_new(runtime);
     runtime->timers = timers_new(runtime);
@@ -104,7 +104,7 @@ static int finish(struct coppice *runtime)
 {
     agents_join(runtime->agents);
     scheduler_join(runtime->scheduler);
-    client_fail_all(runtime->client, -ECANCELED, "the runtime stopped before an answer came");
+    requests_fail_all(runtime->requests, -ECANCELED, "the runtime stopped before an answer came");
     scheduler_flush(runtime->scheduler);
     return outcome(runtime);
 }

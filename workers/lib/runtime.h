@@ -25,7 +25,7 @@ struct coppice {
     struct agents *agents;
     struct scheduler *scheduler;
     struct channel *channel;
-    struct client *client;
+    struct requests *requests;
     struct receiver *receiver;
     struct conductor *conductor;
     struct timers *timers;

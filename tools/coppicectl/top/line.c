@@ -1,9 +1,5 @@
 #include "coppicectl/top/line.h"
 
-#include <errno.h>
-
-enum { READ_SIZE = 32 << 10 };
-
 void line_ask(struct line *line, json_t *request, const struct hearer *hearer)
 {
     line->hearer = hearer;
@@ -34,10 +30,8 @@ static void break_off(struct line *line, struct top *top)
 void line_hear(struct line *line, struct top *top)
 {
     struct client *client = &line->client;
-    ssize_t got = recv(client->fd, buf_reserve(&client->in, READ_SIZE), READ_SIZE, MSG_DONTWAIT);
-    if (got > 0)
-        buf_commit(&client->in, (size_t)got);
-    else if (got == 0 || (errno != EAGAIN && errno != EINTR))
+    client_read(client);
+    if (client->has_ended)
         break_off(line, top);
     while (client_has_reply(client)) {
         const struct hearer *hearer = line->hearer;

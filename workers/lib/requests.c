@@ -1,4 +1,4 @@
-#include "client.h"
+#include "requests.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -13,13 +13,13 @@ enum { MAX_OPEN_REQUESTS = 256 * 1024, MAX_OPEN_BYTES = 64 * 1024 * 1024 };
 
 struct request {
     struct job job;
-    struct client *client;
+    struct requests *requests;
     struct sender sender;
     struct wire_message message;
     char bytes[];
 };
 
-struct client {
+struct requests {
     struct coppice *runtime;
     atomic_size_t open, open_bytes;
 
@@ -37,17 +37,17 @@ static const int error_of_fault[] = {
     [FAULT_BUSY] = -EAGAIN,
 };
 
-struct client *client_new(struct coppice *runtime)
+struct requests *requests_new(struct coppice *runtime)
 {
-    struct client *client = xcalloc(1, sizeof *client);
-    client->runtime = runtime;
-    return client;
+    struct requests *requests = xcalloc(1, sizeof *requests);
+    requests->runtime = runtime;
+    return requests;
 }
 
-void client_free(struct client *client)
+void requests_free(struct requests *requests)
 {
-    table_free(&client->sent);
-    free(client);
+    table_free(&requests->sent);
+    free(requests);
 }
 
 static size_t size_of(const struct wire_message *message)
@@ -57,8 +57,8 @@ static size_t size_of(const struct wire_message *message)
 
 static void request_free(struct request *request)
 {
-    request->client->open--;
-    request->client->open_bytes -= size_of(&request->message);
+    request->requests->open--;
+    request->requests->open_bytes -= size_of(&request->message);
     mailbox_unexpect(request->sender.mailbox);
     free(request);
 }
@@ -70,19 +70,19 @@ static void request_finish(struct request *request, int error, struct coppice_by
 }
 
 /* Locked. Says whether the sender has something new. */
-static bool send_waiting(struct client *client)
+static bool send_waiting(struct requests *requests)
 {
     bool sent_any = false;
-    while (client->waiting.first && client->sent.count < CHANNEL_MAX_REQUESTS) {
-        struct request *request = CONTAINER_OF(client->waiting.first, struct request, job);
+    while (requests->waiting.first && requests->sent.count < CHANNEL_MAX_REQUESTS) {
+        struct request *request = CONTAINER_OF(requests->waiting.first, struct request, job);
         struct wire_message *message = &request->message;
-        if (client->sent_bytes + size_of(message) > CHANNEL_MAX_REQUEST_BYTES)
+        if (requests->sent_bytes + size_of(message) > CHANNEL_MAX_REQUEST_BYTES)
             break;
-        jobs_pop(&client->waiting);
-        message->id = ++client->last_id;
-        table_put(&client->sent, &message->id, sizeof message->id, request);
-        client->sent_bytes += size_of(message);
-        channel_queue(client->runtime->channel, message);
+        jobs_pop(&requests->waiting);
+        message->id = ++requests->last_id;
+        table_put(&requests->sent, &message->id, sizeof message->id, request);
+        requests->sent_bytes += size_of(message);
+        channel_queue(requests->runtime->channel, message);
         sent_any = true;
     }
     return sent_any;
@@ -90,15 +90,15 @@ static bool send_waiting(struct client *client)
 
 static int submit(struct request *request)
 {
-    struct client *client = request->client;
-    struct coppice *runtime = client->runtime;
+    struct requests *requests = request->requests;
+    struct coppice *runtime = requests->runtime;
     runtime_lock(runtime);
     int error = runtime_check_not_stopped(runtime);
     if (!error)
         error = channel_connect(runtime->channel);
     if (!error) {
-        jobs_push(&client->waiting, &request->job);
-        send_waiting(client);
+        jobs_push(&requests->waiting, &request->job);
+        send_waiting(requests);
     }
     runtime_unlock(runtime);
     agent_nudge(runtime->agents, AGENT_SENDER);
@@ -118,7 +118,7 @@ static void request_release(struct job *job, bool undone)
         request_finish(request, error, coppice_text(coppice_error()));
 }
 
-static int check_request(const struct client *client, const struct wire_message *message)
+static int check_request(const struct requests *requests, const struct wire_message *message)
 {
     if (actor_check_mutable("send to the tree") < 0)
         return -EPERM;
@@ -127,7 +127,7 @@ static int check_request(const struct client *client, const struct wire_message 
     if (message->key.size > MESSAGE_MAX_KEY || message->body.size > MESSAGE_MAX_BODY)
         return error_set(-EMSGSIZE, "a key may have up to %d bytes, and a message up to %d",
                          MESSAGE_MAX_KEY, MESSAGE_MAX_BODY);
-    if (client->open >= MAX_OPEN_REQUESTS || client->open_bytes >= MAX_OPEN_BYTES)
+    if (requests->open >= MAX_OPEN_REQUESTS || requests->open_bytes >= MAX_OPEN_BYTES)
         return error_set(-EAGAIN, "%d requests or %d bytes are unanswered; wait for some answers",
                          MAX_OPEN_REQUESTS, MAX_OPEN_BYTES);
     return 0;
@@ -136,18 +136,18 @@ static int check_request(const struct client *client, const struct wire_message 
 static int request(struct coppice *runtime, enum message_type type, const char *name,
                    struct coppice_message contents, coppice_callback *callback, void *context)
 {
-    struct client *client = runtime->client;
+    struct requests *requests = runtime->requests;
     struct wire_message message = {.type = type,
                                    .name = bytes_of(name),
                                    .key = to_wire(contents.key),
                                    .body = to_wire(contents.body)};
-    int error = check_request(client, &message);
+    int error = check_request(requests, &message);
     if (error < 0)
         return error;
 
     struct request *made = xmalloc(sizeof *made + size_of(&message));
     *made = (struct request){.job.run = request_release,
-                             .client = client,
+                             .requests = requests,
                              .sender = sender_here(runtime, callback, context),
                              .message.type = type};
     char *space = made->bytes;
@@ -155,8 +155,8 @@ static int request(struct coppice *runtime, enum message_type type, const char *
     made->message.key = to_wire(bytes_place(&space, contents.key));
     made->message.body = to_wire(bytes_place(&space, contents.body));
     mailbox_expect(made->sender.mailbox);
-    client->open++;
-    client->open_bytes += size_of(&message);
+    requests->open++;
+    requests->open_bytes += size_of(&message);
 
     if (here.held)
         jobs_push(here.held, &made->job);
@@ -165,14 +165,14 @@ static int request(struct coppice *runtime, enum message_type type, const char *
     return error;
 }
 
-void client_take_answer(struct client *client, const struct wire_message *answer)
+void requests_take_answer(struct requests *requests, const struct wire_message *answer)
 {
-    struct coppice *runtime = client->runtime;
+    struct coppice *runtime = requests->runtime;
     runtime_lock(runtime);
-    struct request *answered = table_remove(&client->sent, &answer->id, sizeof answer->id);
+    struct request *answered = table_remove(&requests->sent, &answer->id, sizeof answer->id);
     if (answered)
-        client->sent_bytes -= size_of(&answered->message);
-    bool sent_more = send_waiting(client);
+        requests->sent_bytes -= size_of(&answered->message);
+    bool sent_more = send_waiting(requests);
     runtime_unlock(runtime);
     if (sent_more)
         agent_nudge(runtime->agents, AGENT_SENDER);
@@ -184,19 +184,19 @@ void client_take_answer(struct client *client, const struct wire_message *answer
     request_finish(answered, error, from_wire(answer->body));
 }
 
-void client_fail_all(struct client *client, int error, const char *reason)
+void requests_fail_all(struct requests *requests, int error, const char *reason)
 {
-    struct coppice *runtime = client->runtime;
+    struct coppice *runtime = requests->runtime;
     struct jobs failed = {0};
     runtime_lock(runtime);
     if (channel_fd(runtime->channel) >= 0)
         channel_hang_up(runtime->channel);
     size_t cursor = 0;
-    for (struct request *sent; (sent = table_next(&client->sent, &cursor));)
+    for (struct request *sent; (sent = table_next(&requests->sent, &cursor));)
         jobs_push(&failed, &sent->job);
-    table_free(&client->sent);
-    client->sent_bytes = 0;
-    jobs_move(&failed, &client->waiting);
+    table_free(&requests->sent);
+    requests->sent_bytes = 0;
+    jobs_move(&failed, &requests->waiting);
     runtime_unlock(runtime);
     for (struct job *job; (job = jobs_pop(&failed));)
         request_finish(CONTAINER_OF(job, struct request, job), error, coppice_text(reason));
