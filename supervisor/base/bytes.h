@@ -58,6 +58,12 @@ static inline void buf_append_ended(struct buf *buf, struct bytes line, char end
     buf->length += line.size + 1;
 }
 
+/* Many readers end a line at a lone CR too. One at the end cuts nothing off. */
+static inline bool bytes_have_line_break(struct bytes bytes)
+{
+    return bytes_have_newline(bytes) || bytes_before(bytes, '\r').size + 1 < bytes.size;
+}
+
 static inline void buf_append_line(struct buf *buf, struct bytes line)
 {
     buf_append_ended(buf, line, '\n');

@@ -221,6 +221,8 @@ void port_close(struct port *port, size_t unsent, enum fault fault, const char *
 
 /* Answers a delivery with a reply, or with a fault and a sentence. False if it holds no such id. */
 bool port_answer(struct port *port, uint64_t id, enum fault fault, struct bytes body);
+/* The body of a delivery, until that is answered. False if it holds no such id. */
+bool port_request(const struct port *port, uint64_t id, struct bytes *body);
 /* The id of the oldest delivery that it holds, or 0. */
 uint64_t port_oldest(const struct port *port);
 size_t port_held(const struct port *port);

@@ -77,8 +77,8 @@ struct message {
     uint32_t key_size, body_size;
     uint32_t parcels; /* that are somewhere */
     uint8_t kind, spread, stage;
-    bool is_multiline;
-    char bytes[]; /* the key, then the body */
+    bool is_multiline; /* it has a newline, or a CR before its end */
+    char bytes[];      /* the key, then the body */
 };
 
 /* Whether a routee takes one router's messages. In order of preference. */
@@ -118,7 +118,7 @@ struct router {
     size_t expected;     /* seats that are up or will be */
     size_t idle;         /* of those, the ones that start on demand */
     uint64_t key_owners; /* a digest of `eligible` */
-    bool takes_lines;    /* some routee cannot take a newline */
+    unsigned protocols;  /* of its routees, as bits */
 
     struct queue shared, blocked;
     struct list aside, chopping;
@@ -174,8 +174,8 @@ struct port {
     bool is_quarantined; /* it holds a message on its last attempt, and so nothing else */
 };
 
-#define MULTILINE_REASON \
-    "the message has a line break in it, and only `protocol = library` can carry one"
+/* Why one of those protocols, given as bits, cannot carry it; or null. */
+const char *message_misfit(const struct message *message, unsigned protocols);
 
 #define PARCEL_OF(entry) CONTAINER_OF(entry, struct parcel, link)
 

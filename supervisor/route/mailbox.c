@@ -147,8 +147,9 @@ void sender_submit(struct sender *sender, struct router *router, const struct su
         message_refuse(message, FAULT_STOPPED, router_stopped_reason(router));
         return;
     }
-    if (message->is_multiline && router->takes_lines) {
-        message_refuse(message, FAULT_INVALID, MULTILINE_REASON);
+    const char *misfit = message_misfit(message, router->protocols);
+    if (misfit) {
+        message_refuse(message, FAULT_INVALID, misfit);
         return;
     }
 

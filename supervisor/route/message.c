@@ -1,4 +1,5 @@
 /* A message's life as its sender sees it: one last answer, whatever becomes of its parcels. */
+#include "base/text.h"
 #include "route/internal.h"
 
 struct sender *sender_open(struct hub *hub, void *owner)
@@ -54,7 +55,7 @@ struct message *message_create(struct sender *sender, struct router *router,
     message->kind = (uint8_t)what->kind;
     message->spread = SPREAD_ONE;
     message->stage = STAGE_BLOCKED;
-    message->is_multiline = bytes_have_newline(what->body);
+    message->is_multiline = bytes_have_line_break(what->body);
     if (what->key.size > 0)
         memcpy(message->bytes, what->key.data, what->key.size);
     if (what->body.size > 0)
@@ -278,4 +279,15 @@ void parcel_drop(struct parcel *parcel)
     if (message->stage == STAGE_ACCEPTED && message->kind != SEND_CAST && !message->sender->owner)
         cancel(message);
     count_down(message);
+}
+
+const char *message_misfit(const struct message *message, unsigned protocols)
+{
+    if (message->is_multiline && (protocols & (1U << PROTOCOL_LINES | 1U << PROTOCOL_TAGGED)))
+        return "the message has a line break (LF or CR) in it, which would cut it in two; "
+               "`function` and `protocol = json` can carry one";
+    struct bytes body = body_of(message);
+    if ((protocols & 1U << PROTOCOL_JSON) && !text_is_utf8(body.data, body.size))
+        return "the message is not UTF-8, so `protocol = json` cannot carry it";
+    return NULL;
 }

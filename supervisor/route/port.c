@@ -227,10 +227,11 @@ static enum offer take_from(struct port *port, struct seat *seat)
 
     queue_pass(queue, parcel);
     mailbox_take(parcel);
+    const char *misfit = message_misfit(message, 1U << port->protocol);
     if (message->kind != SEND_CAST && !message->sender->owner)
         parcel_drop(parcel);
-    else if (message->is_multiline && port->protocol != PROTOCOL_LIBRARY)
-        parcel_end(parcel, FAULT_INVALID, bytes_of(MULTILINE_REASON));
+    else if (misfit)
+        parcel_end(parcel, FAULT_INVALID, bytes_of(misfit));
     else
         deliver(port, seat, parcel);
     return OFFER_TAKEN;
@@ -305,11 +306,23 @@ static struct parcel *oldest(const struct port *port)
     return list_is_empty(&port->held) ? NULL : PARCEL_OF(port->held.next);
 }
 
-bool port_answer(struct port *port, uint64_t id, enum fault fault, struct bytes body)
+static struct parcel *held(const struct port *port, uint64_t id)
 {
     struct parcel *parcel = oldest(port);
-    if (parcel && parcel->id != id)
-        parcel = table_get(&port->by_id, &id, sizeof id);
+    return parcel && parcel->id != id ? table_get(&port->by_id, &id, sizeof id) : parcel;
+}
+
+bool port_request(const struct port *port, uint64_t id, struct bytes *body)
+{
+    const struct parcel *parcel = held(port, id);
+    if (parcel)
+        *body = body_of(parcel->message);
+    return parcel;
+}
+
+bool port_answer(struct port *port, uint64_t id, enum fault fault, struct bytes body)
+{
+    struct parcel *parcel = held(port, id);
     if (!parcel || port->stage == PORT_CONDEMNED)
         return false;
     release(port, parcel);

@@ -138,7 +138,7 @@ void router_review_seats(struct router *router)
     struct router_counters *counters = &router->counters;
     counters->routees = counters->up = counters->coming = counters->slots = 0;
     router->expected = router->idle = router->eligible.count = 0;
-    router->takes_lines = false;
+    router->protocols = 0;
     VEC_EACH (it, &router->seats) {
         struct seat *seat = *it;
         const struct routee *routee = seat->routee;
@@ -149,7 +149,7 @@ void router_review_seats(struct router *router)
         router->expected++;
         bool is_idle = seat->presence == PRESENCE_DELAYED && routee->prospect == ROUTEE_IDLE;
         router->idle += is_idle;
-        router->takes_lines |= routee->rules.protocol != PROTOCOL_LIBRARY;
+        router->protocols |= 1U << routee->rules.protocol;
         counters->coming += seat->presence == PRESENCE_COMING;
         counters->up += seat->presence == PRESENCE_UP;
         counters->slots += seat->presence == PRESENCE_UP || is_idle ? routee->rules.window : 0;

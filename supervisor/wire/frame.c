@@ -47,3 +47,9 @@ void frame_append(struct buf *out, uint8_t type, const void *payload, size_t siz
     if (size)
         memcpy(blank, payload, size);
 }
+
+void frame_extend(struct buf *out, size_t start)
+{
+    uint32_t encoded = htole32((uint32_t)(out->length - start - FRAME_HEADER_SIZE));
+    memcpy(out->data + start, &encoded, sizeof encoded);
+}

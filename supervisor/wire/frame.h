@@ -39,5 +39,7 @@ uint8_t frame_peek_type(const char *bytes, size_t length);
 /* Appends a frame and returns its payload, for the caller to fill. */
 char *frame_append_blank(struct buf *out, uint8_t type, size_t size);
 void frame_append(struct buf *out, uint8_t type, const void *payload, size_t size);
+/* Makes the frame that begins at `start` take in all that has been appended since. */
+void frame_extend(struct buf *out, size_t start);
 
 #endif

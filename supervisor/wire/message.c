@@ -39,7 +39,7 @@ static char *put_bytes(char *at, struct bytes bytes)
 
 bool message_parse(const struct frame *frame, struct wire_message *message)
 {
-    if (frame->type < MESSAGE_CALL || frame->type > MESSAGE_INHERIT ||
+    if (frame->type < MESSAGE_CALL || frame->type > MESSAGE_REPLIES ||
         frame->size < MESSAGE_HEADER_SIZE)
         return false;
     size_t name_size = get_u16(frame->payload + NAME_SIZE_AT);

@@ -62,7 +62,14 @@ enum message_type {
 
     /* From Coppice, on a channel only: another process that used this state file has ended. */
     MESSAGE_INHERIT,
+
+    /* On the channel of a worker whose MESSAGE_READY had the code READY_FOR_BATCHES. */
+    MESSAGE_DELIVERIES, /* id: of the first, and the rest count on; body: messages between newlines
+                         */
+    MESSAGE_REPLIES,    /* the same, from the worker */
 };
+
+enum { READY_FOR_BATCHES = 1 };
 
 struct wire_message {
     enum message_type type;

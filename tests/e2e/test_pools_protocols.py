@@ -107,7 +107,7 @@ def test_tagged_replies_come_in_any_order_among_log_lines(tree):
     tree.write("pairs.py", r"""
         import sys
         for first, second in zip(sys.stdin, sys.stdin):
-            print("7\tno such id" if first.startswith("1\t") else "chatter")
+            print("1\tno such id\nchatter")
             print(second.upper() + first.upper(), end="")
     """)
     tree.up(pool(command="python3 pairs.py", protocol="tagged", window=2))

@@ -9,6 +9,7 @@ The daemon has a copy of this file inside it, which it runs for `function = FILE
 from __future__ import annotations
 
 import contextlib
+import functools
 import glob
 import importlib
 import json
@@ -32,6 +33,7 @@ _UNCOUNTED = 6  # bytes of the head that its size leaves out
 _COUNTED = _HEAD.size - _UNCOUNTED
 _VERSION = 1
 _CALL, _CAST, _REPLY, _FAILURE, _DONE, _DELIVERY, _READY = 16, 17, 23, 24, 25, 29, 32
+_DELIVERIES, _REPLIES, _TAKES_BATCHES = 35, 36, 1
 _FAULTS = "unknown_name no_protocol stopped crashed timeout protocol refused invalid busy".split()
 _MAX_NAME, _MAX_KEY, _MAX_BODY = 1024, 65535, 16 << 20
 _CHUNK = 64 << 10
@@ -383,11 +385,13 @@ map = _default.map
 # ---- Workers ----
 
 _MAX_TRACEBACK = 32 << 10  # characters
-_PROMPTLY = 0.0002  # seconds: replies to jobs that are quicker than this are written together
+_PROMPTLY = 0.0005  # seconds: replies to jobs that are quicker than this are written together
 _AT_LATEST = 0.005
+_Function = Callable[[str], Any]
+_as_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
 
 
-def _load(reference: str) -> Callable[[str], Any]:
+def _load(reference: str) -> _Function:
     """Runs the file as a module, as part of its package if it is in one."""
     path, _, name = reference.rpartition(":")
     path = os.path.abspath(path)
@@ -415,20 +419,23 @@ def _load(reference: str) -> Callable[[str], Any]:
         found = getattr(found, part, None)
     if not callable(found):
         sys.exit(f"{path} has no function named {name}")
-    function: Callable[[str], Any] = found
+    function: _Function = found
     return function
 
 
 def _reply(number: int, result: object) -> bytes:
-    if isinstance(result, str):
-        body = result.encode("utf-8", _ANY_BYTES)
-    elif isinstance(result, (bytes, bytearray, memoryview)):
-        body = bytes(result)
-    else:
-        text = json.dumps(result, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
-        body = text.encode("utf-8", "backslashreplace")
-    if len(body) > _MAX_BODY:
-        raise ValueError("the reply is larger than 16MB")
+    """Its frame, which is a failure if the result cannot be sent."""
+    try:
+        if isinstance(result, str):
+            body = result.encode("utf-8", _ANY_BYTES)
+        elif isinstance(result, (bytes, bytearray, memoryview)):
+            body = bytes(result)
+        else:
+            body = _as_json(result).encode("utf-8", "backslashreplace")
+        if len(body) > _MAX_BODY:
+            raise ValueError("the reply is larger than 16MB")
+    except Exception as error:
+        return _failure(number, error)
     return _HEAD.pack(_COUNTED + len(body), _VERSION, _REPLY, number, 0, 0, 0) + body
 
 
@@ -458,31 +465,45 @@ def _failure(number: int, error: BaseException) -> bytes:
 
 
 class _Outbox:
-    """Gathers replies. A thread sends those that a slow job would otherwise hold up."""
+    """Gathers the replies to a batch. A thread sends those that a slow job would hold up."""
 
     def __init__(self, channel: sockets.socket) -> None:
-        self.frames: list[bytes] = []
+        self.replies: list[Any] = []  # each one text, or a whole frame
+        self._number = 0  # of the first
         self._channel = channel
         self._lock = threading.Lock()
         self._is_gathering = threading.Event()
-        self._has_thread = False
+        threading.Thread(target=self._keep_flushing, name="coppice", daemon=True).start()
+
+    @contextlib.contextmanager
+    def gathering(self, first: int) -> Iterator[None]:
+        self._number = first
+        self._is_gathering.set()
+        yield
+        self._is_gathering.clear()
+        self.flush()
 
     def flush(self) -> None:
         with self._lock:
-            count = len(self.frames)
-            if count:
-                self._channel.sendall(b"".join(self.frames[:count]))
-                del self.frames[:count]
+            replies = self.replies[:]
+            if replies:
+                self._channel.sendall(self._as_lines(replies) or self._one_by_one(replies))
+                self._number += len(replies)
+                del self.replies[: len(replies)]
 
-    def __enter__(self) -> None:
-        self._is_gathering.set()
-        if not self._has_thread:
-            self._has_thread = True
-            threading.Thread(target=self._keep_flushing, name="coppice", daemon=True).start()
+    def _as_lines(self, replies: list[Any]) -> bytes | None:
+        try:
+            body = "\n".join(replies).encode("utf-8", _ANY_BYTES)
+        except (TypeError, UnicodeError):
+            return None
+        fits = len(body) <= _MAX_BODY and body.count(b"\n") == len(replies) - 1
+        return _frame(_REPLIES, self._number, body) if fits else None
 
-    def __exit__(self, *_: object) -> None:
-        self._is_gathering.clear()
-        self.flush()
+    def _one_by_one(self, replies: list[Any]) -> bytes:
+        return b"".join(
+            reply if type(reply) is bytes else _reply(number, reply)
+            for number, reply in enumerate(replies, self._number)
+        )
 
     def _keep_flushing(self) -> None:
         while self._is_gathering.wait():
@@ -490,38 +511,54 @@ class _Outbox:
             self.flush()
 
 
-def _serve(function: Callable[[str], Any], channel: sockets.socket) -> None:
-    loop = None
+def _awaited(result: Any) -> object:
+    """An async function may be hidden behind a plain decorator."""
+    is_awaitable = hasattr(type(result), "__await__")
+    return _event_loop().run_until_complete(result) if is_awaitable else result
 
-    def answer(number: int, body: bytes) -> bytes:
-        nonlocal loop
-        try:
-            result = function(body.decode("utf-8", _ANY_BYTES))
-            # An async function may be hidden behind a plain decorator.
-            if type(result) is not str and hasattr(type(result), "__await__"):
-                loop = loop or importlib.import_module("asyncio").new_event_loop()
-                result = loop.run_until_complete(result)
-            return _reply(number, result)
-        except BaseException as error:
-            return _failure(number, error)
 
-    frames, outbox, clock = _Frames(), _Outbox(channel), time.monotonic
-    while data := channel.recv(_CHUNK):
-        batch = frames.feed(data)
-        if len(batch) == 1 and batch[0][0] == _DELIVERY:
-            channel.sendall(answer(batch[0][1], batch[0][3]))
-        elif len(batch) > 1:
-            with outbox:
+@functools.lru_cache(maxsize=None)
+def _event_loop() -> Any:
+    return importlib.import_module("asyncio").new_event_loop()
+
+
+def _work_through(function: _Function, first: int, texts: list[str], outbox: _Outbox) -> None:
+    put, clock = outbox.replies.append, time.monotonic
+    due = clock() + _PROMPTLY
+    with outbox.gathering(first):
+        for number, text in enumerate(texts, first):
+            try:
+                result = function(text)
+                put(result if type(result) is str else _reply(number, _awaited(result)))
+            except BaseException as error:
+                put(_failure(number, error))
+            if clock() > due:
+                outbox.flush()
                 due = clock() + _PROMPTLY
-                for kind, number, _, body in batch:
-                    if kind == _DELIVERY:
-                        outbox.frames.append(answer(number, body))
-                    if clock() > due:
-                        outbox.flush()
-                        due = clock() + _PROMPTLY
 
 
-def _serve_async(function: Callable[[str], Any], channel: sockets.socket) -> None:
+def _serve(function: _Function, channel: sockets.socket) -> None:
+    frames, outbox = _Frames(), None
+    # One that waited in recv() would wake for nothing whenever Coppice took a reply.
+    poller = select.poll()
+    poller.register(channel, select.POLLIN)
+    channel.sendall(_HEAD.pack(_COUNTED, _VERSION, _READY, 0, _TAKES_BATCHES, 0, 0))
+    while poller.poll() and (data := channel.recv(_CHUNK)):
+        for kind, number, _, body in frames.feed(data):
+            text = body.decode("utf-8", _ANY_BYTES)
+            if kind == _DELIVERIES and "\n" in text:
+                outbox = outbox or _Outbox(channel)
+                _work_through(function, number, text.split("\n"), outbox)
+            elif kind in (_DELIVERIES, _DELIVERY):
+                try:
+                    result = function(text)
+                    frame = _reply(number, result if type(result) is str else _awaited(result))
+                except BaseException as error:
+                    frame = _failure(number, error)
+                channel.sendall(frame)
+
+
+def _serve_async(function: _Function, channel: sockets.socket) -> None:
     import asyncio
 
     async def answer(number: int, body: bytes, writer: asyncio.StreamWriter) -> None:
@@ -541,6 +578,7 @@ def _serve_async(function: Callable[[str], Any], channel: sockets.socket) -> Non
                     tasks.add(task)  # the loop's own reference is weak
                     task.add_done_callback(tasks.discard)
 
+    channel.sendall(_frame(_READY, 0))
     asyncio.run(serve())
 
 
@@ -560,7 +598,6 @@ def _carry(reference: str) -> None:
     except Exception as error:
         _log_traceback(error)
         sys.exit(1)
-    channel.sendall(_frame(_READY, 0))
     (_serve_async if _is_async(function) else _serve)(function, channel)
 
 

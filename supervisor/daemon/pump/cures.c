@@ -49,40 +49,52 @@ char *const *cures_environment(struct pump *pump)
     return pump->cures.items;
 }
 
-/* Null while it may well be at work. Buffering is named only once nothing else can explain it. */
-static char *advice_for(struct runner *runner, uint64_t now)
+void cures_tell(struct runner *runner, const char *what)
 {
-    const char *name = runner->member->node->name;
-    const char *form =
-        runner->protocol == PROTOCOL_TAGGED ? ", and start each reply with the id and a tab" : "";
-    if (runner_awaits_input(runner))
-        return xasprintf("%s has read its first message and waits for more, with no reply. It is "
-                         "buffering: make it flush after each line%s (mawk needs `-W interactive`)",
-                         name, form);
-    if (now - runner->first_sent_at < LONG_SILENCE)
+    char *text = xasprintf("%s %s", runner->member->node->name, what);
+    uint64_t id;
+    struct peer *peer = port_oldest_sender(runner->port, &id);
+    if (peer && peer->kind == PEER_CLIENT)
+        frames_send(
+            peer, &(struct wire_message){.type = MESSAGE_NOTICE, .id = id, .body = bytes_of(text)});
+    else
+        notice("%s", text);
+    free(text);
+}
+
+/* Null while it may well be at work. Buffering is named only once nothing else can explain it. */
+static const char *advice_for(struct runner *runner, uint64_t now)
+{
+    bool is_stuck = runner_awaits_input(runner);
+    if (!is_stuck && now - runner->first_sent_at < LONG_SILENCE)
         return NULL;
     if (runner_has_read_nothing(runner))
-        return xasprintf("still waiting for %s, which has not read its stdin yet", name);
-    return xasprintf("still waiting for the first reply of %s. If its work cannot take this long, "
-                     "make it flush after each line%s",
-                     name, form);
+        return "has not read its first message from stdin yet";
+    if (!is_stuck && runner->protocol == PROTOCOL_LINES)
+        return "has yet to give its first reply. If its work cannot take this long, make it flush "
+               "after each line";
+    if (!is_stuck)
+        return "has yet to give its first reply. If its work cannot take this long, check that it "
+               "prints the message's id with the reply, and flushes after each line";
+    if (runner->logged_lines == 0)
+        return "has read its first message and waits for more, with no reply. It is buffering: "
+               "make "
+               "it flush after each line (mawk needs `-W interactive`)";
+    if (runner->protocol == PROTOCOL_JSON)
+        return "printed lines and waits for more input, but none was a reply: one line of JSON "
+               "with "
+               "the message's `id`, and `body` or `error`";
+    return "printed lines and waits for more input, but none was a reply: the message's id, a tab "
+           "and the text";
 }
 
 uint64_t cures_advise(struct runner *runner)
 {
     uint64_t now = pump_clock();
-    char *advice = advice_for(runner, now);
-    if (!advice)
-        return now + ADVICE_INTERVAL;
-    uint64_t id;
-    struct peer *peer = port_oldest_sender(runner->port, &id);
-    if (peer && peer->kind == PEER_CLIENT)
-        frames_send(peer, &(struct wire_message){
-                              .type = MESSAGE_NOTICE, .id = id, .body = bytes_of(advice)});
-    else
-        notice("%s", advice);
-    free(advice);
-    return NEVER;
+    const char *advice = port_held(runner->port) > 0 ? advice_for(runner, now) : NULL;
+    if (advice)
+        cures_tell(runner, advice);
+    return advice || port_held(runner->port) == 0 ? NEVER : now + ADVICE_INTERVAL;
 }
 
 /* Or each replacement for a hung routee would be hung too, if it loads for longer than that. */

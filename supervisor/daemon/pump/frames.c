@@ -102,14 +102,19 @@ static void change_link(struct peer *peer, const struct wire_message *request)
 static const char *take_from_worker(struct peer *peer, const struct wire_message *message)
 {
     struct runner *runner = peer->runner;
-    if (message->type == MESSAGE_REPLY || message->type == MESSAGE_FAILURE) {
-        enum fault fault = message->type == MESSAGE_REPLY ? FAULT_NONE : FAULT_REFUSED;
-        if (!port_answer(runner->port, message->id, fault, message->body) &&
-            runner->stage != RUNNER_CONDEMNED)
+    if (message->type == MESSAGE_REPLY || message->type == MESSAGE_FAILURE ||
+        message->type == MESSAGE_REPLIES) {
+        enum fault fault = message->type == MESSAGE_FAILURE ? FAULT_REFUSED : FAULT_NONE;
+        bool is_held = message->type == MESSAGE_REPLIES
+                           ? batches_answer(runner, message)
+                           : port_answer(runner->port, message->id, fault, message->body);
+        if (!is_held && runner->stage != RUNNER_CONDEMNED)
             return "an answer to a message that it does not hold";
     } else if (message->type == MESSAGE_LINK || message->type == MESSAGE_UNLINK) {
         change_link(peer, message);
     } else if (message->type == MESSAGE_READY || message->type == MESSAGE_TRAP_EXITS) {
+        runner->takes_batches |=
+            message->type == MESSAGE_READY && message->code == READY_FOR_BATCHES;
         enum event_kind kind = message->type == MESSAGE_READY ? EVENT_READY : EVENT_TRAP_EXITS;
         pump_post(peer->pump, (struct event){.kind = kind, .launch = runner->launch});
     } else {

@@ -11,6 +11,7 @@
 #include "daemon/log/logs.h"
 #include "daemon/pump/io.h"
 #include "daemon/pump/pump.h"
+#include "daemon/pump/tags.h"
 #include "route/hub.h"
 #include "route/resizer.h"
 #include "wire/message.h"
@@ -87,6 +88,9 @@ struct target {
     bool is_poison_posted;
 };
 
+/* What its replies so far have done with their messages. */
+enum habit { HABIT_UNKNOWN, HABIT_GIVES_BACK, HABIT_CHANGES };
+
 /* A worker or routee that has a protocol. */
 struct member {
     struct pump *pump;
@@ -94,6 +98,7 @@ struct member {
     struct routee *routee;
     struct target *direct; /* a routee's is made at its first use */
     bool has_replied;
+    enum habit habit;
 };
 
 enum runner_stage {
@@ -101,6 +106,11 @@ enum runner_stage {
     RUNNER_HUNG_UP,   /* it closed its side, and has a moment to exit */
     RUNNER_FINISHED,  /* it has been signalled: what it prints beyond its replies is log */
     RUNNER_CONDEMNED, /* nothing that it says counts any more */
+};
+
+/* The last MESSAGE_DELIVERIES, by its place among all bytes for that routee. */
+struct batch {
+    uint64_t start, end, next_id;
 };
 
 /* The pump's side of one launch of a member. */
@@ -128,6 +138,14 @@ struct runner {
     uint64_t first_sent_at, loading_look_at; /* the latter is 0 once it has begun to read */
     bool has_printed;
     struct buf last_reply; /* its start */
+
+    struct tags tags;     /* `tagged` and `json` */
+    VEC(uint64_t) echoes; /* the ids that echoes.c holds back */
+    uint64_t echoed_at, echo_look_at;
+    bool has_told_of_echo;
+
+    bool takes_batches;
+    struct batch batch;
 };
 
 /* Whatever sends messages. */
@@ -139,6 +157,8 @@ struct peer {
     struct buf in, out;
     struct list in_peers, in_resume, in_flush;
     bool has_input_ended;
+    struct reminder gathering; /* set while a few answers wait for more */
+    bool has_gathered;
     bool is_held_back; /* it is not read, so that it must wait */
 
     struct buf target_name; /* the last one, which is usually the next one too */
@@ -231,16 +251,34 @@ bool runner_has_read_nothing(const struct runner *runner);
 /* Whether it certainly owes a reply that it will not print before it gets more input. */
 bool runner_awaits_input(struct runner *runner);
 
-/* replies.c: the `lines` and `tagged` protocols. */
+/* replies.c: the protocols of stdin and stdout. */
 
-void replies_format(enum protocol protocol, const struct delivery *delivery, struct buf *out);
+void replies_begin(struct runner *runner);
+void replies_format(const struct runner *runner, const struct delivery *delivery, struct buf *out);
 void replies_take(struct runner *runner);
+bool replies_answer(struct runner *runner, uint64_t id, enum fault fault, struct bytes reply);
+
+/* echoes.c */
+
+/* Whether the line may only repeat its request, and so is not to be taken as the reply yet. */
+bool echoes_hold_back(struct runner *runner, const struct tagged_reply *reply);
+/* Due at `echo_look_at`, unless that is 0. */
+void echoes_look(struct runner *runner);
+
+/* batches.c */
+
+/* False if the delivery needs a frame of its own. */
+bool batches_add(struct runner *runner, const struct delivery *delivery);
+/* False if one of them answers nothing. */
+bool batches_answer(struct runner *runner, const struct wire_message *replies);
 
 /* cures.c: against buffered output, and other reasons for silence. */
 
 char *const *cures_environment(struct pump *pump);
 /* Tells whoever waits for a silent routee's first reply. Returns when to look again. */
 uint64_t cures_advise(struct runner *runner);
+/* Tells whoever waits for its oldest message, or else the log. `what` follows its name. */
+void cures_tell(struct runner *runner, const char *what);
 /* Keeps the time that a program spends loading out of its first message's timeout. */
 void cures_excuse_loading(struct runner *runner);
 /* Tells callers who have waited a while that no routee is up. */

@@ -1,6 +1,9 @@
 /* A sender's connection: when to read it, when to hold it back, and when it is over. */
 #include "daemon/pump/internal.h"
 
+/* A sender with this many messages open gets their answers together, up to these bytes or 1 ms. */
+enum { STREAM_MESSAGES = 256, GATHERED_BYTES = 8 * 1024 };
+
 static bool is_stalled(const struct peer *peer)
 {
     return peer->out.length >= STALL_BYTES;
@@ -66,6 +69,26 @@ static void on_events(void *owner, int events)
         peer_read(peer);
 }
 
+static void on_gathered(void *owner)
+{
+    struct peer *peer = owner;
+    pump_stir(peer->pump);
+    peer->has_gathered = true;
+    peer_touch(peer);
+}
+
+/* Waking a sender for each answer would cost more than a small job does. */
+static bool may_gather(struct peer *peer)
+{
+    bool may = !peer->has_gathered && !peer->runner && peer->out.length > 0 &&
+               peer->out.length < GATHERED_BYTES && !peer->pump->is_closed &&
+               sender_load(peer->sender)->unanswered >= STREAM_MESSAGES;
+    peer->has_gathered = false;
+    if (may && !peer->gathering.at)
+        reminder_set(&peer->gathering, peer->pump->loop, pump_clock(), on_gathered, peer);
+    return may;
+}
+
 /* False if nobody listens any more. */
 static bool write_out(struct peer *peer)
 {
@@ -84,7 +107,8 @@ void peer_flush(struct peer *peer)
     list_remove(&peer->in_flush);
     if (!peer->tap)
         return;
-    if (!write_out(peer)) {
+    bool is_gathering = may_gather(peer);
+    if (!is_gathering && !write_out(peer)) {
         if (peer->runner)
             runner_catch_up(peer->runner);
         peer_end(peer);
@@ -103,7 +127,7 @@ void peer_flush(struct peer *peer)
     if (peer->is_held_back && peer_may_send(peer))
         list_append_once(&peer->pump->peers_to_resume, &peer->in_resume);
 
-    int events = peer->out.length > 0 ? UV_WRITABLE : 0;
+    int events = peer->out.length > 0 && !is_gathering ? UV_WRITABLE : 0;
     if (!peer->is_held_back && !peer->has_input_ended)
         events |= UV_READABLE;
     else if (peer->kind == PEER_CLIENT)
@@ -138,6 +162,7 @@ void peer_close(struct peer *peer)
     list_remove(&peer->in_resume);
     list_remove(&peer->in_flush);
     tap_close(&peer->tap);
+    reminder_close(&peer->gathering);
     buf_free(&peer->in);
     buf_free(&peer->out);
     buf_free(&peer->target_name);

@@ -1,35 +1,34 @@
-/* The `lines` and `tagged` protocols: what a routee reads, and what its output means. */
+/* The protocols of stdin and stdout: what a routee reads, and what its output means. */
+#include <sys/random.h>
+
 #include "base/text.h"
 #include "daemon/pump/internal.h"
 
-enum { MAX_ID_DIGITS = 19 };
+enum {
+    LINE_SLACK = 64 * 1024, /* for an id, and for other output before it */
+    LONGEST_ESCAPE = sizeof "\\u0000" - 1,
+};
 
-void replies_format(enum protocol protocol, const struct delivery *delivery, struct buf *out)
+static bool is_held(void *owner, uint64_t id)
 {
-    if (protocol == PROTOCOL_TAGGED) {
-        char tag[MAX_ID_DIGITS + 2], *end = tag + sizeof tag, *start = end;
-        *--start = '\t';
-        for (uint64_t id = delivery->id; id > 0; id /= 10)
-            *--start = (char)('0' + id % 10);
-        buf_append(out, start, (size_t)(end - start));
-    }
-    buf_append_line(out, delivery->body);
+    return port_request(((struct runner *)owner)->port, id, &(struct bytes){0});
 }
 
-/* 0 if the line does not start with an id and a tab, or for a refusal an id, "!" and a tab. */
-static uint64_t take_tag(struct bytes *line, enum fault *fault)
+void replies_begin(struct runner *runner)
 {
-    uint64_t id = 0;
-    size_t at = 0;
-    for (; at < line->size && at < MAX_ID_DIGITS && line->data[at] >= '0' && line->data[at] <= '9';
-         at++)
-        id = 10 * id + (uint64_t)(line->data[at] - '0');
-    *fault = at < line->size && line->data[at] == '!' ? FAULT_REFUSED : FAULT_NONE;
-    at += *fault == FAULT_REFUSED;
-    if (at == line->size || line->data[at] != '\t')
-        return 0;
-    *line = (struct bytes){line->data + at + 1, line->size - at - 1};
-    return id;
+    /* Early in a boot there may be no randomness yet, and then the clock must do. */
+    uint64_t seed = 0;
+    (void)!getrandom(&seed, sizeof seed, GRND_NONBLOCK);
+    runner->tags = (struct tags){.protocol = runner->protocol, .is_held = is_held, .owner = runner};
+    tags_scramble(&runner->tags, seed ^ pump_clock());
+}
+
+void replies_format(const struct runner *runner, const struct delivery *delivery, struct buf *out)
+{
+    if (runner->protocol == PROTOCOL_LINES)
+        buf_append_line(out, delivery->body);
+    else
+        tags_write(&runner->tags, delivery->id, delivery->body, out);
 }
 
 static void quote(struct buf *out, struct bytes line)
@@ -66,7 +65,7 @@ static void condemn_stray(struct runner *runner, struct bytes line)
     buf_free(&detail);
 }
 
-static bool answer(struct runner *runner, uint64_t id, enum fault fault, struct bytes reply)
+bool replies_answer(struct runner *runner, uint64_t id, enum fault fault, struct bytes reply)
 {
     bool is_too_large = reply.size > MESSAGE_MAX_BODY;
     if (is_too_large)
@@ -77,16 +76,28 @@ static bool answer(struct runner *runner, uint64_t id, enum fault fault, struct 
     return true;
 }
 
+static void take_tagged_line(struct runner *runner, struct bytes line)
+{
+    struct tagged_reply reply;
+    while (runner->stage != RUNNER_CONDEMNED && tags_find(&runner->tags, line, &reply) &&
+           !echoes_hold_back(runner, &reply)) {
+        if (reply.before.size > 0)
+            runner_log(runner, reply.before);
+        replies_answer(runner, reply.id, reply.fault, reply.body);
+        if (reply.after.size == 0)
+            return;
+        line = reply.after;
+    }
+    runner_log(runner, line);
+}
+
 static void take_tagged(struct runner *runner)
 {
     struct bytes line;
-    while (buf_take_line(&runner->from_output, &runner->scanned, &line)) {
-        struct bytes reply = line;
-        enum fault fault;
-        uint64_t id = take_tag(&reply, &fault);
-        if (id == 0 || !answer(runner, id, fault, reply))
-            runner_log(runner, line);
-    }
+    while (buf_take_line(&runner->from_output, &runner->scanned, &line))
+        take_tagged_line(runner, line);
+    buf_clear(&runner->tags.body);
+    buf_slacken(&runner->tags.body);
 }
 
 static void take_in_order(struct runner *runner)
@@ -101,7 +112,7 @@ static void take_in_order(struct runner *runner)
         /* More follows the last reply that is due, so this may be no reply either. */
         if (awaited == 1 && output->length > 0 && runner->stage != RUNNER_FINISHED)
             continue;
-        answer(runner, port_oldest(runner->port), FAULT_NONE, line);
+        replies_answer(runner, port_oldest(runner->port), FAULT_NONE, line);
     }
     if (last.data)
         remember(runner, last);
@@ -116,18 +127,19 @@ static void take_in_order(struct runner *runner)
 static bool may_be_reply(struct runner *runner, struct bytes unfinished)
 {
     return runner->stage != RUNNER_CONDEMNED && runner_awaited(runner) > 0 &&
-           (runner->protocol == PROTOCOL_LINES || take_tag(&unfinished, &(enum fault){0}) > 0);
+           (runner->protocol == PROTOCOL_LINES || tags_are_in(&runner->tags, unfinished));
 }
 
 void replies_take(struct runner *runner)
 {
-    if (runner->protocol == PROTOCOL_TAGGED)
-        take_tagged(runner);
-    else
+    if (runner->protocol == PROTOCOL_LINES)
         take_in_order(runner);
+    else
+        take_tagged(runner);
 
     struct bytes unfinished = bytes_in(&runner->from_output);
-    if (unfinished.size <= MESSAGE_MAX_BODY + MAX_ID_DIGITS + 2)
+    size_t growth = runner->protocol == PROTOCOL_JSON ? LONGEST_ESCAPE : 1;
+    if (unfinished.size <= growth * MESSAGE_MAX_BODY + LINE_SLACK)
         return;
     if (may_be_reply(runner, unfinished))
         runner_condemn(runner, FAILURE_PROTOCOL, "it printed a reply that is larger than 16MB");

@@ -92,6 +92,11 @@ static uint64_t loading_deadline(const struct runner *runner)
     return runner->loading_look_at ? runner->loading_look_at : NEVER;
 }
 
+static uint64_t echo_deadline(const struct runner *runner)
+{
+    return runner->echo_look_at ? runner->echo_look_at : NEVER;
+}
+
 static void on_reminder(void *owner)
 {
     struct runner *runner = owner;
@@ -104,6 +109,8 @@ static void on_reminder(void *owner)
         port_excuse(runner->port);
     if (now >= loading_deadline(runner))
         cures_excuse_loading(runner);
+    if (now >= echo_deadline(runner))
+        echoes_look(runner);
     if (now >= port_deadline(runner->port))
         runner_condemn(runner, FAILURE_HUNG, "no reply within its timeout of %s%s",
                        duration_exact(runner->member->node->section->messages->timeout_ms).text,
@@ -126,7 +133,8 @@ static uint64_t next_stride(const struct runner *runner)
 void runner_rearm(struct runner *runner)
 {
     const uint64_t deadlines[] = {next_stride(runner), grace_deadline(runner),
-                                  advice_deadline(runner), loading_deadline(runner)};
+                                  advice_deadline(runner), loading_deadline(runner),
+                                  echo_deadline(runner)};
     uint64_t first = NEVER;
     for (size_t i = 0; i < COUNT_OF(deadlines); i++)
         first = deadlines[i] < first ? deadlines[i] : first;
@@ -168,13 +176,14 @@ bool runner_on_deliver(void *owner, const struct delivery *delivery)
     VEC_PUSH(&runner->starts, runner->written + out->length);
     list_append_once(&runner->member->pump->runners_to_flush, &runner->in_flush);
     if (runner->channel) {
-        message_append(out, &(struct wire_message){.type = MESSAGE_DELIVERY,
-                                                   .id = delivery->id,
-                                                   .key = delivery->key,
-                                                   .body = delivery->body});
+        if (!batches_add(runner, delivery))
+            message_append(out, &(struct wire_message){.type = MESSAGE_DELIVERY,
+                                                       .id = delivery->id,
+                                                       .key = delivery->key,
+                                                       .body = delivery->body});
         peer_touch(runner->channel);
     } else {
-        replies_format(runner->protocol, delivery, out);
+        replies_format(runner, delivery, out);
         if (delivery->id == 1)
             on_first_line(runner);
     }
@@ -224,8 +233,9 @@ bool runner_awaits_input(struct runner *runner)
     if (runner->to_input.length > 0 || count_read(runner) != (int64_t)runner->written ||
         !proc_waits_for_stdin(runner->pid))
         return false;
-    runner_catch_up(runner);
-    return port_held(runner->port) > 0;
+    /* It may have printed its reply just before. */
+    return runner->output && !poll(&(struct pollfd){tap_fd(runner->output), POLLIN, 0}, 1, 0) &&
+           port_held(runner->port) > 0;
 }
 
 /*
@@ -330,6 +340,8 @@ void runner_close(struct runner *runner, const char *how)
     buf_free(&runner->to_input);
     buf_free(&runner->from_output);
     buf_free(&runner->last_reply);
+    buf_free(&runner->tags.body);
+    VEC_FREE(&runner->echoes);
     VEC_FREE(&runner->starts);
     free(runner);
     pump_stir(pump);
@@ -338,6 +350,7 @@ void runner_close(struct runner *runner, const char *how)
 static bool open_pipes(struct runner *runner, struct channel_ends *ends)
 {
     struct pump *pump = runner->member->pump;
+    replies_begin(runner);
     int fds[2];
     if (pipe2(fds, O_CLOEXEC) < 0)
         return false;
