@@ -15,6 +15,7 @@ const char *fault_name(unsigned fault)
         [FAULT_REFUSED] = "refused",
         [FAULT_INVALID] = "invalid",
         [FAULT_BUSY] = "busy",
+        [FAULT_STORAGE] = "storage",
     };
     return fault < COUNT_OF(names) ? names[fault] : "unknown";
 }

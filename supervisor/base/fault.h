@@ -14,6 +14,7 @@ enum fault {
     FAULT_REFUSED,     /* the routee answered with a failure; all of a worker's arrive as this */
     FAULT_INVALID,     /* it cannot be sent as it is: too large, or a newline for a line protocol */
     FAULT_BUSY,        /* past a channel's limits */
+    FAULT_STORAGE,     /* a durable cast could not be written to disk */
 };
 
 /* "unknown_name", "stopped" and so on; "unknown" for a number that is no fault. */

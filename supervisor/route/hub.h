@@ -35,6 +35,7 @@ struct submission {
     uint64_t id;      /* the sender's own */
     struct bytes key; /* if empty, consistent_hash goes by the body up to its first tab */
     struct bytes body;
+    unsigned attempts; /* of a stored cast, so far */
 };
 
 enum answer_kind {
@@ -62,6 +63,22 @@ struct dead_letter {
     struct bytes reason, key, body;
     unsigned attempts;
     bool is_unheard; /* no sender is told of it */
+    bool is_broadcast;
+    bool is_stored; /* it is the cast `id` of a store, which hears no more of it */
+    uint64_t id;
+};
+
+enum cast_news_kind {
+    CAST_TRIED,    /* its attempts have changed; a new one is told before the delivery */
+    CAST_RETURNED, /* no routee is left to take it */
+    CAST_DONE,     /* it has had its reply, or was purged */
+};
+
+struct cast_news {
+    enum cast_news_kind kind;
+    uint64_t id;
+    unsigned attempts;
+    struct bytes key, body;
 };
 
 /* Each gets the owner that its object was opened with. None may call back into the hub. */
@@ -86,6 +103,8 @@ struct hub_hooks {
     void (*idle)(void *router);
     /* It has answered a message, for the first time. */
     void (*proven)(void *port);
+    /* What a store is told in place of answers. */
+    void (*cast_news)(void *sender, const struct cast_news *news);
 };
 
 struct hub *hub_create(const struct hub_hooks *hooks, uint64_t seed);
@@ -105,6 +124,11 @@ struct sender_load {
 };
 
 struct sender *sender_open(struct hub *hub, void *owner);
+/* For casts that are on disk. A router that is refusing takes them, and a stopped one returns them.
+ */
+struct sender *sender_open_store(struct hub *hub, void *owner);
+/* Refuses those of its messages that wait for room. */
+void sender_withdraw_blocked(struct sender *sender);
 /* Its casts still run. Its calls do not, unless a routee has them already. */
 void sender_close(struct sender *sender);
 /* Copies the message. It gets exactly one last answer, perhaps before this returns. */
@@ -133,6 +157,7 @@ struct router_counters {
     uint64_t retried, refused;                     /* a refused message was never accepted */
     size_t queued, held;                           /* copies, for routings that make several */
     size_t blocked;
+    uint64_t stored; /* casts that wait on disk; they are neither `queued` nor `accepted` yet */
     size_t routees, up, coming, busy;
     uint64_t slots;         /* the windows of the routees that are up, or start on demand */
     struct latency latency; /* from acceptance to the reply */
@@ -155,6 +180,20 @@ void router_set_routees(struct router *router, struct routee *const *routees, si
 void router_set_refusing(struct router *router, bool is_refusing);
 /* Whether a new message would be taken. It brings the counters up to date too. */
 bool router_is_accepting(struct router *router);
+/* The same, but for router_set_refusing(). */
+bool router_has_routees(struct router *router);
+/* Whether this one would be. */
+bool router_would_take(struct router *router, const struct submission *what);
+/* Whether an accepted cast runs before all that is sent later, by any sender. */
+bool router_keeps_order(const struct router *router);
+/* Whether it has no message that could still run. */
+bool router_is_empty(const struct router *router);
+/* Cancels the casts that no routee holds, and counts them. */
+size_t router_purge(struct router *router);
+/* These are for casts that are on their way to disk, or on it. */
+void router_set_stored(struct router *router, uint64_t count);
+void router_count_refusal(struct router *router);
+void router_count_purged(struct router *router, uint64_t count);
 const struct router_counters *router_counters(const struct router *router);
 struct router_load router_load(const struct router *router);
 /* Calls `idle` once, when it has had no load for that long since the watch began. NEVER ends it. */

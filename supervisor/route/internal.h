@@ -30,7 +30,7 @@ struct sender {
     struct sender_load load;
     size_t messages; /* that point here */
     struct list blocked;
-    bool is_stalled;
+    bool is_store, is_stalled;
     uint64_t exempt_id; /* of a message that goes on even so, or NEVER */
 };
 
@@ -76,6 +76,7 @@ struct message {
     uint64_t hash; /* 0 until message_hash() */
     uint32_t key_size, body_size;
     uint32_t parcels; /* that are somewhere */
+    uint16_t earlier_attempts;
     uint8_t kind, spread, stage;
     bool is_multiline; /* it has a newline, or a CR before its end */
     char bytes[];      /* the key, then the body */
@@ -130,7 +131,7 @@ struct router {
     uint64_t idle_timeout, watched_since;
 
     struct list in_unsettled, in_changed, in_holding, in_chopping, in_watched;
-    bool is_refusing, is_closed;
+    bool is_refusing, is_purging, is_closed;
 };
 
 struct routee {
@@ -176,6 +177,7 @@ struct port {
 
 /* Why one of those protocols, given as bits, cannot carry it; or null. */
 const char *message_misfit(const struct message *message, unsigned protocols);
+const char *body_misfit(struct bytes body, bool is_multiline, unsigned protocols);
 
 #define PARCEL_OF(entry) CONTAINER_OF(entry, struct parcel, link)
 
@@ -222,6 +224,9 @@ void parcel_end(struct parcel *parcel, enum fault fault, struct bytes body);
 void parcel_drop(struct parcel *parcel);
 /* Ends a message whose one parcel a condemned port still holds. */
 void message_fail_early(struct message *message, enum fault fault, const char *reason);
+/* Cancels a cast, unless a routee has it or has had a copy. Its parcels must be dropped. */
+void message_purge(struct message *message);
+void message_note_attempts(const struct message *message);
 
 /* mailbox.c: where a message waits. */
 

@@ -29,7 +29,7 @@ static size_t count_shared(const struct router *router, const struct routee *rou
 
 struct router_load router_load(const struct router *router)
 {
-    struct router_load load = {.queued = router->counters.queued};
+    struct router_load load = {.queued = router->counters.queued + router->counters.stored};
     router_list counted = {0};
     size_t place = 0;
     VEC_EACH (it, &router->seats) {

@@ -25,12 +25,17 @@ void mailbox_put(struct router *router, struct seat *seat, struct parcel *parcel
  * Where a message has one place to go, that place may keep state. Whoever was told that a cast is
  * accepted may then count on its running before anything that is sent later, by any sender.
  */
-struct parcel *mailbox_next(const struct router *router, const struct queue *mailbox)
+bool router_keeps_order(const struct router *router)
 {
     enum routing routing = router->rules.routing;
-    bool keeps_order = routing == ROUTING_NONE || routing == ROUTING_CONSISTENT_HASH ||
-                       routing == ROUTING_BROADCAST;
-    return keeps_order && mailbox->casts > 0 ? queue_oldest(mailbox) : queue_next(mailbox);
+    return routing == ROUTING_NONE || routing == ROUTING_CONSISTENT_HASH ||
+           routing == ROUTING_BROADCAST;
+}
+
+struct parcel *mailbox_next(const struct router *router, const struct queue *mailbox)
+{
+    return router_keeps_order(router) && mailbox->casts > 0 ? queue_oldest(mailbox)
+                                                            : queue_next(mailbox);
 }
 
 void mailbox_take(struct parcel *parcel)
@@ -139,9 +144,15 @@ static bool lines_up_by_sender(const struct router *router)
     return router->rules.routing == ROUTING_CONSISTENT_HASH;
 }
 
+bool router_would_take(struct router *router, const struct submission *what)
+{
+    return router_is_accepting(router) &&
+           !body_misfit(what->body, bytes_have_line_break(what->body), router->protocols);
+}
+
 void sender_submit(struct sender *sender, struct router *router, const struct submission *what)
 {
-    bool is_accepting = router_is_accepting(router);
+    bool is_accepting = sender->is_store ? router_has_routees(router) : router_is_accepting(router);
     struct message *message = message_create(sender, router, what);
     if (!is_accepting) {
         message_refuse(message, FAULT_STOPPED, router_stopped_reason(router));

@@ -11,6 +11,13 @@ struct sender *sender_open(struct hub *hub, void *owner)
     return sender;
 }
 
+struct sender *sender_open_store(struct hub *hub, void *owner)
+{
+    struct sender *sender = sender_open(hub, owner);
+    sender->is_store = true;
+    return sender;
+}
+
 const struct sender_load *sender_load(const struct sender *sender)
 {
     return &sender->load;
@@ -52,6 +59,7 @@ struct message *message_create(struct sender *sender, struct router *router,
     message->key_size = (uint32_t)what->key.size;
     message->body_size = (uint32_t)what->body.size;
     message->parcels = 0;
+    message->earlier_attempts = message->parcel.attempts = (uint16_t)what->attempts;
     message->kind = (uint8_t)what->kind;
     message->spread = SPREAD_ONE;
     message->stage = STAGE_BLOCKED;
@@ -95,8 +103,33 @@ static void tell(const struct message *message, struct answer *answer)
         sender->load.unanswered_bytes -= message->body_size;
     }
     answer->id = message->id;
-    if (sender->owner)
+    if (sender->owner && !sender->is_store)
         sender->hub->hooks.answer(sender->owner, answer);
+}
+
+static unsigned most_attempts(const struct message *message)
+{
+    unsigned most = 0;
+    for (const struct parcel *parcel = &message->parcel; parcel; parcel = parcel->sibling)
+        most = parcel->attempts > most ? parcel->attempts : most;
+    return most;
+}
+
+static void tell_store(const struct message *message, enum cast_news_kind kind)
+{
+    const struct sender *sender = message->sender;
+    if (!sender->is_store)
+        return;
+    message->router->counters.stored += kind == CAST_RETURNED;
+    sender->hub->hooks.cast_news(sender->owner,
+                                 &(struct cast_news){kind, message->id, most_attempts(message),
+                                                     key_of(message), body_of(message)});
+}
+
+void message_note_attempts(const struct message *message)
+{
+    if (message->stage == STAGE_ACCEPTED)
+        tell_store(message, CAST_TRIED);
 }
 
 static void bury(const struct message *message, enum fault fault, struct bytes reason)
@@ -107,6 +140,9 @@ static void bury(const struct message *message, enum fault fault, struct bytes r
         .key = key_of(message),
         .body = body_of(message),
         .is_unheard = message->kind == SEND_CAST || !message->sender->owner,
+        .is_broadcast = message->kind == SEND_BROADCAST,
+        .is_stored = message->sender->is_store,
+        .id = message->id,
     };
     for (const struct parcel *parcel = &message->parcel; parcel; parcel = parcel->sibling)
         letter.attempts += parcel->attempts;
@@ -121,7 +157,7 @@ static void unblock(struct message *message)
     list_remove(&message->link);
     queue_remove(&message->router->blocked, &message->parcel);
     message->router->counters.blocked--;
-    if (--sender->load.blocked == 0 && sender->owner)
+    if (--sender->load.blocked == 0 && sender->owner && !sender->is_store)
         sender->hub->hooks.unblocked(sender->owner);
 }
 
@@ -141,13 +177,32 @@ void message_accept(struct message *message)
         tell(message, &(struct answer){.kind = ANSWER_DONE});
 }
 
+/* Its sender was told long ago that it was accepted. */
+static void fail_stored(struct message *message, enum fault fault, const char *reason)
+{
+    message->router->counters.accepted++;
+    message->router->counters.failed++;
+    bury(message, fault, bytes_of(reason));
+}
+
 void message_refuse(struct message *message, enum fault fault, const char *reason)
 {
     unblock(message);
-    message->router->counters.refused++;
+    if (!message->sender->is_store)
+        message->router->counters.refused++;
+    else if (fault == FAULT_STOPPED)
+        tell_store(message, CAST_RETURNED);
+    else
+        fail_stored(message, fault, reason);
     tell(message,
          &(struct answer){.kind = ANSWER_FAILURE, .fault = fault, .body = bytes_of(reason)});
     message_free(message);
+}
+
+void sender_withdraw_blocked(struct sender *sender)
+{
+    LIST_EACH (it, &sender->blocked)
+        message_refuse(CONTAINER_OF(it, struct message, link), FAULT_STOPPED, "it was withdrawn");
 }
 
 void sender_close(struct sender *sender)
@@ -171,7 +226,9 @@ struct parcel *message_add_parcel(struct message *message)
     if (message->parcels++ == 0)
         return &message->parcel;
     struct parcel *parcel = blocks_take(&message->router->hub->blocks, sizeof *parcel);
-    *parcel = (struct parcel){.message = message, .sibling = message->parcel.sibling};
+    *parcel = (struct parcel){.message = message,
+                              .sibling = message->parcel.sibling,
+                              .attempts = message->earlier_attempts};
     list_init(&parcel->link);
     message->parcel.sibling = parcel;
     return parcel;
@@ -189,18 +246,28 @@ static void stop_asking(struct message *message)
     }
 }
 
+/* Of a message with several copies, some may have run although the rest are stopped. */
+static bool may_run_later(const struct message *message)
+{
+    return message->spread == SPREAD_ONE || most_attempts(message) == message->earlier_attempts;
+}
+
 static void conclude(struct message *message, enum fault fault, struct bytes body)
 {
     struct router *router = message->router;
     message->stage = STAGE_ENDED;
     if (message->spread != SPREAD_ONE)
         stop_asking(message);
-    if (fault) {
+    if (fault == FAULT_STOPPED && message->sender->is_store && may_run_later(message)) {
+        router->counters.accepted--;
+        tell_store(message, CAST_RETURNED);
+    } else if (fault) {
         router->counters.failed++;
         bury(message, fault, body);
     } else {
         router->counters.replied++;
         latency_record(&router->counters.latency, router->hub->now - message->accepted_at);
+        tell_store(message, CAST_DONE);
     }
 
     const struct tally *tally = message->tally;
@@ -223,6 +290,14 @@ static void cancel(struct message *message)
     message->stage = STAGE_ENDED;
     stop_asking(message);
     message->router->counters.cancelled++;
+}
+
+void message_purge(struct message *message)
+{
+    if (message->kind != SEND_CAST || message->stage != STAGE_ACCEPTED || !may_run_later(message))
+        return;
+    cancel(message);
+    tell_store(message, CAST_DONE);
 }
 
 static void note(struct tally *tally, enum fault fault, struct bytes body)
@@ -281,13 +356,17 @@ void parcel_drop(struct parcel *parcel)
     count_down(message);
 }
 
-const char *message_misfit(const struct message *message, unsigned protocols)
+const char *body_misfit(struct bytes body, bool is_multiline, unsigned protocols)
 {
-    if (message->is_multiline && (protocols & (1U << PROTOCOL_LINES | 1U << PROTOCOL_TAGGED)))
+    if (is_multiline && (protocols & (1U << PROTOCOL_LINES | 1U << PROTOCOL_TAGGED)))
         return "the message has a line break (LF or CR) in it, which would cut it in two; "
                "`function` and `protocol = json` can carry one";
-    struct bytes body = body_of(message);
     if ((protocols & 1U << PROTOCOL_JSON) && !text_is_utf8(body.data, body.size))
         return "the message is not UTF-8, so `protocol = json` cannot carry it";
     return NULL;
+}
+
+const char *message_misfit(const struct message *message, unsigned protocols)
+{
+    return body_misfit(body_of(message), message->is_multiline, protocols);
 }

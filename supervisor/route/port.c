@@ -182,6 +182,7 @@ static void deliver(struct port *port, struct seat *seat, struct parcel *parcel)
     parcel->id = ++port->last_id;
     parcel->sent_at = routee->counters.active_at = hub->now;
     parcel->attempts++;
+    message_note_attempts(message);
     list_append(&port->held, &parcel->link);
     if (port->protocol != PROTOCOL_LINES)
         table_put(&port->by_id, &parcel->id, sizeof parcel->id, parcel);
@@ -202,6 +203,10 @@ static void deliver(struct port *port, struct seat *seat, struct parcel *parcel)
     };
     port->is_congested = !hub->hooks.deliver(port->owner, &delivery);
 }
+
+#define CUT_OFF_REASON                                                                           \
+    "Coppice or its machine went down while a routee may have held it, and `retries` allows no " \
+    "more"
 
 enum offer { OFFER_NONE, OFFER_TAKEN, OFFER_NEEDS_EMPTY_PORT };
 
@@ -232,6 +237,8 @@ static enum offer take_from(struct port *port, struct seat *seat)
         parcel_drop(parcel);
     else if (misfit)
         parcel_end(parcel, FAULT_INVALID, bytes_of(misfit));
+    else if (message->earlier_attempts > retries_of(port, parcel))
+        parcel_end(parcel, FAULT_CRASHED, bytes_of(CUT_OFF_REASON));
     else
         deliver(port, seat, parcel);
     return OFFER_TAKEN;
@@ -371,6 +378,7 @@ void port_close(struct port *port, size_t unsent, enum fault fault, const char *
         bool was_sent = parcel->id + unsent <= port->last_id;
         release(port, parcel);
         parcel->attempts = (uint16_t)(parcel->attempts - !was_sent);
+        message_note_attempts(parcel->message);
         if (parcel->message->stage == STAGE_ACCEPTED && may_retry(port, parcel)) {
             router->counters.retried += was_sent;
             mailbox_put(router, parcel->seat, parcel);

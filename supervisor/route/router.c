@@ -59,11 +59,53 @@ void router_set_refusing(struct router *router, bool is_refusing)
     router_touch(router);
 }
 
-bool router_is_accepting(struct router *router)
+bool router_has_routees(struct router *router)
 {
     if (!list_is_empty(&router->in_unsettled))
         router_settle(router);
-    return router->expected > 0 && !router->is_refusing;
+    return router->expected > 0;
+}
+
+bool router_is_accepting(struct router *router)
+{
+    return router_has_routees(router) && !router->is_refusing;
+}
+
+bool router_is_empty(const struct router *router)
+{
+    const struct router_counters *counters = &router->counters;
+    return counters->queued + counters->held + counters->blocked == 0 &&
+           (counters->stored == 0 || router->expected == 0);
+}
+
+size_t router_purge(struct router *router)
+{
+    router_settle(router); /* so that calls whose senders have left are not counted */
+    uint64_t cancelled = router->counters.cancelled;
+    router->is_purging = true;
+    router_settle(router);
+    router->is_purging = false;
+    return router->counters.cancelled - cancelled;
+}
+
+void router_set_stored(struct router *router, uint64_t count)
+{
+    if (count != router->counters.stored)
+        router_touch(router);
+    router->counters.stored = count;
+}
+
+void router_count_refusal(struct router *router)
+{
+    router->counters.refused++;
+}
+
+void router_count_purged(struct router *router, uint64_t count)
+{
+    router->counters.accepted += count;
+    router->counters.cancelled += count;
+    router->counters.stored -= count < router->counters.stored ? count : router->counters.stored;
+    router_touch(router);
 }
 
 const struct router_counters *router_counters(const struct router *router)
@@ -239,6 +281,10 @@ static void reroute(struct router *router, struct parcel *parcel, bool is_draini
     struct message *message = parcel->message;
     struct seat *seat = parcel->seat;
     bool is_keyed = router->rules.routing == ROUTING_CONSISTENT_HASH;
+    /* A stored cast waits for the next start, rather than hold up a stop. */
+    bool may_drain = !message->sender->is_store;
+    if (router->is_purging)
+        message_purge(message);
     if (message->stage == STAGE_ENDED || (message->kind != SEND_CAST && !message->sender->owner)) {
         parcel_drop(parcel);
     } else if (parcel->is_pinned) {
@@ -250,9 +296,9 @@ static void reroute(struct router *router, struct parcel *parcel, bool is_draini
             fail_stopped(router, parcel);
     } else if (router->expected > 0) {
         mailbox_put(router, choose_seat(router, message), parcel);
-    } else if (is_draining && !is_keyed) {
+    } else if (may_drain && is_draining && !is_keyed) {
         mailbox_put(router, NULL, parcel);
-    } else if (is_keyed && seat && seat->presence == PRESENCE_DRAINING) {
+    } else if (may_drain && is_keyed && seat && seat->presence == PRESENCE_DRAINING) {
         mailbox_put(router, seat, parcel);
     } else {
         fail_stopped(router, parcel);

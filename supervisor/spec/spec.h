@@ -127,7 +127,9 @@ struct message_rules {
     const char *function; /* FILE:NAME, or null. It speaks PROTOCOL_LIBRARY. */
     uint64_t window;
     uint64_t mailbox, mailbox_bytes;
-    uint64_t timeout_ms; /* or UNLIMITED */
+    bool durable;
+    uint64_t backlog_bytes; /* of casts on disk */
+    uint64_t timeout_ms;    /* or UNLIMITED */
     uint64_t retries;
     const char *dead_letters;  /* absolute, or null */
     struct address serve;      /* ADDRESS_NONE unless set */

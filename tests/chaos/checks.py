@@ -52,7 +52,7 @@ def routed_message(sent, runs, letters):
         if not letters:
             yield f"no dead letter: {sent}"
     elif fault:
-        if fault != "stopped" or runs > RETRIES[sent.pool]:
+        if fault not in ("stopped", "storage") or runs > RETRIES[sent.pool]:
             yield f"a wrong fault after {runs} runs: {sent}"
     elif sent.is_cast:
         if not runs and not letters:

@@ -36,6 +36,7 @@ class Run:
         self.place, self.seed, self.seconds = place, seed, seconds
         self.tree = Tree()
         self.tree.env["PATH"] = f"{place.programs}:/usr/bin:/bin"
+        self.tree.env["COPPICE_STATE_DIR"] = str(place.disk / "state")
         self.config = Config(place.disk, seconds)
         self.evidence = Evidence()
         self.traffic = Traffic(self.tree, self.evidence, seed)
@@ -53,6 +54,7 @@ class Run:
         reader = self.traffic.spawn(self.traffic.read_stdout, self.tree.process.stdout)
         self.keeper = self.tree.process.pid
         self.supervisor = supervisor_pid(self.tree)
+        self.tree.ctl("cast", "once", "opens the files for casts")
         self.take_census()
 
         rounds = max(1, round(self.seconds / ROUND_SECONDS))
@@ -79,6 +81,10 @@ class Run:
         wait_for(self.start_the_stopped, "what was stopped to start")
         for pool, size in POOL_SIZES.items():
             self.tree.ctl("scale", pool, size)
+        wait_for(self.has_no_backlog, "the casts to run")
+
+    def has_no_backlog(self):
+        return not any(row.get("queued") for row in self.tree.status().values())
 
     def start_the_stopped(self):
         """True once none is left. `start all` would also revive what Coppice has forgotten."""

@@ -11,7 +11,9 @@ from evidence import Message
 from harness import DEADLINE
 
 CALL, CAST, REPLY, FAILURE, DONE, NOTICE = 16, 17, 23, 24, 25, 27
-FAULTS = "- unknown_name no_protocol stopped crashed timeout protocol refused invalid busy".split()
+FAULTS = (
+    "- unknown_name no_protocol stopped crashed timeout protocol refused invalid busy storage"
+).split()
 PREFIXED = re.compile(rb"[\w.]+ \| ")  # from a worker that does not number its lines
 BATCH, PAUSE, KEYS = 40, 0.1, 50
 

@@ -184,7 +184,7 @@ def test_a_flood_leaves_memory_flat(tree, verb):
 
 
 def test_a_routee_that_never_reads_makes_its_sender_wait(tree):
-    tree.up(BYSTANDER + pool(command="sleep 100", window=4096, stop_timeout="10ms"))
+    tree.up(BYSTANDER + pool(command="sleep 100", window=4096, stop_timeout="10ms", durable="false"))
     flood = start_flood(tree, "cast")
     wait_load(tree, blocked=1, queued=1024)
     check_flat_and_responsive(tree, flood.pid)
@@ -271,8 +271,8 @@ def test_a_pool_at_rest_never_wakes(tree):
     wait_for(slept_through)
 
 
-def test_casts_that_a_shutdown_cuts_off_are_written_down(tree):
-    tree.up(pool(stop_timeout="10ms", mailbox=20_000, dead_letters="dead.jsonl"))
+def test_casts_in_memory_that_a_shutdown_cuts_off_are_written_down(tree):
+    tree.up(pool(stop_timeout="10ms", mailbox=20_000, durable="false", dead_letters="dead.jsonl"))
     messages = [f"{n} {'x' * 1000}\twait=never" for n in range(20_000)]
     tree.ctl("cast", "p", input="\n".join(messages))
     assert tree.stop() == 0

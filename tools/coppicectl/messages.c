@@ -18,7 +18,7 @@ static const struct verb verbs[] = {
      .min_arguments = 1,
      .max_arguments = ANY_NUMBER,
      .summary = "Send a message without waiting for its reply",
-     .help = "Returns once the message is in a mailbox. With no MESSAGE, each line of stdin is\n"
+     .help = "Returns once the message is on disk. With no MESSAGE, each line of stdin is\n"
              "one. What fails after that is found with `dead-letters`.\n",
      .options = {KEY_OPTION, RAW_LINES_OPTION, NULL_OPTION},
      .run = run_cast},

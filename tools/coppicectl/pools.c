@@ -1,9 +1,10 @@
-/* The verbs that inspect and steer pools: routees, scale, poison and dead-letters. */
+/* The verbs that inspect and steer pools: routees, scale, poison, dead-letters, purge. */
 #include <inttypes.h>
 
 #include "base/quantity.h"
 #include "cli/output.h"
 #include "coppicectl/exchange.h"
+#include "wire/json_text.h"
 
 static void print_routees(const json_t *routees)
 {
@@ -84,15 +85,60 @@ static void print_letter(void *context, json_t *letter)
     print_plain(stdout, ": %s\n", reply_text(letter, "reason"));
 }
 
+static const char *plural(int64_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
+/* Prints how many things a verb has dealt with. */
+static void print_count(const struct invocation *invocation, const json_t *result,
+                        const char *thing, const char *deed)
+{
+    int64_t count = reply_number(result, "count");
+    if (invocation->json)
+        print_json(result);
+    else
+        printf("%" PRId64 " %s%s %s\n", count, thing, plural(count), deed);
+}
+
 static int run_dead_letters(struct invocation *invocation)
 {
+    bool retries = invocation_option(invocation, "retry");
+    bool deletes = invocation_option(invocation, "purge");
+    const char *to = invocation_option(invocation, "to");
+    invocation->target.only_reads = !retries && !deletes;
+    json_t *request = invocation_request(invocation, "dead-letters", 0);
+    json_object_set_new(request, "whole", json_boolean(invocation->json));
+    json_object_set_new(request, "retry", json_boolean(retries));
+    json_object_set_new(request, "purge", json_boolean(deletes));
+    if (to)
+        json_object_set_new(request, "to", json_from_bytes(to, strlen(to)));
     struct exchange exchange = {.on_item = print_letter, .context = invocation};
-    int outcome = invocation_exchange(invocation, invocation_request(invocation, "dead-letters", 0),
-                                      &exchange);
-    if (reply_number(exchange.result, "forgotten") > 0)
-        complain(OUTCOME_DONE,
-                 "%" PRId64 " older ones are no longer in memory; a `dead_letters` file keeps all",
-                 reply_number(exchange.result, "forgotten"));
+    int outcome = invocation_exchange(invocation, request, &exchange);
+    int64_t forgotten = reply_number(exchange.result, "forgotten");
+    int64_t left = reply_number(exchange.result, "left");
+    if (outcome == OUTCOME_DONE && (retries || deletes))
+        print_count(invocation, exchange.result, "dead letter",
+                    retries ? "queued again" : "deleted");
+    else if (forgotten > 0)
+        complain(OUTCOME_DONE, "%" PRId64 " older one%s had to go, for want of room", forgotten,
+                 plural(forgotten));
+    if (left > 0)
+        outcome = complain(OUTCOME_FAILED,
+                           "left %" PRId64 " that came from `broadcast`, or whose name takes no "
+                           "messages now; for the latter, add --to NAME",
+                           left);
+    json_decref(exchange.result);
+    return outcome;
+}
+
+static int run_purge(struct invocation *invocation)
+{
+    struct exchange exchange = {0};
+    int outcome =
+        invocation_exchange(invocation, invocation_request(invocation, "purge", 0), &exchange);
+    if (outcome == OUTCOME_DONE)
+        print_count(invocation, exchange.result, "cast", "deleted");
     json_decref(exchange.result);
     return outcome;
 }
@@ -127,10 +173,21 @@ static const struct verb verbs[] = {
     {.name = "dead-letters",
      .arguments = "[NAME...]",
      .max_arguments = ANY_NUMBER,
-     .traits = VERB_ONLY_READS | VERB_REPORTS | VERB_IS_QUICK,
-     .summary = "Show recent messages that failed, and why",
-     .help = "Oldest first. Long messages are cut here, but whole in a `dead_letters` file.\n",
+     .traits = VERB_ONLY_READS | VERB_REPORTS,
+     .summary = "Show the messages that failed and why, or send them again",
+     .help = "Oldest first. Long messages are cut, but whole with --json.\n",
+     .options = {{"retry", 0, NULL, "queue those of NAME again, as casts"},
+                 {"to", 0, "NAME", "with --retry: queue them for this name instead"},
+                 {"purge", 0, NULL, "delete those of NAME"}},
      .run = run_dead_letters},
+    {.name = "purge",
+     .arguments = "NAME...",
+     .min_arguments = 1,
+     .max_arguments = ANY_NUMBER,
+     .traits = VERB_REPORTS,
+     .summary = "Delete the casts that wait",
+     .help = "Calls, dead letters and what routees hold are left alone.\n",
+     .run = run_purge},
 };
 
 VERB_AREA(35, "Pools", "docs/pools.md", verbs)

@@ -6,10 +6,15 @@ STATIC_UV ?= $(if $(filter /%,$(shell $(CC) -print-file-name=libuv_a.a)),-luv_a,
 .PHONY: static
 static: $(STATIC_PROGRAMS)
 
-$(BUILD)/static/coppice: $(BUILD)/obj/supervisor/main.o
-$(BUILD)/static/coppice: STATIC_LIBS = $(patsubst -luv,$(STATIC_UV),$(INTERNAL_LIBS))
+$(BUILD)/static/coppice: $(BUILD)/obj/supervisor/main.o $(BUILD)/obj/static_sqlite.o
+$(BUILD)/static/coppice: STATIC_LIBS = $(patsubst -luv,$(STATIC_UV),$(INTERNAL_LIBS)) -lsqlite3 -lm
 $(BUILD)/static/coppicectl: $(COPPICECTL_OBJECTS)
 $(BUILD)/static/coppicectl: STATIC_LIBS = $(COPPICECTL_LIBS)
+
+# It takes the place of the object that loads SQLite at run time.
+$(BUILD)/obj/static_sqlite.o: supervisor/daemon/store/sqlite.c
+	@mkdir -p $(@D)
+	$(COMPILE) -DSTATIC_SQLITE -c $< -o $@
 
 # glibc warns at each look-up that it will need shared objects, which tools/static/ makes untrue.
 $(STATIC_PROGRAMS): $(call objects,tools/static) $(INTERNAL)

@@ -152,6 +152,7 @@ static void fail(struct bridge *bridge, struct job *job, enum fault fault, struc
     case FAULT_NO_PROTOCOL:
     case FAULT_STOPPED:
     case FAULT_BUSY:
+    case FAULT_STORAGE:
         /* It did not run. By then this machine's open pulls have expired. */
         hand_back_later(bridge, job,
                         bridge->next_beat_ms - sooner(bridge->now_ms, bridge->next_beat_ms));

@@ -34,7 +34,7 @@ static const int error_of_fault[] = {
     [FAULT_NONE] = -EREMOTEIO,    [FAULT_UNKNOWN_NAME] = -ENOENT, [FAULT_NO_PROTOCOL] = -ENOTSUP,
     [FAULT_STOPPED] = -EHOSTDOWN, [FAULT_CRASHED] = -EOWNERDEAD,  [FAULT_TIMEOUT] = -ETIMEDOUT,
     [FAULT_PROTOCOL] = -EPROTO,   [FAULT_REFUSED] = -EREMOTEIO,   [FAULT_INVALID] = -EINVAL,
-    [FAULT_BUSY] = -EAGAIN,
+    [FAULT_BUSY] = -EAGAIN,       [FAULT_STORAGE] = -ENOSPC,
 };
 
 struct requests *requests_new(struct coppice *runtime)

@@ -34,7 +34,9 @@ _COUNTED = _HEAD.size - _UNCOUNTED
 _VERSION = 1
 _CALL, _CAST, _REPLY, _FAILURE, _DONE, _DELIVERY, _READY = 16, 17, 23, 24, 25, 29, 32
 _DELIVERIES, _REPLIES, _TAKES_BATCHES = 35, 36, 1
-_FAULTS = "unknown_name no_protocol stopped crashed timeout protocol refused invalid busy".split()
+_FAULTS = (
+    "unknown_name no_protocol stopped crashed timeout protocol refused invalid busy storage"
+).split()
 _MAX_NAME, _MAX_KEY, _MAX_BODY = 1024, 65535, 16 << 20
 _CHUNK = 64 << 10
 _ANY_BYTES = "surrogateescape"  # as for file names: what is not UTF-8 comes back unchanged

@@ -43,6 +43,12 @@ void control_close(struct control *control);
 /* What SIGHUP does: as `coppicectl reload`, with the report in Coppice's own log. */
 void control_reload(struct control *control);
 
+/* Appends lines on what a reload to this spec would do. It hears of dry runs too. */
+typedef void reload_remarker(void *context, const struct spec *spec, struct buf *remarks);
+
+/* There is room for one. */
+void control_remark_on_reloads(struct control *control, reload_remarker *remark, void *context);
+
 /* `verb` is borrowed. */
 void control_add_verb(struct control *control, const char *verb, verb_handler *handler,
                       void *context);

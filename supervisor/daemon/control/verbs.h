@@ -21,6 +21,8 @@ struct control {
     VEC(uint64_t) reloads; /* the commands of those that are under way */
     void (*on_reload)(void *context, bool is_done);
     void *context;
+    reload_remarker *remark;
+    void *remark_context;
     uv_idle_t lifetime; /* never started: its close frees the rest, once no effect is under way */
 };
 

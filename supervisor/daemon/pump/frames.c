@@ -45,16 +45,17 @@ void frames_tell_exit(struct runner *runner, const char *text)
 static void submit(struct peer *peer, enum send_kind kind, const struct wire_message *message)
 {
     if (peer->kind == PEER_CHANNEL) {
-        const struct sender_load *load = sender_load(peer->sender);
-        if (load->unanswered >= CHANNEL_MAX_REQUESTS ||
-            load->unanswered_bytes + message->body.size > CHANNEL_MAX_REQUEST_BYTES) {
+        const struct sender_load *load = sender_load(peer->sender), *stored = &peer->stored_load;
+        if (load->unanswered + stored->unanswered >= CHANNEL_MAX_REQUESTS ||
+            load->unanswered_bytes + stored->unanswered_bytes + message->body.size >
+                CHANNEL_MAX_REQUEST_BYTES) {
             peer_fail(peer, message->id, FAULT_BUSY,
                       "this worker has too many requests open; wait for some answers");
             return;
         }
     }
     peer_submit(peer, message->name,
-                &(struct submission){kind, message->id, message->key, message->body});
+                &(struct submission){kind, message->id, message->key, message->body, 0});
 }
 
 static void tell_room(struct peer *peer, const struct wire_message *request)
@@ -65,7 +66,8 @@ static void tell_room(struct peer *peer, const struct wire_message *request)
     bool is_accepting = router_is_accepting(target->router);
     const struct router_counters *counters = router_counters(target->router);
     uint64_t slots = is_accepting ? counters->slots : 0;
-    struct message_room room = {slots, slots, counters->held, counters->queued + counters->blocked};
+    struct message_room room = {slots, slots, counters->held,
+                                counters->queued + counters->stored + counters->blocked};
     if (target->pool && is_accepting) {
         const struct section *section = target->pool->section;
         uint64_t most =

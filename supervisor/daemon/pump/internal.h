@@ -20,8 +20,6 @@ enum {
     MAX_CONNECTIONS = 4096,        /* of message clients, and as many again through `serve` */
     STALL_BYTES = 1024 * 1024,     /* of unread answers, at which a sender's messages are held */
     CONGESTION_BYTES = 256 * 1024, /* of unwritten deliveries, at which a routee gets no more */
-    DEAD_LETTERS_KEPT = 1000,      /* in memory, for the whole tree */
-    DEAD_LETTER_KEPT_BYTES = 1024, /* of each one's message and reason */
     LARGE_BYTES = 16 * 1024, /* of a message or reply: a mailbox of them is worth giving back */
     QUOTED_BYTES = 120,      /* of a line, in a message about it */
     MILLISECOND = 1000,
@@ -63,9 +61,18 @@ struct pump {
     uint64_t outages;
     VEC(struct outgoing) outgoing;
 
-    struct kept_letter *letters; /* a ring */
-    uint64_t letter_count;
+    struct casts *casts;
     VEC(char *) cures;
+};
+
+/* Where one name's dead letters go, besides the store. */
+struct letterbox {
+    struct pump *pump;
+    char *name;
+    char *path; /* of its `dead_letters` file, or null */
+    struct log_file *file;
+    uint64_t unheard; /* failures that nobody waited for, and that the log has not told of yet */
+    struct reminder reminder;
 };
 
 /* A name that takes messages. */
@@ -74,10 +81,9 @@ struct target {
     char *name;
     struct router *router;
     const struct node *pool; /* or null */
-    char *letters_path;
-    struct log_file *letters;
-    uint64_t unheard; /* failures that nobody waited for, and that the log has not told of yet */
-    struct reminder unheard_reminder;
+    struct letterbox letterbox;
+    bool is_durable;
+    uint64_t backlog_bytes;
     struct resizer resizer;
     struct reminder resize_reminder, outage_reminder;
     uint64_t outage;          /* a serial while no routee is up, once messages have waited */
@@ -153,6 +159,8 @@ struct peer {
     struct pump *pump;
     enum peer_kind kind;
     struct sender *sender;
+    struct list casters;
+    struct sender_load stored_load; /* of messages that its casters have, and the hub has not */
     struct tap *tap;
     struct buf in, out;
     struct list in_peers, in_resume, in_flush;
@@ -193,6 +201,8 @@ void pump_post(struct pump *pump, struct event event);
 void targets_hear(struct pump *pump, const struct effect *effect);
 void targets_refresh_routers(struct pump *pump);
 void targets_close(struct pump *pump);
+void targets_each(struct pump *pump, void (*visit)(void *context, struct target *target),
+                  void *context);
 struct member *member_of(const struct pump *pump, const struct node *node);
 /* Makes or updates it. Null for a node that has never had a protocol. */
 struct member *member_sync(struct pump *pump, const struct node *node);
@@ -325,12 +335,28 @@ bool serve_is_through(const struct peer *peer);
 
 /* letters.c */
 
+void letterbox_open(struct letterbox *box, struct pump *pump, const char *name);
+void letterbox_set_file(struct letterbox *box, const char *path);
+void letterbox_post(struct letterbox *box, const struct dead_letter *letter);
+void letterbox_close(struct letterbox *box);
 void letters_on_dead(void *owner, const struct dead_letter *letter);
-void letters_tell_unheard(void *owner);
-void letters_set_file(struct target *target, const char *path);
-/* The letter with that serial, from 0, or null if it is no longer kept. */
-json_t *letters_describe(const struct pump *pump, uint64_t serial);
-void letters_free(struct pump *pump);
+
+/* Durable casts: see casts.h. */
+
+NEVER_NULL struct casts *casts_open(struct pump *pump);
+/* Call it once the hub has no messages. It waits until all is on disk. */
+void casts_close(struct casts *casts);
+bool casts_have_work(const struct casts *casts);
+/* Gives the hub the messages whose turn has come. */
+void casts_advance(struct casts *casts);
+/* Call it after hub_run(), and before anything is written to a routee. */
+void casts_commit(struct casts *casts);
+/* Takes the place of sender_submit(). */
+void casters_submit(struct peer *peer, struct target *target, const struct submission *what);
+void casters_forget_peer(struct peer *peer);
+void spool_on_news(void *owner, const struct cast_news *news);
+/* Says what a reload to this spec does to the casts that wait. */
+void spools_remark(void *casts, const struct spec *spec, struct buf *remarks);
 
 /* verbs.c */
 

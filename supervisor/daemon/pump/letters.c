@@ -1,34 +1,31 @@
-/* Dead letters: the latest in memory, cut short, and each one whole in its target's file. */
+/* Dead letters: each goes to the store, and to its target's file if that has one. */
 #include <inttypes.h>
 
-#include "base/text.h"
 #include "daemon/control/json.h"
-#include "daemon/pump/internal.h"
+#include "daemon/pump/casts.h"
 
-struct kept_letter {
-    struct buf name, reason, key, body;
-    size_t size; /* of the whole body */
-    uint64_t time_ms;
-    enum fault fault;
-    unsigned attempts;
-};
-
-void letters_set_file(struct target *target, const char *path)
+void letterbox_open(struct letterbox *box, struct pump *pump, const char *name)
 {
-    if (path && target->letters_path && strcmp(path, target->letters_path) == 0)
-        return;
-    if (target->letters)
-        log_file_close(target->letters);
-    target->letters = NULL;
-    free(target->letters_path);
-    target->letters_path = path ? xstrdup(path) : NULL;
+    *box = (struct letterbox){.pump = pump, .name = xstrdup(name)};
 }
 
-static json_t *describe(const char *name, uint64_t time_ms, const struct dead_letter *letter)
+void letterbox_set_file(struct letterbox *box, const char *path)
 {
+    if (path && box->path && strcmp(path, box->path) == 0)
+        return;
+    if (box->file)
+        log_file_close(box->file);
+    box->file = NULL;
+    free(box->path);
+    box->path = path ? xstrdup(path) : NULL;
+}
+
+json_t *letter_describe(const struct stored_letter *kept)
+{
+    const struct dead_letter *letter = &kept->letter;
     json_t *item = json_object();
-    put_number(item, "time_ms", time_ms);
-    put_text(item, "target", name);
+    put_number(item, "time_ms", kept->time_ms);
+    put_text(item, "target", kept->target);
     put_text(item, "fault", fault_name(letter->fault));
     put_value(item, "reason", json_from_bytes(letter->reason.data, letter->reason.size));
     put_number(item, "attempts", letter->attempts);
@@ -38,84 +35,52 @@ static json_t *describe(const char *name, uint64_t time_ms, const struct dead_le
     return item;
 }
 
-static void write_letter(struct target *target, uint64_t time_ms, const struct dead_letter *letter)
+static void write_to_file(struct letterbox *box, const struct stored_letter *kept)
 {
-    if (!target->letters)
-        target->letters = log_file_open(target->pump->logs, target->letters_path);
-    json_t *item = describe(target->name, time_ms, letter);
+    if (!box->file)
+        box->file = log_file_open(box->pump->logs, box->path);
+    json_t *item = letter_describe(kept);
     struct buf line = {0};
     buf_append_json(&line, item);
-    if (!log_file_append(target->letters, line.data, line.length))
-        notice("a dead letter of %s was not written: %s is too slow", target->name,
-               target->letters_path);
+    if (!log_file_append(box->file, line.data, line.length))
+        notice("a dead letter of %s was not written: %s is too slow", box->name, box->path);
     buf_free(&line);
     json_decref(item);
 }
 
-static void keep_start(struct buf *kept, struct bytes bytes)
+static void tell_unheard(void *owner)
 {
-    buf_clear(kept);
-    if (bytes.size > 0)
-        buf_append(kept, bytes.data, text_fit(bytes.data, bytes.size, DEAD_LETTER_KEPT_BYTES));
-    buf_text(kept);
+    struct letterbox *box = owner;
+    reminder_close(&box->reminder);
+    if (box->unheard > 0)
+        notice("%" PRIu64 " message%s to %s failed with no sender waiting; see `coppicectl "
+               "dead-letters %s`",
+               box->unheard, box->unheard == 1 ? "" : "s", box->name, box->name);
+    box->unheard = 0;
 }
 
-void letters_tell_unheard(void *owner)
+void letterbox_post(struct letterbox *box, const struct dead_letter *letter)
 {
-    struct target *target = owner;
-    reminder_close(&target->unheard_reminder);
-    if (target->unheard > 0)
-        notice("%" PRIu64 " message%s to %s failed with no sender waiting; %s%s", target->unheard,
-               target->unheard == 1 ? "" : "s", target->name,
-               target->letters_path ? "see " : "a `dead_letters` file would keep such messages",
-               target->letters_path ? target->letters_path : "");
-    target->unheard = 0;
+    struct pump *pump = box->pump;
+    uint64_t time_ms = daemon_wall_time(pump->daemon, daemon_now(pump->daemon));
+    struct stored_letter *kept = stored_letter_make(box->name, time_ms, letter);
+    if (letter->is_stored)
+        spools_give_up(pump->casts, letter->id, kept);
+    if (box->path)
+        write_to_file(box, kept);
+    casts_keep_letter(pump->casts, kept);
+    if (letter->is_unheard && box->unheard++ == 0)
+        reminder_set(&box->reminder, pump->loop, pump_clock() + SECOND, tell_unheard, box);
 }
 
 void letters_on_dead(void *owner, const struct dead_letter *letter)
 {
-    struct target *target = owner;
-    struct pump *pump = target->pump;
-    if (!pump->letters)
-        pump->letters = xcalloc(DEAD_LETTERS_KEPT, sizeof *pump->letters);
-    struct kept_letter *kept = &pump->letters[pump->letter_count++ % DEAD_LETTERS_KEPT];
-    keep_start(&kept->name, bytes_of(target->name));
-    keep_start(&kept->reason, letter->reason);
-    keep_start(&kept->key, letter->key);
-    keep_start(&kept->body, letter->body);
-    kept->size = letter->body.size;
-    kept->time_ms = daemon_wall_time(pump->daemon, daemon_now(pump->daemon));
-    kept->fault = letter->fault;
-    kept->attempts = letter->attempts;
-    if (target->letters_path)
-        write_letter(target, kept->time_ms, letter);
-    if (letter->is_unheard && target->unheard++ == 0)
-        reminder_set(&target->unheard_reminder, pump->loop, pump_clock() + SECOND,
-                     letters_tell_unheard, target);
+    letterbox_post(&((struct target *)owner)->letterbox, letter);
 }
 
-json_t *letters_describe(const struct pump *pump, uint64_t serial)
+void letterbox_close(struct letterbox *box)
 {
-    if (serial >= pump->letter_count || pump->letter_count - serial > DEAD_LETTERS_KEPT)
-        return NULL;
-    const struct kept_letter *kept = &pump->letters[serial % DEAD_LETTERS_KEPT];
-    struct dead_letter letter = {kept->fault,          bytes_in(&kept->reason),
-                                 bytes_in(&kept->key), bytes_in(&kept->body),
-                                 kept->attempts,       false};
-    json_t *item = describe(kept->name.data, kept->time_ms, &letter);
-    put_text(item, "kind", "dead_letter");
-    put_number(item, "size", kept->size);
-    put_flag(item, "truncated", kept->body.length < kept->size);
-    return item;
-}
-
-void letters_free(struct pump *pump)
-{
-    for (size_t i = 0; pump->letters && i < DEAD_LETTERS_KEPT; i++) {
-        buf_free(&pump->letters[i].name);
-        buf_free(&pump->letters[i].reason);
-        buf_free(&pump->letters[i].key);
-        buf_free(&pump->letters[i].body);
-    }
-    free(pump->letters);
+    tell_unheard(box);
+    letterbox_set_file(box, NULL);
+    free(box->name);
 }

@@ -13,8 +13,8 @@ bool peer_may_send(const struct peer *peer)
 {
     if (peer->kind == PEER_CHANNEL)
         return true;
-    return sender_load(peer->sender)->blocked == 0 && !is_stalled(peer) &&
-           (peer->kind != PEER_LINES || serve_has_room(peer));
+    return sender_load(peer->sender)->blocked + peer->stored_load.blocked == 0 &&
+           !is_stalled(peer) && (peer->kind != PEER_LINES || serve_has_room(peer));
 }
 
 void peer_touch(struct peer *peer)
@@ -147,6 +147,7 @@ struct peer *peer_open(struct pump *pump, enum peer_kind kind, int fd)
     peer->kind = kind;
     peer->sender = sender_open(pump->hub, peer);
     list_init(&peer->in_resume);
+    list_init(&peer->casters);
     list_init(&peer->in_flush);
     list_append(&pump->peers, &peer->in_peers);
     pump->connections[kind]++;
@@ -157,6 +158,7 @@ struct peer *peer_open(struct pump *pump, enum peer_kind kind, int fd)
 void peer_close(struct peer *peer)
 {
     sender_close(peer->sender);
+    casters_forget_peer(peer);
     peer->pump->connections[peer->kind]--;
     list_remove(&peer->in_peers);
     list_remove(&peer->in_resume);
@@ -222,5 +224,5 @@ void peer_submit(struct peer *peer, struct bytes name, const struct submission *
 {
     struct target *target = peer_target(peer, name, what->id);
     if (target)
-        sender_submit(peer->sender, target->router, what);
+        casters_submit(peer, target, what);
 }

@@ -39,9 +39,9 @@ static void flush(struct pump *pump)
 
 static bool has_work(const struct pump *pump)
 {
-    return hub_has_work(pump->hub) || pump->are_routers_stale || pump->outgoing.count > 0 ||
-           !list_is_empty(&pump->peers_to_resume) || !list_is_empty(&pump->peers_to_flush) ||
-           !list_is_empty(&pump->runners_to_flush);
+    return hub_has_work(pump->hub) || casts_have_work(pump->casts) || pump->are_routers_stale ||
+           pump->outgoing.count > 0 || !list_is_empty(&pump->peers_to_resume) ||
+           !list_is_empty(&pump->peers_to_flush) || !list_is_empty(&pump->runners_to_flush);
 }
 
 static void on_hub_reminder(void *pump)
@@ -55,11 +55,12 @@ static void on_turn(uv_idle_t *turn)
     hub_set_time(pump->hub, pump_clock());
     targets_refresh_routers(pump);
     hub_run(pump->hub);
-    if (!list_is_empty(&pump->peers_to_resume)) {
-        LIST_EACH (it, &pump->peers_to_resume)
-            peer_resume(CONTAINER_OF(it, struct peer, in_resume));
+    casts_advance(pump->casts);
+    LIST_EACH (it, &pump->peers_to_resume)
+        peer_resume(CONTAINER_OF(it, struct peer, in_resume));
+    if (hub_has_work(pump->hub))
         hub_run(pump->hub);
-    }
+    casts_commit(pump->casts);
     flush(pump);
     reminder_set(&pump->hub_reminder, pump->loop, hub_deadline(pump->hub), on_hub_reminder, pump);
     post_outgoing(pump);
@@ -110,6 +111,7 @@ static const struct hub_hooks hooks = {
     .drained = runner_on_drained,
     .demand = member_on_demand,
     .dead_letter = letters_on_dead,
+    .cast_news = spool_on_news,
     .changed = target_on_changed,
     .released = target_on_released,
     .idle = target_on_idle,
@@ -132,6 +134,8 @@ struct pump *pump_open(struct daemon *daemon, struct launcher *launcher, struct 
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         list_init(lists[i]);
     uv_idle_init(pump->loop, &pump->turn);
+    pump->casts = casts_open(pump);
+    control_remark_on_reloads(control, spools_remark, pump->casts);
     struct channel_provider provider = runners_provider(pump);
     launcher_provide_channels(launcher, &provider);
     control_adopt_messages(control, frames_adopt, pump);
@@ -148,7 +152,6 @@ static void free_pump(uv_handle_t *turn)
     VEC_EACH (cure, &pump->cures)
         free(*cure);
     VEC_FREE(&pump->cures);
-    letters_free(pump);
     hub_free(pump->hub);
     free(pump);
 }
@@ -160,6 +163,7 @@ void pump_close(struct pump *pump)
     runners_close(pump);
     targets_close(pump);
     hub_run(pump->hub);
+    casts_close(pump->casts);
     flush(pump);
     LIST_EACH (it, &pump->peers)
         peer_close(CONTAINER_OF(it, struct peer, in_peers));

@@ -36,19 +36,13 @@ static void resize(struct target *target)
                  on_resize_reminder, target);
 }
 
-static bool is_empty(const struct target *target)
-{
-    const struct router_counters *counters = router_counters(target->router);
-    return counters->queued + counters->held + counters->blocked == 0;
-}
-
 void target_on_changed(void *owner)
 {
     struct target *target = owner;
     if (target->pool)
         resize(target);
     cures_watch_outage(target);
-    if (is_empty(target))
+    if (router_is_empty(target->router))
         target_post_poison(target);
 }
 

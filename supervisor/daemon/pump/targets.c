@@ -24,6 +24,7 @@ static struct target *target_open(struct pump *pump, enum router_kind kind, cons
     struct target *target = xcalloc(1, sizeof *target);
     target->pump = pump;
     target->name = xstrdup(name);
+    letterbox_open(&target->letterbox, pump, name);
     target->router = router_open(pump->hub, kind, name, target);
     list_init(&target->in_poisoned);
     return target;
@@ -36,7 +37,9 @@ static void target_configure(struct target *target, const struct section *sectio
     router_configure(target->router,
                      &(struct router_rules){routing, rules->mailbox, rules->mailbox_bytes,
                                             rules->retries, microseconds(rules->chop_interval_ms)});
-    letters_set_file(target, rules->dead_letters);
+    letterbox_set_file(&target->letterbox, rules->dead_letters);
+    target->is_durable = rules->durable;
+    target->backlog_bytes = rules->backlog_bytes;
     target->pump->generation++;
 }
 
@@ -54,8 +57,7 @@ static void target_close(struct target *target)
 void target_on_released(void *owner)
 {
     struct target *target = owner;
-    letters_tell_unheard(target);
-    letters_set_file(target, NULL);
+    letterbox_close(&target->letterbox);
     free(target->name);
     free(target);
 }
@@ -272,6 +274,21 @@ struct target *target_find(struct pump *pump, const char *name, enum fault *faul
     if (member && !member->direct)
         open_direct(member);
     return target_of(pump, node);
+}
+
+void targets_each(struct pump *pump, void (*visit)(void *context, struct target *target),
+                  void *context)
+{
+    size_t cursor = 0;
+    for (struct member *member; (member = table_next(&pump->members, &cursor));)
+        if (member->direct)
+            visit(context, member->direct);
+    const struct table *tables[] = {&pump->pools, &pump->routers};
+    for (size_t i = 0; i < COUNT_OF(tables); i++) {
+        cursor = 0;
+        for (struct target *target; (target = table_next(tables[i], &cursor));)
+            visit(context, target);
+    }
 }
 
 void targets_close(struct pump *pump)

@@ -3,9 +3,8 @@
 
 #include "core/history.h"
 #include "daemon/control/verbs.h"
-#include "daemon/pump/internal.h"
+#include "daemon/pump/casts.h"
 #include "spec/keys.h"
-#include "wire/client.h"
 
 /* ---- status ---- */
 
@@ -27,7 +26,8 @@ static struct router_load shown_load(const struct target *target)
     if (target->pool)
         return router_load(target->router);
     const struct router_counters *counters = router_counters(target->router);
-    return (struct router_load){counters->busy, counters->held, counters->queued, 0};
+    return (struct router_load){counters->busy, counters->held, counters->queued + counters->stored,
+                                0};
 }
 
 static void describe_target(const struct target *target, enum routing routing, json_t *item)
@@ -38,9 +38,9 @@ static void describe_target(const struct target *target, enum routing routing, j
     put_number(item, "busy", load.busy);
     put_number(item, "held", load.held);
     put_number(item, "queued", load.queued);
-    put_number(item, "blocked", counters->blocked);
+    put_number(item, "blocked", casters_count_blocked(target));
     json_t *messages = json_object();
-    put_number(messages, "accepted", counters->accepted);
+    put_number(messages, "accepted", counters->accepted + counters->stored);
     put_number(messages, "replied", counters->replied);
     put_number(messages, "failed", counters->failed);
     put_number(messages, "cancelled", counters->cancelled);
@@ -50,12 +50,18 @@ static void describe_target(const struct target *target, enum routing routing, j
     put_value(item, "messages", messages);
 }
 
+static uint64_t queued_for(const struct member *member)
+{
+    uint64_t stored = member->direct ? router_counters(member->direct->router)->stored : 0;
+    return routee_counters(member->routee)->queued + stored;
+}
+
 /* A routee's figures are those of all that it is sent, through any name. */
 static void describe_member(const struct member *member, json_t *item)
 {
     const struct routee_counters *counters = routee_counters(member->routee);
     put_number(item, "held", counters->held);
-    put_number(item, "queued", counters->queued);
+    put_number(item, "queued", queued_for(member));
     put_number(item, "replied", counters->replied);
     put_number(item, "failed", counters->failed);
 }
@@ -77,7 +83,7 @@ static void summarise(const struct target *target, size_t size, struct buf *note
     const struct router_counters *counters = router_counters(target->router);
     struct router_load load = shown_load(target);
     buf_printf(note, "%zu of %zu busy, %zu queued", load.busy, size, load.queued);
-    if (counters->blocked > 0)
+    if (casters_count_blocked(target) > 0)
         buf_puts(note, ", senders wait");
     if (counters->failed > 0)
         buf_printf(note, ", %" PRIu64 " failed", counters->failed);
@@ -94,8 +100,8 @@ static void annotate(void *context, const struct node *node, struct buf *note)
         summarise(pool, node_size(node), note);
     const struct member *member = member_of(context, node);
     const struct routee_counters *counters = member ? routee_counters(member->routee) : NULL;
-    if (counters && counters->held + counters->queued > 0)
-        buf_printf(note, "holds %zu, %zu queued", counters->held, counters->queued);
+    if (counters && counters->held + queued_for(member) > 0)
+        buf_printf(note, "holds %zu, %" PRIu64 " queued", counters->held, queued_for(member));
 }
 
 static void describe_router(void *context, const struct section *section, json_t *item)
@@ -256,32 +262,13 @@ static void serve_poison(void *context, struct request *request)
     pending->watch.on_effect = on_poison_effect;
 }
 
-static void serve_dead_letters(void *context, struct request *request)
-{
-    struct pump *pump = context;
-    const struct tree *tree = daemon_tree(pump->daemon);
-    struct selection selection = {0};
-    if (!select_names(request, tree, SELECT_NODES_AND_ROUTERS, &selection))
-        return;
-    uint64_t count = pump->letter_count;
-    uint64_t forgotten = count > DEAD_LETTERS_KEPT ? count - DEAD_LETTERS_KEPT : 0;
-    for (uint64_t serial = forgotten; serial < count; serial++) {
-        json_t *item = letters_describe(pump, serial);
-        if (selection_covers_name(&selection, tree, reply_text(item, "target")))
-            request_send(request, item);
-        else
-            json_decref(item);
-    }
-    selection_free(&selection);
-    request_finish(request, json_pack("{sI}", "forgotten", (json_int_t)forgotten));
-}
-
 void pump_add_verbs(struct pump *pump)
 {
     control_add_verb(pump->control, "routees", serve_routees, pump);
     control_add_verb(pump->control, "scale", serve_scale, pump);
     control_add_verb(pump->control, "poison", serve_poison, pump);
     control_add_verb(pump->control, "dead-letters", serve_dead_letters, pump);
+    control_add_verb(pump->control, "purge", serve_purge, pump);
     control_extend_status(pump->control,
                           &(struct status_extension){pump, describe, annotate, describe_router});
 }

@@ -1,0 +1,92 @@
+#include "daemon/store/marks.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "os/fd.h"
+
+/* The heading is a multiple of a mark's size, so that no mark lies across two pages. */
+enum { HEADING_SIZE = 64, FIRST_SIZE = 16 * 1024 };
+
+#define VERSION "coppice marks 1 "
+
+static bool make_heading(char heading[HEADING_SIZE])
+{
+    memset(heading, 0, HEADING_SIZE);
+    char *end = stpcpy(heading, VERSION);
+    int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
+    bool knows_boot = fd >= 0 && read(fd, end, HEADING_SIZE - strlen(VERSION)) > 0;
+    fd_close(&fd);
+    return knows_boot;
+}
+
+static bool write_at(int fd, const void *bytes, size_t size, size_t offset)
+{
+    errno = ENOSPC; /* for a short write */
+    return pwrite(fd, bytes, size, (off_t)offset) == (ssize_t)size;
+}
+
+bool marks_open(struct marks *marks, const char *path)
+{
+    *marks = (struct marks){
+        .fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, S_IRUSR | S_IWUSR)};
+    return marks->fd >= 0;
+}
+
+bool marks_begin(struct marks *marks)
+{
+    char *fresh = xcalloc(1, FIRST_SIZE);
+    make_heading(fresh);
+    bool is_begun =
+        write_at(marks->fd, fresh, FIRST_SIZE, 0) && ftruncate(marks->fd, FIRST_SIZE) == 0;
+    free(fresh);
+    return is_begun;
+}
+
+bool marks_read(const struct marks *marks, mark_list *found)
+{
+    char ours[HEADING_SIZE], theirs[HEADING_SIZE];
+    if (marks->is_void || !make_heading(ours) ||
+        pread(marks->fd, theirs, sizeof theirs, 0) != sizeof theirs ||
+        memcmp(ours, theirs, sizeof ours) != 0)
+        return false;
+    struct mark some[256];
+    ssize_t size;
+    for (off_t at = HEADING_SIZE; (size = pread(marks->fd, some, sizeof some, at)) > 0; at += size)
+        for (size_t i = 0; i < (size_t)size / sizeof *some; i++)
+            if (some[i].cast)
+                VEC_PUSH(found, some[i]);
+    return size == 0;
+}
+
+void marks_set(struct marks *marks, size_t slot, struct mark mark)
+{
+    while (marks->slots.count <= slot)
+        VEC_PUSH(&marks->slots, (struct mark){0});
+    marks->slots.items[slot] = mark;
+    if (marks->changed_to == 0 || slot < marks->changed_from)
+        marks->changed_from = slot;
+    if (slot >= marks->changed_to)
+        marks->changed_to = slot + 1;
+}
+
+void marks_write(struct marks *marks)
+{
+    size_t from = marks->changed_from, to = marks->changed_to;
+    marks->changed_to = 0;
+    if (to == 0 || marks->is_void)
+        return;
+    marks->is_void =
+        !write_at(marks->fd, marks->slots.items + from, (to - from) * sizeof(struct mark),
+                  HEADING_SIZE + from * sizeof(struct mark));
+    if (marks->is_void)
+        (void)!ftruncate(marks->fd, 0);
+}
+
+void marks_close(struct marks *marks)
+{
+    fd_close(&marks->fd);
+    VEC_FREE(&marks->slots);
+}
