@@ -74,6 +74,9 @@ enum event_kind {
 
     EVENT_DEMAND, /* name: an idle worker or pool is needed */
     EVENT_IDLE,   /* name: an on-demand worker or pool is needed no longer */
+
+    EVENT_LOG_BEHIND, /* name: its next periodic run or lone restart waits for its log */
+    EVENT_LOG_CLEAR,  /* name */
 };
 
 struct event {

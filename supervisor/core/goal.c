@@ -52,6 +52,7 @@ static void note_needy(struct summons *summons, struct unit *unit)
 /* A strategy pauses once for all that it restarts, so they resume together too. */
 static void hurry(struct tree *tree, struct unit *unit)
 {
+    unit->awaits_log = false;
     unit->streak = 0;
     order_note_change(tree, unit);
     if (!unit_is_paused(unit))
@@ -273,6 +274,10 @@ void goal_schedule(struct tree *tree, struct unit *unit, uint64_t last_started_a
 void goal_timer_due(struct tree *tree, struct unit *unit)
 {
     if (unit_is_periodic(unit) && goal_is_end(unit->goal)) {
+        if (unit->awaits_log) {
+            timer_arm(&tree->timers, &unit->timer, tree->now + LOG_RECHECK_MS);
+            return;
+        }
         unit->goal = GOAL_RUN;
         unit->occasion = OCCASION_LONE_START;
     }

@@ -472,6 +472,8 @@ void launch_handle(struct tree *tree, struct launch *launch, const struct event 
     case EVENT_LATE:
     case EVENT_DEMAND:
     case EVENT_IDLE:
+    case EVENT_LOG_BEHIND:
+    case EVENT_LOG_CLEAR:
         break;
     }
 }

@@ -135,6 +135,7 @@ static void start(struct tree *tree, struct unit *unit)
     if (unit->occasion == OCCASION_RESTART || unit->occasion == OCCASION_LONE_RESTART)
         unit->node.restarts++;
     unit->occasion = OCCASION_START;
+    unit->awaits_log = false;
     unit->phase = PHASE_STARTING;
     if (unit_is_worker(unit))
         unit->launch = launch_start(tree, unit);
@@ -145,6 +146,10 @@ static struct unit *try_to_start(struct tree *tree, struct unit *unit)
 {
     if (unit->outage || unit_is_paused(unit) || !unit_is_coming(unit))
         return NULL;
+    if (unit->awaits_log && unit->occasion == OCCASION_LONE_RESTART) {
+        timer_arm(&tree->timers, &unit->timer, tree->now + LOG_RECHECK_MS);
+        return NULL;
+    }
     struct unit *blocker = start_blocker(unit);
     if (!blocker)
         start(tree, unit);

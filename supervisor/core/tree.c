@@ -164,6 +164,11 @@ static void dispatch(struct tree *tree, const struct event *event)
     case EVENT_LATE:
         lose_time(tree, event->ms);
         break;
+    case EVENT_LOG_BEHIND:
+    case EVENT_LOG_CLEAR:
+        if ((unit = unit_find(tree, event->name)))
+            unit->awaits_log = event->kind == EVENT_LOG_BEHIND;
+        break;
     case EVENT_DEMAND:
     case EVENT_IDLE:
         if ((unit = unit_find(tree, event->name)))

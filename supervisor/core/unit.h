@@ -45,6 +45,8 @@ struct kept_end {
 
 typedef VEC(struct unit *) unit_list;
 
+enum { LOG_RECHECK_MS = 50 };
+
 struct unit {
     struct node node;
     size_t position; /* among its siblings */
@@ -55,10 +57,11 @@ struct unit {
     enum phase phase;
     enum occasion occasion;
     enum hope hope;
-    bool doomed;    /* it must go down, when its turn comes */
-    bool leaving;   /* and then be removed */
-    bool succeeded; /* a one-shot that has done its job */
-    bool changed;   /* it is in tree->changed */
+    bool doomed;     /* it must go down, when its turn comes */
+    bool leaving;    /* and then be removed */
+    bool succeeded;  /* a one-shot that has done its job */
+    bool awaits_log; /* its log has yet to take what its last run wrote */
+    bool changed;    /* it is in tree->changed */
 
     struct launch *launch;
     struct launch *spare; /* in a rolling restart: first the newcomer, then the one it replaced */

@@ -87,3 +87,31 @@ def test_many_followers_each_get_every_line_and_event(tree):
         return all('"end"' in tree.read(f"events{n}") for n in range(20))
 
     wait_for(all_hear_a_restart)
+
+
+@pytest.mark.parametrize("keys", ["every = 10ms", "min_uptime = 0\nbackoff = 1ms"])
+def test_the_next_run_waits_for_a_slow_log(tree, keys):
+    ours, theirs = os.pipe()
+    tree.write("block", ("x" * 99 + "\n") * 500)
+    ini = f"[worker:a]\nshell = echo >>runs; cat block\nlog_format = raw\n{keys}\n"
+    tree.start("[supervisor]\nmax_restarts = 10000\n" + ini, stdout=theirs)
+    os.close(theirs)
+    data = bytearray()
+    while len(data) < 1 << 20:
+        data += os.read(ours, 4096)
+        time.sleep(0.004)  # a fifth of the pace at which the runs would write
+        assert len(tree.read("runs")) * 50000 - len(data) < 500000
+    assert tree.status()["a"]["log_dropped_lines"] == 0
+    tree.process.terminate()
+    assert set((data.decode() + read_to_end(ours)).splitlines()) == {"x" * 99}
+    assert tree.wait_exit() == 0
+
+
+def test_a_job_that_waits_for_a_stuck_log_says_so(tree):
+    ours, theirs = os.pipe()
+    tree.start("[worker:a]\ncommand = seq 10000\nevery = 10ms\n", stdout=theirs)
+    os.close(theirs)
+    wait_for(lambda: "waiting for its log" in tree.status()["a"]["note"])
+    tree.process.terminate()
+    assert read_to_end(ours).startswith("a | 1\n")
+    assert tree.wait_exit() == 0 and "dropped" not in tree.output()

@@ -41,10 +41,35 @@ static void on_alarm(uv_timer_t *alarm)
     (void)alarm; /* waking the loop is enough */
 }
 
+/* Short runs never fill their pipe, so it is the next one that must wait for a slow log. */
+static void hold_next_run(struct logs *logs, struct source *source, const struct effect *ended)
+{
+    const struct end *end = ended->end;
+    source->is_periodic = ended->node->section->every_ms;
+    bool has_finished = !end->abnormal && end->cause && end->cause->kind == CAUSE_EXIT;
+    if (!(source->is_periodic || has_finished) || !source_is_behind(source))
+        return;
+    list_append_once(&logs->sources.holding, &source->in_holding);
+    daemon_post(logs->daemon, &(struct event){.kind = EVENT_LOG_BEHIND, .name = source->name});
+}
+
+static void release_runs(struct logs *logs)
+{
+    LIST_EACH (link, &logs->sources.holding) {
+        struct source *source = CONTAINER_OF(link, struct source, in_holding);
+        if (source_is_behind(source))
+            continue;
+        list_remove(link);
+        daemon_post(logs->daemon, &(struct event){.kind = EVENT_LOG_CLEAR, .name = source->name});
+        link_next = logs->sources.holding.next; /* the step may have changed the list */
+    }
+}
+
 /* Writes start only here, so that all of one turn's lines go out together, and after its spawns. */
 static void before_sleep(uv_prepare_t *prepare)
 {
     struct logs *logs = prepare->data;
+    release_runs(logs);
     uv_update_time(prepare->loop);
     uint64_t now = uv_now(prepare->loop);
     uint64_t next = sinks_run(logs->sinks, now), recheck = captures_run(&logs->captures, now);
@@ -64,9 +89,11 @@ static void on_effect(void *context, const struct effect *effect)
     if (!node || node->kind != NODE_WORKER)
         return;
     struct source *ended = effect->kind == EFFECT_ENDED ? find_source(logs, node->name) : NULL;
-    if (ended)
+    if (ended) {
         source_keep_last_words(ended, effect->end->launch);
-    else if (effect->kind == EFFECT_ADDED)
+        hold_next_run(logs, ended, effect);
+    }
+    if (effect->kind == EFFECT_ADDED)
         sources_note_added(&logs->sources, node);
     else if (effect->kind == EFFECT_UPDATED)
         sources_note_updated(&logs->sources, node);
@@ -252,7 +279,8 @@ struct log_stats logs_stats(struct logs *logs, const char *name)
     const struct source *source = find_source(logs, name);
     if (!source)
         return (struct log_stats){0};
-    return (struct log_stats){.is_waiting = source->paused_pipes > 0,
+    return (struct log_stats){.is_waiting =
+                                  source->paused_pipes > 0 || !list_is_empty(&source->in_holding),
                               .waiting_bytes = source->backlog,
                               .dropped_lines = source->dropped_lines,
                               .dropped_bytes = source->dropped_bytes};

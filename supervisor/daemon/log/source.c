@@ -239,6 +239,14 @@ void source_observe(struct source *source, struct lines *lines)
         source->sources->listener(source->sources->listener_context, source->name, lines);
 }
 
+bool source_is_behind(const struct source *source)
+{
+    if (source->overflow == OVERFLOW_DROP || source->backlog < READ_AHEAD)
+        return false;
+    return source->is_periodic || !((source->out && outlet_is_stalled(source->out)) ||
+                                    (source->err && outlet_is_stalled(source->err)));
+}
+
 void source_keep_last_words(struct source *source, uint64_t launch)
 {
     recent_keep_last_words(&source->recent, launch, recent_share(source->sources));
@@ -268,6 +276,7 @@ static void replace_outlet(struct outlet **slot, struct outlet *outlet)
 
 static void retire(struct source *source)
 {
+    list_remove(&source->in_holding);
     replace_outlet(&source->out, NULL);
     replace_outlet(&source->err, NULL);
     source_release(source);
@@ -282,10 +291,12 @@ struct source *sources_prepare(struct sources *sources, const struct capture_req
         source = xcalloc(1, sizeof *source + size);
         source->sources = sources;
         source->references = 1;
+        list_init(&source->in_holding);
         source->colour = sources->next_colour++;
         recent_init(&source->recent, memcpy(source->name, node->name, size));
         table_put_name(&sources->by_name, source->name, source);
     }
+    list_remove(&source->in_holding);
     source->owner = request->log_owner ? request->log_owner->uid : (uid_t)-1;
     source->group = request->log_owner ? request->log_owner->gid : (gid_t)-1;
     replace_outlet(&source->out, outlet_for(source, request->plan->log));
@@ -322,6 +333,7 @@ void sources_init(struct sources *sources, struct sinks *sinks)
     *sources = (struct sources){.sinks = sinks,
                                 .terminal = colour_is_refused() ? DISPLAY_PLAIN : DISPLAY_COLOUR};
     list_init(&sources->outlets);
+    list_init(&sources->holding);
 }
 
 void sources_close(struct sources *sources)

@@ -14,6 +14,7 @@ struct sources {
     struct sinks *sinks;
     struct table by_name;
     struct list outlets;
+    struct list holding; /* sources whose next run waits for its log */
     log_listener *listener;
     void *listener_context;
     size_t worker_count, backlog;
@@ -34,6 +35,8 @@ struct source {
     struct recent recent;
     size_t backlog;
     unsigned paused_pipes;
+    bool is_periodic;
+    struct list in_holding;
     uint64_t dropped_lines, dropped_bytes, unreported_lines;
     char name[];
 };
@@ -59,6 +62,8 @@ struct source *source_retain(struct source *source);
 void source_release(struct source *source);
 /* Stamps the lines, remembers them and gives them to the listener. */
 void source_observe(struct source *source, struct lines *lines);
+/* Whether a new run should wait. Only a periodic one waits for a log that is stuck. */
+bool source_is_behind(const struct source *source);
 void source_keep_last_words(struct source *source, uint64_t launch);
 
 /* Each of these takes null, which discards and is always clear. */
