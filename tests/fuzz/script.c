@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "daemon/control/server.h"
@@ -164,6 +165,14 @@ static void act_as_client(struct theatre *theatre, char action, size_t number, s
     say(client->fd, &out);
 }
 
+static void append_unread(struct buf *out, int fd)
+{
+    int size = 0;
+    if (ioctl(fd, FIONREAD, &size) == 0 && size > 0 &&
+        read(fd, buf_reserve(out, (size_t)size), (size_t)size) == size)
+        buf_commit(out, (size_t)size);
+}
+
 static void act_as_worker(struct launcher *launcher, char action, size_t number, struct bytes text)
 {
     struct puppet *puppet = &launcher->puppets[number];
@@ -179,6 +188,8 @@ static void act_as_worker(struct launcher *launcher, char action, size_t number,
         compose_message(&out, text);
     else
         buf_append(&out, text.data, text.size);
+    if (action == 'q')
+        append_unread(&out, puppet->ends.input);
     if (out.length)
         say(action == 'e'         ? puppet->log.err
             : puppet->has_channel ? *replies
@@ -199,7 +210,7 @@ static void take_step(struct theatre *theatre, struct bytes line)
     struct bytes argument = {buf_text(&text), text.length};
     if (strchr("rmbh", action))
         act_as_client(theatre, action, who % CLIENTS, argument);
-    else if (strchr("oaecx", action))
+    else if (strchr("oqaecx", action))
         act_as_worker(&theatre->launcher, action, who % MAX_PUPPETS, argument);
     buf_free(&text);
     let_daemon_run(theatre);

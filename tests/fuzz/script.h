@@ -8,6 +8,7 @@
  *     b  bytes, with no frame put around them     e  bytes on its stderr
  *     h  it hangs up                              c  it closes its stdout or its channel
  *                                                 x  it exits, with that code
+ *                                                 q  bytes, and then its stdin, on its stdout
  *     Client 4 and 5, on `serve`: b and h
  */
 #ifndef FUZZ_SCRIPT_H
