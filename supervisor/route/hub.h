@@ -36,6 +36,7 @@ struct submission {
     struct bytes key; /* if empty, consistent_hash goes by the body up to its first tab */
     struct bytes body;
     unsigned attempts; /* of a stored cast, so far */
+    bool may_repeat;   /* so it never fails for another's crash, whatever `retries` is */
 };
 
 enum answer_kind {

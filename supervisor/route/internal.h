@@ -79,7 +79,8 @@ struct message {
     uint16_t earlier_attempts;
     uint8_t kind, spread, stage;
     bool is_multiline; /* it has a newline, or a CR before its end */
-    char bytes[];      /* the key, then the body */
+    bool may_repeat;
+    char bytes[]; /* the key, then the body */
 };
 
 /* Whether a routee takes one router's messages. In order of preference. */

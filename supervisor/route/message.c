@@ -64,6 +64,7 @@ struct message *message_create(struct sender *sender, struct router *router,
     message->spread = SPREAD_ONE;
     message->stage = STAGE_BLOCKED;
     message->is_multiline = bytes_have_line_break(what->body);
+    message->may_repeat = what->may_repeat;
     if (what->key.size > 0)
         memcpy(message->bytes, what->key.data, what->key.size);
     if (what->body.size > 0)

@@ -162,6 +162,8 @@ static bool has_room(const struct port *port)
 static uint64_t retries_of(const struct port *port, const struct parcel *parcel)
 {
     uint64_t of_router = parcel->message->router->rules.retries, own = port->routee->rules.retries;
+    if (own == 0 && parcel->message->may_repeat && port->routee->rules.window > 1)
+        own = 1;
     return of_router > own ? of_router : own;
 }
 

@@ -71,6 +71,9 @@ enum message_type {
 
 enum { READY_FOR_BATCHES = 1 };
 
+/* As a call's code: if a routee dies with it among others, it is tried once more, alone. */
+enum { CALL_MAY_REPEAT = 1 };
+
 struct wire_message {
     enum message_type type;
     uint64_t id;

@@ -138,11 +138,16 @@ def test_a_job_that_keeps_failing_is_a_dead_letter_and_the_rest_go_on(site):
     site.server.wait_stored(0)
 
 
-def test_with_a_wide_window_the_pools_retries_spare_the_neighbours_of_a_deadly_job(site):
-    site.machine(window=8, retries=1)
+@pytest.mark.parametrize("attempts, retries", [(1, 0), (3, 0), (1, 2)])
+def test_with_a_wide_window_only_the_deadly_job_is_a_dead_letter(site, attempts, retries):
+    site.vacate()
     jobs = ["die", *map(str, range(20))]
-    assert echoed(site.map(jobs, code=1)) == ["", *jobs[1:]]
+    mapping = site.background("map", "p", messages=jobs)
+    site.server.wait_stored(len(jobs))
+    site.machine(options=f"{QUICK} --attempts {attempts}", window=8, retries=retries, backoff=0)
+    assert echoed(mapping.finish(1)) == ["", *jobs[1:]]
     assert [letter["message"] for letter in site.dead_letters()] == ["die"]
+    assert site.ran().count("die") == attempts * (1 + max(retries, 1))
 
 
 def test_a_job_that_draws_two_lines_is_a_dead_letter(site):

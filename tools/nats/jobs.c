@@ -281,7 +281,7 @@ static void start(struct bridge *bridge, struct job *job)
         bury(bridge, job, FAULT_CRASHED, bytes_of("no machine that took it has finished it"));
     } else {
         message_append(&bridge->pool.out,
-                       &(struct wire_message){MESSAGE_CALL, job->number, 0,
+                       &(struct wire_message){MESSAGE_CALL, job->number, CALL_MAY_REPEAT,
                                               bytes_of(bridge->queue.pool), bytes_in(&key),
                                               body_of(job->delivery)});
         bridge->intake.sent_since++;

@@ -17,7 +17,7 @@ struct parked {
     struct list in_caster;
     enum send_kind kind;
     uint64_t id;
-    bool is_durable;
+    bool is_durable, may_repeat;
     int64_t follows; /* the last cast that goes first; -1 until that is known */
     struct stored_cast *contents;
 };
@@ -118,6 +118,7 @@ static void park(struct caster *caster, const struct submission *what, bool is_d
 {
     struct parked *parked = xmalloc(sizeof *parked);
     *parked = (struct parked){.kind = what->kind,
+                              .may_repeat = what->may_repeat,
                               .id = what->id,
                               .is_durable = is_durable,
                               .follows = -1,
@@ -180,6 +181,7 @@ static bool send_on(struct caster *caster, struct parked *parked)
     struct spool *spool = caster->spool;
     struct target *target = spool_target(spool);
     struct submission what = {.kind = parked->kind,
+                              .may_repeat = parked->may_repeat,
                               .id = parked->id,
                               .key = parked->contents->key,
                               .body = parked->contents->body};

@@ -55,7 +55,8 @@ static void submit(struct peer *peer, enum send_kind kind, const struct wire_mes
         }
     }
     peer_submit(peer, message->name,
-                &(struct submission){kind, message->id, message->key, message->body, 0});
+                &(struct submission){kind, message->id, message->key, message->body, 0,
+                                     kind == SEND_CALL && message->code == CALL_MAY_REPEAT});
 }
 
 static void tell_room(struct peer *peer, const struct wire_message *request)

@@ -93,7 +93,8 @@ static void take_line(struct peer *peer, struct bytes line)
         stop_taking(peer, FAULT_INVALID, "this address takes plain lines, not HTTP");
         return;
     }
-    struct submission call = {SEND_CALL, peer->lines_taken++, {0}, bytes_without_cr(line), 0};
+    struct submission call = {
+        .kind = SEND_CALL, .id = peer->lines_taken++, .body = bytes_without_cr(line)};
     if (call.body.size > MESSAGE_MAX_BODY)
         peer_fail(peer, call.id, FAULT_INVALID, "the line is longer than 16MB");
     else
