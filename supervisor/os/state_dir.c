@@ -231,7 +231,7 @@ static const char *make(struct state_dir *dir)
              fstat(dir->fd, &status) < 0)
         wrong = strerror(errno);
     else if (status.st_uid != geteuid() || (status.st_mode & (S_IWGRP | S_IWOTH)))
-        wrong = "it must be a directory that only this user can write";
+        wrong = "only this user may own it or write to it; name a new directory inside it instead";
     close(place.directory);
     return wrong;
 }

@@ -228,6 +228,8 @@ void message_fail_early(struct message *message, enum fault fault, const char *r
 /* Cancels a cast, unless a routee has it or has had a copy. Its parcels must be dropped. */
 void message_purge(struct message *message);
 void message_note_attempts(const struct message *message);
+/* False for a message with several copies, once a routee has had one of them. */
+bool message_is_whole(const struct message *message);
 
 /* mailbox.c: where a message waits. */
 

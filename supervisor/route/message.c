@@ -247,8 +247,7 @@ static void stop_asking(struct message *message)
     }
 }
 
-/* Of a message with several copies, some may have run although the rest are stopped. */
-static bool may_run_later(const struct message *message)
+bool message_is_whole(const struct message *message)
 {
     return message->spread == SPREAD_ONE || most_attempts(message) == message->earlier_attempts;
 }
@@ -259,7 +258,7 @@ static void conclude(struct message *message, enum fault fault, struct bytes bod
     message->stage = STAGE_ENDED;
     if (message->spread != SPREAD_ONE)
         stop_asking(message);
-    if (fault == FAULT_STOPPED && message->sender->is_store && may_run_later(message)) {
+    if (fault == FAULT_STOPPED && message->sender->is_store && message_is_whole(message)) {
         router->counters.accepted--;
         tell_store(message, CAST_RETURNED);
     } else if (fault) {
@@ -295,7 +294,8 @@ static void cancel(struct message *message)
 
 void message_purge(struct message *message)
 {
-    if (message->kind != SEND_CAST || message->stage != STAGE_ACCEPTED || !may_run_later(message))
+    if (message->kind != SEND_CAST || message->stage != STAGE_ACCEPTED ||
+        !message_is_whole(message))
         return;
     cancel(message);
     tell_store(message, CAST_DONE);

@@ -282,11 +282,14 @@ static void reroute(struct router *router, struct parcel *parcel, bool is_draini
     struct seat *seat = parcel->seat;
     bool is_keyed = router->rules.routing == ROUTING_CONSISTENT_HASH;
     /* A stored cast waits for the next start, rather than hold up a stop. */
-    bool may_drain = !message->sender->is_store;
+    bool goes_back =
+        message->sender->is_store && router->expected == 0 && message_is_whole(message);
     if (router->is_purging)
         message_purge(message);
     if (message->stage == STAGE_ENDED || (message->kind != SEND_CAST && !message->sender->owner)) {
         parcel_drop(parcel);
+    } else if (goes_back) {
+        fail_stopped(router, parcel);
     } else if (parcel->is_pinned) {
         if (seat->presence != PRESENCE_ABSENT)
             mailbox_put(router, seat, parcel);
@@ -296,9 +299,9 @@ static void reroute(struct router *router, struct parcel *parcel, bool is_draini
             fail_stopped(router, parcel);
     } else if (router->expected > 0) {
         mailbox_put(router, choose_seat(router, message), parcel);
-    } else if (may_drain && is_draining && !is_keyed) {
+    } else if (is_draining && !is_keyed) {
         mailbox_put(router, NULL, parcel);
-    } else if (may_drain && is_keyed && seat && seat->presence == PRESENCE_DRAINING) {
+    } else if (is_keyed && seat && seat->presence == PRESENCE_DRAINING) {
         mailbox_put(router, seat, parcel);
     } else {
         fail_stopped(router, parcel);

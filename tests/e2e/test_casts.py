@@ -32,9 +32,10 @@ def test_a_tree_that_never_casts_makes_no_files(tree):
     assert not (tree.home / "state").exists()
 
 
+@pytest.mark.parametrize("routing", ["round_robin", "consistent_hash", "broadcast", "tail_chopping"])
 @pytest.mark.parametrize("down, back", [("stop p", "start p"), ("scale p 0", "scale p 1")])
-def test_casts_wait_for_a_pool_that_is_down(tree, down, back):
-    queue_behind_one(tree)
+def test_casts_wait_for_a_pool_that_is_down(tree, down, back, routing):
+    queue_behind_one(tree, routing=routing, min_uptime=0)
     stopping = Background(tree, *down.split())
     tree.wait_state("p.1", "stopping")
     tree.write("open", "")
@@ -46,6 +47,42 @@ def test_casts_wait_for_a_pool_that_is_down(tree, down, back):
     wait_load(tree, held=0, queued=0)
     counts = routees(tree)["messages"]
     assert (counts["accepted"], counts["replied"], dead_letters(tree)) == (21, 21, [])
+
+
+def test_a_roll_does_not_wait_for_the_backlog(tree):
+    queue_behind_one(tree, min_uptime=0)
+    tree.ctl("cast", "p", "wait=end")
+    roll = Background(tree, "restart", "--rolling", "p")
+    wait_for(lambda: len(ran(tree)) > 1, "the new process to take over")
+    tree.write("open", "")
+    roll.finish()
+    wait_ran(tree, ["wait=open", *JOBS, "wait=end"])
+    tree.write("end", "")
+
+
+@pytest.mark.parametrize("name", ["r", "w", "p.1"])
+def test_casts_to_a_router_a_worker_or_a_routee_outlast_coppice_too(tree, name):
+    worker = "[worker:w]\ncommand = routee\nprotocol = lines\nenv = RAN=ran\n"
+    tree.up(pool(env="RAN=ran") + worker + "[router:r]\nroutees = w\n")
+    tree.ctl("cast", name, input=lines(["wait=open", *JOBS]))
+    wait_ran(tree, ["wait=open"])
+    kill_coppice(tree, "keeper")
+    tree.up()
+    wait_ran(tree, ["wait=open", *JOBS])
+    assert letters(tree, name) == [("wait=open", "crashed")]
+
+
+def test_a_failure_is_listed_with_its_traceback(tree):
+    tree.write("jobs.py", "def fail(message): raise ValueError(message)")
+    tree.up("[pool:p]\nfunction = jobs.py:fail\n").ctl("cast", "p", "odd")
+    wait_for(lambda: dead_letters(tree), "the cast to fail")
+    assert "  refused: ValueError: odd\n    Traceback" in tree.ctl("dead-letters").stdout
+
+
+def test_a_deleted_file_takes_no_more_casts(tree):
+    up(tree).ctl("cast", "p", "first")
+    state_file(tree).unlink()
+    assert "it was deleted" in tree.ctl("cast", "p", "second", code=1).stderr
 
 
 def test_casts_outlast_a_shutdown(tree):

@@ -82,7 +82,13 @@ static void print_letter(void *context, json_t *letter)
     print_styled(STYLE_BAD, "  %s", reply_text(letter, "fault"));
     if (reply_number(letter, "attempts") > 1)
         printf(" after %" PRId64 " attempts", reply_number(letter, "attempts"));
-    print_plain(stdout, ": %s\n", reply_text(letter, "reason"));
+    /* A traceback has several lines. */
+    const char *lead = ": ";
+    for (const char *line = reply_text(letter, "reason"); line; lead = "    ") {
+        const char *end = strchrnul(line, '\n');
+        print_plain(stdout, "%s%.*s\n", lead, (int)(end - line), line);
+        line = *end && end[1] ? end + 1 : NULL;
+    }
 }
 
 static const char *plural(int64_t count)
