@@ -316,6 +316,14 @@ static void dispatch(struct request *request, const struct frame *frame)
         verb->handler(verb->context, request);
 }
 
+static size_t count_unfinished(const struct server *server)
+{
+    size_t size = 0;
+    LIST_EACH (entry, &server->connections)
+        size += CONTAINER_OF(entry, struct request, entry)->in.length;
+    return size;
+}
+
 static void take_request(struct request *request)
 {
     const struct server *server = request->server;
@@ -327,7 +335,10 @@ static void take_request(struct request *request)
     struct frame frame;
     switch (next_frame(request, &frame)) {
     case FRAME_PARTIAL:
-        return;
+        if (request->in.length < READ_SIZE || count_unfinished(server) <= ALL_REQUESTS_MAX)
+            return;
+        request_fail(request, OUTCOME_FAILED, "too many large requests are arriving; try again");
+        break;
     case FRAME_WHOLE:
         if (frame.type == FRAME_REQUEST) {
             dispatch(request, &frame);

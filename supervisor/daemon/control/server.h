@@ -9,6 +9,7 @@
 enum {
     CLIENTS_MAX = 1024, /* or a quarter of the descriptor limit, if that is less */
     REQUEST_SIZE_MAX = 256 << 10,
+    ALL_REQUESTS_MAX = 16 << 20, /* of unfinished ones; past it, only small ones are taken */
     BACKLOG_MAX = 4 << 20,       /* of live items queued for one client */
     ALL_BACKLOGS_MAX = 32 << 20, /* past it, only clients that keep up get live items */
 };

@@ -1,4 +1,5 @@
 /* Message frames, from clients of the control socket and from library workers. */
+#include <endian.h>
 #include <unistd.h>
 
 #include "daemon/pump/internal.h"
@@ -146,8 +147,21 @@ static const char *take(struct peer *peer, const struct frame *frame)
     return NULL;
 }
 
+uint64_t frames_skip(struct peer *peer)
+{
+    uint32_t size;
+    uint64_t id;
+    memcpy(&size, peer->in.data, sizeof size);
+    memcpy(&id, peer->in.data + FRAME_HEADER_SIZE, sizeof id);
+    peer->to_skip = FRAME_HEADER_SIZE + le32toh(size) - peer->in.length;
+    return le64toh(id);
+}
+
 static const char *take_all(struct peer *peer)
 {
+    size_t skipped = peer->to_skip < peer->in.length ? peer->to_skip : peer->in.length;
+    buf_consume(&peer->in, skipped);
+    peer->to_skip -= skipped;
     while (peer_may_send(peer)) {
         struct frame frame;
         switch (frame_parse(peer->in.data, peer->in.length, MESSAGE_MAX_PAYLOAD, &frame)) {

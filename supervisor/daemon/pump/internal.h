@@ -38,6 +38,21 @@ struct outgoing {
     char *name, *text;
 };
 
+/* What senders' connections hold in memory: all of them, and one. See budget.c. */
+struct budget {
+    size_t input, output, places;
+    struct list line; /* of peers that wait for a place */
+    struct reminder reminder;
+};
+
+struct share {
+    size_t input, output;
+    size_t last_size; /* of a message that it sent */
+    size_t moved, stuck_looks;
+    struct list in_line;
+    bool has_place, is_stalled;
+};
+
 struct pump {
     struct daemon *daemon;
     uv_loop_t *loop;
@@ -58,6 +73,7 @@ struct pump {
     struct list peers, doors, poisoned;
     struct list peers_to_resume, peers_to_flush, runners_to_flush;
     size_t connections[PEER_LINES + 1];
+    struct budget budget;
     uint64_t outages;
     VEC(struct outgoing) outgoing;
 
@@ -126,6 +142,7 @@ struct runner {
     int pid;
     enum protocol protocol;
     enum runner_stage stage;
+    bool has_answered;
     struct port *port;
 
     struct peer *channel;       /* PROTOCOL_LIBRARY */
@@ -168,6 +185,8 @@ struct peer {
     struct reminder gathering; /* set while a few answers wait for more */
     bool has_gathered;
     bool is_held_back; /* it is not read, so that it must wait */
+    struct share share;
+    size_t to_skip; /* bytes of a refused message; SIZE_MAX for the rest of a line */
 
     struct buf target_name; /* the last one, which is usually the next one too */
     struct target *target;
@@ -310,14 +329,29 @@ void peer_submit(struct peer *peer, struct bytes name, const struct submission *
 /* Null, after failing request `id`, if the name takes no messages. */
 struct target *peer_target(struct peer *peer, struct bytes name, uint64_t id);
 void peer_fail(struct peer *peer, uint64_t id, enum fault fault, const char *reason);
+/* Fails the message that it is in the middle of, and passes over the rest of that. */
+void peer_refuse_unfinished(struct peer *peer, const char *reason);
 void peer_on_answer(void *owner, const struct answer *answer);
 void peer_on_unblocked(void *owner);
+
+/* budget.c: one bound on the memory of all connections. */
+
+/* How much it may read now. After 0 it waits in line, and is touched when its turn has come. */
+size_t budget_ask(struct peer *peer);
+/* `usual`, or less while memory is tight. */
+size_t budget_limit(const struct peer *peer, size_t usual);
+void budget_note_progress(struct peer *peer, size_t size);
+/* Call it whenever what the peer holds may have changed. */
+void budget_count(struct peer *peer);
+void budget_forget(struct peer *peer);
 
 /* frames.c: clients and channels. */
 
 void frames_adopt(void *context, int fd, const char *unread, size_t size);
 /* False if the peer is to be closed. */
 bool frames_take(struct peer *peer);
+/* Passes over the frame that it has begun, and returns that one's id. */
+uint64_t frames_skip(struct peer *peer);
 void frames_answer(struct peer *peer, const struct answer *answer);
 void frames_send(struct peer *peer, const struct wire_message *message);
 void frames_tell_exit(struct runner *runner, const char *text);

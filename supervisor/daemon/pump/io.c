@@ -74,9 +74,10 @@ static enum transfer transfer_of(ssize_t size)
     return size < 0 && (errno == EAGAIN || errno == EINTR) ? TRANSFER_NONE : TRANSFER_ENDED;
 }
 
-enum transfer tap_read(struct tap *tap, struct buf *in)
+enum transfer tap_read(struct tap *tap, struct buf *in, size_t most)
 {
-    ssize_t size = read(tap->fd, buf_reserve(in, tap->read_size), tap->read_size);
+    size_t wanted = tap->read_size < most ? tap->read_size : most;
+    ssize_t size = read(tap->fd, buf_reserve(in, wanted), wanted);
     if (size > 0)
         buf_commit(in, (size_t)size);
     if ((size_t)size == tap->read_size && tap->read_size < LARGEST_READ)

@@ -20,7 +20,7 @@ void tap_close(struct tap **tap);
 enum transfer { TRANSFER_SOME, TRANSFER_NONE, TRANSFER_ENDED };
 
 /* One read, of a size that follows the traffic, so that a quiet peer costs little memory. */
-enum transfer tap_read(struct tap *tap, struct buf *in);
+enum transfer tap_read(struct tap *tap, struct buf *in, size_t most);
 /* Writes and consumes as much as there is room for. */
 enum transfer tap_write(struct tap *tap, struct buf *out);
 

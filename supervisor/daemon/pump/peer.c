@@ -6,7 +6,7 @@ enum { STREAM_MESSAGES = 256, GATHERED_BYTES = 8 * 1024 };
 
 static bool is_stalled(const struct peer *peer)
 {
-    return peer->out.length >= STALL_BYTES;
+    return peer->out.length >= budget_limit(peer, STALL_BYTES);
 }
 
 bool peer_may_send(const struct peer *peer)
@@ -44,12 +44,17 @@ void peer_resume(struct peer *peer)
         return;
     }
     buf_slacken(&peer->in);
+    budget_count(peer);
     peer->is_held_back = !peer_may_send(peer);
 }
 
 enum transfer peer_read(struct peer *peer)
 {
-    enum transfer transfer = peer->tap ? tap_read(peer->tap, &peer->in) : TRANSFER_ENDED;
+    size_t most = budget_ask(peer), length = peer->in.length;
+    if (most == 0)
+        return TRANSFER_NONE;
+    enum transfer transfer = peer->tap ? tap_read(peer->tap, &peer->in, most) : TRANSFER_ENDED;
+    budget_note_progress(peer, peer->in.length - length);
     peer->has_input_ended |= transfer == TRANSFER_ENDED;
     if (transfer == TRANSFER_ENDED && peer->kind != PEER_LINES)
         peer_end(peer);
@@ -58,14 +63,19 @@ enum transfer peer_read(struct peer *peer)
     return transfer;
 }
 
+static bool is_being_read(const struct peer *peer)
+{
+    return !peer->is_held_back && !peer->has_input_ended && list_is_empty(&peer->share.in_line);
+}
+
 static void on_events(void *owner, int events)
 {
     struct peer *peer = owner;
     pump_stir(peer->pump);
     peer_touch(peer);
-    if ((events & UV_DISCONNECT) && peer->kind == PEER_CLIENT && peer->is_held_back)
+    if ((events & UV_DISCONNECT) && peer->kind == PEER_CLIENT && !is_being_read(peer))
         peer_close(peer);
-    else if ((events & UV_READABLE) && !peer->is_held_back && !peer->has_input_ended)
+    else if ((events & UV_READABLE) && is_being_read(peer))
         peer_read(peer);
 }
 
@@ -97,6 +107,7 @@ static bool write_out(struct peer *peer)
         return false;
     if (peer->out.length < length || length == 0)
         peer->unread_frames = 0;
+    budget_note_progress(peer, length - peer->out.length);
     if (peer->runner)
         runner_note_written(peer->runner, length - peer->out.length, &peer->out);
     return true;
@@ -124,11 +135,13 @@ void peer_flush(struct peer *peer)
         sender_stall_all_but(peer->sender, peer->replies.next);
     else
         sender_set_stalled(peer->sender, is_stalled(peer));
+    peer->share.is_stalled = is_stalled(peer);
+    budget_count(peer);
     if (peer->is_held_back && peer_may_send(peer))
         list_append_once(&peer->pump->peers_to_resume, &peer->in_resume);
 
     int events = peer->out.length > 0 && !is_gathering ? UV_WRITABLE : 0;
-    if (!peer->is_held_back && !peer->has_input_ended)
+    if (is_being_read(peer))
         events |= UV_READABLE;
     else if (peer->kind == PEER_CLIENT)
         events |= UV_DISCONNECT;
@@ -146,6 +159,7 @@ struct peer *peer_open(struct pump *pump, enum peer_kind kind, int fd)
     peer->pump = pump;
     peer->kind = kind;
     peer->sender = sender_open(pump->hub, peer);
+    list_init(&peer->share.in_line);
     list_init(&peer->in_resume);
     list_init(&peer->casters);
     list_init(&peer->in_flush);
@@ -161,6 +175,7 @@ void peer_close(struct peer *peer)
     casters_forget_peer(peer);
     peer->pump->connections[peer->kind]--;
     list_remove(&peer->in_peers);
+    budget_forget(peer);
     list_remove(&peer->in_resume);
     list_remove(&peer->in_flush);
     tap_close(&peer->tap);
@@ -196,6 +211,16 @@ void peer_fail(struct peer *peer, uint64_t id, enum fault fault, const char *rea
                        .kind = ANSWER_FAILURE, .id = id, .fault = fault, .body = bytes_of(reason)});
 }
 
+void peer_refuse_unfinished(struct peer *peer, const char *reason)
+{
+    peer->to_skip = SIZE_MAX;
+    peer_fail(peer, peer->kind == PEER_LINES ? peer->lines_taken++ : frames_skip(peer), FAULT_BUSY,
+              reason);
+    buf_clear(&peer->in);
+    peer->scanned = 0;
+    budget_count(peer);
+}
+
 struct target *peer_target(struct peer *peer, struct bytes name, uint64_t id)
 {
     struct pump *pump = peer->pump;
@@ -222,6 +247,7 @@ struct target *peer_target(struct peer *peer, struct bytes name, uint64_t id)
 
 void peer_submit(struct peer *peer, struct bytes name, const struct submission *what)
 {
+    peer->share.last_size = what->body.size;
     struct target *target = peer_target(peer, name, what->id);
     if (target)
         casters_submit(peer, target, what);

@@ -129,8 +129,9 @@ struct pump *pump_open(struct daemon *daemon, struct launcher *launcher, struct 
                           .sockets = sockets,
                           .hub = hub_create(&hooks, pump_clock()),
                           .generation = 1};
-    struct list *lists[] = {&pump->peers,           &pump->doors,          &pump->poisoned,
-                            &pump->peers_to_resume, &pump->peers_to_flush, &pump->runners_to_flush};
+    struct list *lists[] = {&pump->peers,           &pump->doors,           &pump->poisoned,
+                            &pump->budget.line,     &pump->peers_to_resume, &pump->peers_to_flush,
+                            &pump->runners_to_flush};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         list_init(lists[i]);
     uv_idle_init(pump->loop, &pump->turn);
@@ -169,5 +170,6 @@ void pump_close(struct pump *pump)
         peer_close(CONTAINER_OF(it, struct peer, in_peers));
     reminder_close(&pump->hub_reminder);
     reminder_close(&pump->trim_reminder);
+    reminder_close(&pump->budget.reminder);
     uv_close((uv_handle_t *)&pump->turn, free_pump);
 }

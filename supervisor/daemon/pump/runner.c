@@ -283,7 +283,7 @@ static enum transfer read_output(struct runner *runner)
         return peer_read(runner->channel);
     if (!runner->output)
         return TRANSFER_ENDED;
-    enum transfer transfer = tap_read(runner->output, &runner->from_output);
+    enum transfer transfer = tap_read(runner->output, &runner->from_output, SIZE_MAX);
     if (transfer == TRANSFER_SOME) {
         replies_take(runner);
         runner->has_printed = true;

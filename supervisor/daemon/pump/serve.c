@@ -65,7 +65,7 @@ static void stop_taking(struct peer *peer, enum fault fault, const char *reason)
 
 bool serve_is_crowded(const struct peer *peer)
 {
-    return peer->replies.early_bytes >= MAX_EARLY_BYTES;
+    return peer->replies.early_bytes >= budget_limit(peer, MAX_EARLY_BYTES);
 }
 
 bool serve_has_room(const struct peer *peer)
@@ -104,6 +104,11 @@ static void take_line(struct peer *peer, struct bytes line)
 bool serve_take(struct peer *peer)
 {
     struct bytes line;
+    if (peer->to_skip > 0 && !buf_take_line(&peer->in, &(size_t){0}, &line)) {
+        buf_clear(&peer->in);
+        return true;
+    }
+    peer->to_skip = 0;
     while (peer_may_send(peer) && buf_take_line(&peer->in, &peer->scanned, &line))
         take_line(peer, line);
     if (!peer_may_send(peer))
