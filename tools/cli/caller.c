@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "cli/output.h"
 #include "wire/json_text.h"
 
 int caller_open(struct caller *caller, struct invocation *invocation)
@@ -31,7 +32,7 @@ static int say(struct caller *caller, enum outcome outcome, struct bytes text)
     if (caller->make_way)
         caller->make_way(caller);
     complain(outcome, "%.*s", (int)bytes_before(text, '\n').size, text.data);
-    complain_further(text);
+    print_further(stderr, text);
     return (int)outcome;
 }
 

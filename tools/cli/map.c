@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "cli/journal.h"
 #include "cli/ledger.h"
+#include "cli/output.h"
 #include "cli/progress.h"
 #include "cli/spill.h"
 #include "wire/json_text.h"
@@ -65,7 +66,7 @@ static void report(struct mapping *mapping, const struct open_line *excerpt, str
     mapping->outcome =
         complain(OUTCOME_FAILED, "line %" PRIu64 " (%.*s%s) failed: %.*s", excerpt->number + 1,
                  (int)size, excerpt->start, is_cut ? "..." : "", (int)first.size, first.data);
-    complain_further(reason);
+    print_further(stderr, reason);
 }
 
 /* Lines that are on their way already may each bring a large reply, so memory is not enough. */

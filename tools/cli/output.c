@@ -80,6 +80,15 @@ void print_styled(enum style style, const char *format, ...)
     va_end(args);
 }
 
+void print_further(FILE *out, struct bytes reason)
+{
+    for (size_t at = bytes_before(reason, '\n').size + 1; at < reason.size;) {
+        struct bytes line = bytes_before((struct bytes){reason.data + at, reason.size - at}, '\n');
+        print_plain(out, "  | %.*s\n", (int)line.size, line.data);
+        at += line.size + 1;
+    }
+}
+
 void print_lines(FILE *out, const char *indent, const json_t *lines, size_t limit)
 {
     struct buf safe = {0};

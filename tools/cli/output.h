@@ -7,7 +7,7 @@
 #include <stdint.h>
 #include <stdio.h>
 
-#include "base/buf.h"
+#include "base/bytes.h"
 
 enum style { STYLE_PLAIN, STYLE_BOLD, STYLE_DIM, STYLE_GOOD, STYLE_WARNING, STYLE_BAD };
 
@@ -19,6 +19,8 @@ enum style style_of_state(const char *state);
 void print_plain(FILE *out, const char *format, ...) PRINTF_LIKE(2, 3);
 void print_styled(enum style style, const char *format, ...) PRINTF_LIKE(2, 3);
 
+/* The lines of a failure's reason that follow its first, such as a traceback. */
+void print_further(FILE *out, struct bytes reason);
 /* The last `limit` of an array of a worker's lines, each behind `indent` and a bar. */
 void print_lines(FILE *out, const char *indent, const json_t *lines, size_t limit);
 

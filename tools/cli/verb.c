@@ -71,15 +71,6 @@ int complain(enum outcome outcome, const char *format, ...)
     return (int)outcome;
 }
 
-void complain_further(struct bytes reason)
-{
-    for (size_t at = bytes_before(reason, '\n').size + 1; at < reason.size;) {
-        struct bytes line = bytes_before((struct bytes){reason.data + at, reason.size - at}, '\n');
-        print_plain(stderr, "  | %.*s\n", (int)line.size, line.data);
-        at += line.size + 1;
-    }
-}
-
 void print_json(const json_t *value)
 {
     struct buf text = {0};

@@ -4,7 +4,6 @@
 
 #include <limits.h>
 
-#include "base/bytes.h"
 #include "wire/client.h"
 
 enum { ANY_NUMBER = INT_MAX, VERB_OPTIONS_MAX = 10, QUICK_VERB_PATIENCE_MS = 30000 };
@@ -99,8 +98,6 @@ const char *invocation_option(const struct invocation *invocation, const char *n
 
 /* Prints "PROGRAM: MESSAGE" on stderr and returns `outcome`. */
 int complain(enum outcome outcome, const char *format, ...) PRINTF_LIKE(2, 3);
-/* The lines of a failure's reason that follow its first, such as a traceback. */
-void complain_further(struct bytes reason);
 /* One value on one line of stdout. */
 void print_json(const json_t *value);
 

@@ -39,7 +39,7 @@ static void put_letter(struct buf *rows, const json_t *item)
     buf_printf(rows, "%s\t", clock_text(reply_number(item, "time_ms"), false).text);
     put_cell(rows, bytes_of(reply_text(item, "machine")), '\t');
     put_cell(rows, message, '\t');
-    put_cell(rows, bytes_of(reply_text(item, "reason")), '\n');
+    put_cell(rows, bytes_before(bytes_of(reply_text(item, "reason")), '\n'), '\n');
 }
 
 static natsStatus look_at_letters(struct queue *queue, jsCtx *context,

@@ -38,8 +38,8 @@ const AT = {
 };
 const CALL = 16, CAST = 17, REPLY = 23, FAILURE = 24, DONE = 25, DELIVERY = 29, READY = 32;
 const FAULTS =
-    'unknown_name no_protocol stopped crashed timeout protocol refused invalid busy storage'
-        .split(' ');
+    'unknown_name no_protocol stopped crashed timeout protocol refused invalid busy storage'.split(
+        ' ');
 const MAX_NAME = 1024, MAX_KEY = 65535, MAX_BODY = 16 << 20;
 const NOTHING = new Uint8Array();
 
