@@ -276,22 +276,24 @@ static void fail_stopped(struct router *router, struct parcel *parcel)
     parcel_end(parcel, FAULT_STOPPED, bytes_in(text));
 }
 
+/* A stored cast waits for the next start, rather than hold up a stop. */
+static bool goes_back(const struct router *router, const struct message *message)
+{
+    return message->sender->is_store && router->expected == 0 && message_is_whole(message);
+}
+
 static void reroute(struct router *router, struct parcel *parcel, bool is_draining)
 {
     struct message *message = parcel->message;
     struct seat *seat = parcel->seat;
     bool is_keyed = router->rules.routing == ROUTING_CONSISTENT_HASH;
-    /* A stored cast waits for the next start, rather than hold up a stop. */
-    bool goes_back =
-        message->sender->is_store && router->expected == 0 && message_is_whole(message);
+    bool may_stay = !goes_back(router, message);
     if (router->is_purging)
         message_purge(message);
     if (message->stage == STAGE_ENDED || (message->kind != SEND_CAST && !message->sender->owner)) {
         parcel_drop(parcel);
-    } else if (goes_back) {
-        fail_stopped(router, parcel);
     } else if (parcel->is_pinned) {
-        if (seat->presence != PRESENCE_ABSENT)
+        if (seat->presence != PRESENCE_ABSENT && may_stay)
             mailbox_put(router, seat, parcel);
         else if (seat->is_retired || seat->routee->prospect == ROUTEE_LEAVING)
             parcel_drop(parcel);
@@ -299,9 +301,9 @@ static void reroute(struct router *router, struct parcel *parcel, bool is_draini
             fail_stopped(router, parcel);
     } else if (router->expected > 0) {
         mailbox_put(router, choose_seat(router, message), parcel);
-    } else if (is_draining && !is_keyed) {
+    } else if (may_stay && is_draining && !is_keyed) {
         mailbox_put(router, NULL, parcel);
-    } else if (is_keyed && seat && seat->presence == PRESENCE_DRAINING) {
+    } else if (may_stay && is_keyed && seat && seat->presence == PRESENCE_DRAINING) {
         mailbox_put(router, seat, parcel);
     } else {
         fail_stopped(router, parcel);
