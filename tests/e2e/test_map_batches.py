@@ -7,6 +7,7 @@ import struct
 
 import pytest
 from harness import wait_for
+from jetstream import bare_site, needs_nats, site
 from library_workers import example
 from pools import Background, echoed, lines, map_lines, pool, routees, wait_load
 
@@ -148,3 +149,15 @@ def test_nul_ends_messages_and_replies(tree):
     assert replies == ["two\nlines", "", "cr\r", "last"]
     tree.ctl("cast", "p", "--null", input=records)
     wait_for(lambda: routees(tree)["messages"]["replied"] == 12, "the casts")
+
+
+@needs_nats
+def test_a_batch_across_machines_is_resumed(site):
+    site.machine(size=2)
+    jobs = site.held(1) + [f"job{i}" for i in range(50)]
+    first = site.background("map", "p", "--unordered", *JOURNAL, messages=jobs)
+    wait_for(lambda: site.desk.read(f"{first.name}.out").count("\n") == 50, "the quick replies")
+    first.process.kill()
+    site.release()
+    assert echoed(site.nats("map", "p", *JOURNAL, input=lines(jobs)).stdout.splitlines()) == jobs
+    assert sorted(site.ran()) == sorted(jobs + jobs[:1])

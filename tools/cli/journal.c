@@ -36,11 +36,18 @@ static uint32_t sum_of(const void *bytes, size_t size)
     return htole32((uint32_t)hash_bytes(bytes, size));
 }
 
+static uint32_t own_sum_of(const struct record *record)
+{
+    char fields[offsetof(struct record, own_sum)];
+    memcpy(fields, record, sizeof fields);
+    return sum_of(fields, sizeof fields);
+}
+
 static void add(struct journal *journal, enum record_kind kind, uint64_t number, struct bytes body)
 {
     struct record record = {htole64(number), htole32(kind), htole32((uint32_t)body.size),
                             sum_of(body.data, body.size), 0};
-    record.own_sum = sum_of(&record, offsetof(struct record, own_sum));
+    record.own_sum = own_sum_of(&record);
     buf_append(&journal->unwritten, &record, sizeof record);
     buf_append(&journal->unwritten, body.data, body.size);
 }
@@ -81,7 +88,7 @@ static enum reading read_record(struct bytes stored, size_t at, struct record *r
         return READ_CUT;
     memcpy(record, stored.data + at, sizeof *record);
     at += sizeof *record;
-    if (record->own_sum != sum_of(record, offsetof(struct record, own_sum)))
+    if (record->own_sum != own_sum_of(record))
         return ends_in_zeros(stored, at - 1) ? READ_CUT : READ_DAMAGED;
     *body = (struct bytes){stored.data + at, le32toh(record->size)};
     if (stored.size - at < body->size)
