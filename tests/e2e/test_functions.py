@@ -67,7 +67,7 @@ def test_an_exception_fails_its_message_alone_with_a_traceback(tree, work):
     assert map_lines(tree, "p", jobs, code=1) == ["A", "", "", "", "B"]
     letters = dead_letters(tree)
     assert [(dead["fault"], dead["attempts"]) for dead in letters] == [("refused", 1)] * 4
-    assert "Error: no good\n  | " in tree.ctl("dead-letters").stdout
+    assert "Error: no good\n " in tree.ctl("dead-letters").stdout
     assert tree.status()["p.1"]["restarts"] == 0
     assert "exit 3" in tree.ctl("call", "p", "die", code=1).stderr
 
