@@ -2,12 +2,14 @@
 #include <getopt.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "daemon/check.h"
 #include "daemon/log/notice.h"
-#include "daemon/run.h"
 #include "daemon/startup.h"
+#include "keeper/keeper.h"
+#include "keeper/relay.h"
 #include "os/inherit.h"
 #include "spec/load.h"
 
@@ -40,30 +42,6 @@ static int misuse(void)
 {
     fputs("Try `coppice --help`.\n", stderr);
     return EXIT_NOT_STARTED;
-}
-
-static struct spec *load(const char *path, struct dialect dialect)
-{
-    struct diagnostics diagnostics = {0};
-    struct buf report = {0};
-    struct spec *spec = spec_load(path, dialect, environ, &diagnostics);
-    diagnostics_render(&diagnostics, &report);
-    fputs(buf_text(&report), stderr);
-    buf_free(&report);
-    diagnostics_free(&diagnostics);
-    return spec;
-}
-
-/* For a first run with no file, and for `coppice status`. */
-static void hint_at_use(const char *given)
-{
-    if (access(given ? given : DEFAULT_CONFIG_PATH, F_OK) == 0 || errno != ENOENT)
-        return;
-    if (!given)
-        notice("name a file, as in `coppice app.ini`, or create " DEFAULT_CONFIG_PATH
-               " with a [worker:NAME] section and its `command = ...`");
-    else if (!strpbrk(given, "./"))
-        notice("the only verb here is `check`; `coppicectl` has those for a running tree");
 }
 
 int main(int argc, char **argv)
@@ -104,10 +82,12 @@ int main(int argc, char **argv)
         return misuse();
     }
 
-    const char *given = optind < argc ? argv[optind] : NULL;
-    struct spec *spec = load(given ? given : DEFAULT_CONFIG_PATH, dialect);
-    if (spec)
-        return start_tree(spec, socket);
-    hint_at_use(given);
-    return EXIT_NOT_STARTED;
+    const char *relay = getenv(RELAY_VARIABLE);
+    if (!relay)
+        return keeper_run(argv);
+    int relay_fd = (int)strtol(relay, NULL, 10);
+    unsetenv(RELAY_VARIABLE);
+    /* One that is run from a descriptor would be named after its number. */
+    prctl(PR_SET_NAME, program_invocation_short_name);
+    return supervise(relay_fd, (struct start_options){argv[optind], socket, dialect});
 }

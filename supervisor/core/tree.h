@@ -67,7 +67,7 @@ struct launch_view {
     uint64_t number; /* 0: none */
     int pid;         /* 0 unless its main process lives */
     uint64_t started_at;
-    bool has_exited;
+    bool awaits_readiness, has_exited;
     const struct section *section; /* the config that it obeys */
 };
 

@@ -31,18 +31,24 @@ struct daemon {
     uint64_t tick_due, stepped_at;
     uint64_t late_until; /* the core has heard of the time that was lost before this */
     struct tree *tree;
+    struct legacy *legacy;
+    struct journal *journal;
+    const struct settings *settings;
+    struct state_dir *state_dir;
     enum activity activity;
     bool has_ended;
     struct list queue;
     effect_list effects;
     VEC(struct subscriber) subscribers;
+    VEC(struct party) parties;
     uint64_t last_command;
     int pid;
 };
 
 static void on_tick(void *context);
 
-struct daemon *daemon_create(struct spec *spec, int pid)
+struct daemon *daemon_create(struct legacy *legacy, const struct settings *settings,
+                             struct journal *journal, int pid)
 {
     struct daemon *daemon = xcalloc(1, sizeof *daemon);
     if (uv_loop_init(&daemon->loop) < 0) {
@@ -51,10 +57,25 @@ struct daemon *daemon_create(struct spec *spec, int pid)
     }
     daemon->tick = alarm_new(&daemon->loop, on_tick, daemon);
     daemon->tick_due = NO_DEADLINE;
-    daemon->tree = tree_create(spec, clock_us(CLOCK_REALTIME) ^ (uint64_t)pid);
+    daemon->tree = legacy->tree;
+    legacy->tree = NULL;
+    daemon->legacy = legacy;
+    daemon->journal = journal;
+    daemon->settings = settings;
+    daemon->state_dir = state_dir_find(settings->state_dir, settings->given_config);
     daemon->pid = pid;
     list_init(&daemon->queue);
     return daemon;
+}
+
+void daemon_boot(struct daemon *daemon)
+{
+    uint64_t left_at = daemon->legacy->written_at, now = daemon_now(daemon);
+    daemon_post(daemon, &(struct event){.kind = EVENT_BOOT, .ms = left_at ? now - left_at : 0});
+    VEC_EACH (party, &daemon->parties)
+        if (party->unpack && daemon_parting(daemon).size)
+            party->unpack(party->context, daemon_parting(daemon));
+    buf_free(&daemon->legacy->parting);
 }
 
 void daemon_run(struct daemon *daemon)
@@ -77,6 +98,8 @@ void daemon_free(struct daemon *daemon)
     uv_run(&daemon->loop, UV_RUN_DEFAULT);
     uv_loop_close(&daemon->loop);
     tree_free(daemon->tree);
+    state_dir_free(daemon->state_dir);
+    VEC_FREE(&daemon->parties);
     VEC_FREE(&daemon->effects);
     VEC_FREE(&daemon->subscribers);
     free(daemon);
@@ -95,6 +118,16 @@ uv_loop_t *daemon_loop(struct daemon *daemon)
 const struct tree *daemon_tree(const struct daemon *daemon)
 {
     return daemon->tree;
+}
+
+const struct settings *daemon_settings(const struct daemon *daemon)
+{
+    return daemon->settings;
+}
+
+struct state_dir *daemon_state_dir(const struct daemon *daemon)
+{
+    return daemon->state_dir;
 }
 
 uint64_t daemon_now(struct daemon *daemon)
@@ -172,6 +205,8 @@ static void set_tick(struct daemon *daemon)
 static void step(struct daemon *daemon, const struct event *event, uint64_t now)
 {
     tree_step(daemon->tree, event, now, &daemon->effects);
+    if (daemon->journal)
+        journal_note_step(daemon->journal, daemon->tree, now);
     daemon->stepped_at = now;
     set_tick(daemon);
     VEC_EACH (effect, &daemon->effects) {
@@ -182,6 +217,8 @@ static void step(struct daemon *daemon, const struct event *event, uint64_t now)
         VEC_EACH (subscriber, &daemon->subscribers)
             subscriber->handler(subscriber->context, effect);
     }
+    if (daemon->journal)
+        journal_note_done(daemon->journal, daemon->tree, now);
 }
 
 static void report_lateness(struct daemon *daemon, uint64_t now)
@@ -223,4 +260,48 @@ void daemon_post(struct daemon *daemon, const struct event *event)
         VEC_FREE(&daemon->effects);
         malloc_trim(0);
     }
+}
+
+void daemon_add_party(struct daemon *daemon, struct party party)
+{
+    VEC_PUSH(&daemon->parties, party);
+}
+
+struct bytes daemon_parting(const struct daemon *daemon)
+{
+    return bytes_in(&daemon->legacy->parting);
+}
+
+const char *daemon_settle(struct daemon *daemon)
+{
+    const char *obstacle =
+        tree_has_commands(daemon->tree) ? "a command is still in progress" : NULL;
+    for (size_t i = daemon->parties.count; i > 0 && !obstacle; i--) {
+        const struct party *party = &daemon->parties.items[i - 1];
+        obstacle = party->settle ? party->settle(party->context) : NULL;
+    }
+    return obstacle;
+}
+
+int daemon_pack(struct daemon *daemon)
+{
+    struct buf records = {0};
+    VEC_EACH (party, &daemon->parties)
+        if (party->pack)
+            party->pack(party->context, &records);
+    int error =
+        journal_rewrite(daemon->journal, daemon->tree, daemon_now(daemon), bytes_in(&records));
+    buf_free(&records);
+    return error;
+}
+
+void daemon_stay(struct daemon *daemon)
+{
+    if (daemon->activity == DAEMON_HALTED)
+        return;
+    /* First, since what was packed is about to go out of date. */
+    journal_rewrite(daemon->journal, daemon->tree, daemon_now(daemon), (struct bytes){0});
+    VEC_EACH (party, &daemon->parties)
+        if (party->stay)
+            party->stay(party->context);
 }

@@ -4,12 +4,19 @@
 
 #include <uv.h>
 
-#include "core/tree.h"
+#include "daemon/journal.h"
+#include "os/state_dir.h"
 
 struct daemon;
 
-/* `pid` is the one that the user started. Null if descriptors ran out. */
-struct daemon *daemon_create(struct spec *spec, int pid);
+/*
+ * Takes over the legacy's tree. `pid` is the one that the user started. `journal` may be null.
+ * Returns null if descriptors ran out.
+ */
+struct daemon *daemon_create(struct legacy *legacy, const struct settings *settings,
+                             struct journal *journal, int pid);
+/* Boots the tree, or takes it up where the last supervisor left it. */
+void daemon_boot(struct daemon *daemon);
 /* Runs the loop until EFFECT_EXIT has been handed out. */
 void daemon_run(struct daemon *daemon);
 /* From now on events are dropped, so that subscribers can be closed one by one. */
@@ -21,6 +28,9 @@ void daemon_free(struct daemon *daemon);
 int daemon_pid(const struct daemon *daemon);
 uv_loop_t *daemon_loop(struct daemon *daemon);
 const struct tree *daemon_tree(const struct daemon *daemon);
+const struct settings *daemon_settings(const struct daemon *daemon);
+/* That of the config with which Coppice started. */
+struct state_dir *daemon_state_dir(const struct daemon *daemon);
 
 /* The core's clock: monotonic, in ms. */
 uint64_t daemon_now(struct daemon *daemon);
@@ -41,5 +51,33 @@ typedef void effect_handler(void *context, const struct effect *effect);
 
 /* Handlers see every effect, in the order in which they subscribed. */
 void daemon_subscribe(struct daemon *daemon, effect_handler *handler, void *context);
+
+/*
+ * A module with something in its buffers that an upgrade must not lose. Any function may be null.
+ * A crash skips all this, so what workers need goes to daemon/kept.h as soon as it exists.
+ */
+struct party {
+    void *context;
+    /*
+     * Called every millisecond while the loop runs on, once all that were added later are at rest.
+     * Returns null if it is at rest too, or else a clause on what it waits for.
+     */
+    const char *(*settle)(void *context);
+    /* Appends records of base/record.h. Nothing runs afterwards, unless `stay` does. */
+    void (*pack)(void *context, struct buf *records);
+    /* The upgrade is off, before or after either of those. */
+    void (*stay)(void *context);
+    /* In the new supervisor, just after its boot, in the order in which they were added. */
+    void (*unpack)(void *context, struct bytes records);
+};
+
+void daemon_add_party(struct daemon *daemon, struct party party);
+/* What all parties packed, until they have unpacked it. Empty after a crash. */
+struct bytes daemon_parting(const struct daemon *daemon);
+
+/* For daemon/upgrade.c. The second gives 0 or a negative errno. */
+const char *daemon_settle(struct daemon *daemon);
+int daemon_pack(struct daemon *daemon);
+void daemon_stay(struct daemon *daemon);
 
 #endif

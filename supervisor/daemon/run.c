@@ -2,8 +2,11 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
 
 #include "daemon/control/control.h"
+#include "daemon/control/listener.h"
 #include "daemon/launch/child.h"
 #include "daemon/launch/hooks.h"
 #include "daemon/launch/launcher.h"
@@ -12,16 +15,17 @@
 #include "daemon/sockets.h"
 #include "daemon/upstream.h"
 #include "daemon/view/view.h"
+#include "keeper/keeper.h"
+#include "os/inherit.h"
 #include "os/mark.h"
 
 /* In the order in which they open. Each is null, or zeroed, until then. */
 struct modules {
-    const struct run_setup *setup;
-    struct spawner spawner;
+    struct run_setup *setup;
     struct daemon *daemon;
     struct logs *logs;
     struct watcher *watcher;
-    struct keeper_link link;
+    struct watch signals;
     struct children children;
     struct sockets *sockets;
     struct launcher *launcher;
@@ -42,11 +46,6 @@ static void shut_down(struct modules *modules, const char *why)
     daemon_post(modules->daemon, &(struct event){.kind = EVENT_SHUTDOWN, .text = why});
 }
 
-static void on_hangup(void *context)
-{
-    shut_down(context, "Coppice lost its terminal");
-}
-
 static void abort_tree(struct modules *modules, const char *why)
 {
     notice("%s, so every worker is killed", why);
@@ -56,10 +55,12 @@ static void abort_tree(struct modules *modules, const char *why)
     daemon_post(modules->daemon, &(struct event){.kind = EVENT_ABORT, .text = why});
 }
 
-static void on_signal(void *context, int signal, bool through_keeper)
+/* `pkill coppice` reaches both processes, so one signal may come by both ways. */
+static void on_signal(struct modules *modules, int signal, bool through_keeper)
 {
-    struct modules *modules = context;
-    if (signal == SIGQUIT)
+    if (signal == TERMINAL_LOST)
+        shut_down(modules, "Coppice lost its terminal");
+    else if (signal == SIGQUIT)
         shut_down(modules, "Coppice got SIGQUIT");
     else if (signal == SIGINT && ++modules->interrupts[through_keeper] > 1)
         abort_tree(modules, "Coppice got a second SIGINT");
@@ -75,14 +76,35 @@ static void on_signal(void *context, int signal, bool through_keeper)
         notice("a running tree cannot be suspended; Ctrl-C stops it");
 }
 
-static void on_keeper_lost(void *context)
+static void on_own_signal(struct watch *watch)
+{
+    struct signalfd_siginfo info;
+    if (read(watch->fd, &info, sizeof info) == sizeof info)
+        on_signal(CONTAINER_OF(watch, struct modules, signals), (int)info.ssi_signo, false);
+}
+
+static void on_keeper_lost(struct modules *modules)
+{
+    /* Nothing more will start, and the search needs descriptors even if workers have the rest. */
+    spawner_close(&modules->setup->spawner);
+    mark_purge(modules->setup->settings.identity);
+    abort_tree(modules, "Coppice's main process was killed");
+    children_write_off(&modules->children);
+}
+
+static void on_keeper_message(void *context, const struct relay_message *message)
 {
     struct modules *modules = context;
-    /* Nothing more will start, and the search needs descriptors even if workers have the rest. */
-    spawner_close(&modules->spawner);
-    mark_purge(modules->setup->keeper->tree);
-    abort_tree(modules, "Coppice's main process was killed");
-    children_end_sweeps(&modules->children);
+    if (!message) {
+        on_keeper_lost(modules);
+    } else if (message->kind != RELAY_SIGNAL) {
+        children_hear(&modules->children, message);
+    } else {
+        /* An order to stop holds for successors too. A reload that kills us must not kill them. */
+        if (message->value == SIGHUP || message->value == SIGUSR1 || message->value == SIGTSTP)
+            keeper_tell_now((struct relay_message){RELAY_HEARD, .value = message->value}, -1);
+        on_signal(modules, message->value, true);
+    }
 }
 
 static void on_reload(void *context, bool is_done)
@@ -101,25 +123,25 @@ static void note_exit(void *context, const struct effect *effect)
 /* Returns 0 or a negative errno. */
 static int open_plumbing(struct modules *modules)
 {
-    struct keeper *keeper = modules->setup->keeper;
-    int error = spawner_open(&modules->spawner, keeper->tree);
-    if (error)
-        return error;
-    if (!(modules->daemon = daemon_create(modules->setup->spec, keeper->pid)))
+    struct run_setup *setup = modules->setup;
+    modules->daemon = daemon_create(&setup->legacy, &setup->settings, &setup->journal,
+                                    setup->welcome->keeper_pid);
+    if (!modules->daemon)
         return -EMFILE;
     uv_loop_t *loop = daemon_loop(modules->daemon);
+    keeper_listen(loop, on_keeper_message, modules);
     modules->logs = logs_create(modules->daemon);
     if (!(modules->watcher = watcher_open(loop)))
         return -errno;
-    struct keeper_handlers handlers = {modules, on_signal, on_hangup, on_keeper_lost};
-    error = keeper_link_open(&modules->link, keeper, modules->watcher, &handlers);
-    children_open(&modules->children, loop, &modules->link, &modules->spawner);
-    return error;
+    children_open(&modules->children, loop, modules->watcher, &setup->spawner);
+    int fd = open_signals(false);
+    return fd < 0 ? -errno
+                  : watch_open(modules->watcher, &modules->signals, fd, EPOLLIN, on_own_signal);
 }
 
 static bool open_modules(struct modules *modules, struct buf *error)
 {
-    const struct run_setup *setup = modules->setup;
+    const struct settings *setup = &modules->setup->settings;
     int failure = open_plumbing(modules);
     if (failure) {
         buf_printf(error, "cannot start: %s%s", strerror(-failure),
@@ -131,9 +153,12 @@ static bool open_modules(struct modules *modules, struct buf *error)
     modules->launcher =
         launcher_open(daemon, &modules->children, modules->logs, modules->sockets, setup->socket);
     modules->hooks = hooks_open(daemon, &modules->children, modules->logs, setup->socket);
-    upstream_open(&modules->upstream, daemon, &modules->link);
+    upstream_open(&modules->upstream, daemon);
     daemon_subscribe(daemon, note_exit, modules);
-    if (!sockets_prepare(modules->sockets, setup->spec, error))
+    /* A successor has its sockets already, and must not give up a running tree for want of one. */
+    if (modules->setup->welcome->arrival == ARRIVAL_FIRST &&
+        (!sockets_prepare(modules->sockets, tree_spec(daemon_tree(daemon)), error) ||
+         (setup->socket && !listener_may_use(setup->socket, error))))
         return false;
 
     struct control_setup control = {
@@ -145,8 +170,7 @@ static bool open_modules(struct modules *modules, struct buf *error)
         .on_reload = on_reload,
         .context = modules,
     };
-    if (!(modules->control = control_open(daemon, &control, error)))
-        return false;
+    modules->control = control_open(daemon, &control);
     modules->view = view_open(modules->control);
     modules->pump =
         pump_open(daemon, modules->launcher, modules->logs, modules->control, modules->sockets);
@@ -171,24 +195,45 @@ static void close_modules(struct modules *modules)
     }
     if (modules->watcher) {
         children_close(&modules->children);
-        keeper_link_close(&modules->link);
+        watch_close(modules->watcher, &modules->signals);
         watcher_close(modules->watcher);
     }
     if (modules->logs)
         logs_finish(modules->logs);
-    if (modules->daemon)
+    if (modules->daemon) {
+        keeper_stop_listening();
         daemon_free(modules->daemon);
-    spawner_close(&modules->spawner);
+    }
 }
 
-int run_tree(const struct run_setup *setup)
+static void tell_of_arrival(const struct welcome *welcome, const struct tree *tree)
 {
-    struct modules modules = {.setup = setup, .exit_code = EXIT_NOT_STARTED};
+    if (welcome->arrival == ARRIVAL_FOR_UPGRADE)
+        notice("version " COPPICE_VERSION " has taken over; the workers run on");
+    if (welcome->arrival != ARRIVAL_AFTER_CRASH)
+        return;
+    notice("the supervisor %s, and a new one has taken over; the workers run on, but output that "
+           "it had read and not yet written may be lost",
+           welcome->last_end);
+    if (tree_count_lost_commands(tree))
+        notice("a command was in progress, and a reload or a rolling restart goes no further; give "
+               "it again");
+}
+
+int run_tree(struct run_setup *setup)
+{
+    struct modules modules = {.setup = setup, .signals = NO_WATCH, .exit_code = EXIT_NOT_STARTED};
     struct buf error = {0};
     bool is_open = open_modules(&modules, &error);
-    spec_release(setup->spec);
+    /* Closing would end the workers' pipes and sockets, and the next one may have better luck. */
+    if (!is_open && setup->welcome->arrival != ARRIVAL_FIRST) {
+        keeper_tell_now((struct relay_message){RELAY_DECLINE, .text = bytes_in(&error)}, -1);
+        _exit(EXIT_FAILURE);
+    }
     if (is_open) {
-        daemon_post(modules.daemon, &(struct event){.kind = EVENT_BOOT});
+        tell_of_arrival(setup->welcome, daemon_tree(modules.daemon));
+        daemon_boot(modules.daemon);
+        kept_discard_rest(children_disown_kept, &modules.children);
         daemon_run(modules.daemon);
         if (!modules.is_aborted)
             hooks_finish(modules.hooks);

@@ -2,19 +2,19 @@
 #ifndef DAEMON_RUN_H
 #define DAEMON_RUN_H
 
-#include "os/keeper.h"
-#include "spec/spec.h"
-
-/* For a bad config or usage, and for anything else that keeps the tree from starting. */
-enum { EXIT_NOT_STARTED = 2 };
+#include "daemon/journal.h"
+#include "daemon/kept.h"
+#include "os/spawn.h"
 
 struct run_setup {
-    struct spec *spec; /* its reference is taken over */
-    struct keeper *keeper;
-    const char *socket, *runtime_directory; /* either may be null */
+    const struct welcome *welcome;
+    struct spawner spawner;
+    struct settings settings;
+    struct journal journal;
+    struct legacy legacy; /* its tree is taken over */
 };
 
 /* Returns Coppice's exit status. */
-int run_tree(const struct run_setup *setup);
+int run_tree(struct run_setup *setup);
 
 #endif

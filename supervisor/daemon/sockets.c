@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "base/quantity.h"
+#include "daemon/kept.h"
 #include "daemon/log/notice.h"
-#include "os/fd.h"
 #include "os/listen.h"
 #include "os/user.h"
 
@@ -132,7 +132,7 @@ static void unbind(struct held_socket *held)
         listen_unlink(held->path, held->inode);
     else
         shutdown(held->fd, SHUT_RDWR);
-    fd_close(&held->fd);
+    kept_close(&held->fd);
 }
 
 /* Returns 0 or a negative errno, with the reason. */
@@ -148,8 +148,10 @@ static int bind_anew(struct held_socket *held, struct use use, struct buf *reaso
         buf_printf(reason, "%s%s", strerror(-fd), listen_remedy(fd));
         return fd;
     }
-    fd_close(&held->fd);
+    kept_close(&held->fd);
     held->fd = fd;
+    if (held->address)
+        kept_hold(fd, held->inode, "socket %s", held->address);
     held->access = (struct access){access.mode, geteuid(), getegid()};
     if (!address->path || set_access(held, access, reason))
         return 0;
@@ -175,7 +177,17 @@ static void free_socket(struct held_socket *held)
 
 /* ---- The table ---- */
 
-/* Adds it, unbound, if it is new. */
+static void take_if_kept(struct held_socket *held)
+{
+    uint64_t inode = 0;
+    struct stat file;
+    held->fd = kept_take(&inode, "socket %s", held->address);
+    held->inode = (ino_t)inode;
+    if (held->fd >= 0 && held->path && lstat(held->path, &file) == 0)
+        held->access = (struct access){file.st_mode & ALLPERMS, file.st_uid, file.st_gid};
+}
+
+/* Adds it if it is new: unbound, unless an earlier supervisor has left it. */
 static struct held_socket *socket_at(struct sockets *sockets, const struct address *address)
 {
     struct held_socket *held = table_get_name(&sockets->by_address, address->text);
@@ -184,8 +196,8 @@ static struct held_socket *socket_at(struct sockets *sockets, const struct addre
     held = xmalloc(sizeof *held);
     *held = (struct held_socket){.address = xstrdup(address->text),
                                  .path = address->path ? xstrdup(address->path) : NULL,
-                                 .port = address->port,
-                                 .fd = -1};
+                                 .port = address->port};
+    take_if_kept(held);
     table_put_name(&sockets->by_address, held->address, held);
     return held;
 }

@@ -1,7 +1,9 @@
 #include "daemon/startup.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
-#include <malloc.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -10,22 +12,28 @@
 #include "daemon/control/control.h"
 #include "daemon/log/notice.h"
 #include "daemon/run.h"
+#include "keeper/keeper.h"
+#include "os/fd.h"
 #include "os/inherit.h"
 #include "os/lock.h"
 #include "os/mark.h"
+#include "spec/load.h"
 #include "wire/connect.h"
 #include "wire/runtime.h"
 
 #define STOP_IT "stop it with `coppicectl shutdown`"
 
 /* Returns whether to go on. */
-static bool claim(const char *path, uint64_t identity, const char *remedy, int *fd)
+static bool claim(const char *path, uint64_t identity, const char *remedy, bool *is_locked)
 {
     struct lock lock;
     enum lock_result result = lock_take(&lock, path, identity);
-    *fd = lock.fd;
+    if (is_locked)
+        *is_locked = result == LOCK_TAKEN;
     switch (result) {
     case LOCK_TAKEN:
+        /* Both processes hold it until they exit. */
+        keeper_tell_now((struct relay_message){.kind = RELAY_LOCK}, lock.fd);
         return true;
     case LOCK_IN_USE:
         notice("another coppice (pid %d) is already running with %s; %s", lock.holder_pid, path,
@@ -60,17 +68,18 @@ static uint64_t tree_identity(const char *path, bool is_locked)
 }
 
 /* Keeps this user's second Coppice off the config, whoever has the public lock. */
-struct private_lock {
-    char *file; /* null if there is no runtime directory */
-    struct lock lock;
-};
-
-static bool claim_privately(struct private_lock *own, const char *path)
+static bool claim_privately(struct settings *settings, struct lock *lock)
 {
-    if (!own->file || lock_take_file(&own->lock, own->file) != LOCK_IN_USE)
+    if (!settings->runtime_directory)
         return true;
-    notice("another coppice is already running with %s; " STOP_IT, path);
-    return false;
+    settings->lock_file = xasprintf("%s/%016" PRIx64 ".lock", settings->runtime_directory,
+                                    lock_identity(settings->config));
+    enum lock_result result = lock_take_file(lock, settings->lock_file);
+    if (result == LOCK_TAKEN)
+        kept_hold(lock->fd, 0, "lock");
+    if (result == LOCK_IN_USE)
+        notice("another coppice is already running with %s; " STOP_IT, settings->config);
+    return result != LOCK_IN_USE;
 }
 
 /* A tree that was started on another file, through a link that a deploy has since moved here. */
@@ -91,70 +100,137 @@ static bool is_run_through_link(const char *directory, const char *path)
     return true;
 }
 
-static bool make_way(const struct run_setup *setup, struct private_lock *own)
+static bool make_way(struct settings *settings, struct lock *own)
 {
-    struct keeper *keeper = setup->keeper;
-    const char *path = setup->spec->path, *given = setup->spec->given_path, *socket = setup->socket;
-    if (!claim(path, lock_identity(path), STOP_IT, &keeper->locks[0]) ||
-        !claim_privately(own, path) ||
-        (strcmp(given, path) != 0 &&
-         !claim(given, lock_spelling(given), STOP_IT, &keeper->locks[2])) ||
-        (setup->runtime_directory && is_run_through_link(setup->runtime_directory, path)) ||
-        (socket &&
-         !claim(socket, lock_identity(socket), "choose another with --socket", &keeper->locks[1])))
+    const char *path = settings->config, *given = settings->given_config,
+               *socket = settings->socket;
+    bool is_locked;
+    if (!claim(path, lock_identity(path), STOP_IT, &is_locked) || !claim_privately(settings, own) ||
+        (strcmp(given, path) != 0 && !claim(given, lock_spelling(given), STOP_IT, NULL)) ||
+        (settings->runtime_directory && is_run_through_link(settings->runtime_directory, path)) ||
+        (socket && !claim(socket, lock_identity(socket), "choose another with --socket", NULL)))
         return false;
-    keeper->tree = tree_identity(path, keeper->locks[0] >= 0 || own->lock.fd >= 0);
+    settings->identity = tree_identity(path, is_locked || own->fd >= 0);
     if (!proc_is_usable())
         notice("warning: /proc does not show this PID namespace's children, so a process that "
                "leaves its worker's process group cannot be found; mount /proc");
-    size_t survivors = mark_purge(keeper->tree);
+    size_t survivors = mark_purge(settings->identity);
     if (survivors)
         notice("warning: %zu processes of the last run survived SIGKILL; passing over them",
                survivors);
     return true;
 }
 
-static int split_in_two(struct run_setup *setup)
+void hint_at_use(const char *given)
 {
-    setup->keeper->ignores_hangup = take_over_signals();
-    int child = keeper_fork(setup->keeper);
-    if (child == 0)
-        return run_tree(setup);
-    spec_release(setup->spec);
-    if (child < 0) {
-        notice("cannot start the supervisor process: %s", strerror(-child));
-        return EXIT_NOT_STARTED;
-    }
-    malloc_trim(0);
-    return keeper_run(setup->keeper);
+    if (access(given ? given : DEFAULT_CONFIG_PATH, F_OK) == 0 || errno != ENOENT)
+        return;
+    if (!given)
+        notice("name a file, as in `coppice app.ini`, or create " DEFAULT_CONFIG_PATH
+               " with a [worker:NAME] section and its `command = ...`");
+    else if (!strpbrk(given, "./"))
+        notice("the only verb here is `check`; `coppicectl` has those for a running tree");
 }
 
-int start_tree(struct spec *spec, const char *socket_option)
+static struct spec *load(const struct start_options *options)
+{
+    struct diagnostics diagnostics = {0};
+    struct buf report = {0};
+    struct spec *spec = spec_load(options->file ? options->file : DEFAULT_CONFIG_PATH,
+                                  options->dialect, environ, &diagnostics);
+    diagnostics_render(&diagnostics, &report);
+    fputs(buf_text(&report), stderr);
+    buf_free(&report);
+    diagnostics_free(&diagnostics);
+    if (!spec)
+        hint_at_use(options->file);
+    return spec;
+}
+
+static void settle_paths(struct settings *settings, const struct spec *spec, const char *socket)
 {
     struct buf reason = {0};
-    char *directory = runtime_directory_make(&reason);
-    char *socket = control_socket_path(socket_option, spec, directory);
-    if (!socket)
+    settings->config = xstrdup(spec->path);
+    settings->given_config = xstrdup(spec->given_path);
+    settings->state_dir = spec->state_dir ? xstrdup(spec->state_dir) : NULL;
+    settings->runtime_directory = runtime_directory_make(&reason);
+    settings->socket = control_socket_path(socket, spec, settings->runtime_directory);
+    if (!settings->socket)
         notice("warning: running without a control socket: %s", buf_text(&reason));
     buf_free(&reason);
+}
 
-    int status = EXIT_NOT_STARTED;
-    struct keeper keeper = {.locks = {-1, -1, -1}};
-    struct private_lock own = {.lock.fd = -1};
-    if (directory)
-        own.file = xasprintf("%s/%016" PRIx64 ".lock", directory, lock_identity(spec->path));
-    int starter = getpid();
-    struct run_setup setup = {spec, &keeper, socket, directory};
-    if (make_way(&setup, &own)) {
-        status = split_in_two(&setup);
-        keeper_free(&keeper);
-    } else {
-        spec_release(spec);
+/* With the file that this process runs, which a crash must bring back whatever is installed. */
+static void offer_program(enum relay_kind kind, uint64_t number)
+{
+    int program = open(own_program_path(), O_PATH | O_CLOEXEC);
+    keeper_tell_now((struct relay_message){kind, .number = number}, program);
+    fd_close(&program);
+}
+
+static bool begin(struct run_setup *setup, const struct start_options *options, struct lock *own)
+{
+    struct spec *spec = load(options);
+    if (!spec)
+        return false;
+    settle_paths(&setup->settings, spec, options->socket);
+    setup->legacy.tree = tree_create(spec, clock_us(CLOCK_REALTIME) ^ (uint64_t)getpid());
+    spec_release(spec);
+    if (!make_way(&setup->settings, own))
+        return false;
+    int error = journal_create(&setup->journal, &setup->settings);
+    if (error)
+        notice("cannot start: %s%s", strerror(-error), spawn_shortage_remedy(-error));
+    else
+        offer_program(RELAY_BEGIN, setup->settings.identity);
+    return !error;
+}
+
+static bool take_over(struct run_setup *setup, struct lock *own)
+{
+    struct buf error = {0};
+    bool is_read = journal_read(&setup->journal, &setup->settings, &setup->legacy, &error);
+    if (!is_read) {
+        keeper_tell((struct relay_message){RELAY_DECLINE, .text = bytes_in(&error)});
+    } else if (setup->welcome->arrival == ARRIVAL_FOR_UPGRADE) {
+        offer_program(RELAY_TAKE_OVER, 0);
+        is_read = keeper_await(&error);
     }
-    if (own.file && getpid() == starter)
-        lock_release_file(&own.lock, own.file);
-    free(own.file);
-    free(socket);
-    free(directory);
+    if (is_read)
+        own->fd = kept_take(NULL, "lock");
+    buf_free(&error);
+    return is_read;
+}
+
+int supervise(int relay_fd, struct start_options options)
+{
+    take_over_signals();
+    raise_file_limit();
+    struct run_setup setup = {.welcome = keeper_greet(relay_fd), .journal.files = {-1, -1}};
+    int error = setup.welcome ? spawner_open(&setup.spawner, setup.welcome->keeper_pid,
+                                             setup.welcome->given_file_limit)
+                              : -EPROTO;
+    if (error) {
+        notice("cannot start: %s%s", strerror(-error), spawn_shortage_remedy(-error));
+        return EXIT_NOT_STARTED;
+    }
+    bool is_first = setup.welcome->arrival == ARRIVAL_FIRST;
+    struct lock own = {.fd = -1};
+    int status = is_first ? EXIT_NOT_STARTED : EXIT_FAILURE;
+    options.dialect.file_limit = setup.welcome->given_file_limit;
+    if (is_first ? begin(&setup, &options, &own) : take_over(&setup, &own)) {
+        setup.spawner.tree = setup.settings.identity;
+        status = run_tree(&setup);
+    }
+    keeper_tell((struct relay_message){.kind = RELAY_FINISH});
+    keeper_part();
+
+    lock_release_file(&own, setup.settings.lock_file);
+    if (setup.legacy.tree)
+        tree_free(setup.legacy.tree);
+    buf_free(&setup.legacy.parting);
+    journal_close(&setup.journal);
+    settings_free(&setup.settings);
+    spawner_close(&setup.spawner);
     return status;
 }

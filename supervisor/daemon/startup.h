@@ -1,13 +1,17 @@
-/* From a loaded config to two running processes, with no other copy of the tree about. */
+/* A supervisor's first moments: the first one locks the tree, and every other takes it over. */
 #ifndef DAEMON_STARTUP_H
 #define DAEMON_STARTUP_H
 
 #include "spec/spec.h"
 
-/*
- * Takes over the spec's reference. `socket_option` is --socket, or null. Returns twice, in the
- * keeper and in the supervisor, with the status that each should exit with.
- */
-int start_tree(struct spec *spec, const char *socket_option);
+struct start_options {
+    const char *file, *socket; /* either may be null */
+    struct dialect dialect;
+};
+
+/* Runs as the supervisor of the keeper at `relay_fd`. Returns the exit status. */
+int supervise(int relay_fd, struct start_options options);
+/* For a first run with no file, and for `coppice status`. */
+void hint_at_use(const char *given);
 
 #endif

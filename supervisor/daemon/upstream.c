@@ -1,11 +1,14 @@
 #include "daemon/upstream.h"
 
-#include "daemon/alarm.h"
+#include <inttypes.h>
 
-static void announce(struct upstream *upstream, enum announcement announcement)
+#include "base/clock.h"
+#include "daemon/alarm.h"
+#include "daemon/kept.h"
+
+static void announce(const char *text)
 {
-    keeper_link_send(upstream->link,
-                     (struct relay_message){RELAY_ANNOUNCE, .value = (int)announcement});
+    keeper_tell((struct relay_message){RELAY_ANNOUNCE, .text = bytes_of(text)});
 }
 
 static void on_effect(void *context, const struct effect *effect)
@@ -16,24 +19,26 @@ static void on_effect(void *context, const struct effect *effect)
         return;
     if (tree_is_stopping(tree) || effect->kind == EFFECT_EXIT) {
         upstream->phase = UPSTREAM_STOPPING;
-        announce(upstream, ANNOUNCE_STOPPING);
+        announce("STOPPING=1");
     } else if (upstream->phase == UPSTREAM_BOOTING && node_is_ready(tree_root(tree))) {
         upstream->phase = UPSTREAM_READY;
-        announce(upstream, ANNOUNCE_READY);
+        announce("READY=1");
     }
 }
 
 void upstream_on_reload(struct upstream *upstream, bool is_done)
 {
+    char *reloading = xasprintf("RELOADING=1\nMONOTONIC_USEC=%" PRIu64, clock_us(CLOCK_MONOTONIC));
     if (upstream->phase == UPSTREAM_READY)
-        announce(upstream, is_done ? ANNOUNCE_READY : ANNOUNCE_RELOADING);
+        announce(is_done ? "READY=1" : reloading);
+    free(reloading);
 }
 
 /* A ping passes through both processes, so it vouches for both. */
 static void ping(void *context)
 {
     struct upstream *upstream = context;
-    announce(upstream, ANNOUNCE_ALIVE);
+    announce("WATCHDOG=1");
     alarm_set(upstream->ping, upstream->ping_ms);
 }
 
@@ -43,9 +48,9 @@ static uint64_t number_in(const char *variable)
     return text ? strtoull(text, NULL, 10) : 0;
 }
 
-void upstream_open(struct upstream *upstream, struct daemon *daemon, struct keeper_link *link)
+void upstream_open(struct upstream *upstream, struct daemon *daemon)
 {
-    *upstream = (struct upstream){.daemon = daemon, .link = link};
+    *upstream = (struct upstream){.daemon = daemon};
     if (!getenv("NOTIFY_SOCKET"))
         return;
     upstream->phase = UPSTREAM_BOOTING;

@@ -3,20 +3,18 @@
 #define DAEMON_UPSTREAM_H
 
 #include "daemon/daemon.h"
-#include "daemon/launch/keeper_link.h"
 
 enum upstream_phase { UPSTREAM_ABSENT, UPSTREAM_BOOTING, UPSTREAM_READY, UPSTREAM_STOPPING };
 
 struct upstream {
     struct daemon *daemon;
-    struct keeper_link *link;
     enum upstream_phase phase;
     struct alarm *ping;
     uint64_t ping_ms;
 };
 
 /* Subscribes to effects, if there is a $NOTIFY_SOCKET. */
-void upstream_open(struct upstream *upstream, struct daemon *daemon, struct keeper_link *link);
+void upstream_open(struct upstream *upstream, struct daemon *daemon);
 void upstream_close(struct upstream *upstream);
 
 /* Call it as a reload begins, and when the last that is under way has ended. */

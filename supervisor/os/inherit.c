@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/auxv.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -19,6 +21,28 @@ void open_standard_descriptors(void)
     while (fd >= 0 && fd <= STDERR_FILENO);
     if (fd >= 0)
         close(fd);
+}
+
+const char *own_program_path(void)
+{
+    return (const char *)getauxval(AT_EXECFN); // NOLINT(performance-no-int-to-ptr)
+}
+
+struct file_limits raise_file_limit(void)
+{
+    enum { TABLE_SIZE = 32768 };
+    struct rlimit64 given;
+    getrlimit64(RLIMIT_NOFILE, &given);
+    bool is_raised =
+        setrlimit64(RLIMIT_NOFILE, &(struct rlimit64){given.rlim_max, given.rlim_max}) == 0;
+    struct file_limits limits = {given.rlim_cur, is_raised ? given.rlim_max : given.rlim_cur};
+
+    /* Once there are threads, each doubling of the table stalls for some 10 ms. So grow it now. */
+    int highest = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC,
+                        (int)(limits.raised < TABLE_SIZE ? limits.raised : TABLE_SIZE) - 1);
+    if (highest >= 0)
+        close(highest);
+    return limits;
 }
 
 static sigset_t read_set(void)

@@ -3,9 +3,20 @@
 #define OS_INHERIT_H
 
 #include <stdbool.h>
+#include <stdint.h>
 
 /* Opens /dev/null as any of descriptors 0 to 2 that is closed. */
 void open_standard_descriptors(void);
+
+/* The path by which this program was started. Another may have been installed there since. */
+const char *own_program_path(void);
+
+struct file_limits {
+    uint64_t given, raised;
+};
+
+/* Raises the soft limit on descriptors to the hard one. Call it before any thread. */
+struct file_limits raise_file_limit(void);
 
 /*
  * Gives every signal its default action, and blocks those that Coppice reads or must not die of.

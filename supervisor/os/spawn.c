@@ -8,7 +8,6 @@
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/search_path.h"
@@ -22,7 +21,7 @@ enum { SET_GROUPS = SYS_setgroups32, SET_GID = SYS_setresgid32, SET_UID = SYS_se
 enum { SET_GROUPS = SYS_setgroups, SET_GID = SYS_setresgid, SET_UID = SYS_setresuid };
 #endif
 
-enum { CHILD_STACK_BYTES = 64 * 1024, EXIT_NOT_RUN = 127, TABLE_SIZE = 32768 };
+enum { CHILD_STACK_BYTES = 64 * 1024, EXIT_NOT_RUN = 127 };
 
 #define LISTEN_PID "LISTEN_PID="
 
@@ -30,7 +29,6 @@ enum { CHILD_STACK_BYTES = 64 * 1024, EXIT_NOT_RUN = 127, TABLE_SIZE = 32768 };
 struct attempt {
     const struct spawner *spawner;
     const struct spawn_request *request;
-    int parent;
     char *const *envp;
     int descriptors[SPAWN_MAX_DESCRIPTORS];
     int table_size;
@@ -40,14 +38,12 @@ struct attempt {
     struct spawn_failure failure;
 };
 
-int spawner_open(struct spawner *spawner, uint64_t tree)
+int spawner_open(struct spawner *spawner, int parent, uint64_t given_file_limit)
 {
-    *spawner = (struct spawner){.tree = tree};
+    *spawner = (struct spawner){.parent = parent};
     getrlimit64(RLIMIT_LOCKS, &spawner->given_locks);
     getrlimit64(RLIMIT_NOFILE, &spawner->given_files);
-    struct rlimit64 raised = {spawner->given_files.rlim_max, spawner->given_files.rlim_max};
-    bool is_raised = setrlimit64(RLIMIT_NOFILE, &raised) == 0;
-    spawner->descriptor_limit = is_raised ? raised.rlim_cur : spawner->given_files.rlim_cur;
+    spawner->given_files.rlim_cur = given_file_limit;
 
     int last = spawner->null = open("/dev/null", O_RDWR | O_CLOEXEC);
     int error = last < 0 ? errno : 0;
@@ -62,11 +58,6 @@ int spawner_open(struct spawner *spawner, uint64_t tree)
     }
     if (close_range(~0U, ~0U, 0) == 0)
         spawner->table_size = last + 1;
-
-    /* Once there are threads, each doubling of the table stalls for some 10 ms. So grow it now. */
-    uint64_t size = spawner->descriptor_limit < TABLE_SIZE ? spawner->descriptor_limit : TABLE_SIZE;
-    int highest = fcntl(spawner->null, F_DUPFD_CLOEXEC, (int)size - 1);
-    fd_close(&highest);
     return 0;
 }
 
@@ -125,6 +116,8 @@ static bool become(const struct user *user)
 static enum spawn_step prepare(struct attempt *attempt)
 {
     const struct spawn_request *request = attempt->request;
+    if (request->first_of_all)
+        request->first_of_all();
     if (!arrange_descriptors(attempt))
         return STEP_DESCRIPTORS;
     setsid();
@@ -152,7 +145,7 @@ static enum spawn_step prepare(struct attempt *attempt)
     /* After the change of user, which would clear it. */
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     errno = ESRCH;
-    return getppid() == attempt->parent ? STEP_EXEC : STEP_CLONE;
+    return getppid() == attempt->spawner->parent ? STEP_EXEC : STEP_CLONE;
 }
 
 static void write_decimal(char *text, int number)
@@ -266,7 +259,8 @@ static void run_child(struct attempt *attempt, struct spawned *spawned)
 {
     _Alignas(16) char stack[CHILD_STACK_BYTES];
     size_t staged = stage_descriptors(attempt);
-    int flags = CLONE_VM | CLONE_VFORK | CLONE_PIDFD | (attempt->table_size ? CLONE_FILES : 0);
+    int flags = CLONE_VM | CLONE_VFORK | CLONE_PIDFD | CLONE_PARENT |
+                (attempt->table_size ? CLONE_FILES : 0);
     spawned->pid =
         clone(child_main, stack + sizeof stack, flags | SIGCHLD, attempt, &spawned->pidfd);
     if (spawned->pid < 0) {
@@ -283,7 +277,6 @@ bool spawn(struct spawner *spawner, const struct spawn_request *request, struct 
     struct attempt attempt = {
         .spawner = spawner,
         .request = request,
-        .parent = getpid(),
         .listen_pid = LISTEN_PID,
         .failure = {.error = ENOENT, .search_path = search_path_for(request)},
     };
@@ -292,10 +285,8 @@ bool spawn(struct spawner *spawner, const struct spawn_request *request, struct 
 
     run_child(&attempt, spawned);
     free(longer);
-    if (attempt.has_failed && spawned->pid > 0) {
-        waitpid(spawned->pid, NULL, 0);
+    if (attempt.has_failed && spawned->pid > 0)
         fd_close(&spawned->pidfd);
-    }
     if (attempt.has_failed)
         spawn_explain(request, &attempt.failure, error);
     errno = attempt.failure.error;

@@ -13,15 +13,16 @@ enum { SPAWN_SLOTS = 6, SPAWN_MAX_DESCRIPTORS = 80 };
 
 struct spawner {
     uint64_t tree;          /* for os/mark.h */
+    int parent;             /* ours, which is also that of all that we start */
     int null;               /* /dev/null */
     int slots[SPAWN_SLOTS]; /* low descriptors, through which a child's are passed */
     int table_size;         /* above all of those; 0 where close_range() is missing */
     struct rlimit64 given_files, given_locks;
-    uint64_t descriptor_limit; /* our own, once raised */
 };
 
-/* Call it first: before any thread. Raises our descriptor limit. Gives 0 or a negative errno. */
-int spawner_open(struct spawner *spawner, uint64_t tree);
+/* Call it while low descriptors are free. Gives 0 or a negative errno. Set `tree` before a spawn.
+ */
+int spawner_open(struct spawner *spawner, int parent, uint64_t given_file_limit);
 void spawner_close(struct spawner *spawner);
 
 /* Each pointer from `user` on may be null, which leaves that as Coppice was given it. */
@@ -35,6 +36,7 @@ struct spawn_request {
     const int *umask, *nice;
     const uint64_t *file_limit, *core_limit; /* UINT64_MAX: none */
     const cpu_set_t *cpus;
+    void (*first_of_all)(void); /* runs in the child, and must not allocate */
 };
 
 struct spawned {
@@ -43,8 +45,8 @@ struct spawned {
 
 /*
  * The child leads a new session, bears the tree's mark, and has an empty signal mask. No signal
- * handler may be installed here, as the child borrows our memory until its exec. On failure no
- * process is left, and `error` has the cause and the remedy, and errno is set.
+ * handler may be installed here, as the child borrows our memory until its exec. On failure
+ * `error` has the cause and the remedy, errno is set, and a pid above 0 is for the parent to reap.
  */
 bool spawn(struct spawner *spawner, const struct spawn_request *request, struct spawned *spawned,
            struct buf *error);

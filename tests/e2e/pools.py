@@ -79,10 +79,6 @@ def failed_lines(errors):
     return [int(number) - 1 for number in re.findall(r"^coppicectl: line (\d+) ", errors, re.M)]
 
 
-def supervisor_of(pid):
-    return int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
-
-
 def memory_mib(pid, field):
     return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
 

@@ -48,7 +48,7 @@ def test_with_nowhere_to_write_it_runs_without_a_socket_and_still_locks(tree):
 def test_a_second_sigint_kills_but_one_sent_to_both_processes_does_not(tree):
     tree.up(STUBBORN)
     kill(tree.process.pid, signal.SIGINT)
-    kill(children(tree.process.pid)[0], signal.SIGINT)
+    kill(tree.supervisor(), signal.SIGINT)
     tree.wait_event("stop a")
     tree.tell("a", "note=alive")
     tree.wait_event("alive a")
@@ -147,8 +147,8 @@ def test_as_pid_1_it_reaps_orphans_and_obeys_sigterm(tree):
     tree.up(f"[worker:a]\nshell = {script}\nready = notify", argv=as_pid_1("--mount-proc"))
     (init,) = children(tree.process.pid)
     assert tree.read(f"/proc/{init}/status").split("NSpid:")[1].split("\n")[0].endswith("\t1")
-    # Zombies are children too; only the supervisor and the daemon may remain.
-    wait_for(lambda: len(children(init)) == 2, "the orphans to be reaped")
+    # Zombies are children too; only the supervisor, the worker and its daemon may remain.
+    wait_for(lambda: len(children(init)) == 3, "the orphans to be reaped")
     kill(init, signal.SIGTERM)
     assert tree.wait_exit() == 0
     assert tree.events("stop") == ["stop a", "stop a/daemon"]

@@ -8,12 +8,6 @@ import time
 
 from harness import descendants, free_port, kill, wait_for
 from pools import pool
-from watch.processes import children
-
-
-def supervisor_of(tree):
-    (pid,) = (p for p in children(tree.process.pid) if tree.read(f"/proc/{p}/comm") == "coppice\n")
-    return pid
 
 
 @contextlib.contextmanager
@@ -49,7 +43,7 @@ def test_what_came_while_the_supervisor_was_frozen_came_in_time(tree):
     """)
     tree.wait_event("start starter")
     tree.wait_event("start probed")
-    with frozen(tree, [supervisor_of(tree)], 2.2):
+    with frozen(tree, [tree.supervisor()], 2.2):
         tree.write("go", "")
         tree.wait_event("ready starter")
         tree.wait_event("exit probed")
@@ -123,7 +117,7 @@ def test_a_probe_with_no_descriptor_counts_for_nothing(tree):
         health_interval = 10ms
         health_failures = 1
     """)
-    supervisor = supervisor_of(tree)
+    supervisor = tree.supervisor()
     limits = resource.prlimit(supervisor, resource.RLIMIT_NOFILE)
     resource.prlimit(supervisor, resource.RLIMIT_NOFILE, (3, limits[1]))
     until = time.monotonic() + 0.5

@@ -86,4 +86,4 @@ def test_the_daemons_of_a_large_tree_each_end_in_their_workers_turn(tree):
     tree.ctl("stop", *names[20:])
     ends = [entry.name.split("/")[0] for entry in tree.journal("exit")]
     assert ends == [name for name in reversed(names[20:]) for _ in range(3)]
-    wait_for(lambda: len(children(tree.process.pid)) == 1 + 20, "the dead to be reaped")
+    wait_for(lambda: len(children(tree.process.pid)) == 1 + 2 * 20, "the dead to be reaped")

@@ -7,7 +7,8 @@ import signal
 import pytest
 from harness import BUILD, free_port, kill, wait_for
 from jetstream import QUICK, Client, Server, bare_site, needs_nats, site
-from pools import echoed, supervisor_of
+from pools import echoed
+from watch.processes import parent_of, supervisor_of
 
 pytestmark = needs_nats
 
@@ -25,7 +26,7 @@ def test_a_tree_that_is_killed_in_mid_job(site):
     machines, jobs, mapping = busy_machines(site)
     bridge = machines[0].pid("bridge")
     kill(bridge, signal.SIGSTOP)  # so that it hands nothing back
-    kill(supervisor_of(bridge))
+    kill(parent_of(bridge))
     machines[0].wait_exit()
     site.release()
     assert echoed(mapping.finish()) == jobs
@@ -52,7 +53,7 @@ def test_a_frozen_bridges_jobs_move_and_its_late_results_are_passed_over(site):
 
 
 def test_the_bridge_of_a_frozen_coppice_lets_its_jobs_go(site):
-    coppice = supervisor_of(site.machine("a").pid("bridge"))
+    coppice = supervisor_of(site.machine("a").process.pid)
     call = site.background("call", "p", *site.held(1))
     site.wait_ran(1)
     site.machine("b")

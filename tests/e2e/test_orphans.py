@@ -7,8 +7,7 @@ import signal
 import sys
 
 import pytest
-from harness import alive, descendants, kill, wait_for
-from watch.processes import children
+from harness import alive, descendants, kill, processes, wait_for
 
 FAMILY = "[worker:a]\ncommand = dummy lock=held child daemon\nready = notify\n"
 
@@ -20,10 +19,6 @@ def is_held(tree):
         except BlockingIOError:
             return True
     return False
-
-
-def supervisor_of(tree):
-    return children(tree.process.pid)[0]
 
 
 def kill_together(*pids):
@@ -84,16 +79,16 @@ def test_no_manner_of_escape_works(tree, manner):
     assert "survived" not in tree.output()
 
 
-@pytest.mark.parametrize("victim", ["keeper", "supervisor", "group"])
-def test_whichever_process_is_killed_the_other_ends_everything(tree, victim):
+@pytest.mark.parametrize("victim", ["keeper", "group"])
+def test_killing_the_keeper_ends_everything(tree, victim):
     tree.up(FAMILY)
     everything = descendants(tree.process.pid)
     if victim == "group":
         assert os.getpgid(tree.process.pid) == tree.process.pid > 1
         os.killpg(tree.process.pid, signal.SIGKILL)
     else:
-        kill(tree.process.pid if victim == "keeper" else supervisor_of(tree))
-    assert tree.wait_exit() == (137 if victim == "supervisor" else -signal.SIGKILL)
+        kill(tree.process.pid)
+    assert tree.wait_exit() == -signal.SIGKILL
     wait_for(lambda: not any(map(alive, everything)), "everything to end")
     assert tree.events("start").count("start a") == 1
 
@@ -101,7 +96,7 @@ def test_whichever_process_is_killed_the_other_ends_everything(tree, victim):
 def test_if_both_are_killed_the_group_dies_and_the_next_start_ends_the_rest(tree):
     tree.up(FAMILY)
     main, child, daemon = map(tree.dummy_pid, ("a", "a/child", "a/daemon"))
-    kill_together(tree.process.pid, supervisor_of(tree))
+    kill_together(tree.process.pid, tree.supervisor())
     tree.wait_exit()
     wait_for(lambda: not alive(main) and not alive(child), "the process group to end")
     tree.launch().wait_event("ready a", times=2)
@@ -111,13 +106,13 @@ def test_if_both_are_killed_the_group_dies_and_the_next_start_ends_the_rest(tree
 
 def test_a_start_waits_for_a_killed_tree_to_end(tree):
     tree.up(FAMILY)
-    old, supervisor = tree.process, supervisor_of(tree)
+    old, supervisor = tree.process, tree.supervisor()
     kill(old.pid, signal.SIGSTOP)
     kill(supervisor)
     tree.launch()
-    wait_for(lambda: "poll" in tree.read(f"/proc/{tree.process.pid}/wchan"), "it to wait")
+    wait_for(lambda: "poll" in tree.read(f"/proc/{tree.supervisor()}/wchan"), "it to wait")
     assert tree.events("start").count("start a") == 1
-    kill(old.pid, signal.SIGCONT)
+    old.kill()
     tree.wait_event("ready a", times=2)
     assert not tree.events("overlap")
 
@@ -143,7 +138,7 @@ def test_an_outer_coppice_ends_what_a_killed_inner_one_left(tree):
     tree.up("[worker:inner]\ncommand = coppice inner.ini\nready = notify\nrestart = temporary")
     assert tree.events("ready") == ["ready a"]
     keeper = tree.pid("inner")
-    kill_together(keeper, children(keeper)[0])
+    kill_together(keeper, processes.supervisor_of(keeper))
     tree.wait_state("inner", "failed")
     assert not is_held(tree)
 

@@ -21,7 +21,6 @@ from pools import (
     peak_mib,
     pool,
     routees,
-    supervisor_of,
     wait_load,
 )
 
@@ -158,7 +157,7 @@ def test_a_routee_that_closes_its_stdout_has_crashed(tree):
 
 def check_flat_and_responsive(tree, *others):
     """Those that keep all they are offered would pass these limits many times over."""
-    supervisor = supervisor_of(tree.pid("bystander"))
+    supervisor = tree.supervisor()
     tree.kill("bystander")
     tree.wait_event("start bystander", times=2)
     for pid in supervisor, *others:
@@ -253,14 +252,14 @@ def test_replies_behind_a_slow_one_do_not_pile_up_in_serve(tree):
 
 def test_memory_returns_after_large_messages(tree):
     tree.up(pool(command="cat", size=2, window=4))
-    supervisor = supervisor_of(tree.pid("p.1"))
+    supervisor = tree.supervisor()
     tree.ctl("map", "p", input=(b"x" * 4_000_000 + b"\n") * 10)
     wait_for(lambda: is_sanitized(supervisor) or memory_mib(supervisor, "VmRSS") < 12)
 
 
 def test_a_pool_at_rest_never_wakes(tree):
     tree.up(pool(size=2, timeout="50ms", routing="tail_chopping", retries=9))
-    supervisor = Path(f"/proc/{supervisor_of(tree.pid('p.1'))}/status")
+    supervisor = Path(f"/proc/{tree.supervisor()}/status")
     tree.ctl("map", "p", input="a\nb\nc\n", code=None)
 
     def slept_through():

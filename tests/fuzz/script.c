@@ -221,7 +221,11 @@ static void take_step(struct theatre *theatre, struct bytes line)
 static void open_theatre(struct theatre *theatre, struct spec *spec)
 {
     struct buf error = {0};
-    theatre->daemon = daemon_create(spec, getpid());
+    static struct legacy legacy;
+    static struct settings settings;
+    legacy.tree = tree_create(spec, 1);
+    settings.given_config = (char *)spec->given_path;
+    theatre->daemon = daemon_create(&legacy, &settings, NULL, getpid());
     REQUIRE(theatre->daemon);
     theatre->logs = logs_create(theatre->daemon);
     REQUIRE(theatre->logs);
@@ -230,7 +234,7 @@ static void open_theatre(struct theatre *theatre, struct spec *spec)
     puppets_open(&theatre->launcher, theatre->daemon, theatre->logs);
     struct control_setup setup = {
         .logs = theatre->logs, .launcher = &theatre->launcher, .sockets = theatre->sockets};
-    theatre->control = control_open(theatre->daemon, &setup, &error);
+    theatre->control = control_open(theatre->daemon, &setup);
     theatre->view = view_open(theatre->control);
     theatre->pump = pump_open(theatre->daemon, &theatre->launcher, theatre->logs, theatre->control,
                               theatre->sockets);

@@ -28,7 +28,7 @@ static void let_time_pass(struct world *world)
         world->now + (pick(world, 500) ? spans[pick(world, COUNT_OF(spans))] : 3600000);
     for (int steps = 0; steps < 500; steps++) {
         if (!world_advance(world, until)) {
-            world->now = until;
+            world->now = until > world->now ? until : world->now;
             return;
         }
     }

@@ -12,11 +12,11 @@
 
 #include "base/hash.h"
 #include "daemon/launch/probe.h"
+#include "keeper/relay.h"
 #include "os/endpoint.h"
 #include "os/lock.h"
 #include "os/mark.h"
 #include "os/notify.h"
-#include "os/relay.h"
 #include "os/user.h"
 
 static const struct rlimit64 no_limit = {RLIM64_INFINITY, RLIM64_INFINITY};

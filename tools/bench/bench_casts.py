@@ -34,7 +34,7 @@ def coppice_backlog(trial: Trial) -> Figures:
     with on_disk(trial) as trial.env["COPPICE_STATE_DIR"]:
         keeper = trial.coppice("[pool:p]\ncommand = sleep 600\nprotocol = lines\nstop_timeout = 0\n")
         rate = cast(trial, count_for(trial))
-        own = keeper.pid, *processes.children(keeper.pid)
+        own = keeper.pid, processes.supervisor_of(keeper.pid)
         peak = total("VmHWM", [Path(f"/proc/{pid}/status") for pid in own]) / 1024
         trial.run("coppicectl", "shutdown")
     return {"rate": rate, "memory": peak}

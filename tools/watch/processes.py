@@ -57,6 +57,17 @@ def descendants(pid: int | None = None, spare: Collection[int] = ()) -> list[int
     return [child for child in found if alive(child)]
 
 
+def supervisor_of(keeper: int) -> int | None:
+    """Its other children lead sessions of their own."""
+    name, session = _read(f"/proc/{keeper}/comm"), _stat(keeper)[3:4]
+    own = (pid for pid in children(keeper) if _stat(pid)[3:4] == session and alive(pid))
+    return next((pid for pid in own if _read(f"/proc/{pid}/comm") == name), None)
+
+
+def parent_of(pid: int) -> int:
+    return int(_stat(pid)[1])
+
+
 def descends(pid: int, ancestor: int) -> bool:
     """Whether `pid` is `ancestor`, or below it."""
     while pid != ancestor and (fields := _stat(pid)):

@@ -96,11 +96,8 @@ static void on_effect(void *context, const struct effect *effect)
     buf_free(&control->event);
 }
 
-struct control *control_open(struct daemon *daemon, const struct control_setup *setup,
-                             struct buf *error)
+struct control *control_open(struct daemon *daemon, const struct control_setup *setup)
 {
-    if (setup->socket && !listener_may_use(setup->socket, error))
-        return NULL;
     struct control *control = xmalloc(sizeof *control);
     *control = (struct control){.daemon = daemon,
                                 .logs = setup->logs,
@@ -118,7 +115,7 @@ struct control *control_open(struct daemon *daemon, const struct control_setup *
     if (setup->socket)
         control->listener =
             listener_open(daemon_loop(daemon), setup->socket, setup->runtime_directory,
-                          tree_spec(daemon_tree(daemon)), control->server);
+                          daemon_settings(daemon), control->server);
     return control;
 }
 

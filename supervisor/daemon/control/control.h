@@ -30,13 +30,8 @@ struct control_setup {
     void *context;
 };
 
-/*
- * Call it with the lock held, before EVENT_BOOT. It replaces a stale socket. Where it cannot
- * listen it warns and carries on. Null, with the reason, only if the path is taken by a live
- * socket or by another kind of file.
- */
-struct control *control_open(struct daemon *daemon, const struct control_setup *setup,
-                             struct buf *error);
+/* Call it before the boot. It replaces a stale socket. Where it cannot listen it warns. */
+NEVER_NULL struct control *control_open(struct daemon *daemon, const struct control_setup *setup);
 /* Removes the socket and ends every request. The loop's next turn frees the rest. */
 void control_close(struct control *control);
 

@@ -11,6 +11,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "daemon/kept.h"
 #include "daemon/log/notice.h"
 #include "os/listen.h"
 #include "os/logpath.h"
@@ -120,7 +121,7 @@ static void unbind(struct listener *listener)
         return;
     uv_timer_stop(&listener->resume);
     uv_close((uv_handle_t *)&listener->binding->poll, free_binding);
-    close(listener->binding->fd);
+    kept_close(&listener->binding->fd);
     listener->binding = NULL;
 }
 
@@ -171,6 +172,23 @@ static void on_connection(uv_poll_t *poll, int status, int events)
     }
 }
 
+/* Takes over `fd`. Returns 0 or a negative errno. */
+static int accept_on(struct listener *listener, int fd, dev_t device, ino_t inode)
+{
+    struct binding *binding = xmalloc(sizeof *binding);
+    *binding = (struct binding){.fd = fd, .device = device, .inode = inode};
+    int result = uv_poll_init(listener->loop, &binding->poll, fd);
+    if (result < 0) {
+        kept_close(&fd);
+        free(binding);
+        return result;
+    }
+    unbind(listener);
+    listener->binding = binding;
+    binding->poll.data = listener;
+    return uv_poll_start(&binding->poll, UV_READABLE, on_connection);
+}
+
 static bool bind_socket(struct listener *listener, struct buf *error)
 {
     const char *path = listener->paths[FILE_SOCKET];
@@ -181,23 +199,27 @@ static bool bind_socket(struct listener *listener, struct buf *error)
     struct stat status = {0};
     if (result == 0 && lstat(path, &status) < 0)
         result = -errno;
-    struct binding *binding = xmalloc(sizeof *binding);
-    *binding = (struct binding){.fd = fd, .device = status.st_dev, .inode = status.st_ino};
-    if (result == 0)
-        result = uv_poll_init(listener->loop, &binding->poll, fd);
-    if (result < 0) {
+    if (result == 0) {
+        kept_hold(fd, status.st_ino, "control");
+        result = accept_on(listener, fd, status.st_dev, status.st_ino);
+    } else if (fd >= 0) {
+        close(fd);
+    }
+    if (result < 0)
         buf_printf(error, "cannot listen on %s: %s%s", path, strerror(-result),
                    result == -EPERM ? listen_remedy(result) : "");
-        if (fd >= 0)
-            close(fd);
-        free(binding);
-        return false;
-    }
-    unbind(listener);
-    listener->binding = binding;
-    binding->poll.data = listener;
-    uv_poll_start(&binding->poll, UV_READABLE, on_connection);
-    return true;
+    return result == 0;
+}
+
+static void take_if_kept(struct listener *listener)
+{
+    uint64_t inode;
+    struct stat status = {0};
+    int fd = kept_take(&inode, "control");
+    lstat(listener->paths[FILE_SOCKET], &status);
+    /* Clients are shown the pid of whoever listened last. */
+    if (fd >= 0 && listen(fd, SOMAXCONN) == 0)
+        accept_on(listener, fd, status.st_dev, (ino_t)inode);
 }
 
 static bool leads_to(const char *link, const char *target)
@@ -329,36 +351,38 @@ static void on_repair(uv_timer_t *timer)
     put_in_place(listener);
 }
 
-static void name_links(struct listener *listener, const char *directory, const struct spec *spec)
+static void name_links(struct listener *listener, const char *directory,
+                       const struct settings *settings)
 {
     listener->runtime_directory = xstrdup(directory);
     remove_links_to(listener->paths[FILE_SOCKET], directory);
-    char *derived = runtime_path(directory, spec->path, SOCKET_SUFFIX);
+    char *derived = runtime_path(directory, settings->config, SOCKET_SUFFIX);
     if (strcmp(derived, listener->paths[FILE_SOCKET]) != 0)
         listener->paths[FILE_POINTER] = derived;
     else
         free(derived);
-    if (strcmp(spec->given_path, spec->path) != 0)
-        listener->paths[FILE_ALIAS] = runtime_path(directory, spec->path, ALIAS_SUFFIX);
+    if (strcmp(settings->given_config, settings->config) != 0)
+        listener->paths[FILE_ALIAS] = runtime_path(directory, settings->config, ALIAS_SUFFIX);
 }
 
 struct listener *listener_open(uv_loop_t *loop, const char *path, const char *runtime_directory,
-                               const struct spec *spec, struct server *server)
+                               const struct settings *settings, struct server *server)
 {
     struct listener *listener = xmalloc(sizeof *listener);
     *listener = (struct listener){.loop = loop,
                                   .server = server,
                                   .paths[FILE_SOCKET] = xstrdup(path),
-                                  .config = xstrdup(spec->given_path),
+                                  .config = xstrdup(settings->given_config),
                                   .spare_fd = -1,
                                   .inotify_fd = -1};
     if (runtime_directory)
-        name_links(listener, runtime_directory, spec);
+        name_links(listener, runtime_directory, settings);
     uv_timer_init(loop, &listener->repair);
     uv_timer_init(loop, &listener->resume);
     listener->repair.data = listener->resume.data = listener;
     open_inotify(listener);
     take_spare(listener);
+    take_if_kept(listener);
     put_in_place(listener);
     return listener;
 }

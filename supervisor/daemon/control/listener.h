@@ -5,7 +5,7 @@
 #include <uv.h>
 
 #include "daemon/control/server.h"
-#include "spec/spec.h"
+#include "daemon/journal.h"
 
 struct listener;
 
@@ -14,10 +14,10 @@ bool listener_may_use(const char *path, struct buf *error);
 
 /*
  * Hands each connection to `server`. While it cannot listen it warns and tries again. It leaves
- * links in `runtime_directory`, unless that is null, that lead from the spec's file to the socket.
+ * links in `runtime_directory`, unless that is null, that lead from the config to the socket.
  */
 struct listener *listener_open(uv_loop_t *loop, const char *path, const char *runtime_directory,
-                               const struct spec *spec, struct server *server);
+                               const struct settings *settings, struct server *server);
 void listener_close(struct listener *listener);
 
 #endif

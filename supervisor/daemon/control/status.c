@@ -3,6 +3,8 @@
 
 #include "base/duration.h"
 #include "base/text.h"
+#include <unistd.h>
+
 #include "daemon/control/describe.h"
 #include "spec/load.h"
 #include "wire/client.h"
@@ -44,6 +46,7 @@ static json_t *summarise(struct report *report)
     put_number(item, "flapping", flapping);
     put_number(item, "restarts", tree_root(tree)->restarts);
     put_pid(item, "pid", daemon_pid(report->watch.control->daemon));
+    put_pid(item, "server_pid", getpid());
     put_text(item, "version", COPPICE_VERSION);
     put_text(item, "config", spec->given_path);
     put_text(item, "changed_file", spec_changed_file(spec));

@@ -14,20 +14,15 @@ static int by_owner(const void *left, const void *right)
     return ((const struct orphan *)left)->owner - ((const struct orphan *)right)->owner;
 }
 
-static const struct keeper *keeper_of(const struct launcher *launcher)
-{
-    return launcher->children->link->keeper;
-}
-
-static orphan_list list_orphans(const struct keeper *keeper, int children_fd)
+static orphan_list list_orphans(uint64_t tree, int children_fd)
 {
     orphan_list orphans = {0};
     pid_list pids = {0};
     proc_read_children(children_fd, &pids);
     VEC_EACH (pid, &pids) {
         struct process process;
-        if (*pid != keeper->supervisor_pid && proc_read(*pid, &process))
-            VEC_PUSH(&orphans, (struct orphan){mark_owner(keeper->tree, &process), *pid});
+        if (proc_read(*pid, &process))
+            VEC_PUSH(&orphans, (struct orphan){mark_owner(tree, &process), *pid});
     }
     VEC_FREE(&pids);
     if (orphans.count)
@@ -56,10 +51,10 @@ static void list_processes(int main_pid, const orphan_list *orphans, process_lis
 void launcher_census(const struct launcher *launcher, const pid_list *mains,
                      census_handler *handler, void *context)
 {
-    /* The keeper's own descriptor has one read position, which belongs to the loop. */
-    const struct keeper *keeper = keeper_of(launcher);
-    int children_fd = proc_open_children(keeper->pid, keeper->pid);
-    orphan_list orphans = list_orphans(keeper, children_fd);
+    /* A descriptor has one read position, and `orphans_fd` belongs to the loop. */
+    const struct spawner *spawner = launcher->children->spawner;
+    int children_fd = proc_open_children(spawner->parent, spawner->parent);
+    orphan_list orphans = list_orphans(spawner->tree, children_fd);
     fd_close(&children_fd);
     process_list processes = {0};
     for (size_t i = 0; i < mains->count; i++) {

@@ -141,6 +141,12 @@ void checks_catch_up(struct launch *launch)
         hear_notifications(launch->checks);
 }
 
+static int listen_to(struct launch *launch, int fd)
+{
+    return watch_open(launch->launcher->children->watcher, &checks_of(launch)->notify, fd, EPOLLIN,
+                      on_notify);
+}
+
 int checks_prepare(struct launch *launch, environment *defaults)
 {
     uint64_t watchdog_ms = launch->section->health->watchdog_ms;
@@ -153,8 +159,17 @@ int checks_prepare(struct launch *launch, environment *defaults)
     environment_add(defaults, "NOTIFY_SOCKET=%s", name);
     if (watchdog_ms != UNLIMITED)
         environment_add(defaults, "WATCHDOG_USEC=%" PRIu64, watchdog_ms * 1000);
-    return watch_open(launch->launcher->children->watcher, &checks_of(launch)->notify, fd, EPOLLIN,
-                      on_notify);
+    int error = listen_to(launch, fd);
+    if (!error)
+        kept_hold(fd, 0, "notify %" PRIu64, launch->number);
+    return error;
+}
+
+void checks_adopt(struct launch *launch)
+{
+    int fd = kept_take(NULL, "notify %" PRIu64, launch->number);
+    if (fd >= 0)
+        listen_to(launch, fd);
 }
 
 static char *describe_squatter(int pid)
@@ -371,6 +386,7 @@ void checks_free(struct launch *launch)
     if (!checks)
         return;
     stop_probing(checks);
+    kept_drop(checks->notify.fd);
     watch_close(launch->launcher->children->watcher, &checks->notify);
     free(checks->status);
     free(checks->squatter);

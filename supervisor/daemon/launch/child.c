@@ -3,14 +3,11 @@
 #include <errno.h>
 #include <signal.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
-#include "os/lifeline.h"
+#include "os/fd.h"
 #include "os/mark.h"
-
-/* Lifelines only matter if both of our processes are killed, so workers come first. */
-enum { DESCRIPTORS_PER_LIFELINE = 16 };
 
 enum child_phase { CHILD_RUNNING, CHILD_EXITED, CHILD_SWEEPING };
 
@@ -19,7 +16,6 @@ struct child {
     const struct child_handlers *handlers; /* null once disowned */
     void *context;
     struct watch exit;
-    struct lifeline lifeline;
     int pid;
     int group_signal;        /* the last stop signal that its whole group got */
     uint64_t clean_up_began; /* the proc_moment() of its stop signal, unless that just ended it */
@@ -30,10 +26,13 @@ struct child {
 
 static void free_child(struct child *child)
 {
-    struct children *children = child->children;
-    watch_close(children->watcher, &child->exit);
-    children->lifelines -= lifeline_cut(&child->lifeline);
+    watch_close(child->children->watcher, &child->exit);
     free(child);
+}
+
+static void release(int pid)
+{
+    keeper_tell((struct relay_message){RELAY_RELEASE, .pid = pid});
 }
 
 static void finish(struct child *child, const char *left)
@@ -41,59 +40,16 @@ static void finish(struct child *child, const char *left)
     const struct child_handlers *handlers = child->handlers;
     void *context = child->context;
     table_remove(&child->children->by_pid, &child->pid, sizeof child->pid);
-    waitpid(child->pid, NULL, WNOHANG);
+    release(child->pid);
     free_child(child);
     if (handlers)
         handlers->on_gone(context, left);
 }
 
-static void on_swept(void *context, int pid, const char *left)
+static void on_status(struct child *child, struct exit_status status)
 {
-    struct children *children = context;
-    struct child *child = table_get(&children->by_pid, &pid, sizeof pid);
-    if (child && child->phase == CHILD_SWEEPING)
-        finish(child, left);
-}
-
-void children_open(struct children *children, uv_loop_t *loop, struct keeper_link *link,
-                   struct spawner *spawner)
-{
-    *children =
-        (struct children){.loop = loop, .watcher = link->watcher, .link = link, .spawner = spawner};
-    link->on_gone = on_swept;
-    link->gone_context = children;
-}
-
-void children_close(struct children *children)
-{
-    size_t cursor = 0;
-    for (struct child *child; (child = table_next(&children->by_pid, &cursor));)
-        free_child(child);
-    table_free(&children->by_pid);
-}
-
-void children_end_sweeps(struct children *children)
-{
-    pid_list pids = {0};
-    size_t cursor = 0;
-    for (struct child *child; (child = table_next(&children->by_pid, &cursor));)
-        VEC_PUSH(&pids, child->pid);
-    VEC_EACH (pid, &pids)
-        on_swept(children, *pid, "");
-    VEC_FREE(&pids);
-}
-
-static void on_pidfd(struct watch *watch)
-{
-    struct child *child = CONTAINER_OF(watch, struct child, exit);
-    siginfo_t info = {0};
-    /* While a debugger holds the dead process there is nothing to read; another edge follows. */
-    if (waitid(P_PID, (id_t)child->pid, &info, WEXITED | WNOHANG | WNOWAIT) == 0 && !info.si_pid)
-        return;
-    watch_close(child->children->watcher, watch);
+    watch_close(child->children->watcher, &child->exit);
     child->phase = CHILD_EXITED;
-    struct exit_status status = {0};
-    *(info.si_code == CLD_EXITED ? &status.code : &status.signal) = info.si_status;
     if (status.signal && !child->group_signal)
         child->clean_up_began = 0;
     if (child->handlers)
@@ -102,40 +58,124 @@ static void on_pidfd(struct watch *watch)
         child_sweep(child, SIGKILL, true);
 }
 
+void children_hear(struct children *children, const struct relay_message *message)
+{
+    struct child *child = table_get(&children->by_pid, &message->pid, sizeof message->pid);
+    if (child && child->phase == CHILD_RUNNING && message->kind == RELAY_STATUS) {
+        on_status(child, (struct exit_status){message->value, (int)message->number});
+    } else if (child && child->phase == CHILD_SWEEPING && message->kind == RELAY_GONE) {
+        char *left = xstrndup(message->text.data, message->text.size);
+        finish(child, left);
+        free(left);
+    }
+}
+
+void children_open(struct children *children, uv_loop_t *loop, struct watcher *watcher,
+                   struct spawner *spawner)
+{
+    *children =
+        (struct children){.loop = loop,
+                          .watcher = watcher,
+                          .spawner = spawner,
+                          .orphans_fd = proc_open_children(spawner->parent, spawner->parent)};
+}
+
+void children_close(struct children *children)
+{
+    size_t cursor = 0;
+    for (struct child *child; (child = table_next(&children->by_pid, &cursor));)
+        free_child(child);
+    table_free(&children->by_pid);
+    fd_close(&children->orphans_fd);
+}
+
+void children_write_off(struct children *children)
+{
+    pid_list pids = {0};
+    size_t cursor = 0;
+    for (struct child *child; (child = table_next(&children->by_pid, &cursor));)
+        VEC_PUSH(&pids, child->pid);
+    VEC_EACH (pid, &pids) {
+        children_hear(children, &(struct relay_message){RELAY_STATUS, *pid, .number = SIGKILL});
+        children_hear(children, &(struct relay_message){RELAY_GONE, *pid, .text = bytes_of("")});
+    }
+    VEC_FREE(&pids);
+}
+
+static void ask_for_status(struct watch *watch)
+{
+    struct child *child = CONTAINER_OF(watch, struct child, exit);
+    watch_close(child->children->watcher, watch);
+    keeper_tell((struct relay_message){RELAY_ASK, .pid = child->pid});
+}
+
+static struct child *add_child(struct children *children, int pid, uint32_t pipe,
+                               const struct child_handlers *handlers, void *context)
+{
+    struct child *child = xmalloc(sizeof *child);
+    *child = (struct child){.children = children,
+                            .handlers = handlers,
+                            .context = context,
+                            .exit = NO_WATCH,
+                            .pid = pid,
+                            .pipe = pipe};
+    table_put(&children->by_pid, &child->pid, sizeof child->pid, child);
+    return child;
+}
+
+/* With no pidfd we ask at once, and the keeper looks again at each SIGCHLD, which is slower. */
+static void await_exit(struct child *child, int pidfd)
+{
+    if (pidfd < 0 ||
+        watch_open(child->children->watcher, &child->exit, pidfd, EPOLLIN, ask_for_status))
+        ask_for_status(&child->exit);
+}
+
 static uint32_t pipe_at(int fd)
 {
     struct stat status;
     return fstat(fd, &status) == 0 && S_ISFIFO(status.st_mode) ? (uint32_t)status.st_ino : 0;
 }
 
-struct child *child_start(struct children *children, const struct spawn_request *request,
+struct child *child_start(struct children *children, struct spawn_request request, uint64_t launch,
                           const struct child_handlers *handlers, void *context, struct buf *error)
 {
     struct spawned spawned;
-    if (!spawn(children->spawner, request, &spawned, error))
-        return NULL;
-
-    struct child *child = xmalloc(sizeof *child);
-    *child = (struct child){.children = children,
-                            .handlers = handlers,
-                            .context = context,
-                            .lifeline = NO_LIFELINE,
-                            .pid = spawned.pid,
-                            .pipe = pipe_at(request->descriptors[STDERR_FILENO])};
-    int failure =
-        watch_open(children->watcher, &child->exit, spawned.pidfd, EPOLLIN | EPOLLET, on_pidfd);
-    if (failure) {
-        buf_printf(error, "cannot watch the new process: %s", strerror(-failure));
-        signal_group(child->pid, SIGKILL);
-        waitpid(child->pid, NULL, 0);
-        free(child);
-        errno = -failure;
+    uint32_t pipe = pipe_at(request.descriptors[STDERR_FILENO]);
+    /* Were we to tell the keeper, and die first, the worker would run unknown, and then twice. */
+    keeper_expect_child(launch, pipe);
+    request.first_of_all = keeper_introduce;
+    if (!spawn(children->spawner, &request, &spawned, error)) {
+        if (spawned.pid > 0)
+            release(spawned.pid);
         return NULL;
     }
-    if (children->lifelines < children->spawner->descriptor_limit / DESCRIPTORS_PER_LIFELINE)
-        children->lifelines += lifeline_tie(&child->lifeline, child->pid);
-    table_put(&children->by_pid, &child->pid, sizeof child->pid, child);
+    struct child *child = add_child(children, spawned.pid, pipe, handlers, context);
+    await_exit(child, spawned.pidfd);
     return child;
+}
+
+struct child *child_adopt(struct children *children, struct kept_child kept, bool has_exited,
+                          const struct child_handlers *handlers, void *context)
+{
+    struct child *child = add_child(children, kept.pid, kept.pipe, handlers, context);
+    child->has_claims = true; /* for all we know */
+    if (has_exited)
+        child->phase = CHILD_EXITED;
+    else
+        await_exit(child, (int)syscall(SYS_pidfd_open, kept.pid, 0));
+    return child;
+}
+
+void children_disown_kept(void *children, struct kept_child kept)
+{
+    child_disown(child_adopt(children, kept, false, NULL, NULL));
+}
+
+/* Once the keeper is lost, the pid may be anyone's. */
+static int signal_all_of(const struct child *child, int signal)
+{
+    return keeper_is_lost() ? -ESRCH : signal_group(child->pid, signal);
 }
 
 int child_pid(const struct child *child)
@@ -145,7 +185,7 @@ int child_pid(const struct child *child)
 
 int child_signal(struct child *child, int signal, bool to_group)
 {
-    if (child->phase != CHILD_RUNNING)
+    if (child->phase != CHILD_RUNNING || keeper_is_lost())
         return -ESRCH;
     return to_group ? signal_group(child->pid, signal) : signal_child(child->pid, signal);
 }
@@ -153,52 +193,59 @@ int child_signal(struct child *child, int signal, bool to_group)
 /* While their parents live, which may by now be all that shows whose they are. */
 static void claim_unmarked(struct child *child)
 {
-    struct keeper_link *link = child->children->link;
     process_list family = {0};
     proc_list_family(child->pid, &family);
     VEC_EACH (process, &family) {
-        if (process->session == child->pid || mark_read(link->keeper->tree, process->pid))
+        if (process->session == child->pid ||
+            mark_read(child->children->spawner->tree, process->pid))
             continue;
         child->has_claims = true;
-        keeper_link_send(link,
-                         (struct relay_message){RELAY_CLAIM, child->pid, .value = process->pid});
+        keeper_tell((struct relay_message){RELAY_CLAIM, child->pid, .value = process->pid});
     }
     VEC_FREE(&family);
+}
+
+void child_note_terminated(struct child *child, int signal, bool to_group)
+{
+    child->clean_up_began = proc_moment();
+    if (to_group)
+        child->group_signal = signal;
 }
 
 void child_terminate(struct child *child, int signal, bool to_group)
 {
     /* Only if this signal may end an su or a sudo, since the search would slow a large stop. */
     if (child->phase == CHILD_RUNNING &&
-        (to_group || !mark_read(child->children->link->keeper->tree, child->pid)))
+        (to_group || !mark_read(child->children->spawner->tree, child->pid)))
         claim_unmarked(child);
-    child->clean_up_began = proc_moment();
-    if (child_signal(child, signal, to_group) < 0)
-        return;
-    if (to_group)
-        child->group_signal = signal;
-    siginfo_t info = {0};
-    if (waitid(P_PID, (id_t)child->pid, &info, WSTOPPED | WNOHANG | WNOWAIT) == 0 && info.si_pid)
-        child_signal(child, SIGCONT, true);
+    child_note_terminated(child, signal, to_group);
+    child_signal(child, signal, to_group);
+    child_signal(child, SIGCONT, true);
 }
 
 void child_kill(struct child *child)
 {
     child->group_signal = SIGKILL;
-    signal_group(child->pid, SIGKILL);
+    signal_all_of(child, SIGKILL);
     if (child->phase == CHILD_SWEEPING)
-        keeper_link_send(child->children->link,
-                         (struct relay_message){RELAY_KILL, .pid = child->pid});
+        keeper_tell((struct relay_message){RELAY_KILL, .pid = child->pid});
+}
+
+/* It costs one short read, and is nearly always false. */
+static bool are_there_orphans(const struct children *children)
+{
+    char byte;
+    return pread(children->orphans_fd, &byte, 1, 0) > 0;
 }
 
 void child_sweep(struct child *child, int signal, bool stays_down)
 {
-    struct keeper_link *link = child->children->link;
     if (child->phase != CHILD_EXITED)
         return;
-    if (link->is_lost || !(child->has_claims || keeper_has_orphans(link->keeper))) {
+    if (keeper_is_lost() || child->children->orphans_fd < 0 ||
+        !(child->has_claims || are_there_orphans(child->children))) {
         /* Finds nobody, unless there is no /proc to tell of orphans. */
-        signal_group(child->pid, SIGKILL);
+        signal_all_of(child, SIGKILL);
         finish(child, "");
         return;
     }
@@ -206,21 +253,21 @@ void child_sweep(struct child *child, int signal, bool stays_down)
                                   .pid = child->pid,
                                   .value = signal,
                                   .pipe = child->pipe,
-                                  .clean_up_began = child->clean_up_began,
+                                  .number = child->clean_up_began,
                                   .stays_down = stays_down};
     if (child->group_signal == SIGKILL)
         order.value = SIGKILL;
     else if (child->group_signal == signal)
         order.kind = RELAY_SWEEP_OUTSIDE;
     child->phase = CHILD_SWEEPING;
-    keeper_link_send(link, order);
+    keeper_tell(order);
 }
 
 void child_disown(struct child *child)
 {
     child->handlers = NULL;
     /* A main process that SIGKILL cannot end would never hand its children to the keeper. */
-    if (child->phase == CHILD_RUNNING)
+    if (child->phase == CHILD_RUNNING && !keeper_is_lost())
         proc_kill_family(child->pid);
     child_kill(child);
     child_sweep(child, SIGKILL, true);

@@ -1,23 +1,23 @@
 /*
  * A process that the supervisor started, with all that it starts in turn: a worker, an exec probe
- * or a hook. Its main process stays unreaped until the rest is gone, so that its pid, which is also
- * its group, its session and its mark, cannot pass to a stranger.
+ * or a hook. The keeper, its parent, leaves it unreaped until the rest is gone, so that its pid,
+ * which is also its group, its session and its mark, cannot pass to a stranger.
  */
 #ifndef DAEMON_LAUNCH_CHILD_H
 #define DAEMON_LAUNCH_CHILD_H
 
 #include "base/table.h"
 #include "core/event.h"
-#include "daemon/launch/keeper_link.h"
+#include "daemon/kept.h"
+#include "daemon/launch/watch.h"
 #include "os/spawn.h"
 
 struct children {
     uv_loop_t *loop;
     struct watcher *watcher;
-    struct keeper_link *link;
     struct spawner *spawner;
     struct table by_pid;
-    size_t lifelines;
+    int orphans_fd; /* the keeper's list of them; -1 if /proc is of no use */
 };
 
 struct child;
@@ -29,22 +29,32 @@ struct child_handlers {
     void (*on_gone)(void *context, const char *left);
 };
 
-void children_open(struct children *children, uv_loop_t *loop, struct keeper_link *link,
+void children_open(struct children *children, uv_loop_t *loop, struct watcher *watcher,
                    struct spawner *spawner);
 /* What still runs is left to the keeper. */
 void children_close(struct children *children);
-/* The keeper is lost and its orphans have been purged, so no sweep will be answered. */
-void children_end_sweeps(struct children *children);
+/* Takes RELAY_STATUS and RELAY_GONE. */
+void children_hear(struct children *children, const struct relay_message *message);
+/* The keeper is lost and the tree has been purged, so every child counts as killed and gone. */
+void children_write_off(struct children *children);
+/* For kept_discard_rest(). */
+void children_disown_kept(void *children, struct kept_child kept);
 
-/* Null, with the reason and errno, on failure. `handlers` is borrowed. */
-struct child *child_start(struct children *children, const struct spawn_request *request,
+/* `launch` is 0 for an errand. Null, with the reason and errno, on failure. Borrows `handlers`. */
+struct child *child_start(struct children *children, struct spawn_request request, uint64_t launch,
                           const struct child_handlers *handlers, void *context, struct buf *error);
+/* One that an earlier supervisor started. If its exit has been heard of, it awaits its sweep. */
+NEVER_NULL struct child *child_adopt(struct children *children, struct kept_child kept,
+                                     bool has_exited, const struct child_handlers *handlers,
+                                     void *context);
 int child_pid(const struct child *child);
 
 /* To the main process, or to its group. Returns 0 or a negative errno. */
 int child_signal(struct child *child, int signal, bool to_group);
 /* The same, but it also wakes a stopped process, and a sweep will not repeat it. */
 void child_terminate(struct child *child, int signal, bool to_group);
+/* An earlier supervisor did that. */
+void child_note_terminated(struct child *child, int signal, bool to_group);
 /* SIGKILL to all of it, now and as it turns up. */
 void child_kill(struct child *child);
 /* After on_exit: `signal` to all that it left. on_gone may come before this returns. */

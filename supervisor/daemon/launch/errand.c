@@ -92,7 +92,7 @@ struct errand *errand_start(struct children *children, struct spawn_request requ
         const int descriptors[] = {-1, output, output};
         request.descriptors = descriptors;
         request.descriptor_count = COUNT_OF(descriptors);
-        errand->child = child_start(children, &request, &handlers, errand, error);
+        errand->child = child_start(children, request, 0, &handlers, errand, error);
         failure = errno;
         close(output);
     }

@@ -61,6 +61,8 @@ void launch_fail(struct launch *launch, enum failure failure, const char *text);
 
 /* Sets launch->child, or gives the reason. */
 bool launch_spawn(struct launch *launch, const struct child_handlers *handlers, struct buf *error);
+/* Takes up what an earlier supervisor gathered for it. */
+void launch_adopt(struct launch *launch, bool awaits_readiness);
 /* What the launch and its probes both get, unless the file says otherwise. */
 void launch_add_defaults(const struct launch *launch, environment *defaults);
 
@@ -72,6 +74,7 @@ bool checks_survey(struct launch *launch);
 const char *checks_squatter(const struct launch *launch);
 /* Before the spawn: opens the notify socket if one is needed. Returns 0 or a negative errno. */
 int checks_prepare(struct launch *launch, environment *defaults);
+void checks_adopt(struct launch *launch);
 /* Starts or stops each check, as the launch's stage and section now call for. */
 void checks_update(struct launch *launch);
 /* Hears what it has sent to its notify socket. */

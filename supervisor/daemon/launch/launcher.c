@@ -6,7 +6,6 @@
 #include "daemon/launch/demands.h"
 #include "daemon/launch/launch.h"
 #include "daemon/log/logs.h"
-#include "os/fd.h"
 
 /* Then the loop gets a turn, so that a large boot or a tight crash loop holds nothing else up. */
 enum { TURNS_AT_A_STRETCH = 32 };
@@ -46,7 +45,7 @@ static void free_launch(struct launch *launch)
     checks_free(launch);
     list_remove(&launch->turn.in_queue);
     list_remove(&launch->in_list);
-    fd_close(&launch->link_fd);
+    kept_close(&launch->link_fd);
     user_release(launch->user);
     spec_release(launch->section->spec);
     free(launch);
@@ -87,27 +86,35 @@ static void on_gone(void *context, const char *left)
     text_plain(&name, left, strlen(left));
     struct event event = {.kind = EVENT_GONE, .launch = launch->number, .text = buf_text(&name)};
     launch->child = NULL;
+    logs_catch_up(launch->launcher->logs, launch->number);
     forget(launch);
     daemon_post(daemon, &event);
     buf_free(&name);
 }
 
-static void use_section(struct launch *launch, const struct section *section)
+static const struct child_handlers handlers = {on_exited, on_gone};
+
+/* The core says which config a launch obeys. Returns whether that has changed. */
+static bool follow_section(struct launch *launch)
 {
+    const struct section *section =
+        tree_launch(daemon_tree(launch->launcher->daemon), launch->number).section;
+    if (!section || section == launch->section)
+        return false;
     spec_retain(section->spec);
     if (launch->section)
         spec_release(launch->section->spec);
     launch->section = section;
+    return true;
 }
 
 static void start(struct turn *turn)
 {
-    static const struct child_handlers handlers = {on_exited, on_gone};
     struct launch *launch = CONTAINER_OF(turn, struct launch, turn);
     struct launcher *launcher = launch->launcher;
     struct event event = {.kind = EVENT_SPAWNED, .launch = launch->number};
     struct buf error = {0};
-    use_section(launch, launch->node->section);
+    follow_section(launch);
     if (checks_survey(launch))
         return;
     if (launch_spawn(launch, &handlers, &error)) {
@@ -150,17 +157,59 @@ void launcher_queue(struct launcher *launcher, struct turn *turn, enum turn_kind
     uv_idle_start(&launcher->next_turn, on_next_turn);
 }
 
-static void order_spawn(struct launcher *launcher, const struct node *node, uint64_t number)
+static struct launch *add_launch(struct launcher *launcher, const struct node *node,
+                                 uint64_t number)
 {
     struct launch *launch = xmalloc(sizeof *launch);
     *launch = (struct launch){
         .launcher = launcher, .number = number, .node = node, .turn.take = start, .link_fd = -1};
     list_init(&launch->in_list);
-    use_section(launch, node->section);
+    list_init(&launch->turn.in_queue);
+    follow_section(launch);
     table_put(&launcher->launches, &launch->number, sizeof launch->number, launch);
+    return launch;
+}
+
+static void order_spawn(struct launcher *launcher, const struct node *node, uint64_t number)
+{
+    struct launch *launch = add_launch(launcher, node, number);
     launcher_queue(launcher, &launch->turn, TURN_SPAWN);
     if (launcher->turns_taken < TURNS_AT_A_STRETCH)
         take_turn(launcher, &launch->turn);
+}
+
+static void adopt_channel(struct launch *launch, bool has_exited)
+{
+    const struct channel_provider *provider = &launch->launcher->provider;
+    if (launch->section->protocol == PROTOCOL_NONE || !provider->open)
+        return;
+    launch->has_channel =
+        provider->adopt && provider->adopt(provider->context, launch->node, launch->number);
+    if (!launch->has_channel && !has_exited)
+        launch_fail(launch, FAILURE_PROTOCOL, "the supervisor died while it held messages");
+}
+
+static void adopt(struct launcher *launcher, const struct node *node, uint64_t number)
+{
+    struct launch_view view = tree_launch(daemon_tree(launcher->daemon), number);
+    struct kept_child kept = kept_take_child(number);
+    if (!kept.pid && !view.pid && !view.has_exited) {
+        order_spawn(launcher, node, number);
+    } else if (!kept.pid) {
+        /* It was released, which the core had yet to hear. The first event is then ignored. */
+        daemon_post(launcher->daemon,
+                    &(struct event){EVENT_EXITED, number, .status.signal = SIGKILL});
+        daemon_post(launcher->daemon, &(struct event){.kind = EVENT_GONE, .launch = number});
+    } else {
+        struct launch *launch = add_launch(launcher, node, number);
+        launch->child = child_adopt(launcher->children, kept, view.has_exited, &handlers, launch);
+        launch_adopt(launch, view.awaits_readiness);
+        sockets_hold(launcher->sockets, launch->section);
+        enter_stage(launch, view.has_exited ? LAUNCH_ENDING : LAUNCH_STARTING);
+        if (!view.pid && !view.has_exited)
+            daemon_post(launcher->daemon, &(struct event){EVENT_SPAWNED, number, .pid = kept.pid});
+        adopt_channel(launch, view.has_exited);
+    }
 }
 
 static void tell_exit(struct launch *launch, const char *text)
@@ -172,23 +221,18 @@ static void tell_exit(struct launch *launch, const char *text)
     if (writev(launch->link_fd, line, COUNT_OF(line)) >= 0)
         return;
     bool is_full = errno == EAGAIN;
-    fd_close(&launch->link_fd);
+    kept_close(&launch->link_fd);
     if (is_full)
         launch_fail(launch, FAILURE_LINK_PIPE,
                     "its link pipe is full; it must read $COPPICE_LINK_FD");
 }
 
-/* A launch that the reload will replace stays under the rules that it started with. */
 static void follow_reload(struct launcher *launcher, const struct node *node)
 {
-    if (node->kind != NODE_WORKER)
-        return;
-    struct launch *launch = launch_find(launcher, node_launch(node).number);
-    if (launch && launch->stage != LAUNCH_QUEUED &&
-        section_compare(launch->section, node->section, NULL) != SECTION_RESTART) {
-        use_section(launch, node->section);
+    struct launch *launch =
+        node->kind == NODE_WORKER ? launch_find(launcher, node_launch(node).number) : NULL;
+    if (launch && launch->stage != LAUNCH_QUEUED && follow_section(launch))
         update_watches(launch);
-    }
 }
 
 /* A shell passes no signal on, so its group gets them until it has given way to its program. */
@@ -208,8 +252,7 @@ static void carry_out(struct launch *launch, const struct effect *effect)
         break;
     case EFFECT_SERVING:
         /* A reload passed it over if it was on probation then. */
-        if (launch->section != effect->node->section)
-            follow_reload(launch->launcher, effect->node);
+        follow_reload(launch->launcher, effect->node);
         enter_stage(launch, LAUNCH_SERVING);
         break;
     case EFFECT_DRAIN:
@@ -219,8 +262,9 @@ static void carry_out(struct launch *launch, const struct effect *effect)
                         &(struct event){.kind = EVENT_DRAINED, .launch = launch->number});
         break;
     case EFFECT_TERMINATE:
-        child_terminate(launch->child, effect->signal,
-                        is_still_shell(launch) || launch->node->section->worker.stop_group);
+        (effect->is_reminder ? child_note_terminated : child_terminate)(
+            launch->child, effect->signal,
+            is_still_shell(launch) || launch->node->section->worker.stop_group);
         enter_stage(launch, LAUNCH_ENDING);
         break;
     case EFFECT_KILL:
@@ -259,6 +303,8 @@ static void on_effect(void *context, const struct effect *effect)
     struct launch *launch;
     if (effect->kind == EFFECT_SPAWN)
         order_spawn(launcher, effect->node, effect->launch);
+    else if (effect->kind == EFFECT_ADOPT)
+        adopt(launcher, effect->node, effect->launch);
     else if (effect->kind == EFFECT_UPDATED)
         follow_reload(launcher, effect->node);
     else if ((launch = launch_find(launcher, effect->launch)) && launch->child)

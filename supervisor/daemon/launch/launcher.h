@@ -38,9 +38,13 @@ struct channel_provider {
      */
     bool (*open)(void *context, const struct node *node, uint64_t launch, struct channel_ends *ends,
                  struct buf *error);
+    /* In place of open(), for a launch of an earlier supervisor's. False if that is beyond repair.
+     */
+    bool (*adopt)(void *context, const struct node *node, uint64_t launch);
     /* The main process has ended and the core has not heard yet: read what it still wrote. */
     void (*exited)(void *context, uint64_t launch);
-    /* Once for each open() that succeeded: just before EVENT_GONE or FAILURE_SPAWN is posted. */
+    /* Once for each open() or adopt() that succeeded: just before EVENT_GONE or FAILURE_SPAWN is
+     * posted. */
     void (*close)(void *context, uint64_t launch);
 };
 

@@ -24,6 +24,7 @@ struct kit {
     struct buf *error;
     environment defaults;
     struct plan *plan;
+    struct user *log_owner;
     int descriptors[SPAWN_MAX_DESCRIPTORS];
     size_t descriptor_count;
     struct channel_ends channel;
@@ -124,6 +125,7 @@ static bool add_link_pipe(struct kit *kit)
     fcntl(ends[1], F_SETFL, O_NONBLOCK);
     kit->link_reader = ends[0];
     kit->launch->link_fd = ends[1];
+    kept_hold(ends[1], 0, "link %" PRIu64, kit->launch->number);
     pass_descriptor(kit, "COPPICE_LINK_FD", ends[0]);
     return true;
 }
@@ -191,16 +193,20 @@ static void on_log_ready(void *context, uint64_t launch)
     daemon_post(launcher->daemon, &(struct event){.kind = EVENT_READY, .launch = launch});
 }
 
-static bool add_standard_streams(struct kit *kit)
+static bool add_log_owner(struct kit *kit)
+{
+    struct launcher *launcher = kit->launch->launcher;
+    const char *name = kit->launch->section->worker.log_owner;
+    return !name ||
+           (kit->log_owner = user_find(&launcher->users, daemon_last_command(launcher->daemon),
+                                       name, kit->error));
+}
+
+static struct capture_request describe_output(const struct kit *kit)
 {
     const struct launch *launch = kit->launch;
-    const char *owner_name = launch->section->worker.log_owner;
-    struct user *owner = NULL;
-    uint64_t epoch = daemon_last_command(launch->launcher->daemon);
-    if (owner_name && !(owner = user_find(&launch->launcher->users, epoch, owner_name, kit->error)))
-        return false;
-    struct capture_request request = {
-        .log_owner = owner,
+    return (struct capture_request){
+        .log_owner = kit->log_owner,
         .node = launch->node,
         .launch = launch->number,
         .plan = kit->plan,
@@ -210,9 +216,14 @@ static bool add_standard_streams(struct kit *kit)
         .on_ready = on_log_ready,
         .context = launch->launcher,
     };
+}
+
+static bool add_standard_streams(struct kit *kit)
+{
+    const struct launch *launch = kit->launch;
+    struct capture_request request = describe_output(kit);
     struct capture_ends ends;
     int error = logs_capture(launch->launcher->logs, &request, &ends);
-    user_release(owner);
     if (!succeeded(kit, error, "its log pipes"))
         return false;
     kit->capture = ends;
@@ -248,7 +259,8 @@ static bool spawn_with(struct kit *kit, const struct child_handlers *handlers)
         .core_limit = limits->core != LIMIT_INHERITED ? &limits->core : NULL,
         .cpus = limits->cpus.count ? &cpus : NULL,
     };
-    launch->child = child_start(launch->launcher->children, &request, handlers, launch, kit->error);
+    launch->child = child_start(launch->launcher->children, request, launch->number, handlers,
+                                launch, kit->error);
     free(cured);
     return launch->child;
 }
@@ -263,14 +275,15 @@ static void free_kit(struct kit *kit)
     fd_close(&kit->link_reader);
     fd_close(&kit->open_stdin[0]);
     fd_close(&kit->open_stdin[1]);
+    user_release(kit->log_owner);
     if (kit->plan)
         plan_free(kit->plan);
     environment_free(&kit->defaults);
 }
 
-bool launch_spawn(struct launch *launch, const struct child_handlers *handlers, struct buf *error)
+static struct kit empty_kit(struct launch *launch, struct buf *error)
 {
-    struct kit kit = {
+    return (struct kit){
         .launch = launch,
         .error = error,
         .descriptors = {[STDIN_FILENO] = -1},
@@ -280,11 +293,38 @@ bool launch_spawn(struct launch *launch, const struct child_handlers *handlers, 
         .link_reader = -1,
         .open_stdin = {-1, -1},
     };
+}
+
+void launch_adopt(struct launch *launch, bool awaits_readiness)
+{
+    struct buf error = {0};
+    struct kit kit = empty_kit(launch, &error);
+    launch->link_fd = kept_take(NULL, "link %" PRIu64, launch->number);
+    checks_adopt(launch);
+    /* Its user may have been deleted since, which is no reason to harm it. */
+    if (!add_user(&kit))
+        launch_add_defaults(launch, &kit.defaults);
+    add_plan(&kit);
+    add_log_owner(&kit);
+    struct capture_request request = describe_output(&kit);
+    static const struct plan to_stdout;
+    if (!kit.plan)
+        request.plan = &to_stdout;
+    if (!awaits_readiness)
+        request.on_ready = NULL;
+    logs_adopt(launch->launcher->logs, &request);
+    free_kit(&kit);
+    buf_free(&error);
+}
+
+bool launch_spawn(struct launch *launch, const struct child_handlers *handlers, struct buf *error)
+{
+    struct kit kit = empty_kit(launch, error);
     bool has_started =
         add_user(&kit) && add_sockets(&kit) && add_link_pipe(&kit) &&
         succeeded(&kit, checks_prepare(launch, &kit.defaults), "its notify socket") &&
-        add_channel(&kit) && add_open_stdin(&kit) && add_plan(&kit) && add_standard_streams(&kit) &&
-        spawn_with(&kit, handlers);
+        add_channel(&kit) && add_open_stdin(&kit) && add_plan(&kit) && add_log_owner(&kit) &&
+        add_standard_streams(&kit) && spawn_with(&kit, handlers);
     free_kit(&kit);
     return has_started;
 }

@@ -5,6 +5,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "daemon/kept.h"
 #include "daemon/log/bounds.h"
 #include "daemon/log/handle.h"
 #include "daemon/log/pattern.h"
@@ -76,8 +77,7 @@ static void close_tap(struct tap *tap)
     resume(&tap->waiter);
     list_remove(&tap->readable);
     poll_close(&tap->poll);
-    close(tap->fd);
-    tap->fd = -1;
+    kept_close(&tap->fd);
     captures->grown_pipes -= tap->is_grown;
     outlet_release(tap->outlet);
 }
@@ -238,7 +238,7 @@ static int open_tap(struct capture *capture, int fd, enum log_stream stream, str
     init_tap(tap, capture, fd, stream);
     int error = poll_open(&tap->poll, capture->captures->loop, fd, tap);
     if (error) {
-        close(fd);
+        kept_close(&fd);
         return error;
     }
     uv_poll_start(tap->poll, UV_READABLE, on_event);
@@ -258,8 +258,10 @@ int captures_add(struct captures *captures, struct source *source,
                                 .on_ready = request->on_ready,
                                 .context = request->context};
     int out_error = are_apart ? open_tap(capture, readers.out, STREAM_STDOUT, source->out) : 0;
-    int error =
-        open_tap(capture, readers.err, is_shared ? STREAM_BOTH : STREAM_STDERR, source->err);
+    /* An adopted launch may have closed its stderr. */
+    int error = readers.err < 0 ? 0
+                                : open_tap(capture, readers.err,
+                                           is_shared ? STREAM_BOTH : STREAM_STDERR, source->err);
     error = error ? error : out_error;
     const struct worker_rules *rules = &request->node->section->worker;
     if (!error && rules->ready == READY_LOG && request->on_ready) {

@@ -1,6 +1,9 @@
 #include "daemon/log/logs.h"
 
+#include <inttypes.h>
+
 #include "core/history.h"
+#include "daemon/kept.h"
 #include "daemon/log/bounds.h"
 #include "daemon/log/capture.h"
 #include "daemon/log/narrate.h"
@@ -212,9 +215,24 @@ int logs_capture(struct logs *logs, const struct capture_request *request,
     struct source *source = sources_prepare(&logs->sources, request);
     struct capture_ends readers;
     int error = capture_make_pipes(source, request, ends, &readers);
-    if (!error && (error = captures_add(&logs->captures, source, request, readers)))
+    if (error)
+        return error;
+    kept_hold(readers.err, readers.out == readers.err, "stderr %" PRIu64, request->launch);
+    if (readers.out >= 0 && readers.out != readers.err)
+        kept_hold(readers.out, 0, "stdout %" PRIu64, request->launch);
+    if ((error = captures_add(&logs->captures, source, request, readers)))
         capture_ends_close(ends);
     return error;
+}
+
+void logs_adopt(struct logs *logs, const struct capture_request *request)
+{
+    struct source *source = sources_prepare(&logs->sources, request);
+    uint64_t is_shared = 0;
+    int err = kept_take(&is_shared, "stderr %" PRIu64, request->launch);
+    int out = is_shared ? err : kept_take(NULL, "stdout %" PRIu64, request->launch);
+    if (out >= 0 || err >= 0)
+        captures_add(&logs->captures, source, request, (struct capture_ends){out, err});
 }
 
 void logs_catch_up(struct logs *logs, uint64_t launch)

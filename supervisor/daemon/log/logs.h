@@ -55,6 +55,8 @@ struct capture_ends {
 /* Returns 0 or a negative errno. The capture ends by itself, once nobody holds a write end. */
 int logs_capture(struct logs *logs, const struct capture_request *request,
                  struct capture_ends *ends);
+/* The same for the pipes that an earlier supervisor made. */
+void logs_adopt(struct logs *logs, const struct capture_request *request);
 /* Call it after the spawn, whether or not that worked. */
 void capture_ends_close(struct capture_ends *ends);
 /* Takes in what the launch's pipes hold now. Call it before posting EVENT_EXITED. */

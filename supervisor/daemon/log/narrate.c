@@ -93,6 +93,8 @@ static void narrate_exit(const struct cause *cause, int code)
 
 void narrate(struct narrator *narrator, const struct effect *effect, uint64_t now)
 {
+    if (effect->is_reminder)
+        return;
     const struct cause *stop = tree_stop_cause(narrator->tree);
     /* The end that set the stop off is told first. */
     if (stop && effect->kind != EFFECT_ENDED && !narrator->has_announced_stop) {

@@ -30,7 +30,8 @@ static void on_gone(void *context, uint64_t launch)
 
 struct channel_provider runners_provider(struct pump *pump)
 {
-    return (struct channel_provider){pump, on_open, on_exited, on_gone};
+    return (struct channel_provider){
+        .context = pump, .open = on_open, .exited = on_exited, .close = on_gone};
 }
 
 static void on_ended(struct runner *runner, const struct end *end)

@@ -23,6 +23,8 @@ BUILD = Path(os.environ.get("COPPICE_BUILD", ROOT / "build")).resolve()
 
 SANITIZER_REPORT = re.compile(r"(ERROR|WARNING): \w+Sanitizer|: runtime error: ")
 SANITIZER_EXIT = 97
+# The keeper would start another, and the test might pass.
+SUPERVISOR_CRASH = re.compile(r"the supervisor (was killed by SIG(?!KILL)|exited with code ).*")
 
 Entry = collections.namedtuple("Entry", "event name pid time")
 
@@ -162,6 +164,18 @@ class Tree:
         self.process.send_signal(number)
         return self.wait_exit()
 
+    def supervisor(self):
+        """The pid of the process that runs the loop, which is not the keeper above it."""
+        return wait_for(lambda: processes.supervisor_of(self.process.pid), "a supervisor")
+
+    def crash(self):
+        """Kills the supervisor, and waits until another answers."""
+        old = self.supervisor()
+        processes.kill(old)
+        wait_for(lambda: not processes.alive(old), "the supervisor to die")
+        self.status()
+        return self
+
     def output(self):
         """All that Coppice and other spawned programs have written to stdout and stderr."""
         return self.read(self._output)
@@ -287,6 +301,7 @@ class Tree:
         if found := SANITIZER_REPORT.search(output):
             reports.append(output[found.start() :][:4000])
         faults += filter(SANITIZER_REPORT.search, reports)
+        faults += (crash[0] for crash in SUPERVISOR_CRASH.finditer(output))
         shutil.rmtree(self._top, ignore_errors=True)
         if faults:
             raise AssertionError("\n".join([*faults, "The output ended:", output[-2000:]]))

@@ -2,8 +2,8 @@
  * A pair of sockets that only we hold. When they close, for whatever reason, the kernel sends
  * SIGKILL to a process group. It works when no process of Coppice's is left to do that.
  */
-#ifndef OS_LIFELINE_H
-#define OS_LIFELINE_H
+#ifndef KEEPER_LIFELINE_H
+#define KEEPER_LIFELINE_H
 
 #include <stdbool.h>
 

@@ -3,11 +3,12 @@
  * left is therefore a child of the keeper or below one, and only the keeper takes children off its
  * list: when none of them is that worker's, nothing is left, however fast they fork.
  */
-#ifndef OS_SWEEPER_H
-#define OS_SWEEPER_H
+#ifndef KEEPER_SWEEPER_H
+#define KEEPER_SWEEPER_H
 
 #include "base/table.h"
-#include "os/relay.h"
+#include "keeper/relay.h"
+#include "os/proc.h"
 
 struct sweeper {
     uint64_t tree;
@@ -28,7 +29,10 @@ struct sweeper {
 
 /* For the owner's coming sweep: a descendant that has neither its mark nor its session. */
 void sweeper_claim(struct sweeper *sweeper, int owner, int pid);
-/* An orphan with no mark is the owner's if it writes to the order's pipe. */
+/*
+ * An orphan with no mark is the owner's if it writes to the order's pipe. The order's number is the
+ * proc_moment() at which the clean-up began, or 0: what is born later gets only SIGKILL.
+ */
 void sweeper_begin(struct sweeper *sweeper, const struct relay_message *order);
 void sweeper_harden(struct sweeper *sweeper, int owner);
 /*

@@ -1,4 +1,4 @@
-#include "os/sweeper.h"
+#include "keeper/sweeper.h"
 
 #include <signal.h>
 #include <sys/wait.h>
@@ -28,7 +28,8 @@ struct stray {
 
 struct sweep {
     struct relay_message order; /* its signal is 0 while it only holds claims */
-    struct relay_message answer;
+    int owner;
+    char first_left[PROC_NAME_BYTES];
     pid_list touched;
 };
 
@@ -48,8 +49,8 @@ static struct sweep *sweep_for(struct sweeper *sweeper, int owner)
     struct sweep *sweep = lookup(&sweeper->sweeps, owner);
     if (!sweep) {
         sweep = xmalloc(sizeof *sweep);
-        *sweep = (struct sweep){.answer = {RELAY_GONE, owner}};
-        table_put(&sweeper->sweeps, &sweep->answer.pid, sizeof owner, sweep);
+        *sweep = (struct sweep){.owner = owner};
+        table_put(&sweeper->sweeps, &sweep->owner, sizeof owner, sweep);
     }
     return sweep;
 }
@@ -182,8 +183,8 @@ static bool is_part_of_clean_up(const struct sweeper *sweeper, const struct swee
                                 const struct process *process)
 {
     const struct stray *parent = lookup(&sweeper->strays, process->parent);
-    return sweep->order.value != SIGKILL && sweep->order.clean_up_began &&
-           proc_is_born_after(process, sweep->order.clean_up_began) &&
+    return sweep->order.value != SIGKILL && sweep->order.number &&
+           proc_is_born_after(process, sweep->order.number) &&
            !(parent && parent->signal && !parent->cleans_up);
 }
 
@@ -197,13 +198,13 @@ static void signal_once(struct sweeper *sweeper, struct sweep *sweep, const stru
         return;
     if (!stray->signal && !stray->is_adopted)
         VEC_PUSH(&sweep->touched, stray->pid);
-    if (!sweep->answer.name[0] && !proc_is_dead(process))
-        memcpy(sweep->answer.name, process->name, sizeof process->name);
+    if (!sweep->first_left[0] && !proc_is_dead(process))
+        memcpy(sweep->first_left, process->name, sizeof process->name);
     stray->owner = order->pid;
     stray->signal = order->value;
     stray->cleans_up = proc_handles(process, order->value);
-    if (stray->cleans_up && !order->clean_up_began)
-        order->clean_up_began = proc_moment();
+    if (stray->cleans_up && !order->number)
+        order->number = proc_moment();
     if (order->kind == RELAY_SWEEP || process->group != order->pid)
         proc_signal(process, order->value);
     if (process->state == 'T' && order->value != SIGKILL)
@@ -252,7 +253,7 @@ static bool visit_brood(struct sweeper *sweeper, struct sweep *sweep, const stru
 
 static void end_sweep(struct sweeper *sweeper, struct sweep *sweep)
 {
-    int owner = sweep->answer.pid;
+    int owner = sweep->owner;
     table_remove(&sweeper->sweeps, &owner, sizeof owner);
     VEC_EACH (pid, &sweep->touched) {
         const struct stray *stray = lookup(&sweeper->strays, *pid);
@@ -279,7 +280,8 @@ void sweeper_run(struct sweeper *sweeper, struct relay *relay)
         if (visit_brood(sweeper, sweep, writers) || has_remains) {
             sweeper->active.items[kept++] = sweep;
         } else {
-            relay_queue(relay, sweep->answer);
+            relay_queue(relay, (struct relay_message){RELAY_GONE, sweep->owner,
+                                                      .text = bytes_of(sweep->first_left)});
             end_sweep(sweeper, sweep);
         }
     }

@@ -1,4 +1,4 @@
-#include "os/lifeline.h"
+#include "keeper/lifeline.h"
 
 #include <fcntl.h>
 #include <signal.h>

@@ -1,0 +1,80 @@
+#include "keeper/forker.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/socket.h>
+
+#include "keeper/keeper.h"
+#include "keeper/relay.h"
+#include "os/fd.h"
+#include "os/inherit.h"
+#include "os/thread.h"
+
+static _Noreturn void become_supervisor(const struct forker *forker)
+{
+    /* Ctrl-C must arrive once, and a SIGKILL for the group must leave someone to clean up. */
+    setpgid(0, 0);
+    struct relay relay = {.fd = forker->relay_fd};
+    fcntl(relay.fd, F_SETFD, 0);
+    putenv(xasprintf(RELAY_VARIABLE "=%d", relay.fd));
+    if (forker->program >= 0)
+        fexecve(forker->program, forker->argv, environ);
+    else
+        execv(own_program_path(), forker->argv);
+    char *why = xasprintf("cannot run %s: %s", own_program_path(), strerror(errno));
+    relay_queue(&relay, (struct relay_message){RELAY_DECLINE, .text = bytes_of(why)});
+    relay_send(&relay, -1);
+    _exit(EXIT_NOT_STARTED);
+}
+
+static void await(sem_t *semaphore)
+{
+    while (sem_wait(semaphore) < 0)
+        continue;
+}
+
+static void *serve(void *context)
+{
+    struct forker *forker = context;
+    for (await(&forker->asked); forker->relay_fd >= 0; await(&forker->asked)) {
+        int pid = fork();
+        if (!pid)
+            become_supervisor(forker);
+        forker->result = pid < 0 ? -errno : pid;
+        sem_post(&forker->answered);
+    }
+    return NULL;
+}
+
+bool forker_open(struct forker *forker, char **argv)
+{
+    *forker = (struct forker){.argv = argv};
+    sem_init(&forker->asked, 0, 0);
+    sem_init(&forker->answered, 0, 0);
+    return thread_start(&forker->thread, serve, forker);
+}
+
+void forker_close(struct forker *forker)
+{
+    forker->relay_fd = -1;
+    sem_post(&forker->asked);
+    pthread_join(forker->thread, NULL);
+}
+
+int forker_start(struct forker *forker, int program, int *relay_fd)
+{
+    int ends[2];
+    *relay_fd = -1;
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return -errno;
+    forker->program = program;
+    forker->relay_fd = ends[1];
+    sem_post(&forker->asked);
+    await(&forker->answered);
+    close(ends[1]);
+    if (forker->result < 0)
+        fd_close(&ends[0]);
+    *relay_fd = ends[0];
+    return forker->result;
+}

@@ -1,0 +1,129 @@
+#include "keeper/holdings.h"
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "keeper/lifeline.h"
+
+/* A lifeline matters only if both of our processes are killed, so pipes and sockets come first. */
+enum { DESCRIPTORS_PER_LIFELINE = 16 };
+
+struct held {
+    struct list entry;
+    int fd, number;
+    uint64_t note;
+    size_t name_size;
+    char name[];
+};
+
+struct kept_child {
+    int pid;
+    uint32_t pipe;
+    uint64_t launch;
+    struct lifeline lifeline;
+};
+
+void holdings_init(struct holdings *holdings, uint64_t descriptor_limit)
+{
+    *holdings = (struct holdings){.spare_lifelines = descriptor_limit / DESCRIPTORS_PER_LIFELINE};
+    list_init(&holdings->descriptors);
+}
+
+void holdings_end_children(struct holdings *holdings)
+{
+    size_t cursor = 0;
+    for (struct kept_child *child; (child = table_next(&holdings->children, &cursor));) {
+        signal_group(child->pid, SIGKILL);
+        lifeline_cut(&child->lifeline);
+        free(child);
+    }
+    table_free(&holdings->children);
+}
+
+void holdings_free(struct holdings *holdings)
+{
+    LIST_EACH (entry, &holdings->descriptors)
+        holdings_drop(holdings, CONTAINER_OF(entry, struct held, entry)->number);
+    table_free(&holdings->by_number);
+    VEC_FREE(&holdings->released);
+}
+
+void holdings_hold(struct holdings *holdings, int fd, const struct relay_message *order)
+{
+    holdings_drop(holdings, order->value);
+    if (fd < 0)
+        return;
+    struct held *held = xmalloc(sizeof *held + order->text.size);
+    *held = (struct held){
+        .fd = fd, .number = order->value, .note = order->number, .name_size = order->text.size};
+    memcpy(held->name, order->text.data, order->text.size);
+    list_append(&holdings->descriptors, &held->entry);
+    table_put(&holdings->by_number, &held->number, sizeof held->number, held);
+}
+
+void holdings_drop(struct holdings *holdings, int number)
+{
+    struct held *held = table_remove(&holdings->by_number, &number, sizeof number);
+    if (!held)
+        return;
+    list_remove(&held->entry);
+    close(held->fd);
+    free(held);
+}
+
+void holdings_add_child(struct holdings *holdings, const struct relay_message *order)
+{
+    struct kept_child *child = xmalloc(sizeof *child);
+    *child = (struct kept_child){order->pid, order->pipe, order->number, NO_LIFELINE};
+    if (holdings->spare_lifelines)
+        holdings->spare_lifelines -= lifeline_tie(&child->lifeline, child->pid);
+    table_put(&holdings->children, &child->pid, sizeof child->pid, child);
+}
+
+static bool reap(int pid)
+{
+    return waitpid(pid, NULL, WNOHANG) != 0;
+}
+
+void holdings_release(struct holdings *holdings, int pid)
+{
+    struct kept_child *child = table_remove(&holdings->children, &pid, sizeof pid);
+    if (child)
+        holdings->spare_lifelines += lifeline_cut(&child->lifeline);
+    free(child);
+    if (pid > 1 && !reap(pid))
+        VEC_PUSH(&holdings->released, pid);
+}
+
+void holdings_reap(struct holdings *holdings)
+{
+    size_t left = 0;
+    VEC_EACH (pid, &holdings->released)
+        if (!reap(*pid))
+            holdings->released.items[left++] = *pid;
+    holdings->released.count = left;
+}
+
+void holdings_list(const struct holdings *holdings, struct relay *relay)
+{
+    LIST_EACH (entry, &holdings->descriptors) {
+        const struct held *held = CONTAINER_OF(entry, struct held, entry);
+        relay_queue(relay,
+                    (struct relay_message){RELAY_HELD, .value = held->fd, .number = held->note,
+                                           .text = {held->name, held->name_size}});
+    }
+    size_t cursor = 0;
+    for (const struct kept_child *child; (child = table_next(&holdings->children, &cursor));)
+        relay_queue(relay, (struct relay_message){RELAY_RUNS, child->pid, .pipe = child->pipe,
+                                                  .number = child->launch});
+}
+
+void holdings_renumber(struct holdings *holdings)
+{
+    table_free(&holdings->by_number);
+    LIST_EACH (entry, &holdings->descriptors) {
+        struct held *held = CONTAINER_OF(entry, struct held, entry);
+        held->number = held->fd;
+        table_put(&holdings->by_number, &held->number, sizeof held->number, held);
+    }
+}

@@ -1,0 +1,36 @@
+/* What the keeper holds for whichever supervisor comes next: descriptors, and children. */
+#ifndef KEEPER_HOLDINGS_H
+#define KEEPER_HOLDINGS_H
+
+#include "base/list.h"
+#include "base/table.h"
+#include "keeper/relay.h"
+#include "os/proc.h"
+
+struct holdings {
+    struct list descriptors; /* oldest first */
+    struct table by_number;  /* the same, by what the supervisor calls them */
+    struct table children;   /* by pid. Each stays unreaped until it is released. */
+    pid_list released;       /* and not dead yet */
+    size_t spare_lifelines;
+};
+
+void holdings_init(struct holdings *holdings, uint64_t descriptor_limit);
+/* Their process groups get SIGKILL. */
+void holdings_end_children(struct holdings *holdings);
+void holdings_free(struct holdings *holdings);
+
+void holdings_hold(struct holdings *holdings, int fd, const struct relay_message *order);
+void holdings_drop(struct holdings *holdings, int number);
+void holdings_add_child(struct holdings *holdings, const struct relay_message *order);
+/* Reaps any child of the keeper's, now or once it has ended. */
+void holdings_release(struct holdings *holdings, int pid);
+/* Call it after SIGCHLD. */
+void holdings_reap(struct holdings *holdings);
+
+/* Queues the list of it all, for a supervisor that has inherited the descriptors. */
+void holdings_list(const struct holdings *holdings, struct relay *relay);
+/* That supervisor has taken over, so its numbers are the keeper's own. */
+void holdings_renumber(struct holdings *holdings);
+
+#endif

@@ -1,0 +1,291 @@
+#include "keeper/keeper.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <malloc.h>
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "base/announce.h"
+#include "base/clock.h"
+#include "keeper/succession.h"
+#include "keeper/sweeper.h"
+#include "os/fd.h"
+#include "os/inherit.h"
+#include "os/lock.h"
+#include "os/mark.h"
+
+enum { MOST_LOCKS = 4 };
+
+struct keeper {
+    struct holdings holdings;
+    struct succession succession;
+    struct sweeper sweeper;
+    int signal_fd;
+    int locks[MOST_LOCKS];
+    size_t lock_count;
+    pid_list asked; /* children whose status the supervisor waits for */
+
+    /* As it was started. */
+    int first_parent;
+    bool had_terminal, ignores_hangup, had_children;
+};
+
+/* ---- Signals ---- */
+
+static bool has_terminal(void)
+{
+    int fd = open("/dev/tty", O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    bool is_there = fd >= 0;
+    fd_close(&fd);
+    return is_there;
+}
+
+/* A lost terminal's SIGHUP comes from the kernel or from a shell; a later one is a user's. */
+static bool is_hangup(const struct keeper *keeper, const struct signalfd_siginfo *info)
+{
+    if (info->ssi_signo != SIGHUP)
+        return false;
+    if (info->ssi_code == SI_KERNEL)
+        return true;
+    int sender = (int)info->ssi_pid, session = getsid(0);
+    return keeper->had_terminal && !has_terminal() &&
+           (sender == keeper->first_parent || sender == session || getsid(sender) == session);
+}
+
+static void read_signals(struct keeper *keeper)
+{
+    struct signalfd_siginfo info;
+    while (read(keeper->signal_fd, &info, sizeof info) == sizeof info) {
+        if (info.ssi_signo == SIGCHLD)
+            continue;
+        if (!is_hangup(keeper, &info))
+            succession_pass_signal(&keeper->succession, (int)info.ssi_signo);
+        else if (!keeper->ignores_hangup)
+            succession_pass_signal(&keeper->succession, TERMINAL_LOST);
+    }
+}
+
+/* ---- Children ---- */
+
+/* This thread's children alone; see keeper/forker.h. */
+static void reap_orphans(struct keeper *keeper)
+{
+    for (int pid; (pid = waitpid(-1, NULL, WNOHANG | __WALL | __WNOTHREAD)) > 0;)
+        sweeper_forget(&keeper->sweeper, pid);
+}
+
+/* While a debugger holds a dead process it has no status for us; a SIGCHLD follows. */
+static void tell_statuses(struct keeper *keeper, struct relay *relay)
+{
+    size_t left = 0;
+    VEC_EACH (pid, &keeper->asked) {
+        siginfo_t info = {0};
+        if (waitid(P_PID, (id_t)*pid, &info, WEXITED | WNOHANG | WNOWAIT) < 0)
+            continue;
+        if (!info.si_pid)
+            keeper->asked.items[left++] = *pid;
+        else if (info.si_code == CLD_EXITED)
+            relay_queue(relay, (struct relay_message){RELAY_STATUS, *pid, .value = info.si_status});
+        else
+            relay_queue(relay, (struct relay_message){RELAY_STATUS, *pid,
+                                                      .number = (uint64_t)info.si_status});
+    }
+    keeper->asked.count = left;
+}
+
+/* ---- Orders ---- */
+
+static void take_lock(struct keeper *keeper, int fd)
+{
+    if (fd >= 0 && keeper->lock_count < MOST_LOCKS) {
+        /* Callers are shown the pid of whoever listened last. */
+        listen(fd, SOMAXCONN);
+        keeper->locks[keeper->lock_count++] = fd;
+    }
+}
+
+/* It comes from the keeper because systemd listens only to the process that it started. */
+static void pass_upstream(struct bytes text)
+{
+    char *line = xstrndup(text.data, text.size);
+    announce(line);
+    free(line);
+}
+
+static void obey(struct keeper *keeper, struct relay *relay, const struct relay_message *order)
+{
+    switch (order->kind) {
+    case RELAY_LOCK:
+        take_lock(keeper, relay_take_descriptor(relay));
+        break;
+    case RELAY_HOLD:
+        holdings_hold(&keeper->holdings, relay_take_descriptor(relay), order);
+        break;
+    case RELAY_DROP:
+        holdings_drop(&keeper->holdings, order->value);
+        break;
+    case RELAY_CHILD:
+        holdings_add_child(&keeper->holdings, order);
+        break;
+    case RELAY_ASK:
+        VEC_PUSH(&keeper->asked, order->pid);
+        break;
+    case RELAY_RELEASE:
+        holdings_release(&keeper->holdings, order->pid);
+        break;
+    case RELAY_CLAIM:
+        sweeper_claim(&keeper->sweeper, order->pid, order->value);
+        break;
+    case RELAY_SWEEP:
+    case RELAY_SWEEP_OUTSIDE:
+        sweeper_begin(&keeper->sweeper, order);
+        break;
+    case RELAY_KILL:
+        sweeper_harden(&keeper->sweeper, order->pid);
+        break;
+    case RELAY_ANNOUNCE:
+        pass_upstream(order->text);
+        break;
+    case RELAY_BEGIN:
+        keeper->sweeper.tree = order->number;
+        succession_obey(&keeper->succession, order);
+        break;
+    case RELAY_HEARD:
+    case RELAY_UPGRADE:
+    case RELAY_DECLINE:
+    case RELAY_FINISH:
+        succession_obey(&keeper->succession, order);
+        break;
+    case RELAY_HELLO:
+    case RELAY_HELD:
+    case RELAY_RUNS:
+    case RELAY_ARRIVAL:
+    case RELAY_SIGNAL:
+    case RELAY_STATUS:
+    case RELAY_GONE:
+    case RELAY_GO_ON:
+    case RELAY_TAKE_OVER:
+        break;
+    }
+}
+
+static struct pollfd interest_in(const struct relay *relay)
+{
+    return (struct pollfd){.fd = relay->fd,
+                           .events = relay->out.length ? POLLIN | POLLOUT : POLLIN};
+}
+
+static int sooner(int timeout, int other)
+{
+    return timeout < 0 || (other >= 0 && other < timeout) ? other : timeout;
+}
+
+static void serve_once(struct keeper *keeper)
+{
+    enum { SIGNALS, SUPERVISOR, CANDIDATE, LOCKS };
+    struct succession *succession = &keeper->succession;
+    struct relay *relay = &succession->current.relay;
+    struct pollfd fds[LOCKS + MOST_LOCKS] = {
+        [SIGNALS] = {.fd = keeper->signal_fd, .events = POLLIN},
+        [SUPERVISOR] = interest_in(relay),
+        [CANDIDATE] = interest_in(&succession->candidate.relay),
+    };
+    for (size_t i = 0; i < keeper->lock_count; i++)
+        fds[LOCKS + i] = (struct pollfd){.fd = keeper->locks[i], .events = POLLIN};
+    poll(fds, LOCKS + keeper->lock_count,
+         sooner(sweeper_timeout(&keeper->sweeper), succession_timeout(succession)));
+
+    if (fds[SUPERVISOR].revents && !relay_fill(relay))
+        fd_close(&relay->fd);
+    for (struct relay_message order; relay_next(relay, &order);)
+        obey(keeper, relay, &order);
+    if (fds[SIGNALS].revents) {
+        read_signals(keeper);
+        holdings_reap(&keeper->holdings);
+    }
+    if (sweeper_may_reap(&keeper->sweeper))
+        reap_orphans(keeper);
+    succession_advance(succession);
+    tell_statuses(keeper, relay);
+    sweeper_run(&keeper->sweeper, relay);
+    relay_flush(relay);
+
+    for (size_t i = 0; i < keeper->lock_count; i++)
+        if (fds[LOCKS + i].revents)
+            lock_answer(keeper->locks[i]);
+}
+
+/* ---- The end ---- */
+
+/* After `helper & exec coppice`, the helper and its orphans are our children, but not ours. */
+static bool is_ours(const struct keeper *keeper, const struct process *child)
+{
+    return !keeper->had_children || mark_read(keeper->sweeper.tree, child->pid);
+}
+
+/* Returns how many of our children there were. */
+static size_t kill_children(const struct keeper *keeper)
+{
+    pid_list children = {0};
+    size_t count = 0;
+    proc_read_children(keeper->sweeper.children_fd, &children);
+    VEC_EACH (pid, &children) {
+        struct process child;
+        if (!proc_read(*pid, &child) || !is_ours(keeper, &child))
+            continue;
+        count++;
+        proc_kill_family(*pid);
+        if (child.session != getsid(0))
+            signal_group(child.group, SIGKILL);
+    }
+    VEC_FREE(&children);
+    return count;
+}
+
+static void end_everything(struct keeper *keeper)
+{
+    uint64_t deadline = monotonic_ms() + KILL_PATIENCE_MS;
+    size_t left;
+    reap_orphans(keeper);
+    while ((left = kill_children(keeper)) && ms_until(deadline) > 0) {
+        poll(&(struct pollfd){.fd = keeper->signal_fd, .events = POLLIN}, 1, ms_until(deadline));
+        read_signals(keeper);
+        reap_orphans(keeper);
+    }
+    if (left)
+        keeper_say("coppice: %zu of the workers' processes survived SIGKILL; passing over them\n",
+                   left);
+}
+
+int keeper_run(char **argv)
+{
+    struct keeper keeper = {
+        .sweeper.children_fd = proc_open_children(getpid(), getpid()),
+        .first_parent = getppid(),
+        .had_terminal = has_terminal(),
+        .ignores_hangup = take_over_signals(),
+        .had_children = waitid(P_ALL, 0, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT) == 0,
+        .signal_fd = open_signals(true),
+    };
+    struct file_limits files = raise_file_limit();
+    holdings_init(&keeper.holdings, files.raised);
+    if (keeper.signal_fd < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 ||
+        !succession_open(&keeper.succession, argv, &keeper.holdings, files.given)) {
+        keeper_say("coppice: cannot start the supervisor process: %s\n", strerror(errno));
+        return EXIT_NOT_STARTED;
+    }
+    while (keeper.succession.reign != REIGN_OVER)
+        serve_once(&keeper);
+
+    holdings_end_children(&keeper.holdings);
+    succession_close(&keeper.succession);
+    end_everything(&keeper);
+    holdings_free(&keeper.holdings);
+    sweeper_free(&keeper.sweeper);
+    VEC_FREE(&keeper.asked);
+    return keeper.succession.exit_status;
+}
