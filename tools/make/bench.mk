@@ -6,6 +6,8 @@ $(BUILD)/bench/%: $(BUILD)/obj/tools/bench/%.o $(INTERNAL)
 	@mkdir -p $(@D)
 	$(LINK) $(filter-out $(INTERNAL),$^) $(INTERNAL) $(LDLIBS) $(INTERNAL_LIBS) -o $@
 
+$(BUILD)/bench/sqlite_inserts: LDLIBS += -lsqlite3
+
 # Debian has no pm2. Without it, the other peers are still measured.
 PM2 := $(BUILD)/bench/node_modules/.bin/pm2
 $(PM2):
