@@ -28,7 +28,7 @@ LINK = $(CC) $(SANITIZE_FLAGS) $(HARDENING_LDFLAGS) $(CFLAGS) $(LDFLAGS) \
 # What needs one of these is left out if it is missing, or if told so, as by `make HAVE_NATS=`.
 LOWDOWN ?= lowdown
 has_header = $(shell $(CC) $(CPPFLAGS) -E -include $(1) -x c /dev/null >/dev/null 2>&1 && echo yes)
-HAVE_SQLITE := $(call has_header,sqlite3.h)
+HAVE_SQLITE := yes
 HAVE_NCURSES := $(call has_header,curses.h)
 HAVE_MICROHTTPD := $(call has_header,microhttpd.h)
 HAVE_NATS := $(call has_header,nats/nats.h)
@@ -40,7 +40,7 @@ objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(addsuffix /*.c,$(1))))
 # Everything but main(), so that each program and test links only what it uses.
 LAYERS := base wire spec spec/import core route os keeper daemon daemon/*
 INTERNAL := $(BUILD)/obj/libinternal.a
-INTERNAL_LIBS := -luv -linih -ljansson -pthread
+INTERNAL_LIBS := -luv -linih -ljansson -ldl -pthread
 
 .PHONY: all clean
 .DELETE_ON_ERROR:
@@ -49,7 +49,6 @@ INTERNAL_LIBS := -luv -linih -ljansson -pthread
 # $(call left_out,NAME,PART,PACKAGE)
 left_out = $(if $(HAVE_$(1)),,@echo "Built without $(2), which needs $(3).")
 all:
-	$(call left_out,SQLITE,libcoppice,libsqlite3-dev)
 	$(call left_out,NCURSES,coppicectl top,libncurses-dev)
 	$(call left_out,MICROHTTPD,coppice-web,libmicrohttpd-dev)
 	$(call left_out,NATS,coppice-nats,libnats-dev)

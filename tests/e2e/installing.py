@@ -64,10 +64,10 @@ class Outcome:
         """Builds where the optional headers do not compile and the converter is missing."""
         headers = self.top / "headers"
         (headers / "nats").mkdir(parents=True)
-        for name in "sqlite3.h", "curses.h", "ncurses.h", "microhttpd.h", "nats/nats.h":
+        for name in "curses.h", "ncurses.h", "microhttpd.h", "nats/nats.h":
             (headers / name).write_text("#error missing\n")
         self.bare = self.top / "bare"
-        settings = f"CPPFLAGS=-I{headers}", "LOWDOWN=no-lowdown", f"PREFIX={self.bare}"
+        settings = f"CPPFLAGS=-I{headers}", "LOWDOWN=no-lowdown", "HAVE_SQLITE=", f"PREFIX={self.bare}"
         self.bare_said = make(checkout, "install", *settings)
         # Keeps the objects, and has everything linked anew.
         for path in (checkout / "build").glob("coppice*"):
@@ -157,7 +157,7 @@ def test_programs_are_hardened_and_take_a_packagers_flags(made):
 
 
 def test_the_daemon_builds_and_runs_without_any_optional_part(made, tree):
-    assert len(re.findall("^Built without", made.bare_said, re.M)) == 5
+    assert len(re.findall("^Built without", made.bare_said, re.M)) == 4
     assert files_in(made.bare / "bin") == {"coppice", "coppicectl"}
     assert not list(made.bare.rglob("libcoppice*")) and not (made.bare / "share/man").exists()
     tree.env["PATH"] = f"{made.bare}/bin:/usr/bin:/bin"
