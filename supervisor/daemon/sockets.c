@@ -163,8 +163,11 @@ static int bind_anew(struct held_socket *held, struct use use, struct buf *reaso
 static bool has_lost_its_file(const struct held_socket *held)
 {
     struct stat file;
-    return held->path &&
-           (lstat(held->path, &file) < 0 ? errno == ENOENT : file.st_ino != held->inode);
+    if (!held->path)
+        return false;
+    if (lstat(held->path, &file) < 0)
+        return errno == ENOENT;
+    return S_ISSOCK(file.st_mode) && file.st_ino != held->inode;
 }
 
 static void free_socket(struct held_socket *held)
