@@ -9,6 +9,9 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
 
 #include "base/search_path.h"
 #include "os/fd.h"
@@ -267,6 +270,10 @@ static void run_child(struct attempt *attempt, struct spawned *spawned)
         attempt->has_failed = true;
         attempt->failure = (struct spawn_failure){.step = STEP_CLONE, .error = errno};
     }
+#ifdef __SANITIZE_ADDRESS__
+    /* The child never returned, so the guards around its variables are still up. */
+    __asan_unpoison_memory_region(stack, sizeof stack);
+#endif
     while (staged > 0)
         dup3(attempt->spawner->null, attempt->spawner->slots[--staged], O_CLOEXEC);
 }
