@@ -5,7 +5,7 @@ import socket
 import struct
 
 from harness import DEADLINE, processes, wait_for
-from harness.wire import Client, frame
+from harness.wire import frame
 from pools import pool
 
 CALL, CAST, NOTICE = 16, 17, 27
@@ -31,10 +31,12 @@ def state_file(tree):
 
 
 def kill_coppice(tree, victims):
-    """SIGKILL for the "keeper", which the user started, or for "both" it and the supervisor."""
+    """SIGKILL for the "keeper", which the user started, the "supervisor", or "both"."""
+    if victims == "supervisor":
+        tree.crash()
+        return
     if victims == "both":
-        with Client(tree) as client:
-            supervisor = client.daemon_pid()
+        supervisor = tree.supervisor()
         processes.kill(tree.process.pid, signal.SIGSTOP)
         processes.kill(supervisor, signal.SIGKILL)
     assert tree.stop(signal.SIGKILL) == -signal.SIGKILL

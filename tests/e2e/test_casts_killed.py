@@ -39,14 +39,14 @@ def send(caster, dice, numbers, acknowledged):
     ],
     ids=lambda keys: keys["routing"],
 )
-@pytest.mark.parametrize("victims", ["keeper", "both"])
+@pytest.mark.parametrize("victims", ["keeper", "supervisor", "both"])
 def test_each_acknowledged_cast_runs_or_is_a_dead_letter(tree, victims, keys):
     dice = random.Random(SEED)
     tree.write(tree.config, pool(size=3, env="RAN=ran", **keys))
     acknowledged = []
     numbers = itertools.count(1)
+    tree.start()
     for _ in range(KILLS):
-        tree.start()
         goal = len(acknowledged) + dice.randint(1, 600)
         senders = [
             threading.Thread(
@@ -61,8 +61,9 @@ def test_each_acknowledged_cast_runs_or_is_a_dead_letter(tree, victims, keys):
         kill_coppice(tree, victims)
         for sender in senders:
             sender.join()
+        if victims != "supervisor":
+            tree.start()
 
-    tree.start()
     dead_letters(tree)  # answered only once the file is open
     wait_load(tree, held=0, queued=0, blocked=0)
     runs = collections.Counter(ran(tree))

@@ -12,9 +12,8 @@ enum {
 struct casts *casts_open(struct pump *pump)
 {
     struct casts *casts = xcalloc(1, sizeof *casts);
-    const struct spec *spec = tree_spec(daemon_tree(pump->daemon));
     casts->pump = pump;
-    casts->dir = state_dir_find(spec->state_dir, spec->given_path);
+    casts->dir = daemon_state_dir(pump->daemon);
     list_init(&casts->active);
     list_init(&casts->walks);
     list_init(&casts->purges);
@@ -260,7 +259,6 @@ void casts_close(struct casts *casts)
     VEC_FREE(&casts->ended);
     VEC_FREE(&casts->slots);
     VEC_FREE(&casts->free_slots);
-    state_dir_free(casts->dir);
     free(casts->trouble);
     free(casts);
 }
