@@ -24,6 +24,9 @@ struct cause *cause_new(struct tree *tree, enum cause_kind kind, const struct un
     cause->kind = kind;
     cause->incident = because ? because->incident : ++tree->last_incident;
     cause->at = tree->now;
+    cause->is_housekeeping = kind == CAUSE_RELOAD || kind == CAUSE_SCALE || kind == CAUSE_MEMORY ||
+                             kind == CAUSE_IDLE ||
+                             (kind == CAUSE_REQUIRES && because && because->is_housekeeping);
     cause_hold(&cause->because, because);
     return cause;
 }

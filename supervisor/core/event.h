@@ -59,6 +59,7 @@ enum event_kind {
     EVENT_REMARK,    /* launch, text: why it is not ready yet, such as what its probe answered */
     EVENT_FAILED,    /* launch, failure, text. FAILURE_SPAWN is the launch's last event. */
     EVENT_OVERGROWN, /* launch, text: restart it in order, as no crash */
+    EVENT_ANSWERED,  /* launch: it has answered a message, and so can start well */
     EVENT_DRAINED,   /* launch: answers EFFECT_DRAIN */
     EVENT_SIGNALLED, /* launch, status.signal: an operator sent it that */
     EVENT_EXITED, /* launch, status: the main process ended; text, or null: why it was not ready */
@@ -109,6 +110,7 @@ enum effect_kind {
     EFFECT_PROVING, /* node, launch: it is ready, and on probation beside the current launch */
     EFFECT_SERVING, /* node, launch: it is ready, and is the node's current launch */
     EFFECT_OUTLOOK, /* node: node_is_stuck() or node_is_on_trial() may have changed */
+    EFFECT_AWAITED, /* node, launch, text: its job is being waited for, however long it takes */
     EFFECT_ENDED,   /* node, end: a launch's main process ended, or a group gave up */
     EFFECT_LEFT,    /* node, end: it exited as if all were well, and what it left has been ended */
     EFFECT_OUTCOME, /* command, ok, text; on failure also the node and launch at fault, if any */

@@ -200,7 +200,9 @@ void explain_state(const struct node *node, uint64_t now, struct buf *out)
             buf_printf(out, "waiting for %s", awaited_sign(unit->launch->section->worker.ready));
         break;
     case STATE_RUNNING:
-        if (unit->spare)
+        if (unit->spare && unit->spare->stage == STAGE_DRAINING)
+            buf_puts(out, "rolling restart; the old process is finishing its messages");
+        else if (unit->spare)
             buf_puts(out, "rolling restart");
         else if (unit->launch && unit->launch->section != node->section)
             buf_puts(out, "runs an earlier config");

@@ -130,6 +130,7 @@ static void play(struct rehearsal *rehearsal, const struct effect *effect)
     case EFFECT_PROVING:
     case EFFECT_SERVING:
     case EFFECT_OUTLOOK:
+    case EFFECT_AWAITED:
     case EFFECT_LEFT:
     case EFFECT_OUTCOME:
         break;

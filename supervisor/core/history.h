@@ -38,7 +38,8 @@ struct cause {
     uint64_t launch;     /* the subject's, where it ended by itself or failed; else 0 */
     uint64_t incident;   /* the same along the whole chain */
     uint64_t at;
-    uint64_t serial; /* for core/save.h */
+    uint64_t serial;      /* for core/save.h */
+    bool is_housekeeping; /* nothing has failed, and nobody asked for a stop: jobs may finish */
     struct cause *because;
 };
 

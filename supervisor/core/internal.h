@@ -14,6 +14,7 @@ enum {
     SHORTEST_CYCLE_MS = 100,  /* between starts, where even the briefest run resets the backoff */
     ABANDON_AFTER_MS = 5000,  /* since SIGKILL */
     ROLL_PROBATION_MS = 1000, /* for which a newcomer must stay up before the old process goes */
+    TELL_OF_JOB_MS = 500,     /* after which a wait for a job is announced */
     MAX_PENDING_COMMANDS = 4096,
     MAX_PENDING_RELOADS = 16,
 };
@@ -49,6 +50,7 @@ struct launch {
     uint64_t failed_probes; /* in a row */
     bool says_stopping;     /* then `watchdog` holds its stop_timeout */
     struct list bonds;
+    struct list in_draining;
 };
 
 /* A link that a launch made at run time. */
@@ -71,6 +73,7 @@ struct tree {
     struct table units;    /* by name */
     struct table launches; /* by number */
     timer_heap timers;
+    struct list draining; /* launches */
     struct list operations;
     size_t operation_count;
     uint64_t random, step, last_launch, last_incident, last_mark;
@@ -172,6 +175,10 @@ void launch_timer_due(struct tree *tree, struct launch *launch);
 void launch_stop(struct tree *tree, struct launch *launch);
 void launch_declare_failed(struct tree *tree, struct launch *launch, enum failure failure,
                            const char *detail);
+/* It may finish its jobs, however long they take. */
+bool launch_is_awaited(const struct launch *launch);
+/* Its unit is about to become urgent. The launch may be null. */
+void launch_hurry(struct tree *tree, struct launch *launch);
 void launch_kill(struct tree *tree, struct launch *launch);
 /* A roll's newcomer becomes the worker, and the old launch, whose cause must be set, stops. */
 void launch_promote(struct tree *tree, struct unit *worker);

@@ -27,6 +27,11 @@ static void order(struct tree *tree, const struct launch *launch, enum effect_ki
 
 static void enter(struct tree *tree, struct launch *launch, enum stage stage, uint64_t timeout_ms)
 {
+    if (launch->stage == STAGE_DRAINING)
+        order_wake_waiters(tree, launch->unit);
+    list_remove(&launch->in_draining);
+    if (stage == STAGE_DRAINING)
+        list_append(&tree->draining, &launch->in_draining);
     launch->stage = stage;
     order_note_change(tree, launch->unit);
     if (timeout_ms == UNLIMITED)
@@ -56,6 +61,7 @@ struct launch *launch_make(struct tree *tree, struct unit *unit, uint64_t number
     launch->watchdog.owner = TIMER_OF_WATCHDOG;
     launch_set_section(launch, section);
     list_init(&launch->bonds);
+    list_init(&launch->in_draining);
     table_put(&tree->launches, &launch->number, sizeof launch->number, launch);
     return launch;
 }
@@ -88,6 +94,7 @@ void launch_resume(struct tree *tree, struct launch *launch, bool may_lack_signa
         remind(tree, launch, launch == launch->unit->spare ? EFFECT_PROVING : EFFECT_SERVING, true);
         break;
     case STAGE_DRAINING:
+        list_append_once(&tree->draining, &launch->in_draining);
         order(tree, launch, EFFECT_DRAIN);
         break;
     case STAGE_SIGNALLED:
@@ -118,6 +125,7 @@ void launch_free(struct tree *tree, struct launch *launch)
         bond_free(CONTAINER_OF(entry, struct bond, in_owner));
     timer_cancel(&tree->timers, &launch->timer);
     timer_cancel(&tree->timers, &launch->watchdog);
+    list_remove(&launch->in_draining);
     table_remove(&tree->launches, &launch->number, sizeof launch->number);
     cause_release(launch->cause);
     spec_release(launch->section->spec);
@@ -163,6 +171,32 @@ static void signal_to_stop(struct tree *tree, struct launch *launch)
     enter(tree, launch, STAGE_SIGNALLED, launch->section->worker.stop_timeout_ms);
 }
 
+static bool may_take_its_time(const struct launch *launch)
+{
+    return launch->cause->is_housekeeping && !unit_is_urgent(launch->unit);
+}
+
+bool launch_is_awaited(const struct launch *launch)
+{
+    return launch->stage == STAGE_DRAINING && may_take_its_time(launch);
+}
+
+void launch_hurry(struct tree *tree, struct launch *launch)
+{
+    if (launch && launch_is_awaited(launch))
+        enter(tree, launch, STAGE_DRAINING, launch->section->worker.stop_timeout_ms);
+}
+
+static void tell_of_job(struct tree *tree, const struct launch *launch)
+{
+    struct node *node = &launch->unit->node;
+    const char *text = step_text(
+        tree, "waiting for %s to finish its job (%s); `coppicectl %s %s` cuts that short",
+        node->name, launch->cause->text, launch->unit->leaving ? "stop" : "restart", node->name);
+    emit(tree, (struct effect){
+                   .kind = EFFECT_AWAITED, .node = node, .launch = launch->number, .text = text});
+}
+
 void launch_stop(struct tree *tree, struct launch *launch)
 {
     if (launch->exited || (launch->stage != STAGE_STARTING && launch->stage != STAGE_READY))
@@ -170,7 +204,8 @@ void launch_stop(struct tree *tree, struct launch *launch)
     if (launch->stage == STAGE_READY && launch->section->protocol != PROTOCOL_NONE &&
         launch->cause->kind != CAUSE_FAILURE) {
         order(tree, launch, EFFECT_DRAIN);
-        enter(tree, launch, STAGE_DRAINING, launch->section->worker.stop_timeout_ms);
+        enter(tree, launch, STAGE_DRAINING,
+              may_take_its_time(launch) ? TELL_OF_JOB_MS : launch->section->worker.stop_timeout_ms);
     } else {
         signal_to_stop(tree, launch);
     }
@@ -437,6 +472,10 @@ void launch_handle(struct tree *tree, struct launch *launch, const struct event 
         if (is_alive && !launch->cause && launch == launch->unit->launch)
             on_overgrown(tree, launch, event->text);
         break;
+    case EVENT_ANSWERED:
+        if (is_alive && !launch->cause && launch == launch->unit->launch)
+            launch->unit->streak = 0;
+        break;
     case EVENT_DRAINED:
         if (launch->stage == STAGE_DRAINING)
             signal_to_stop(tree, launch);
@@ -500,7 +539,10 @@ void launch_timer_due(struct tree *tree, struct launch *launch)
                                             launch->remark ? launch->remark : ""));
         break;
     case STAGE_DRAINING:
-        signal_to_stop(tree, launch);
+        if (launch_is_awaited(launch))
+            tell_of_job(tree, launch);
+        else
+            signal_to_stop(tree, launch);
         break;
     case STAGE_SIGNALLED:
         launch->is_overdue = true;

@@ -276,6 +276,9 @@ static bool advance_reload(struct tree *tree, struct operation *operation)
         reload_finish(tree, operation->spec, &awaited);
         spec_release(operation->spec);
         operation->spec = NULL;
+        UNIT_EACH (unit, tree->root)
+            if (unit->leaving)
+                await_stop(operation, unit);
         plan_roll(tree, &operation->roll, NULL);
     } else {
         return false;

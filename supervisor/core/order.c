@@ -162,35 +162,54 @@ static bool stops_in_reverse(const struct tree *tree, const struct unit *group)
     return order == STOP_REVERSE || (order == STOP_REVERSE_AT_SHUTDOWN && tree_is_stopping(tree));
 }
 
-static struct unit *later_sibling_in_the_way(const struct unit *unit, struct unit *parent)
+static struct unit *later_sibling_in_the_way(const struct unit *unit, struct unit *parent,
+                                             bool is_urgent)
 {
     if (parent->doomed_end > parent->node.members.count)
         parent->doomed_end = (uint32_t)parent->node.members.count;
     while (parent->doomed_end && !unit_member(parent, parent->doomed_end - 1)->doomed_within)
         parent->doomed_end--;
     for (size_t i = unit->position + 1; i < parent->doomed_end; i++)
-        if (unit_member(parent, i)->doomed_within)
+        if (is_urgent ? unit_member(parent, i)->urgent_within
+                      : unit_member(parent, i)->doomed_within)
             return unit_member(parent, i);
     return NULL;
 }
 
 /*
  * The unit whose counters must fall first. Doomed units that are down already take a turn too,
- * which carries the order across a finished one-shot or a crashed worker.
+ * which carries the order across a finished one-shot or a crashed worker. Housekeeping may wait
+ * for a long job, so nothing urgent waits for housekeeping.
  */
 static struct unit *stop_blocker(const struct tree *tree, struct unit *unit)
 {
+    bool is_urgent = unit_is_urgent(unit);
     if (unit->doomed_within > 1)
         return unit;
     if (unit->outage->size == 1 && unit->phase == PHASE_DOWN && !unit->spare)
         return NULL;
     for (struct unit *parent; (parent = unit_parent(unit)); unit = parent) {
-        if (unit->doomed_dependents)
+        if (is_urgent ? unit->urgent_dependents : unit->doomed_dependents)
             return unit;
-        struct unit *sibling =
-            stops_in_reverse(tree, parent) ? later_sibling_in_the_way(unit, parent) : NULL;
+        struct unit *sibling = stops_in_reverse(tree, parent)
+                                   ? later_sibling_in_the_way(unit, parent, is_urgent)
+                                   : NULL;
         if (sibling)
             return sibling;
+    }
+    return NULL;
+}
+
+/* Nothing in an outage returns before a long job ends, so a server should run on until then. */
+static struct unit *job_in_the_way(const struct tree *tree, const struct unit *unit)
+{
+    if (unit_is_urgent(unit) || !unit->launch || unit->launch->section->protocol != PROTOCOL_NONE)
+        return NULL;
+    LIST_EACH (entry, &tree->draining) {
+        const struct launch *launch = CONTAINER_OF(entry, struct launch, in_draining);
+        if (launch->unit != unit && launch->unit->outage == unit->outage &&
+            launch_is_awaited(launch))
+            return launch->unit;
     }
     return NULL;
 }
@@ -198,6 +217,8 @@ static struct unit *stop_blocker(const struct tree *tree, struct unit *unit)
 static void try_to_stop(struct tree *tree, struct unit *unit)
 {
     struct unit *blocker = stop_blocker(tree, unit);
+    if (!blocker)
+        blocker = job_in_the_way(tree, unit);
     if (blocker) {
         list_append(&blocker->waiters, &unit->queued);
         return;

@@ -75,13 +75,36 @@ static void count_arrived(struct tree *tree, struct unit *unit)
     }
 }
 
+static void count_urgent_on(struct tree *tree, const unit_list *dependencies, int change)
+{
+    VEC_EACH (it, dependencies)
+        if (!((*it)->urgent_dependents += (uint32_t)change))
+            order_wake_waiters(tree, *it);
+}
+
+static void count_urgent(struct tree *tree, struct unit *unit, int change)
+{
+    for (; unit; unit = unit_parent(unit)) {
+        unit->urgent_within += (uint32_t)change;
+        if (unit->urgent_within != (change > 0))
+            continue;
+        order_wake_waiters(tree, unit);
+        count_urgent_on(tree, &unit->after, change);
+        count_urgent_on(tree, &unit->required, change);
+    }
+}
+
 void outage_recount(struct tree *tree)
 {
     UNIT_EACH (unit, tree->root)
-        unit->doomed_within = unit->doomed_dependents = unit->doomed_end = 0;
-    UNIT_EACH (unit, tree->root)
+        unit->doomed_within = unit->doomed_dependents = unit->doomed_end = unit->urgent_within =
+            unit->urgent_dependents = 0;
+    UNIT_EACH (unit, tree->root) {
         if (unit->doomed)
             count_doomed(tree, unit);
+        if (unit_is_urgent(unit))
+            count_urgent(tree, unit, 1);
+    }
 }
 
 void outage_lose_readiness(struct tree *tree, struct unit *unit, struct cause *cause)
@@ -99,6 +122,12 @@ void outage_lose_readiness(struct tree *tree, struct unit *unit, struct cause *c
 
 static void doom(struct tree *tree, struct unit *unit, struct cause *cause)
 {
+    if (!cause->is_housekeeping && !unit_is_urgent(unit)) {
+        launch_hurry(tree, unit->launch);
+        launch_hurry(tree, unit->spare);
+        cause_hold(&unit->cause, cause);
+        count_urgent(tree, unit, 1);
+    }
     if (unit_is_critical(unit) && (unit->launch || unit->goal == GOAL_RUN))
         VEC_PUSH(&tree->suspects, unit);
     outage_lose_readiness(tree, unit, cause);
@@ -140,9 +169,9 @@ static void stop_requirers(struct tree *tree, struct unit *fallen, const struct 
 {
     VEC_EACH (it, &fallen->requirers) {
         struct unit *unit = *it;
-        if (unit->doomed) {
+        if (unit->doomed && (unit_is_urgent(unit) || fallen->cause->is_housekeeping)) {
             gather(tree, unit);
-        } else if (unit->phase != PHASE_DOWN &&
+        } else if ((unit->doomed || unit->phase != PHASE_DOWN) &&
                    (!incoming || outage_still_requires(incoming, unit, fallen))) {
             struct cause *cause = cause_new(tree, CAUSE_REQUIRES, unit, fallen->cause,
                                             "%s requires %s", unit->node.name, fallen->node.name);
@@ -177,6 +206,8 @@ void outage_release(struct tree *tree, struct outage *outage)
 
 void outage_arrive(struct tree *tree, struct unit *unit)
 {
+    if (unit_is_urgent(unit))
+        count_urgent(tree, unit, -1);
     unit->doomed = false;
     unit->phase = PHASE_DOWN;
     unit->outage->doomed--;

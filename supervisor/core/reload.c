@@ -16,6 +16,23 @@ static void restart(struct tree *tree, struct unit *unit, struct cause *cause)
     unit->streak = 0;
 }
 
+static bool must_stop(const struct unit *unit, bool takes_messages)
+{
+    return unit->doomed && unit->launch &&
+           (unit->launch->section->protocol != PROTOCOL_NONE) == takes_messages;
+}
+
+/* The others then find a job in their way, if there is one, and run on until it ends. */
+static void put_jobs_first(struct tree *tree)
+{
+    bool may_have_jobs = false;
+    UNIT_EACH (unit, tree->root)
+        may_have_jobs |= must_stop(unit, true);
+    UNIT_EACH (unit, tree->root)
+        if (may_have_jobs && must_stop(unit, false))
+            order_touch(tree, unit);
+}
+
 void reload_begin(struct tree *tree, const struct spec *spec, unit_list *awaited)
 {
     struct cause *cause =
@@ -35,6 +52,7 @@ void reload_begin(struct tree *tree, const struct spec *spec, unit_list *awaited
     UNIT_EACH (unit, tree->root)
         if (unit->outage && unit->cause->incident == cause->incident)
             VEC_PUSH(awaited, unit);
+    put_jobs_first(tree);
     cause_release(cause);
 }
 

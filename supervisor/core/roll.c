@@ -41,8 +41,10 @@ static struct cause *replacement_cause(struct tree *tree, const struct roll *rol
     if (roll->is_for_reload)
         return cause_new(tree, CAUSE_RELOAD, worker, NULL, "a reload replaced %s",
                          worker->node.name);
-    return cause_new(tree, CAUSE_OPERATOR, worker, NULL, "a rolling restart replaced %s",
-                     worker->node.name);
+    struct cause *cause = cause_new(tree, CAUSE_OPERATOR, worker, NULL,
+                                    "a rolling restart replaced %s", worker->node.name);
+    cause->is_housekeeping = true;
+    return cause;
 }
 
 static bool has_what_it_requires(const struct unit *unit)

@@ -84,6 +84,7 @@ const struct field cause_fields[] = {
     NUMBER_FIELD("launch", struct cause, launch),
     NUMBER_FIELD("incident", struct cause, incident),
     NUMBER_FIELD("at", struct cause, at),
+    NUMBER_FIELD("housekeeping", struct cause, is_housekeeping),
     {0},
 };
 

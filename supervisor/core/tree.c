@@ -29,6 +29,7 @@ struct tree *tree_create(struct spec *spec, uint64_t seed)
     tree->random = seed;
     list_init(&tree->operations);
     list_init(&tree->queue);
+    list_init(&tree->draining);
 
     /* The nodes exist from now on, but the shell hears of them at boot. */
     effect_list unheard = {0};
@@ -179,6 +180,7 @@ static void dispatch(struct tree *tree, const struct event *event)
     case EVENT_REMARK:
     case EVENT_FAILED:
     case EVENT_OVERGROWN:
+    case EVENT_ANSWERED:
     case EVENT_DRAINED:
     case EVENT_SIGNALLED:
     case EVENT_EXITED:

@@ -84,6 +84,7 @@ struct unit {
     struct list in_outage;
     uint32_t doomed_within;     /* itself and its descendants */
     uint32_t doomed_dependents; /* followers and requirers with something doomed within */
+    uint32_t urgent_within, urgent_dependents; /* the same, but only for unit_is_urgent() */
 
     /* Groups and pools. */
     uint32_t first_holding;  /* no member before this one holds up a sequential start */
@@ -111,6 +112,12 @@ static inline struct unit *unit_member(const struct unit *unit, size_t position)
 static inline bool unit_is_worker(const struct unit *unit)
 {
     return unit->node.kind == NODE_WORKER;
+}
+
+/* It must go down for more than housekeeping, and so waits for no job beyond stop_timeout. */
+static inline bool unit_is_urgent(const struct unit *unit)
+{
+    return unit->doomed && !unit->cause->is_housekeeping;
 }
 
 static inline bool goal_is_end(enum goal goal)

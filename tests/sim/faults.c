@@ -59,7 +59,7 @@ static void strike_process(struct world *world)
         return;
     static const enum event_kind oddities[] = {EVENT_OVERGROWN, EVENT_LINK,       EVENT_LINK,
                                                EVENT_UNLINK,    EVENT_TRAP_EXITS, EVENT_READY,
-                                               EVENT_DRAINED,   EVENT_SIGNALLED};
+                                               EVENT_DRAINED,   EVENT_ANSWERED,   EVENT_SIGNALLED};
     if (pick(world, 8))
         crash(world, process->launch, unit_find(world->tree, process->name));
     else

@@ -81,6 +81,8 @@ static void obey_order(struct world *world, const struct effect *effect, struct 
         process->draining = true;
         if (!misbehaves(world, 10))
             later(world, 30, (struct event){.kind = EVENT_DRAINED, .launch = effect->launch});
+    } else if (effect->kind == EFFECT_AWAITED) {
+        later(world, 3000, (struct event){.kind = EVENT_DRAINED, .launch = effect->launch});
     } else if (effect->kind == EFFECT_TERMINATE && !process->signalled) {
         process->signalled = true;
         if (!world->is_in_doubt)
@@ -123,7 +125,7 @@ static void trace_effect(const struct effect *effect)
     static const char *const names[] = {"spawn",   "adopt",   "drain",   "terminate", "sweep",
                                         "kill",    "abandon", "tell",    "added",     "updated",
                                         "removed", "state",   "proving", "serving",   "outlook",
-                                        "ended",   "left",    "outcome", "exit"};
+                                        "awaited", "ended",   "left",    "outcome",   "exit"};
     printf("        %s %s #%" PRIu64 " %s\n", names[effect->kind],
            effect->node ? effect->node->name : "",
            effect->kind == EFFECT_OUTCOME ? effect->command : effect->launch,
@@ -135,11 +137,11 @@ static void trace_effect(const struct effect *effect)
 
 static void trace_event(const struct world *world, const struct event *event)
 {
-    static const char *const names[] = {"boot",      "tick",    "shutdown",  "abort",  "command",
-                                        "late",      "spawned", "ready",     "remark", "failed",
-                                        "overgrown", "drained", "signalled", "exited", "gone",
-                                        "link",      "unlink",  "trap",      "probed", "unwatched",
-                                        "alive",     "extend",  "stopping",  "demand", "idle"};
+    static const char *const names[] = {
+        "boot",   "tick",   "shutdown", "abort",     "command",  "late",    "spawned",
+        "ready",  "remark", "failed",   "overgrown", "answered", "drained", "signalled",
+        "exited", "gone",   "link",     "unlink",    "trap",     "probed",  "unwatched",
+        "alive",  "extend", "stopping", "demand",    "idle"};
     static const char *const verbs[] = {"start", "stop", "restart", "roll", "scale", "reload"};
     printf("%7" PRIu64 " %s #%" PRIu64 " %s", world->now, names[event->kind],
            event->launch + event->command.id, event->name ? event->name : "");

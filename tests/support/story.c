@@ -61,8 +61,10 @@ static void obey(struct story *story, const struct effect *effect)
         buf_printf(&story->journal, " %c%s", effect->kind == EFFECT_KILL ? '!' : '-', name);
         if (!is_listed(story->slow_to_stop, name))
             answer(story, EVENT_EXITED, effect);
-    } else if (effect->kind == EFFECT_DRAIN) {
+    } else if (effect->kind == EFFECT_DRAIN && !is_listed(story->at_work, name)) {
         answer(story, EVENT_DRAINED, effect);
+    } else if (effect->kind == EFFECT_AWAITED) {
+        buf_printf(&story->journal, " ~%s", name);
     } else if (effect->kind == EFFECT_SWEEP && !is_listed(story->leaving_children, name)) {
         answer(story, EVENT_GONE, effect);
     } else if (effect->kind == EFFECT_TELL_EXIT) {

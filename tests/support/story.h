@@ -10,9 +10,10 @@ struct story {
     int exit_code; /* -1 until the tree exits */
     /* Names, each between spaces, of workers that wait for the test to make them ready, or exit. */
     const char *slow_to_start, *slow_to_stop;
+    const char *at_work;          /* likewise, for EVENT_DRAINED */
     const char *leaving_children; /* likewise, for EVENT_GONE */
-    /* "+a" for a spawn, "-a" for a stop signal, "!a" for SIGKILL, "a<TEXT" for a trapped exit,
-       "ok" or "error(TEXT)" for an outcome. */
+    /* "+a" for a spawn, "-a" for a stop signal, "!a" for SIGKILL, "~a" for a job that is awaited,
+       "a<TEXT" for a trapped exit, "ok" or "error(TEXT)" for an outcome. */
     struct buf journal, last_journal;
     effect_list effects;
     VEC(struct event) answers;

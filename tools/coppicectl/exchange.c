@@ -117,7 +117,9 @@ int invocation_exchange(struct invocation *invocation, json_t *request, struct e
         json_t *reply;
         switch (client_receive(client, &reply)) {
         case REPLY_ITEM:
-            if (exchange->on_item)
+            if (item_is(reply, "waiting"))
+                complain(OUTCOME_DONE, "%s", reply_text(reply, "text"));
+            else if (exchange->on_item)
                 exchange->on_item(exchange->context, reply);
             json_decref(reply);
             break;

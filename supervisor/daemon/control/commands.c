@@ -107,6 +107,14 @@ static void on_command_effect(struct watch *watch, const struct effect *effect)
 {
     struct command_watch *pending = CONTAINER_OF(watch, struct command_watch, watch);
     note_force(pending, effect);
+    /* A reload selects nothing. */
+    if (effect->kind == EFFECT_AWAITED &&
+        (watch->selection.names.count == 0 || is_selected(pending, effect->node))) {
+        json_t *item = new_item("waiting");
+        put_text(item, "name", effect->node->name);
+        put_text(item, "text", effect->text);
+        request_send(watch->request, item);
+    }
     if (effect->kind == EFFECT_OUTCOME && effect->command == pending->id)
         report_outcome(pending, effect);
 }

@@ -291,6 +291,7 @@ static void carry_out(struct launch *launch, const struct effect *effect)
     case EFFECT_ENDED:
     case EFFECT_LEFT:
     case EFFECT_OUTLOOK:
+    case EFFECT_AWAITED:
     case EFFECT_OUTCOME:
     case EFFECT_EXIT:
         break;

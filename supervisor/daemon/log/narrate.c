@@ -109,7 +109,7 @@ void narrate(struct narrator *narrator, const struct effect *effect, uint64_t no
         narrate_end(effect->node, effect->end, stop);
     else if (effect->kind == EFFECT_LEFT)
         narrate_left(effect->node, effect->end);
-    else if (effect->kind == EFFECT_KILL && effect->text)
+    else if ((effect->kind == EFFECT_KILL || effect->kind == EFFECT_AWAITED) && effect->text)
         notice("%s", effect->text);
     else if (effect->kind == EFFECT_EXIT && stop)
         narrate_exit(stop, effect->exit_code);

@@ -17,6 +17,10 @@ static void on_exited(void *context, uint64_t launch)
     pump_stir(context);
     runner_catch_up(runner);
     port_shut(runner->port);
+    /* The core is about to hear of the exit, which will not wait for the pump's next turn. */
+    if (runner->has_answered)
+        daemon_post(runner->member->pump->daemon,
+                    &(struct event){.kind = EVENT_ANSWERED, .launch = launch});
 }
 
 static void on_gone(void *context, uint64_t launch)
@@ -63,7 +67,10 @@ void runner_on_drained(void *owner)
 
 void runner_on_proven(void *owner)
 {
-    (void)owner;
+    struct runner *runner = owner;
+    runner->has_answered = true;
+    pump_post(runner->member->pump,
+              (struct event){.kind = EVENT_ANSWERED, .launch = runner->launch});
 }
 
 static void on_drain(struct runner *runner)
@@ -74,6 +81,8 @@ static void on_drain(struct runner *runner)
     /* A pool that a reload removes has no other routee to pass its queue to. */
     bool is_last = node_is_leaving(node) && (!node->instance || node_is_leaving(node->parent));
     port_drain(runner->port, is_stopping || is_last ? DRAIN_QUEUE : DRAIN_HELD);
+    uint64_t timeout = microseconds(node->section->worker.stop_timeout_ms);
+    port_shut_at(runner->port, timeout == NEVER ? NEVER : pump_clock() + timeout);
 }
 
 /* Closing its stdin too ends those that ignore the signal, or look for it only between lines. */
