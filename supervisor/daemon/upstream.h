@@ -9,7 +9,11 @@ enum upstream_phase { UPSTREAM_ABSENT, UPSTREAM_BOOTING, UPSTREAM_READY, UPSTREA
 struct upstream {
     struct daemon *daemon;
     enum upstream_phase phase;
-    struct alarm *ping;
+    bool is_nested; /* under another Coppice */
+    bool is_review_due;
+    uint64_t opened_at;
+    struct buf status; /* as last told */
+    struct alarm *review, *ping;
     uint64_t ping_ms;
 };
 
