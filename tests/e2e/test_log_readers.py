@@ -97,10 +97,10 @@ def test_the_next_run_waits_for_a_slow_log(tree, keys):
     tree.start("[supervisor]\nmax_restarts = 10000\n" + ini, stdout=theirs)
     os.close(theirs)
     data = bytearray()
-    while len(data) < 1 << 20:
+    while len(data) < 600000:
         data += os.read(ours, 4096)
-        time.sleep(0.004)  # a fifth of the pace at which the runs would write
-        assert len(tree.read("runs")) * 50000 - len(data) < 500000
+        time.sleep(0.02)  # under half of the pace at which the runs would write
+        assert len(tree.read("runs")) * 50000 - len(data) < 450000
     assert tree.status()["a"]["log_dropped_lines"] == 0
     tree.process.terminate()
     assert set((data.decode() + read_to_end(ours)).splitlines()) == {"x" * 99}

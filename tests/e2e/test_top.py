@@ -133,6 +133,13 @@ def test_output_stays_text(tree, terminal):
     assert "owned" not in terminal.tmux("display-message", "-p", "#{pane_title}")
 
 
+def test_progress_shows_as_its_last_frame(tree, terminal):
+    tree.write("progress", b"fetched 10%\rfetched 90%")
+    tree.up(sketch(a="command = tail -f progress; ready = spawn"))
+    terminal.open().expect("fetched 90%")
+    assert "10%" not in terminal.screen()
+
+
 def test_it_outlasts_a_frozen_or_replaced_daemon(tree, terminal):
     tree.up(sketch(a="", b=""))
     terminal.open().expect("healthy")

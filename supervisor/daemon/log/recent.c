@@ -82,23 +82,23 @@ static struct chunk *copy_tail(const struct lines *lines, size_t room)
     return chunk;
 }
 
-static void forget_unfinished(struct recent *recent, const struct lines *sequel)
+/* Takes out the line that `sequel` replaces, if that is still remembered. */
+static struct chunk *take_unfinished(struct recent *recent, const struct lines *sequel)
 {
     for (struct list *link = recent->latest.prev; link != &recent->latest; link = link->prev) {
         const struct lines *old = &chunk_of(link)->lines;
         if (old->is_unfinished && old->launch == sequel->launch && old->stream == sequel->stream) {
             recent->cost -= chunk_cost(old);
             list_remove(link);
-            free(chunk_of(link));
-            return;
+            return chunk_of(link);
         }
     }
+    return NULL;
 }
 
 void recent_add(struct recent *recent, const struct lines *lines, size_t share)
 {
-    if (lines->is_sequel)
-        forget_unfinished(recent, lines);
+    struct chunk *replaced = lines->is_sequel ? take_unfinished(recent, lines) : NULL;
     struct chunk *added = copy_tail(lines, share - sizeof *added);
     recent->cost += chunk_cost(&added->lines);
     /* If its own first lines were cut, older ones would leave a gap. */
@@ -118,6 +118,7 @@ void recent_add(struct recent *recent, const struct lines *lines, size_t share)
         free(oldest);
     }
     list_append(&recent->latest, &added->link);
+    free(replaced);
 }
 
 /* ---- The last words of a launch ---- */

@@ -183,7 +183,8 @@ static void salvage(struct sink *sink)
 static void divert(struct sink *sink)
 {
     struct sinks *sinks = sink->sinks;
-    if (sink->written < sink->batch.length && sink->batch.data[sink->batch.length - 1] != '\n')
+    if (sink->batch.length && sink->written < sink->batch.length &&
+        sink->batch.data[sink->batch.length - 1] != '\n')
         buf_putc(&sink->batch, '\n');
     size_t size = sink->batch.length - sink->written;
     if (size) {

@@ -299,9 +299,11 @@ struct source *sources_prepare(struct sources *sources, const struct capture_req
     list_remove(&source->in_holding);
     source->owner = request->log_owner ? request->log_owner->uid : (uid_t)-1;
     source->group = request->log_owner ? request->log_owner->gid : (gid_t)-1;
-    replace_outlet(&source->out, outlet_for(source, request->plan->log));
+    struct outlet *old_out = source->out;
+    source->out = outlet_for(source, request->plan->log);
     replace_outlet(&source->err, outlet_for(source, request->plan->stderr_log));
     configure(source, &node->section->worker);
+    outlet_release(old_out);
     return source;
 }
 

@@ -114,7 +114,7 @@ static void detail_free(struct detail *detail)
 
 static void take_detail_item(struct top *top, json_t *item)
 {
-    if (item_is(item, "line"))
+    if (item_is(item, "line") || item_is(item, "unfinished"))
         json_array_append(top->arriving_detail.log, item);
     else if (!top->arriving_detail.why && json_object_get(item, "ends"))
         top->arriving_detail.why = json_incref(item);

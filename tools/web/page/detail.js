@@ -68,7 +68,7 @@ class DetailView {
         if (name !== selectedName()) return;
         this.explanation = explanation;
         if (this.isHeld) return;
-        const lines = items.filter(item => item.kind === 'line');
+        const lines = items.filter(item => item.kind === 'line' || item.kind === 'unfinished');
         show(
             this.log, ...lines.map(line => drawLine(line, name)),
             !lines.length && html('p', 'empty', 'No recent output.'));
