@@ -60,8 +60,10 @@ static void tell_status(struct upstream *upstream, struct review *review)
         buf_printf(&review->text, ", and %zu more", review->troubled - WORKERS_NAMED);
     if (review->troubled)
         buf_puts(&review->text, "; see `coppicectl why`");
-    if (strcmp(buf_text(&review->text), buf_text(&upstream->status)) != 0)
+    if (upstream->is_status_unknown ||
+        strcmp(buf_text(&review->text), buf_text(&upstream->status)) != 0)
         announce(review->troubled ? buf_text(&review->text) : "STATUS=");
+    upstream->is_status_unknown = false;
     buf_free(&upstream->status);
     upstream->status = review->text;
 }
@@ -103,6 +105,7 @@ static void on_effect(void *context, const struct effect *effect)
     }
     if (upstream->phase == UPSTREAM_BOOTING && node_is_ready(tree_root(tree)))
         end_boot(upstream);
+    upstream->is_status_unknown |= effect->kind == EFFECT_ADOPT;
     if (!upstream->is_review_due) {
         upstream->is_review_due = true;
         alarm_set(upstream->review, REVIEW_AFTER_MS);

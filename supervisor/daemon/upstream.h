@@ -11,6 +11,7 @@ struct upstream {
     enum upstream_phase phase;
     bool is_nested; /* under another Coppice */
     bool is_review_due;
+    bool is_status_unknown; /* an earlier supervisor may have told one */
     uint64_t opened_at;
     struct buf status; /* as last told */
     struct alarm *review, *ping;

@@ -65,6 +65,13 @@ def test_trouble_after_the_boot_is_named_too(tree, hear):
     assert hear() == "STATUS="
 
 
+def test_a_new_supervisor_tells_the_status_afresh(tree, hear):
+    tree.up(sketch(a=""))
+    assert hear() == "READY=1"
+    tree.crash()
+    assert [hear(), hear()] == ["READY=1", "STATUS="]
+
+
 def test_another_coppice_hears_of_the_trouble_and_no_readiness(tree):
     tree.write("inner.ini", sketch(bad="command = dummy need=mended; backoff = 20ms"))
     tree.start(sketch(inner="command = coppice inner.ini"))
