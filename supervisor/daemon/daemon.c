@@ -12,6 +12,8 @@
 enum { MANY_EFFECTS = 256 };
 /* A tick that is later than this shows that Coppice was frozen, starved or busy. */
 enum { ON_TIME_MS = 20 };
+/* While one party keeps an upgrade waiting for longer, those behind it go back to work. */
+enum { BRIEF_WAIT_MS = 100 };
 
 struct subscriber {
     effect_handler *handler;
@@ -41,6 +43,8 @@ struct daemon {
     effect_list effects;
     VEC(struct subscriber) subscribers;
     VEC(struct party) parties;
+    size_t unsettled; /* how many parties have been waiting behind another, since `unsettled_at` */
+    uint64_t unsettled_at;
     uint64_t last_command;
     int pid;
 };
@@ -272,14 +276,27 @@ struct bytes daemon_parting(const struct daemon *daemon)
     return bytes_in(&daemon->legacy->parting);
 }
 
+static void let_stay(struct daemon *daemon, size_t count)
+{
+    for (const struct party *party = daemon->parties.items; count--; party++)
+        if (party->stay)
+            party->stay(party->context);
+}
+
 const char *daemon_settle(struct daemon *daemon)
 {
     const char *obstacle =
         tree_has_commands(daemon->tree) ? "a command is still in progress" : NULL;
-    for (size_t i = daemon->parties.count; i > 0 && !obstacle; i--) {
-        const struct party *party = &daemon->parties.items[i - 1];
+    size_t behind = daemon->parties.count;
+    while (behind && !obstacle) {
+        const struct party *party = &daemon->parties.items[--behind];
         obstacle = party->settle ? party->settle(party->context) : NULL;
     }
+    if (behind != daemon->unsettled)
+        daemon->unsettled_at = daemon_now(daemon);
+    else if (daemon_now(daemon) - daemon->unsettled_at > BRIEF_WAIT_MS)
+        let_stay(daemon, behind);
+    daemon->unsettled = behind;
     return obstacle;
 }
 
@@ -301,7 +318,5 @@ void daemon_stay(struct daemon *daemon)
         return;
     /* First, since what was packed is about to go out of date. */
     journal_rewrite(daemon->journal, daemon->tree, daemon_now(daemon), (struct bytes){0});
-    VEC_EACH (party, &daemon->parties)
-        if (party->stay)
-            party->stay(party->context);
+    let_stay(daemon, daemon->parties.count);
 }

@@ -208,9 +208,13 @@ static bool load_config(const struct record *record, spec_list *specs, struct bu
     if (spec) {
         VEC_PUSH(specs, spec);
     } else {
-        buf_puts(error, "version " COPPICE_VERSION " refuses the config that is in force:\n");
-        diagnostics_render(&diagnostics, error);
-        error->length--;
+        buf_puts(error, "version " COPPICE_VERSION " refuses the config that is in force");
+        VEC_EACH (fault, &diagnostics.list) {
+            if (fault->severity == SEVERITY_ERROR) {
+                buf_printf(error, ": %s:%u: %s", fault->file, fault->line, fault->text);
+                break;
+            }
+        }
     }
     diagnostics_free(&diagnostics);
     return spec;

@@ -13,6 +13,7 @@
 #include "daemon/log/logs.h"
 #include "daemon/pump/pump.h"
 #include "daemon/sockets.h"
+#include "daemon/upgrade.h"
 #include "daemon/upstream.h"
 #include "daemon/view/view.h"
 #include "keeper/keeper.h"
@@ -33,6 +34,7 @@ struct modules {
     struct upstream upstream;
     struct control *control;
     struct view *view;
+    struct upgrade *upgrade;
     struct pump *pump;
 
     unsigned interrupts[2]; /* those sent to the supervisor, and to the keeper */
@@ -172,6 +174,8 @@ static bool open_modules(struct modules *modules, struct buf *error)
     };
     modules->control = control_open(daemon, &control);
     modules->view = view_open(modules->control);
+    modules->upgrade = upgrade_open(daemon, modules->control,
+                                    modules->setup->welcome->arrival == ARRIVAL_FOR_UPGRADE);
     modules->pump =
         pump_open(daemon, modules->launcher, modules->logs, modules->control, modules->sockets);
     return true;
@@ -186,6 +190,7 @@ static void close_modules(struct modules *modules)
     if (modules->control) {
         control_close(modules->control);
         view_close(modules->view);
+        upgrade_close(modules->upgrade);
     }
     if (modules->launcher) {
         upstream_close(&modules->upstream);

@@ -15,6 +15,7 @@ static _Noreturn void become_supervisor(const struct forker *forker)
 {
     /* Ctrl-C must arrive once, and a SIGKILL for the group must leave someone to clean up. */
     setpgid(0, 0);
+    take_over_signals(); /* this thread blocks them all */
     struct relay relay = {.fd = forker->relay_fd};
     fcntl(relay.fd, F_SETFD, 0);
     putenv(xasprintf(RELAY_VARIABLE "=%d", relay.fd));

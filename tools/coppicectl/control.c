@@ -1,4 +1,4 @@
-/* The verbs that change what runs: start, stop, restart, signal and shutdown. */
+/* The verbs that change what runs: start, stop, restart, signal, upgrade and shutdown. */
 #include <inttypes.h>
 #include <poll.h>
 #include <string.h>
@@ -77,6 +77,19 @@ static int run_signal(struct invocation *invocation)
     json_object_set_new(request, "signal", json_from_text(signal + (*signal == '-')));
     return invocation_ask(invocation, request,
                           (struct exchange){.on_item = print_signalled, .context = invocation});
+}
+
+static int run_upgrade(struct invocation *invocation)
+{
+    struct exchange exchange = {0};
+    int outcome =
+        invocation_exchange(invocation, invocation_request(invocation, "upgrade", 0), &exchange);
+    if (invocation->json && exchange.result)
+        print_json(exchange.result);
+    else if (outcome == OUTCOME_DONE)
+        print_plain(stdout, "coppice %s has taken over\n", reply_text(exchange.result, "version"));
+    json_decref(exchange.result);
+    return outcome;
 }
 
 struct farewell {
@@ -168,6 +181,13 @@ static const struct verb verbs[] = {
              "if a NAME has no process, though the others are still signalled. For a group, a\n"
              "pool or a pattern, one process is enough.\n",
      .run = run_signal},
+    {.name = "upgrade",
+     .arguments = "",
+     .traits = VERB_REPORTS,
+     .summary = "Replace the supervisor with the installed program",
+     .help = "The workers run on, and no line, message or connection is lost. If the new\n"
+             "program cannot take over, the old one goes on, and this exits 1.\n",
+     .run = run_upgrade},
     {.name = "shutdown",
      .arguments = "",
      .traits = VERB_WAITS | VERB_REPORTS,

@@ -112,6 +112,7 @@ struct control *control_open(struct daemon *daemon, const struct control_setup *
     for (size_t i = 0; i < COUNT_OF(built_in_verbs); i++)
         control_add_verb(control, built_in_verbs[i].name, built_in_verbs[i].handler, control);
     daemon_subscribe(daemon, on_effect, control);
+    daemon_add_party(daemon, server_party(control->server));
     if (setup->socket)
         control->listener =
             listener_open(daemon_loop(daemon), setup->socket, setup->runtime_directory,

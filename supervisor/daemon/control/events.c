@@ -71,6 +71,8 @@ void serve_events(void *context, struct request *request)
     if (!watch || !request_may_linger(request))
         return;
     watch->on_effect = on_effect;
+    if (request_is_resumed(request))
+        return;
     json_t *item = new_event(context, "following");
     put_text(item, "tree", tree_spec(control_tree(context))->name);
     request_send(request, item);

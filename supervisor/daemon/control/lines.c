@@ -130,7 +130,9 @@ void serve_logs(void *context, struct request *request)
     if (!reader || (follows && !request_may_linger(request)))
         return;
     int64_t limit = request_number(request, "lines", RECENT_LINES_DEFAULT);
-    send_recent(reader, limit >= 0 && limit < RECENT_LINES_MAX ? (size_t)limit : RECENT_LINES_MAX);
+    if (!request_is_resumed(request))
+        send_recent(reader,
+                    limit >= 0 && limit < RECENT_LINES_MAX ? (size_t)limit : RECENT_LINES_MAX);
     if (!follows) {
         request_finish(request, NULL);
         return;

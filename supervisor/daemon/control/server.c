@@ -5,8 +5,10 @@
 #include <unistd.h>
 
 #include "base/list.h"
+#include "base/record.h"
 #include "base/table.h"
 #include "daemon/control/json.h"
+#include "daemon/kept.h"
 #include "wire/client.h"
 
 enum {
@@ -31,6 +33,7 @@ struct request {
     struct list entry;
     int fd, interest;
     enum phase phase;
+    bool is_resumed;
     uint64_t active_at;
     struct buf in, out;
     size_t unflushed; /* bytes queued since the last attempt to write */
@@ -55,6 +58,7 @@ struct server {
     struct list connections; /* the longest inactive first */
     size_t count, lingering, capacity;
     size_t queued; /* bytes, for all clients */
+    bool is_packed;
 };
 
 static void on_ready(uv_poll_t *poll, int status, int events);
@@ -281,6 +285,11 @@ bool request_may_linger(struct request *request)
     return true;
 }
 
+bool request_is_resumed(const struct request *request)
+{
+    return request->is_resumed;
+}
+
 static bool is_list_of_strings(const json_t *list)
 {
     for (size_t i = 0; i < json_array_size(list); i++) {
@@ -290,14 +299,11 @@ static bool is_list_of_strings(const json_t *list)
     return json_is_array(list);
 }
 
-static void dispatch(struct request *request, const struct frame *frame)
+static void dispatch(struct request *request, struct bytes body)
 {
     json_error_t error;
     json_decref(request->body);
-    request->body = json_loadb(frame->payload, frame->size, 0, &error);
-    buf_consume(&request->in, FRAME_HEADER_SIZE + frame->size);
-    if (!request->in.length)
-        buf_free(&request->in);
+    request->body = json_loadb(body.data, body.size, 0, &error);
     request->phase = PHASE_SERVING;
 
     const char *name = request_text(request, "verb");
@@ -341,7 +347,11 @@ static void take_request(struct request *request)
         break;
     case FRAME_WHOLE:
         if (frame.type == FRAME_REQUEST) {
-            dispatch(request, &frame);
+            buf_consume(&request->in, FRAME_HEADER_SIZE + frame.size);
+            request->is_resumed = false;
+            dispatch(request, (struct bytes){frame.payload, frame.size});
+            if (!request->in.length)
+                buf_free(&request->in);
             return;
         }
         request_fail(request, OUTCOME_USAGE, "a frame of type %u is no request", frame.type);
@@ -432,19 +442,27 @@ static void make_room(struct server *server, const struct request *newcomer)
     }
 }
 
-void server_adopt(struct server *server, int fd)
+static struct request *add_connection(struct server *server, int fd)
 {
     struct request *request = xmalloc(sizeof *request);
     *request = (struct request){.server = server, .fd = fd};
     if (uv_poll_init(server->loop, &request->poll, fd) < 0) {
         close(fd);
         free(request);
-        return;
+        return NULL;
     }
     list_init(&request->entry);
     note_activity(request);
     server->count++;
     watch(request);
+    return request;
+}
+
+void server_adopt(struct server *server, int fd)
+{
+    struct request *request = add_connection(server, fd);
+    if (!request)
+        return;
     uid_t user = wire_peer(fd).uid;
     if (user != 0 && user != geteuid())
         dismiss(request, OUTCOME_FAILED, "only the tree's owner and root may connect");
@@ -494,4 +512,74 @@ void server_free(struct server *server)
         free(verb);
     table_free(&server->verbs);
     free(server);
+}
+
+/* ---- An upgrade ---- */
+
+static const char *settle(void *context)
+{
+    struct server *server = context;
+    LIST_EACH (entry, &server->connections) {
+        struct request *request = CONTAINER_OF(entry, struct request, entry);
+        /* Its client may be a pager that nobody looks at. */
+        while (request->produce)
+            request->produce(request->state);
+        if (request->phase == PHASE_SERVING)
+            return "a request is still being answered";
+    }
+    return NULL;
+}
+
+static void pack(void *context, struct buf *records)
+{
+    struct server *server = context;
+    server->is_packed = true;
+    LIST_EACH (entry, &server->connections) {
+        const struct request *request = CONTAINER_OF(entry, struct request, entry);
+        char *body = request->phase == PHASE_LINGERING ? json_dumps(request->body, 0) : NULL;
+        kept_hold(request->fd, 0, "client %d", request->fd);
+        record_begin(records, "client");
+        record_put_number(records, "number", (uint64_t)request->fd);
+        record_put_number(records, "parting", request->phase == PHASE_PARTING);
+        record_put_number(records, "lost", request->lost);
+        record_put_text(records, "request", body);
+        record_put_bytes(records, "in", bytes_in(&request->in));
+        record_put_bytes(records, "out", bytes_in(&request->out));
+        record_end(records);
+        free(body);
+    }
+}
+
+static void stay(void *context)
+{
+    struct server *server = context;
+    if (server->is_packed)
+        LIST_EACH (entry, &server->connections)
+            kept_drop(CONTAINER_OF(entry, struct request, entry)->fd);
+    server->is_packed = false;
+}
+
+static void unpack(void *context, struct bytes records)
+{
+    for (struct record record; record_find(&records, "client", &record);) {
+        int fd = kept_take(NULL, "client %d", (int)record_number(&record, "number"));
+        /* At a crash its client must see the connection end. */
+        kept_drop(fd);
+        struct request *request = fd < 0 ? NULL : add_connection(context, fd);
+        if (!request)
+            continue;
+        struct bytes in = record_bytes(&record, "in"), out = record_bytes(&record, "out");
+        buf_append(&request->in, in.data, in.size);
+        request->lost = record_number(&record, "lost");
+        if (record_number(&record, "parting"))
+            request->phase = PHASE_PARTING;
+        request_send_frames(request, out.data, out.size);
+        if ((request->is_resumed = record_bytes(&record, "request").data))
+            dispatch(request, record_bytes(&record, "request"));
+    }
+}
+
+struct party server_party(struct server *server)
+{
+    return (struct party){server, settle, pack, stay, unpack};
 }

@@ -5,6 +5,7 @@
 #include <uv.h>
 
 #include "daemon/control/request.h"
+#include "daemon/daemon.h"
 
 enum {
     CLIENTS_MAX = 1024, /* or a quarter of the descriptor limit, if that is less */
@@ -27,5 +28,7 @@ void server_adopt_messages(struct server *server, connection_adopter *adopt, voi
 void server_adopt(struct server *server, int fd);
 /* Frees a descriptor by hanging up on a client that has long asked nothing, if there is one. */
 bool server_shed_silent(struct server *server);
+/* Carries every connection through an upgrade. */
+struct party server_party(struct server *server);
 
 #endif

@@ -217,6 +217,11 @@ static void on_effect(void *context, const struct effect *effect)
         add_hook(hooks, ON_FLAPPING, effect);
 }
 
+static const char *settle(void *context)
+{
+    return is_busy(context) ? "on_event is still running" : NULL;
+}
+
 struct hooks *hooks_open(struct daemon *daemon, struct children *children, struct logs *logs,
                          const char *socket_path)
 {
@@ -228,6 +233,7 @@ struct hooks *hooks_open(struct daemon *daemon, struct children *children, struc
                             .alarm = alarm_new(daemon_loop(daemon), attend, hooks),
                             .finish_by = NO_DEADLINE};
     daemon_subscribe(daemon, on_effect, hooks);
+    daemon_add_party(daemon, (struct party){.context = hooks, .settle = settle});
     return hooks;
 }
 
