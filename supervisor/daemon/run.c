@@ -25,7 +25,6 @@ struct modules {
     struct run_setup *setup;
     struct daemon *daemon;
     struct logs *logs;
-    struct watcher *watcher;
     struct watch signals;
     struct children children;
     struct sockets *sockets;
@@ -133,12 +132,9 @@ static int open_plumbing(struct modules *modules)
     uv_loop_t *loop = daemon_loop(modules->daemon);
     keeper_listen(loop, on_keeper_message, modules);
     modules->logs = logs_create(modules->daemon);
-    if (!(modules->watcher = watcher_open(loop)))
-        return -errno;
-    children_open(&modules->children, loop, modules->watcher, &setup->spawner);
+    children_open(&modules->children, loop, &setup->spawner);
     int fd = open_signals(false);
-    return fd < 0 ? -errno
-                  : watch_open(modules->watcher, &modules->signals, fd, EPOLLIN, on_own_signal);
+    return fd < 0 ? -errno : watch_open(loop, &modules->signals, fd, UV_READABLE, on_own_signal);
 }
 
 static bool open_modules(struct modules *modules, struct buf *error)
@@ -198,10 +194,9 @@ static void close_modules(struct modules *modules)
         launcher_close(modules->launcher);
         sockets_close(modules->sockets);
     }
-    if (modules->watcher) {
+    if (modules->children.loop) {
         children_close(&modules->children);
-        watch_close(modules->watcher, &modules->signals);
-        watcher_close(modules->watcher);
+        watch_close(&modules->signals);
     }
     if (modules->logs)
         logs_finish(modules->logs);

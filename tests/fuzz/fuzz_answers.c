@@ -49,7 +49,7 @@ static void check_stat(struct bytes input)
     if (proc_parse_stat(text, &process))
         REQUIRE(process.state == strrchr(text, ')')[2]);
     char *line = xasprintf(
-        "71 (%.15s) S 72 73 74 0 -1 0 0 0 0 0 0 0 0 0 20 0 2 0 75 0 0 0 0 0 0 0 0 0 0 0\n", text);
+        "71 (%.15s) S 72 73 74 0 -1 0 0 0 0 0 0 0 0 0 20 0 2 0 75 0 0 0 0 0 0 0 0 0 0 0 0\n", text);
     REQUIRE(proc_parse_stat(line, &process));
     REQUIRE(process.pid == 71 && process.parent == 72 && process.group == 73);
     REQUIRE(process.state == 'S' && process.started == 75);

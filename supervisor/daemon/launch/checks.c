@@ -143,7 +143,7 @@ void checks_catch_up(struct launch *launch)
 
 static int listen_to(struct launch *launch, int fd)
 {
-    return watch_open(launch->launcher->children->watcher, &checks_of(launch)->notify, fd, EPOLLIN,
+    return watch_open(launch->launcher->children->loop, &checks_of(launch)->notify, fd, UV_READABLE,
                       on_notify);
 }
 
@@ -387,7 +387,7 @@ void checks_free(struct launch *launch)
         return;
     stop_probing(checks);
     kept_drop(checks->notify.fd);
-    watch_close(launch->launcher->children->watcher, &checks->notify);
+    watch_close(&checks->notify);
     free(checks->status);
     free(checks->squatter);
     free(checks);

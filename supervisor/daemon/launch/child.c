@@ -26,7 +26,7 @@ struct child {
 
 static void free_child(struct child *child)
 {
-    watch_close(child->children->watcher, &child->exit);
+    watch_close(&child->exit);
     free(child);
 }
 
@@ -48,7 +48,7 @@ static void finish(struct child *child, const char *left)
 
 static void on_status(struct child *child, struct exit_status status)
 {
-    watch_close(child->children->watcher, &child->exit);
+    watch_close(&child->exit);
     child->phase = CHILD_EXITED;
     if (status.signal && !child->group_signal)
         child->clean_up_began = 0;
@@ -70,12 +70,11 @@ void children_hear(struct children *children, const struct relay_message *messag
     }
 }
 
-void children_open(struct children *children, uv_loop_t *loop, struct watcher *watcher,
-                   struct spawner *spawner)
+void children_open(struct children *children, uv_loop_t *loop, struct spawner *spawner)
 {
     *children =
         (struct children){.loop = loop,
-                          .watcher = watcher,
+
                           .spawner = spawner,
                           .orphans_fd = proc_open_children(spawner->parent, spawner->parent)};
 }
@@ -105,7 +104,7 @@ void children_write_off(struct children *children)
 static void ask_for_status(struct watch *watch)
 {
     struct child *child = CONTAINER_OF(watch, struct child, exit);
-    watch_close(child->children->watcher, watch);
+    watch_close(watch);
     keeper_tell((struct relay_message){RELAY_ASK, .pid = child->pid});
 }
 
@@ -127,7 +126,7 @@ static struct child *add_child(struct children *children, int pid, uint32_t pipe
 static void await_exit(struct child *child, int pidfd)
 {
     if (pidfd < 0 ||
-        watch_open(child->children->watcher, &child->exit, pidfd, EPOLLIN, ask_for_status))
+        watch_open(child->children->loop, &child->exit, pidfd, UV_READABLE, ask_for_status))
         ask_for_status(&child->exit);
 }
 

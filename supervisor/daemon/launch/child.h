@@ -14,7 +14,6 @@
 
 struct children {
     uv_loop_t *loop;
-    struct watcher *watcher;
     struct spawner *spawner;
     struct table by_pid;
     int orphans_fd; /* the keeper's list of them; -1 if /proc is of no use */
@@ -29,8 +28,7 @@ struct child_handlers {
     void (*on_gone)(void *context, const char *left);
 };
 
-void children_open(struct children *children, uv_loop_t *loop, struct watcher *watcher,
-                   struct spawner *spawner);
+void children_open(struct children *children, uv_loop_t *loop, struct spawner *spawner);
 /* What still runs is left to the keeper. */
 void children_close(struct children *children);
 /* Takes RELAY_STATUS and RELAY_GONE. */

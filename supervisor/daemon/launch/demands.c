@@ -4,6 +4,7 @@
 #include <fcntl.h>
 
 #include "base/table.h"
+#include "daemon/launch/watch.h"
 #include "daemon/log/notice.h"
 
 /* An idle node, waiting for a connection on any of its sockets. */
@@ -20,14 +21,13 @@ struct demand {
 struct demands {
     struct daemon *daemon;
     struct sockets *sockets;
-    struct watcher *watcher;
     struct table by_node;
 };
 
 static void free_demand(struct demand *demand)
 {
     for (size_t i = 0; i < demand->count; i++)
-        watch_close(demand->demands->watcher, &demand->bells[i].watch);
+        watch_close(&demand->bells[i].watch);
     free(demand);
 }
 
@@ -60,7 +60,8 @@ static void await_demand(struct demands *demands, const struct node *node)
         struct buf error = {0};
         int fd = sockets_get(demands->sockets, node->section, &addresses->items[i], &error);
         if (fd >= 0 && ((fd = fcntl(fd, F_DUPFD_CLOEXEC, 0)) < 0 ||
-                        watch_open(demands->watcher, &bell->watch, fd, EPOLLIN, on_connection)))
+                        watch_open(daemon_loop(demands->daemon), &bell->watch, fd, UV_READABLE,
+                                   on_connection)))
             buf_puts(&error, strerror(errno));
         /* Better started too soon than deaf. */
         if (error.length) {
@@ -85,11 +86,10 @@ static void on_effect(void *context, const struct effect *effect)
         await_demand(demands, node);
 }
 
-struct demands *demands_open(struct daemon *daemon, struct sockets *sockets,
-                             struct watcher *watcher)
+struct demands *demands_open(struct daemon *daemon, struct sockets *sockets)
 {
     struct demands *demands = xmalloc(sizeof *demands);
-    *demands = (struct demands){.daemon = daemon, .sockets = sockets, .watcher = watcher};
+    *demands = (struct demands){.daemon = daemon, .sockets = sockets};
     daemon_subscribe(daemon, on_effect, demands);
     return demands;
 }

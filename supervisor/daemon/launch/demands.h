@@ -2,13 +2,11 @@
 #ifndef DAEMON_LAUNCH_DEMANDS_H
 #define DAEMON_LAUNCH_DEMANDS_H
 
-#include "daemon/launch/watch.h"
 #include "daemon/sockets.h"
 
 struct demands;
 
-NEVER_NULL struct demands *demands_open(struct daemon *daemon, struct sockets *sockets,
-                                        struct watcher *watcher);
+NEVER_NULL struct demands *demands_open(struct daemon *daemon, struct sockets *sockets);
 void demands_close(struct demands *demands);
 
 #endif

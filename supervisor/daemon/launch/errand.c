@@ -21,7 +21,7 @@ void errand_cancel(struct errand *errand)
 {
     if (errand->child)
         child_disown(errand->child);
-    watch_close(errand->children->watcher, &errand->pipe);
+    watch_close(&errand->pipe);
     buf_free(&errand->output);
     free(errand);
 }
@@ -32,7 +32,7 @@ static void on_output(struct watch *watch)
     char bytes[READ_BYTES];
     ssize_t size = read(watch->fd, bytes, sizeof bytes);
     if (size == 0)
-        watch_close(errand->children->watcher, watch);
+        watch_close(watch);
     if (size <= 0)
         return;
     size_t kept = size < ERRAND_OUTPUT_BYTES ? (size_t)size : ERRAND_OUTPUT_BYTES;
@@ -69,7 +69,7 @@ static int open_pipe(struct errand *errand, const struct user *user)
     fcntl(ends[0], F_SETFL, O_NONBLOCK);
     if (user)
         (void)!fchown(ends[1], user->uid, user->gid);
-    int error = watch_open(errand->children->watcher, &errand->pipe, ends[0], EPOLLIN, on_output);
+    int error = watch_open(errand->children->loop, &errand->pipe, ends[0], UV_READABLE, on_output);
     if (error)
         close(ends[1]);
     return error ? error : ends[1];

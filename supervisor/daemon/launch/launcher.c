@@ -320,7 +320,7 @@ struct launcher *launcher_open(struct daemon *daemon, struct children *children,
                                   .children = children,
                                   .logs = logs,
                                   .sockets = sockets,
-                                  .demands = demands_open(daemon, sockets, children->watcher),
+                                  .demands = demands_open(daemon, sockets),
                                   .socket_path = socket_path};
     for (size_t kind = 0; kind < TURN_KINDS; kind++)
         list_init(&launcher->queues[kind]);

@@ -41,7 +41,7 @@ void probe_cancel(struct probing *probing)
 {
     if (probing->errand)
         errand_cancel(probing->errand);
-    watch_close(probing->children->watcher, &probing->socket);
+    watch_close(&probing->socket);
     alarm_free(&probing->alarm);
     buf_free(&probing->failure);
     buf_free(&probing->request);
@@ -71,7 +71,7 @@ static void on_alarm(void *context)
 /* It has failed if `failure` holds anything. */
 static void conclude(struct probing *probing)
 {
-    watch_close(probing->children->watcher, &probing->socket);
+    watch_close(&probing->socket);
     probing->is_decided = true;
     alarm_set(probing->alarm, 0);
 }
@@ -168,7 +168,7 @@ static void on_writable(struct watch *watch)
         buf_consume(&probing->request, (size_t)sent);
     if (!probing->request.length) {
         watch->on_ready = on_response;
-        watch_change(probing->children->watcher, watch, EPOLLIN);
+        watch_change(watch, UV_READABLE);
     }
 }
 
@@ -211,7 +211,7 @@ static int connect_to(struct probing *probing, const struct endpoint *endpoint)
     if (fd < 0)
         return errno;
     if (connect(fd, &endpoint->any, endpoint->size) == 0 || errno == EINPROGRESS)
-        return -watch_open(probing->children->watcher, &probing->socket, fd, EPOLLOUT,
+        return -watch_open(probing->children->loop, &probing->socket, fd, UV_WRITABLE,
                            on_connected);
     int error = errno;
     close(fd);
@@ -220,7 +220,7 @@ static int connect_to(struct probing *probing, const struct endpoint *endpoint)
 
 static void connect_next(struct probing *probing, int last_error)
 {
-    watch_close(probing->children->watcher, &probing->socket);
+    watch_close(&probing->socket);
     while (probing->next_endpoint < probing->endpoints.count) {
         int error = connect_to(probing, &probing->endpoints.items[probing->next_endpoint++]);
         if (!error)
@@ -255,7 +255,7 @@ static void start_connecting(struct probing *probing, const struct address *addr
     } else {
         int result = endpoints_resolve_later(address->host, address->port);
         if (result >= 0)
-            result = watch_open(probing->children->watcher, &probing->socket, result, EPOLLIN,
+            result = watch_open(probing->children->loop, &probing->socket, result, UV_READABLE,
                                 on_resolved);
         probing->is_void = result < 0;
         if (result < 0)
