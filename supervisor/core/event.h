@@ -87,6 +87,7 @@ struct event {
     int pid;
     struct exit_status status;
     enum failure failure;
+    bool is_shortage; /* FAILURE_SPAWN: Coppice lacked the means, so the worker is not to blame */
     const char *name, *text; /* copied where they are kept */
     struct command command;
 };

@@ -310,6 +310,13 @@ void incident_begin(struct tree *tree, struct unit *worker, const struct death *
     VEC_FREE(&dead);
 }
 
+void incident_excuse(struct tree *tree, struct unit *worker, struct cause *cause)
+{
+    outage_doom(tree, worker, cause);
+    schedule_restart(tree, worker, larger(least_pause(tree, cause), take_pause(tree, worker)));
+    conclude(tree, worker);
+}
+
 void incident_escalate(struct tree *tree, struct unit *group)
 {
     struct cause *cause = group->giving_up;

@@ -223,6 +223,8 @@ struct death {
 };
 
 void incident_begin(struct tree *tree, struct unit *worker, const struct death *death);
+/* It could not be started, through no fault of its own. It alone is tried again, uncharged. */
+void incident_excuse(struct tree *tree, struct unit *worker, struct cause *cause);
 /* A group that gave up is down, and its parent reacts. */
 void incident_escalate(struct tree *tree, struct unit *group);
 

@@ -293,6 +293,18 @@ void launch_declare_failed(struct tree *tree, struct launch *launch, enum failur
         signal_to_stop(tree, launch);
 }
 
+static void on_shortage(struct tree *tree, struct launch *launch, const char *detail)
+{
+    struct unit *unit = launch->unit;
+    launch->cause = cause_new(tree, CAUSE_FAILURE, unit, NULL, "%s %s: %s", unit->node.name,
+                              failures[FAILURE_SPAWN].verb, detail);
+    launch->cause->launch = launch->number;
+    record_end(tree, launch, NULL, true);
+    operations_note_crash(tree, launch);
+    incident_excuse(tree, unit, launch->cause);
+    finish(tree, launch);
+}
+
 static void become_ready(struct tree *tree, struct launch *launch)
 {
     enter(tree, launch, STAGE_READY, UNLIMITED);
@@ -465,7 +477,9 @@ void launch_handle(struct tree *tree, struct launch *launch, const struct event 
         launch->remark = xstrdup(event->text);
         break;
     case EVENT_FAILED:
-        if (event->failure == FAILURE_SPAWN ? !launch->pid : is_alive)
+        if (event->is_shortage && !launch->pid && !launch->cause && !launch->unit->spare)
+            on_shortage(tree, launch, event->text);
+        else if (event->failure == FAILURE_SPAWN ? !launch->pid : is_alive)
             launch_declare_failed(tree, launch, event->failure, event->text);
         break;
     case EVENT_OVERGROWN:

@@ -51,6 +51,8 @@ struct spawned {
 bool spawn(struct spawner *spawner, const struct spawn_request *request, struct spawned *spawned,
            struct buf *error);
 
+/* The errno tells that descriptors, memory or disk space ran out. For spawn(), so does EAGAIN. */
+bool is_shortage(int error);
 /* What to do about an errno that tells of too few descriptors or processes, after "; "; else "". */
 const char *spawn_shortage_remedy(int error);
 

@@ -72,6 +72,12 @@ static void explain_exec(const struct spawn_request *request, const struct spawn
     free(path);
 }
 
+bool is_shortage(int error)
+{
+    return error == EMFILE || error == ENFILE || error == ENOMEM || error == ENOBUFS ||
+           error == ENOSPC;
+}
+
 const char *spawn_shortage_remedy(int error)
 {
     if (error == EMFILE || error == ENFILE)

@@ -101,6 +101,30 @@ def test_more_probes_than_can_run_kill_nobody(tree):
     assert not any(row["restarts"] for row in tree.status().values())
 
 
+def test_a_start_with_no_descriptor_is_retried_and_harms_no_sibling(tree):
+    tree.up("""
+        [supervisor]
+        strategy = one_for_all
+        max_restarts = 0
+        backoff = 10ms..20ms
+
+        [worker:healthy]
+        command = dummy
+
+        [worker:job]
+        command = true
+        ready = exit
+        every = 50ms
+        restart = transient
+    """)
+    limits = resource.prlimit(tree.supervisor(), resource.RLIMIT_NOFILE)
+    resource.prlimit(tree.supervisor(), resource.RLIMIT_NOFILE, (3, limits[1]))
+    wait_for(lambda: tree.output().count("job could not start") > 2, "starts to fail")
+    resource.prlimit(tree.supervisor(), resource.RLIMIT_NOFILE, limits)
+    tree.wait_state("job", "done")
+    assert tree.events() == ["start healthy"]
+
+
 def test_a_probe_with_no_descriptor_counts_for_nothing(tree):
     port = free_port()
     tree.up(f"""

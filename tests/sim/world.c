@@ -57,8 +57,11 @@ static void spawn(struct world *world, const struct effect *effect)
     VEC_PUSH(&world->processes, process);
     struct event event = {.kind = EVENT_SPAWNED, .launch = effect->launch, .pid = 1000};
     if (misbehaves(world, 25))
-        event = (struct event){
-            .kind = EVENT_FAILED, .launch = effect->launch, .failure = FAILURE_SPAWN};
+        event = (struct event){.kind = EVENT_FAILED,
+                               .launch = effect->launch,
+                               .failure = FAILURE_SPAWN,
+                               .is_shortage = pick(world, 2),
+                               .text = "no room"};
     later(world, 2, event);
 }
 

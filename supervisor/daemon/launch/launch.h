@@ -59,8 +59,9 @@ void launch_fail(struct launch *launch, enum failure failure, const char *text);
 
 /* start.c */
 
-/* Sets launch->child, or gives the reason. */
-bool launch_spawn(struct launch *launch, const struct child_handlers *handlers, struct buf *error);
+/* Sets launch->child, or gives the reason, and whether that is a shortage of Coppice's own. */
+bool launch_spawn(struct launch *launch, const struct child_handlers *handlers, struct buf *error,
+                  bool *was_short);
 /* Takes up what an earlier supervisor gathered for it. */
 void launch_adopt(struct launch *launch, bool awaits_readiness);
 /* What the launch and its probes both get, unless the file says otherwise. */

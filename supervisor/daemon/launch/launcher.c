@@ -117,7 +117,7 @@ static void start(struct turn *turn)
     follow_section(launch);
     if (checks_survey(launch))
         return;
-    if (launch_spawn(launch, &handlers, &error)) {
+    if (launch_spawn(launch, &handlers, &error, &event.is_shortage)) {
         event.pid = child_pid(launch->child);
         sockets_hold(launcher->sockets, launch->section);
         enter_stage(launch, LAUNCH_STARTING);

@@ -82,12 +82,6 @@ static void fail(struct probing *probing, const char *reason)
     conclude(probing);
 }
 
-static bool is_shortage(int error)
-{
-    return error == EMFILE || error == ENFILE || error == ENOMEM || error == ENOBUFS ||
-           error == ENOSPC;
-}
-
 static int first_status(const char *bytes, size_t size)
 {
     static const char shape[] = "HTTP/0.0 000";

@@ -30,6 +30,7 @@ struct kit {
     struct channel_ends channel;
     struct capture_ends capture;
     int link_reader;
+    bool was_short;
     int open_stdin[2];
 };
 
@@ -52,6 +53,7 @@ static bool succeeded(struct kit *kit, int result, const char *what)
     if (result < 0)
         buf_printf(kit->error, "cannot make %s: %s%s", what, strerror(-result),
                    spawn_shortage_remedy(-result));
+    kit->was_short = is_shortage(-result);
     return result >= 0;
 }
 
@@ -137,8 +139,11 @@ static bool add_channel(struct kit *kit)
     if (launch->section->protocol == PROTOCOL_NONE || !provider->open)
         return true;
     struct channel_ends ends = kit->channel;
-    if (!provider->open(provider->context, launch->node, launch->number, &ends, kit->error))
+    errno = 0;
+    if (!provider->open(provider->context, launch->node, launch->number, &ends, kit->error)) {
+        kit->was_short = is_shortage(errno);
         return false;
+    }
     launch->has_channel = true;
     kit->channel = ends;
     hand_to_user(launch, ends.input);
@@ -261,6 +266,7 @@ static bool spawn_with(struct kit *kit, const struct child_handlers *handlers)
     };
     launch->child = child_start(launch->launcher->children, request, launch->number, handlers,
                                 launch, kit->error);
+    kit->was_short = !launch->child && (is_shortage(errno) || errno == EAGAIN);
     free(cured);
     return launch->child;
 }
@@ -317,7 +323,8 @@ void launch_adopt(struct launch *launch, bool awaits_readiness)
     buf_free(&error);
 }
 
-bool launch_spawn(struct launch *launch, const struct child_handlers *handlers, struct buf *error)
+bool launch_spawn(struct launch *launch, const struct child_handlers *handlers, struct buf *error,
+                  bool *was_short)
 {
     struct kit kit = empty_kit(launch, error);
     bool has_started =
@@ -325,6 +332,7 @@ bool launch_spawn(struct launch *launch, const struct child_handlers *handlers, 
         succeeded(&kit, checks_prepare(launch, &kit.defaults), "its notify socket") &&
         add_channel(&kit) && add_open_stdin(&kit) && add_plan(&kit) && add_log_owner(&kit) &&
         add_standard_streams(&kit) && spawn_with(&kit, handlers);
+    *was_short = kit.was_short;
     free_kit(&kit);
     return has_started;
 }
