@@ -40,7 +40,8 @@ void logfile_close(struct logfile *file)
 {
     if (file->access == LOGFILE_BY_NAME || file->access == LOGFILE_BY_DESCRIPTOR)
         close(file->fd);
-    file->is_mid_line = file->owes_newline = false;
+    if (file->access != LOGFILE_CLOSED)
+        file->is_mid_line = file->owes_newline = false;
     if (file->path)
         file->access = LOGFILE_CLOSED;
 }
@@ -202,9 +203,9 @@ static enum logfile_result put(struct logfile *file, const char *lines, size_t e
         if (count > 0) {
             *written = at + (size_t)count;
             file->is_mid_line = lines[*written - 1] != '\n';
-        } else if (count < 0 && errno == EAGAIN) {
-            return LOGFILE_WOULD_BLOCK;
-        } else if (count == 0 || errno != EINTR) {
+        } else if (count < 0 && (errno == EAGAIN || errno == EINTR)) {
+            return errno == EAGAIN ? LOGFILE_WOULD_BLOCK : LOGFILE_INTERRUPTED;
+        } else {
             int error = count ? errno : ENOSPC;
             if (error != EPIPE || !keep_unread(file))
                 retract(file, lines, written);
@@ -219,8 +220,8 @@ enum logfile_result logfile_write(struct logfile *file, const char *lines, size_
 {
     if (file->access == LOGFILE_CLOSED)
         return reopen(file);
-    if (file->owes_newline && write(file->fd, "\n", 1) < 0 && errno == EAGAIN)
-        return LOGFILE_WOULD_BLOCK;
+    if (file->owes_newline && write(file->fd, "\n", 1) < 0 && (errno == EAGAIN || errno == EINTR))
+        return errno == EAGAIN ? LOGFILE_WOULD_BLOCK : LOGFILE_INTERRUPTED;
     file->owes_newline = false;
     if (!file->path || file->fruitless_opens >= MOST_FRUITLESS_OPENS)
         return put(file, lines, size, written);

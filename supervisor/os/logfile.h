@@ -49,7 +49,8 @@ enum logfile_result {
     LOGFILE_WROTE,  /* all of it, or as much as fits before the next rotation */
     LOGFILE_OPENED, /* nothing was written, and `id` is new */
     LOGFILE_WOULD_BLOCK,
-    LOGFILE_FAILED, /* see `error` and `unread`; `*written` is the first byte not kept */
+    LOGFILE_INTERRUPTED, /* by a signal, perhaps in the middle of a line */
+    LOGFILE_FAILED,      /* see `error` and `unread`; `*written` is the first byte not kept */
 };
 
 void logfile_inherit(struct logfile *file, int fd);

@@ -7,8 +7,9 @@
 struct captures {
     uv_loop_t *loop;
     struct table by_launch;
-    struct list readable; /* pipes that wait for their turn */
-    struct list unshown;  /* unfinished lines, the soonest due first */
+    struct table unadopted; /* see parting.c */
+    struct list readable;   /* pipes that wait for their turn */
+    struct list unshown;    /* unfinished lines, the soonest due first */
     size_t unfinished_bytes;
     struct list impatient; /* paused pipes of launches that are stopping */
     uint64_t recheck_at;

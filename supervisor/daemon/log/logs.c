@@ -7,6 +7,7 @@
 #include "daemon/log/bounds.h"
 #include "daemon/log/capture.h"
 #include "daemon/log/narrate.h"
+#include "daemon/log/parting.h"
 
 enum { FINAL_GLANCE_MS = 50 };
 
@@ -107,6 +108,25 @@ static void on_effect(void *context, const struct effect *effect)
         captures_note_stopping(&logs->captures, effect->launch);
 }
 
+static const char *settle(void *context)
+{
+    struct logs *logs = context;
+    return sinks_settle(logs->sinks, daemon_now(logs->daemon));
+}
+
+static void pack(void *context, struct buf *records)
+{
+    struct logs *logs = context;
+    parting_pack(&logs->sources, &logs->captures, records);
+}
+
+/* It was all unpacked at the start, since it goes before whatever the boot writes or reads. */
+static void unpack(void *context, struct bytes records)
+{
+    (void)records;
+    parting_forget(&((struct logs *)context)->captures);
+}
+
 static void adopt_handle(struct logs *logs, void *handle)
 {
     uv_handle_set_data(handle, logs);
@@ -135,6 +155,9 @@ struct logs *logs_create(struct daemon *daemon)
     adopt_handle(logs, &logs->alarm);
     uv_check_start(&logs->after_sleep, after_sleep);
     uv_prepare_start(&logs->before_sleep, before_sleep);
+    parting_unpack(&logs->sources, &logs->captures, daemon_parting(daemon));
+    daemon_add_party(daemon,
+                     (struct party){logs, .settle = settle, .pack = pack, .unpack = unpack});
     notice_through(logs->sinks);
     daemon_subscribe(daemon, on_effect, logs);
     return logs;
@@ -233,6 +256,7 @@ void logs_adopt(struct logs *logs, const struct capture_request *request)
     int out = is_shared ? err : kept_take(NULL, "stdout %" PRIu64, request->launch);
     if (out >= 0 || err >= 0)
         captures_add(&logs->captures, source, request, (struct capture_ends){out, err});
+    parting_restore_lines(&logs->captures, request->launch);
 }
 
 void logs_catch_up(struct logs *logs, uint64_t launch)

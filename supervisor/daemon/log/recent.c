@@ -10,13 +10,6 @@
 
 enum { LINES_AFTER_ERROR = 3 };
 
-struct last_words {
-    struct list link;
-    uint64_t launch;
-    size_t size; /* of the lines in `text`; the headline follows them, as a string */
-    char text[];
-};
-
 struct excerpt {
     const char *name;
     struct lines lines;
@@ -210,6 +203,17 @@ static void put_excerpt(struct buf *out, const struct walk *walk, struct headlin
         put_line(out, &walk->lines.items[tail], fits ? room - out->length : each);
 }
 
+struct last_words *last_words_create(uint64_t launch, struct bytes lines, struct bytes headline)
+{
+    struct last_words *words = xcalloc(1, sizeof *words + lines.size + headline.size + 1);
+    *words = (struct last_words){.launch = launch, .size = lines.size};
+    if (lines.size)
+        memcpy(words->text, lines.data, lines.size);
+    if (headline.size)
+        memcpy(words->text + lines.size, headline.data, headline.size);
+    return words;
+}
+
 /* Null if no line of the launch is remembered. */
 static struct last_words *find_last_words(const struct recent *recent, uint64_t launch, size_t room)
 {
@@ -219,15 +223,13 @@ static struct last_words *find_last_words(const struct recent *recent, uint64_t 
         continue;
     if (!walk.lines.count)
         return NULL;
-    struct buf text = {0};
+    struct buf text = {0}, told = {0};
     put_excerpt(&text, &walk, headline, room);
-    size_t size = text.length;
     if (headline.is_found)
-        headline_tell(&text, &walk.lines.items[headline.error],
+        headline_tell(&told, &walk.lines.items[headline.error],
                       headline.cause == headline.error ? NULL : &walk.lines.items[headline.cause]);
-    struct last_words *words = xmalloc(sizeof *words + text.length + 1);
-    *words = (struct last_words){.launch = launch, .size = size};
-    memcpy(words->text, buf_text(&text), text.length + 1);
+    struct last_words *words = last_words_create(launch, bytes_in(&text), bytes_in(&told));
+    buf_free(&told);
     buf_free(&text);
     VEC_FREE(&walk.lines);
     return words;

@@ -2,7 +2,18 @@
 #ifndef DAEMON_LOG_RECENT_H
 #define DAEMON_LOG_RECENT_H
 
+#include "base/bytes.h"
 #include "daemon/log/lines.h"
+
+struct last_words {
+    struct list link;
+    uint64_t launch;
+    size_t size; /* of the lines in `text`; the headline follows them, as a string */
+    char text[];
+};
+
+/* Free it with free(). */
+struct last_words *last_words_create(uint64_t launch, struct bytes lines, struct bytes headline);
 
 struct recent {
     const char *name;

@@ -1,10 +1,12 @@
 #include "daemon/log/schedule.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <malloc.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "daemon/kept.h"
 #include "daemon/log/bounds.h"
 #include "daemon/log/handle.h"
 #include "daemon/log/lines.h"
@@ -93,6 +95,8 @@ static bool claim_file(struct sink *sink)
     if (sink->file.access == LOGFILE_CLOSED)
         return true;
     struct sink *holder = table_get(claims, &sink->file.id, sizeof sink->file.id);
+    if (holder == sink)
+        return true;
     if (holder) {
         enter(sink, SINK_BEHIND_RIVAL, &holder->rivals);
         return false;
@@ -136,7 +140,7 @@ static void on_writable(uv_poll_t *poll, int status, int events)
     (void)status, (void)events;
     struct sink *sink = poll->data;
     poll_close(&sink->poll);
-    submit(sink);
+    make_due(sink);
 }
 
 static void strand(struct sink *sink)
@@ -241,10 +245,26 @@ static void after_write(struct sink *sink)
     end_batch(sink);
 }
 
+/* Call it whenever the file has been opened or closed. */
+static void follow_file(struct sink *sink)
+{
+    const struct logfile *file = &sink->file;
+    int old = sink->holds_fd ? sink->fd : -1;
+    sink->type = file->type;
+    sink->fd = file->access == LOGFILE_INHERITED ? file->fd : -1;
+    sink->holds_fd = sink->fd < 0 && file->access != LOGFILE_CLOSED &&
+                     file->type != LOGFILE_REGULAR &&
+                     (sink->fd = fcntl(file->fd, F_DUPFD_CLOEXEC, 0)) >= 0;
+    if (sink->holds_fd)
+        kept_hold(sink->fd, 0, "log %s", sink->path);
+    kept_close(&old);
+}
+
 static void on_done(struct job *job)
 {
     struct sink *sink = CONTAINER_OF(job, struct sink, job);
     if (sink->task == TASK_CLOSE) {
+        follow_file(sink);
         end_batch(sink);
         return;
     }
@@ -255,14 +275,17 @@ static void on_done(struct job *job)
         enter(sink, SINK_BLOCKED, &sink->sinks->busy);
         return;
     }
-    release_file(sink);
+    if (sink->result != LOGFILE_INTERRUPTED)
+        release_file(sink);
     switch (sink->result) {
+    case LOGFILE_INTERRUPTED:
+        make_due(sink);
+        break;
     case LOGFILE_WROTE:
         after_write(sink);
         break;
     case LOGFILE_OPENED:
-        sink->type = sink->file.type;
-        sink->fd = sink->file.fd;
+        follow_file(sink);
         make_due(sink);
         break;
     case LOGFILE_WOULD_BLOCK:
@@ -271,6 +294,7 @@ static void on_done(struct job *job)
     case LOGFILE_FAILED:
         report_health(sink, HEALTH_FAILING);
         salvage(sink);
+        follow_file(sink);
         divert(sink);
         break;
     }
@@ -386,6 +410,8 @@ static uint64_t earlier(uint64_t one, uint64_t other)
 uint64_t sinks_run(struct sinks *sinks, uint64_t now)
 {
     sinks->now = now;
+    if (now < sinks->resting_until)
+        return earlier(sinks->resting_until, writers_tend(sinks->writers, now));
     if (now >= sinks->retry_at)
         make_all_due(&sinks->stranded);
     while (!list_is_empty(&sinks->due))
@@ -407,6 +433,20 @@ struct sink *sink_create(struct sinks *sinks, const char *path)
     list_init(&sink->users);
     list_init(&sink->waiting);
     list_init(&sink->rivals);
+    return sink;
+}
+
+struct sink *sink_at(struct sinks *sinks, const char *path)
+{
+    struct sink *sink = table_get_name(&sinks->by_path, path);
+    if (sink)
+        return sink;
+    sink = sink_create(sinks, path);
+    sink->file.path = sink->path;
+    sink->holds_fd = (sink->fd = kept_take(NULL, "log %s", path)) >= 0;
+    table_put_name(&sinks->by_path, sink->path, sink);
+    sink->wants_check = true;
+    sink_wake(sink);
     return sink;
 }
 

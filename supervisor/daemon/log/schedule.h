@@ -1,4 +1,4 @@
-/* The inside of a sink, and the scheduling of its writes. Only sink.c and schedule.c see this. */
+/* The inside of a sink, and the scheduling of its writes. Only this folder sees it. */
 #ifndef DAEMON_LOG_SCHEDULE_H
 #define DAEMON_LOG_SCHEDULE_H
 
@@ -26,8 +26,9 @@ struct sink {
     enum sink_health health;
     enum sink_task task;
     enum logfile_result result;
-    enum logfile_type type; /* with `fd`, a copy of the file's, which a thread may be changing */
-    int fd;
+    enum logfile_type type; /* a copy of the file's, which a thread may be changing */
+    int fd;                 /* another descriptor for a file that is not regular, or -1 */
+    bool holds_fd;          /* so does the keeper, so that a reader sees no end when we die */
     bool wants_check, are_rules_stale;
     struct list link; /* in the list for its state */
     struct list users, waiting, rivals;
@@ -54,13 +55,16 @@ struct sinks {
     struct list due, lingering, stranded, busy;
     VEC(struct sink *) mid_line; /* those whose last write left a line open */
     size_t busy_count;
-    uint64_t now, retry_at;
+    uint64_t now, retry_at, resting_until;
+    char *obstacle;
     size_t notice_bytes;
     uint64_t dropped_notices, lost_lines;
 };
 
 /* An empty path is for one of Coppice's own descriptors. */
 struct sink *sink_create(struct sinks *sinks, const char *path);
+/* The one for an absolute path, which is made if there is none. */
+struct sink *sink_at(struct sinks *sinks, const char *path);
 void sink_free(struct sink *sink);
 /* Has the next sinks_run() look at it. */
 void sink_wake(struct sink *sink);

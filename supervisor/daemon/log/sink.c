@@ -9,7 +9,7 @@
 #include "daemon/log/lines.h"
 #include "daemon/log/schedule.h"
 
-enum { MEASURE_EVERY_MS = 100 };
+enum { MEASURE_EVERY_MS = 100, REST_MS = 50, HUNG_AFTER_MS = 250 };
 
 /* Sinks in which a thread is stuck cannot be freed. They stay reachable until the exit. */
 static struct sinks *volatile abandoned;
@@ -60,6 +60,25 @@ void sinks_say(struct sinks *sinks, const char *line, size_t size)
     buf_append(sink_queue(sinks->err), line, size);
 }
 
+const char *sinks_settle(struct sinks *sinks, uint64_t now)
+{
+    struct sink *longest = NULL;
+    LIST_EACH (link, &sinks->busy) {
+        struct sink *sink = CONTAINER_OF(link, struct sink, link);
+        if (sink->state != SINK_WORKING)
+            continue;
+        longest = longest ? longest : sink;
+        if (sink->type != LOGFILE_REGULAR)
+            writers_interrupt(sinks->writers, &sink->job);
+    }
+    /* The other logs do not wait for one that hangs. */
+    bool is_hung = longest && now - longest->job.queued_at >= HUNG_AFTER_MS;
+    sinks->resting_until = is_hung ? 0 : now + REST_MS;
+    free(sinks->obstacle);
+    sinks->obstacle = longest ? xasprintf("a write to %s still hangs", sink_label(longest)) : NULL;
+    return sinks->obstacle;
+}
+
 static void check_reader(struct sink *sink)
 {
     if (sink->type == LOGFILE_STREAM && sink->health == HEALTH_GOOD)
@@ -90,6 +109,8 @@ static bool has_moved_within(struct sink *sink, uint64_t ms)
 
 bool sinks_are_moving(struct sinks *sinks, uint64_t ms)
 {
+    if (!list_is_empty(&sinks->due)) /* they rest for an upgrade that has been called off */
+        return true;
     LIST_EACH (link, &sinks->busy)
         if (has_moved_within(CONTAINER_OF(link, struct sink, link), ms))
             return true;
@@ -161,6 +182,7 @@ void sinks_drop_stderr(struct sinks *sinks)
 void sinks_close(struct sinks *sinks)
 {
     writers_close(sinks->writers);
+    free(sinks->obstacle);
     if (sinks->busy_count) {
         LIST_EACH (link, &sinks->busy)
             if (CONTAINER_OF(link, struct sink, link)->poll)
@@ -181,14 +203,7 @@ void sinks_close(struct sinks *sinks)
 
 void sink_attach(struct sinks *sinks, const char *path, struct sink_user *user)
 {
-    struct sink *sink = path ? table_get_name(&sinks->by_path, path) : sinks->out;
-    if (!sink) {
-        sink = sink_create(sinks, path);
-        sink->file.path = sink->path;
-        table_put_name(&sinks->by_path, sink->path, sink);
-        sink->wants_check = true;
-        sink_wake(sink);
-    }
+    struct sink *sink = path ? sink_at(sinks, path) : sinks->out;
     user->sink = sink;
     list_init(&user->waiting);
     list_append(&sink->users, &user->link);

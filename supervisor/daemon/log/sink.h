@@ -27,6 +27,11 @@ uint64_t sinks_run(struct sinks *sinks, uint64_t now);
 void sinks_reopen(struct sinks *sinks);
 /* Queues one of Coppice's own lines for stderr, or counts it as dropped. */
 void sinks_say(struct sinks *sinks, const char *line, size_t size);
+/*
+ * For an upgrade: starts no write for a moment, and cuts short those that wait for a reader. Null
+ * if no thread is writing, or else a clause that lasts until the next call.
+ */
+const char *sinks_settle(struct sinks *sinks, uint64_t now);
 /* At the exit: has each pipe checked for lines that its reader left behind. */
 void sinks_check_readers(struct sinks *sinks);
 bool sinks_are_idle(const struct sinks *sinks);

@@ -130,6 +130,11 @@ bool outlet_is_clear(const struct outlet *outlet)
     return !outlet || (list_is_empty(&outlet->backlog) && sink_has_room(outlet->user.sink));
 }
 
+const struct sink *outlet_sink(const struct outlet *outlet)
+{
+    return outlet->user.sink;
+}
+
 bool outlet_is_stalled(const struct outlet *outlet)
 {
     return sink_is_stalled(outlet->user.sink);
@@ -282,28 +287,40 @@ static void retire(struct source *source)
     source_release(source);
 }
 
+struct source *sources_named(struct sources *sources, const char *name)
+{
+    struct source *source = table_get_name(&sources->by_name, name);
+    if (source)
+        return source;
+    size_t size = strlen(name) + 1;
+    source = xcalloc(1, sizeof *source + size);
+    source->sources = sources;
+    source->references = 1;
+    source->colour = sources->next_colour++;
+    source->owner = (uid_t)-1;
+    source->group = (gid_t)-1;
+    list_init(&source->in_holding);
+    recent_init(&source->recent, memcpy(source->name, name, size));
+    table_put_name(&sources->by_name, source->name, source);
+    return source;
+}
+
+void source_aim(struct source *source, struct log_target out, struct log_target err)
+{
+    struct outlet *old_out = source->out;
+    source->out = outlet_for(source, out);
+    replace_outlet(&source->err, outlet_for(source, err));
+    outlet_release(old_out);
+}
+
 struct source *sources_prepare(struct sources *sources, const struct capture_request *request)
 {
-    const struct node *node = request->node;
-    struct source *source = table_get_name(&sources->by_name, node->name);
-    if (!source) {
-        size_t size = strlen(node->name) + 1;
-        source = xcalloc(1, sizeof *source + size);
-        source->sources = sources;
-        source->references = 1;
-        list_init(&source->in_holding);
-        source->colour = sources->next_colour++;
-        recent_init(&source->recent, memcpy(source->name, node->name, size));
-        table_put_name(&sources->by_name, source->name, source);
-    }
+    struct source *source = sources_named(sources, request->node->name);
     list_remove(&source->in_holding);
     source->owner = request->log_owner ? request->log_owner->uid : (uid_t)-1;
     source->group = request->log_owner ? request->log_owner->gid : (gid_t)-1;
-    struct outlet *old_out = source->out;
-    source->out = outlet_for(source, request->plan->log);
-    replace_outlet(&source->err, outlet_for(source, request->plan->stderr_log));
-    configure(source, &node->section->worker);
-    outlet_release(old_out);
+    source_aim(source, request->plan->log, request->plan->stderr_log);
+    configure(source, &request->node->section->worker);
     return source;
 }
 
@@ -350,6 +367,8 @@ void sources_unload(struct sources *sources)
 {
     LIST_EACH (link, &sources->outlets) {
         struct outlet *outlet = CONTAINER_OF(link, struct outlet, link);
+        if (list_is_empty(&outlet->backlog))
+            continue;
         LIST_EACH (waiting, &outlet->backlog) {
             forward(outlet, &chunk_of(waiting)->lines);
             discard(outlet->source, chunk_of(waiting));

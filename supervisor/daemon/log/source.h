@@ -55,11 +55,14 @@ void sources_unload(struct sources *sources);
 void sources_note_added(struct sources *sources, const struct node *node);
 void sources_note_updated(struct sources *sources, const struct node *node);
 void sources_note_removed(struct sources *sources, const struct node *node);
+/* Makes it if there is none. */
+struct source *sources_named(struct sources *sources, const char *name);
 /* The source of a launch that is about to start, with its outlets set from the plan. */
 struct source *sources_prepare(struct sources *sources, const struct capture_request *request);
 
 struct source *source_retain(struct source *source);
 void source_release(struct source *source);
+void source_aim(struct source *source, struct log_target out, struct log_target err);
 /* Stamps the lines, remembers them and gives them to the listener. */
 void source_observe(struct source *source, struct lines *lines);
 /* Whether a new run should wait. Only a periodic one waits for a log that is stuck. */
@@ -77,6 +80,7 @@ bool outlet_is_clear(const struct outlet *outlet);
 /* The sink's queue, if the outlet is clear and lines go there unchanged; else null. */
 struct buf *outlet_shortcut(struct outlet *outlet);
 
+const struct sink *outlet_sink(const struct outlet *outlet);
 bool outlet_is_stalled(const struct outlet *outlet);
 void outlet_await(struct outlet *outlet, struct outlet_waiter *waiter);
 

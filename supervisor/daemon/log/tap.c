@@ -148,11 +148,10 @@ static void grow_pipe(struct tap *tap)
     fcntl(tap->fd, F_SETPIPE_SZ, GROWN_PIPE_SIZE); /* refused past the quota, which is fine */
 }
 
-/* Whole blocks mean that the program's buffer cut the line, and the rest may come much later. */
-static void plan_showing(struct tap *tap, size_t count)
+static void plan_showing(struct tap *tap, bool must_wait)
 {
     struct captures *captures = tap->capture->captures;
-    if (!tap->partial.length || count % STDIO_BLOCK == 0) {
+    if (!tap->partial.length || must_wait) {
         list_remove(&tap->unshown);
     } else if (list_is_empty(&tap->unshown)) {
         tap->show_at = uv_now(captures->loop) + SHOW_UNFINISHED_MS;
@@ -177,7 +176,9 @@ ssize_t tap_read_lines(struct tap *tap)
     if (capture->pattern &&
         pattern_matches_start(capture->pattern, tap->partial.data, tap->partial.length))
         note_match(capture);
-    plan_showing(tap, (size_t)count);
+    /* Whole blocks mean that the program's buffer cut the line, and the rest may come much later.
+     */
+    plan_showing(tap, count % STDIO_BLOCK == 0);
     return count;
 }
 
@@ -206,4 +207,20 @@ void tap_put_line(struct tap *tap, const char *text, size_t length)
 {
     extend_partial(tap, text, length);
     break_line(tap, tap->partial.length);
+}
+
+struct lines tap_unfinished_line(const struct tap *tap)
+{
+    struct lines line = lines_of(tap, tap->partial.data, tap->partial.length);
+    line.logged = tap->logged;
+    line.is_unfinished = !list_is_empty(&tap->unshown); /* here: it is due to be shown */
+    return line;
+}
+
+void tap_restore_line(struct tap *tap, const struct lines *line)
+{
+    extend_partial(tap, line->text, line->size);
+    tap->logged = line->logged;
+    tap->is_shown = line->is_sequel;
+    plan_showing(tap, !line->is_unfinished);
 }

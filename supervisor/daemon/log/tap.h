@@ -1,4 +1,4 @@
-/* The inside of a capture, and how a pipe's bytes become lines. Only capture.c and tap.c see it. */
+/* The inside of a capture, and how a pipe's bytes become lines. Only this folder sees it. */
 #ifndef DAEMON_LOG_TAP_H
 #define DAEMON_LOG_TAP_H
 
@@ -56,6 +56,9 @@ void tap_split_line(struct tap *tap);
 void tap_end_line(struct tap *tap);
 /* Passes on a line that came by another way, given without its newline. */
 void tap_put_line(struct tap *tap, const char *text, size_t length);
+/* For an upgrade: the unfinished line, with no newline, and the way to get it back. */
+struct lines tap_unfinished_line(const struct tap *tap);
+void tap_restore_line(struct tap *tap, const struct lines *line);
 
 void capture_forget_pattern(struct capture *capture);
 

@@ -29,16 +29,28 @@ static struct job *take_first(struct list *jobs)
     return job;
 }
 
+static void on_interrupt(int signal)
+{
+    (void)signal;
+}
+
 static void *serve(void *argument)
 {
     struct writers *writers = argument;
+    sigset_t interrupt;
+    sigemptyset(&interrupt);
+    sigaddset(&interrupt, SIGURG);
+    pthread_sigmask(SIG_UNBLOCK, &interrupt, NULL);
     pthread_mutex_lock(&writers->lock);
     for (;;) {
         struct job *job = take_first(&writers->queued);
         if (job) {
+            job->thread = pthread_self();
+            job->is_running = true;
             pthread_mutex_unlock(&writers->lock);
             job->work(job);
             pthread_mutex_lock(&writers->lock);
+            job->is_running = false;
             list_append(&writers->finished, &job->link);
             if (!writers->is_closing)
                 uv_async_send(&writers->doorbell);
@@ -106,6 +118,15 @@ void writers_submit(struct writers *writers, struct job *job, uint64_t now)
     list_append(&writers->queued, &job->link);
     pthread_mutex_unlock(&writers->lock);
     pthread_cond_signal(&writers->changed);
+}
+
+void writers_interrupt(struct writers *writers, struct job *job)
+{
+    sigaction(SIGURG, &(struct sigaction){.sa_handler = on_interrupt}, NULL);
+    pthread_mutex_lock(&writers->lock);
+    if (job->is_running)
+        pthread_kill(job->thread, SIGURG);
+    pthread_mutex_unlock(&writers->lock);
 }
 
 uint64_t writers_tend(struct writers *writers, uint64_t now)

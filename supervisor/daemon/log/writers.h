@@ -5,6 +5,7 @@
 #ifndef DAEMON_LOG_WRITERS_H
 #define DAEMON_LOG_WRITERS_H
 
+#include <pthread.h>
 #include <uv.h>
 
 #include "base/list.h"
@@ -12,6 +13,8 @@
 struct job {
     struct list link;
     uint64_t queued_at;
+    pthread_t thread; /* while `is_running`; the lock guards both */
+    bool is_running;
     void (*work)(struct job *job); /* on a writer thread */
     void (*done)(struct job *job); /* on the loop */
 };
@@ -20,6 +23,8 @@ struct writers;
 
 struct writers *writers_create(uv_loop_t *loop);
 void writers_submit(struct writers *writers, struct job *job, uint64_t now);
+/* Has a call in which the job is blocked right now fail with EINTR, if that call can. */
+void writers_interrupt(struct writers *writers, struct job *job);
 /* Adds a thread if one is needed. Returns when to call again, or UINT64_MAX. */
 uint64_t writers_tend(struct writers *writers, uint64_t now);
 /* Jobs that are outstanding never finish, and what they use must be left as it is. */
