@@ -117,16 +117,17 @@ def test_a_fifos_reader_sees_no_end_until_the_tree_stops(tree):
         assert select.select([reader], [], [], DEADLINE)[0]
         assert os.read(reader, 100) == b"first\n"
     tree.status()  # by its answer, the descriptors are with the keeper
-    ends = select.epoll()
-    for reader in readers.values():
-        ends.register(reader, select.EPOLLHUP)
+    cats = {}
+    for name, reader in readers.items():
+        os.set_blocking(reader, True)
+        cats[name] = tree.spawn("cat", stdin=reader)
+        os.close(reader)
     tree.ctl("upgrade")
-    tree.status()
-    assert ends.poll(0) == []
-    tree.crash()
-    assert readers["running"] not in dict(ends.poll(0))
     tree.tell("a", "say=second")
-    assert select.select([readers["running"]], [], [], DEADLINE)[0]
-    assert os.read(readers["running"], 100) == b"second\n"
+    tree.wait_output("\nsecond\n")
+    assert cats["done"].poll() is None
+    tree.crash().tell("a", "say=third")
+    tree.wait_output("\nthird\n")
+    assert cats["running"].poll() is None
     tree.stop()
-    assert [read_to_end(reader) for reader in readers.values()] == ["", ""]
+    assert [cat.wait(DEADLINE) for cat in cats.values()] == [0, 0]
