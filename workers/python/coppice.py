@@ -389,6 +389,7 @@ map = _default.map
 _MAX_TRACEBACK = 32 << 10  # characters
 _PROMPTLY = 0.0005  # seconds: replies to jobs that are quicker than this are written together
 _AT_LATEST = 0.005
+_STRIDE = 64
 _Function = Callable[[str], Any]
 _as_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
 
@@ -471,6 +472,7 @@ class _Outbox:
 
     def __init__(self, channel: sockets.socket) -> None:
         self.replies: list[Any] = []  # each one text, or a whole frame
+        self.stride = 1  # jobs between looks at the clock
         self._number = 0  # of the first
         self._channel = channel
         self._lock = threading.Lock()
@@ -484,6 +486,11 @@ class _Outbox:
         yield
         self._is_gathering.clear()
         self.flush()
+
+    def next(self) -> int:
+        """The id of the message whose reply comes next."""
+        with self._lock:
+            return self._number + len(self.replies)
 
     def flush(self) -> None:
         with self._lock:
@@ -526,17 +533,19 @@ def _event_loop() -> Any:
 
 def _work_through(function: _Function, first: int, texts: list[str], outbox: _Outbox) -> None:
     put, clock = outbox.replies.append, time.monotonic
-    due = clock() + _PROMPTLY
+    began = flushed = clock()
     with outbox.gathering(first):
-        for number, text in enumerate(texts, first):
-            try:
-                result = function(text)
-                put(result if type(result) is str else _reply(number, _awaited(result)))
-            except BaseException as error:
-                put(_failure(number, error))
-            if clock() > due:
+        for start in range(0, len(texts), outbox.stride):
+            for text in texts[start : start + outbox.stride]:
+                try:
+                    result = function(text)
+                    put(result if type(result) is str else _reply(outbox.next(), _awaited(result)))
+                except BaseException as error:
+                    put(_failure(outbox.next(), error))
+            if clock() - flushed > _PROMPTLY:
                 outbox.flush()
-                due = clock() + _PROMPTLY
+                flushed = clock()
+    outbox.stride = _STRIDE if (clock() - began) / len(texts) < _PROMPTLY / _STRIDE else 1
 
 
 def _serve(function: _Function, channel: sockets.socket) -> None:
