@@ -14,6 +14,7 @@ struct end;
 /* A signal if `signal` is not 0, else an exit code. */
 struct exit_status {
     int code, signal;
+    uint64_t cpu_us; /* of the process and the children that it waited for; only passed on */
 };
 
 /* Why Coppice declared a launch crashed. */

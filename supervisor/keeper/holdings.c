@@ -85,13 +85,22 @@ static bool reap(int pid)
     return waitpid(pid, NULL, WNOHANG) != 0;
 }
 
+void holdings_kill_group(const struct holdings *holdings, int pid)
+{
+    if (table_get(&holdings->children, &pid, sizeof pid))
+        signal_group(pid, SIGKILL);
+}
+
 void holdings_release(struct holdings *holdings, int pid)
 {
+    /* Finds nobody, unless there is no /proc to tell of orphans. */
+    holdings_kill_group(holdings, pid);
     struct kept_child *child = table_remove(&holdings->children, &pid, sizeof pid);
-    if (child)
-        holdings->spare_lifelines += lifeline_cut(&child->lifeline);
+    if (!child)
+        return;
+    holdings->spare_lifelines += lifeline_cut(&child->lifeline);
     free(child);
-    if (pid > 1 && !reap(pid))
+    if (!reap(pid))
         VEC_PUSH(&holdings->released, pid);
 }
 

@@ -23,7 +23,9 @@ void holdings_free(struct holdings *holdings);
 void holdings_hold(struct holdings *holdings, int fd, const struct relay_message *order);
 void holdings_drop(struct holdings *holdings, int number);
 void holdings_add_child(struct holdings *holdings, const struct relay_message *order);
-/* Reaps any child of the keeper's, now or once it has ended. */
+/* These two pass over a pid that is not held, which may be anyone's by now. */
+void holdings_kill_group(const struct holdings *holdings, int pid);
+/* Kills its group, and reaps it now or once it has ended. */
 void holdings_release(struct holdings *holdings, int pid);
 /* Call it after SIGCHLD. */
 void holdings_reap(struct holdings *holdings);

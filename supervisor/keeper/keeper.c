@@ -5,8 +5,10 @@
 #include <malloc.h>
 #include <poll.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "base/announce.h"
@@ -78,21 +80,28 @@ static void reap_orphans(struct keeper *keeper)
         sweeper_forget(&keeper->sweeper, pid);
 }
 
+static uint64_t microseconds(struct timeval time)
+{
+    return (uint64_t)time.tv_sec * 1000000 + (uint64_t)time.tv_usec;
+}
+
 /* While a debugger holds a dead process it has no status for us; a SIGCHLD follows. */
 static void tell_statuses(struct keeper *keeper, struct relay *relay)
 {
     size_t left = 0;
     VEC_EACH (pid, &keeper->asked) {
         siginfo_t info = {0};
-        if (waitid(P_PID, (id_t)*pid, &info, WEXITED | WNOHANG | WNOWAIT) < 0)
-            continue;
-        if (!info.si_pid)
+        struct rusage used = {0};
+        /* Only the raw call reports on a child without reaping it. */
+        if (syscall(SYS_waitid, P_PID, *pid, &info, WEXITED | WNOHANG | WNOWAIT, &used) == 0 &&
+            !info.si_pid) {
             keeper->asked.items[left++] = *pid;
-        else if (info.si_code == CLD_EXITED)
-            relay_queue(relay, (struct relay_message){RELAY_STATUS, *pid, .value = info.si_status});
-        else
-            relay_queue(relay, (struct relay_message){RELAY_STATUS, *pid,
-                                                      .number = (uint64_t)info.si_status});
+            continue;
+        }
+        int status = info.si_code == CLD_EXITED ? W_EXITCODE(info.si_status, 0) : info.si_status;
+        relay_queue(relay, (struct relay_message){RELAY_STATUS, *pid, status,
+                                                  .number = microseconds(used.ru_utime) +
+                                                            microseconds(used.ru_stime)});
     }
     keeper->asked.count = left;
 }
@@ -145,6 +154,7 @@ static void obey(struct keeper *keeper, struct relay *relay, const struct relay_
         sweeper_begin(&keeper->sweeper, order);
         break;
     case RELAY_KILL:
+        holdings_kill_group(&keeper->holdings, order->pid);
         sweeper_harden(&keeper->sweeper, order->pid);
         break;
     case RELAY_ANNOUNCE:
@@ -211,7 +221,7 @@ static void serve_once(struct keeper *keeper)
         reap_orphans(keeper);
     succession_advance(succession);
     tell_statuses(keeper, relay);
-    sweeper_run(&keeper->sweeper, relay);
+    sweeper_run(&keeper->sweeper, &keeper->holdings, relay);
     relay_flush(relay);
 
     for (size_t i = 0; i < keeper->lock_count; i++)

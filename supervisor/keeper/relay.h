@@ -25,8 +25,8 @@ enum relay_kind {
 
     /* From the keeper. */
     RELAY_SIGNAL, /* value: what the user sent, or TERMINAL_LOST */
-    RELAY_STATUS, /* pid, value: its exit code; number: the signal that ended it, or 0 */
-    RELAY_GONE,   /* pid: its sweep is over; text: the first process that it had left */
+    RELAY_STATUS, /* pid, value: its status as from waitpid(); number: its CPU time in us */
+    RELAY_GONE,   /* pid: it is swept and reaped; text: the first process that it had left */
     RELAY_GO_ON,  /* ends a wait; after RELAY_UPGRADE, text: why the sender stays */
 
     /* To the keeper. */
@@ -36,11 +36,11 @@ enum relay_kind {
     RELAY_DROP,          /* value: as in RELAY_HOLD */
     RELAY_CHILD,         /* pid, pipe, number: its launch, or 0. The child sends this itself. */
     RELAY_ASK,           /* pid: it has ended; answered by RELAY_STATUS */
-    RELAY_RELEASE,       /* pid: reap it */
+    RELAY_RELEASE,       /* pid: reap it, since it never got as far as its exec */
     RELAY_CLAIM,         /* pid, value: that process is its descendant; a sweep will follow */
     RELAY_SWEEP,         /* pid, pipe, value: that signal to all it left; see keeper/sweeper.h */
     RELAY_SWEEP_OUTSIDE, /* the same, but its process group has had the signal already */
-    RELAY_KILL,          /* pid: turn its sweep, if that still goes on, to SIGKILL */
+    RELAY_KILL,          /* pid: SIGKILL to its group and in its sweep, if that still goes on */
     RELAY_HEARD,         /* value: that RELAY_SIGNAL need not be repeated to a successor */
     RELAY_ANNOUNCE,      /* text: for the supervisor above us, in sd_notify's words */
     RELAY_UPGRADE,   /* start the installed program; the sender waits for RELAY_GO_ON or its end */

@@ -134,7 +134,7 @@ static void dismiss_candidate(struct succession *succession)
     if (candidate->pid) {
         signal_group(candidate->pid, SIGKILL);
         signal_child(candidate->pid, SIGKILL);
-        holdings_release(succession->holdings, candidate->pid);
+        VEC_PUSH(&succession->holdings->released, candidate->pid);
     }
     forget(candidate);
     succession->reign = REIGN_SERVING;

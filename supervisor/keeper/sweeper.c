@@ -264,7 +264,7 @@ static void end_sweep(struct sweeper *sweeper, struct sweep *sweep)
     free(sweep);
 }
 
-void sweeper_run(struct sweeper *sweeper, struct relay *relay)
+void sweeper_run(struct sweeper *sweeper, struct holdings *holdings, struct relay *relay)
 {
     sweeper->must_run_again = false;
     if (!sweeper->active.count)
@@ -282,6 +282,7 @@ void sweeper_run(struct sweeper *sweeper, struct relay *relay)
         } else {
             relay_queue(relay, (struct relay_message){RELAY_GONE, sweep->owner,
                                                       .text = bytes_of(sweep->first_left)});
+            holdings_release(holdings, sweep->owner);
             end_sweep(sweeper, sweep);
         }
     }

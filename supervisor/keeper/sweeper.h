@@ -7,7 +7,7 @@
 #define KEEPER_SWEEPER_H
 
 #include "base/table.h"
-#include "keeper/relay.h"
+#include "keeper/holdings.h"
 #include "os/proc.h"
 
 struct sweeper {
@@ -42,8 +42,11 @@ void sweeper_harden(struct sweeper *sweeper, int owner);
 bool sweeper_may_reap(struct sweeper *sweeper);
 /* Call it for each child that was reaped. */
 void sweeper_forget(struct sweeper *sweeper, int pid);
-/* Call it after any of the above. Queues RELAY_GONE for each owner of which nothing is left. */
-void sweeper_run(struct sweeper *sweeper, struct relay *relay);
+/*
+ * Call it after any of the above. Each owner of which nothing is left is reaped, lest its
+ * replacement take the zombie for a running copy, and RELAY_GONE is queued for it.
+ */
+void sweeper_run(struct sweeper *sweeper, struct holdings *holdings, struct relay *relay);
 /* For poll(): when to reap and run again, even if nothing happens. */
 int sweeper_timeout(const struct sweeper *sweeper);
 void sweeper_free(struct sweeper *sweeper);

@@ -67,7 +67,7 @@ def is_intact(path):
 
 def start_without_the_lock(tree, manner):
     tree.share()
-    names = abstract_names(tree.up(WORKER).process.pid)
+    names = [name for name in abstract_names(tree.up(WORKER).process.pid) if "coppice" in name]
     assert len(names) == 2
     tree.stop()
     holder = hold(tree, manner, *names)
@@ -100,10 +100,10 @@ def test_without_the_lock_a_new_start_still_ends_what_the_last_one_left(tree):
 
 def test_the_last_notify_socket_is_of_no_use_to_take(tree):
     tree.share()
-    supervisor = supervisor_pid(tree.up(WORKER))
-    (name,) = set(abstract_names(supervisor)) - set(abstract_names(tree.process.pid))
+    keeper = tree.up(WORKER).process.pid
+    (name,) = (name for name in abstract_names(keeper) if "coppice" not in name)
     tree.ctl("stop", "a")
-    wait_for(lambda: name not in abstract_names(supervisor), "the socket to close")
+    wait_for(lambda: name not in abstract_names(keeper), "the socket to close")
     hold(tree, "datagram", name)
     tree.ctl("start", "a")
     assert tree.states() == {"a": "running"}

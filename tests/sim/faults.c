@@ -25,7 +25,8 @@ static const struct process *any_live_process(struct world *world)
 
 static void crash(struct world *world, uint64_t launch, const struct unit *victim)
 {
-    static const struct exit_status statuses[] = {{0, 0}, {1, 0}, {1, 0}, {0, SIGKILL}};
+    static const struct exit_status statuses[] = {
+        {0}, {.code = 1}, {.code = 1}, {.signal = SIGKILL}};
     struct event event = {
         .kind = EVENT_EXITED, .launch = launch, .status = statuses[pick(world, 4)]};
     if (!pick(world, 6))

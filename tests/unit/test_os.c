@@ -171,7 +171,7 @@ static void the_relay_keeps_order_past_a_full_socket(void **state)
     struct relay sender = {.fd = ends[0]}, receiver = {.fd = ends[1]};
     for (int i = 0; i < COUNT; i++)
         relay_queue(&sender, (struct relay_message){RELAY_GONE, .pid = i});
-    while (sender.out.length) {
+    while (heard < COUNT) {
         relay_flush(&sender);
         assert_true(relay_fill(&receiver));
         for (struct relay_message message; relay_next(&receiver, &message);)

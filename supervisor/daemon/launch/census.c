@@ -51,7 +51,6 @@ static void list_processes(int main_pid, const orphan_list *orphans, process_lis
 void launcher_census(const struct launcher *launcher, const pid_list *mains,
                      census_handler *handler, void *context)
 {
-    /* A descriptor has one read position, and `orphans_fd` belongs to the loop. */
     const struct spawner *spawner = launcher->children->spawner;
     int children_fd = proc_open_children(spawner->parent, spawner->parent);
     orphan_list orphans = list_orphans(spawner->tree, children_fd);

@@ -4,9 +4,9 @@
 #include <signal.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
-#include "os/fd.h"
 #include "os/mark.h"
 
 enum child_phase { CHILD_RUNNING, CHILD_EXITED, CHILD_SWEEPING };
@@ -21,7 +21,6 @@ struct child {
     uint64_t clean_up_began; /* the proc_moment() of its stop signal, unless that just ended it */
     uint32_t pipe;           /* the inode of its stderr */
     enum child_phase phase;
-    bool has_claims;
 };
 
 static void free_child(struct child *child)
@@ -30,17 +29,11 @@ static void free_child(struct child *child)
     free(child);
 }
 
-static void release(int pid)
-{
-    keeper_tell((struct relay_message){RELAY_RELEASE, .pid = pid});
-}
-
 static void finish(struct child *child, const char *left)
 {
     const struct child_handlers *handlers = child->handlers;
     void *context = child->context;
     table_remove(&child->children->by_pid, &child->pid, sizeof child->pid);
-    release(child->pid);
     free_child(child);
     if (handlers)
         handlers->on_gone(context, left);
@@ -62,7 +55,8 @@ void children_hear(struct children *children, const struct relay_message *messag
 {
     struct child *child = table_get(&children->by_pid, &message->pid, sizeof message->pid);
     if (child && child->phase == CHILD_RUNNING && message->kind == RELAY_STATUS) {
-        on_status(child, (struct exit_status){message->value, (int)message->number});
+        on_status(child, (struct exit_status){WEXITSTATUS(message->value), WTERMSIG(message->value),
+                                              message->number});
     } else if (child && child->phase == CHILD_SWEEPING && message->kind == RELAY_GONE) {
         char *left = xstrndup(message->text.data, message->text.size);
         finish(child, left);
@@ -72,11 +66,9 @@ void children_hear(struct children *children, const struct relay_message *messag
 
 void children_open(struct children *children, uv_loop_t *loop, struct spawner *spawner)
 {
-    *children =
-        (struct children){.loop = loop,
+    *children = (struct children){.loop = loop,
 
-                          .spawner = spawner,
-                          .orphans_fd = proc_open_children(spawner->parent, spawner->parent)};
+                                  .spawner = spawner};
 }
 
 void children_close(struct children *children)
@@ -85,7 +77,6 @@ void children_close(struct children *children)
     for (struct child *child; (child = table_next(&children->by_pid, &cursor));)
         free_child(child);
     table_free(&children->by_pid);
-    fd_close(&children->orphans_fd);
 }
 
 void children_write_off(struct children *children)
@@ -95,7 +86,7 @@ void children_write_off(struct children *children)
     for (struct child *child; (child = table_next(&children->by_pid, &cursor));)
         VEC_PUSH(&pids, child->pid);
     VEC_EACH (pid, &pids) {
-        children_hear(children, &(struct relay_message){RELAY_STATUS, *pid, .number = SIGKILL});
+        children_hear(children, &(struct relay_message){RELAY_STATUS, *pid, .value = SIGKILL});
         children_hear(children, &(struct relay_message){RELAY_GONE, *pid, .text = bytes_of("")});
     }
     VEC_FREE(&pids);
@@ -146,7 +137,7 @@ struct child *child_start(struct children *children, struct spawn_request reques
     request.first_of_all = keeper_introduce;
     if (!spawn(children->spawner, &request, &spawned, error)) {
         if (spawned.pid > 0)
-            release(spawned.pid);
+            keeper_tell((struct relay_message){RELAY_RELEASE, .pid = spawned.pid});
         return NULL;
     }
     struct child *child = add_child(children, spawned.pid, pipe, handlers, context);
@@ -158,7 +149,6 @@ struct child *child_adopt(struct children *children, struct kept_child kept, boo
                           const struct child_handlers *handlers, void *context)
 {
     struct child *child = add_child(children, kept.pid, kept.pipe, handlers, context);
-    child->has_claims = true; /* for all we know */
     if (has_exited)
         child->phase = CHILD_EXITED;
     else
@@ -169,12 +159,6 @@ struct child *child_adopt(struct children *children, struct kept_child kept, boo
 void children_disown_kept(void *children, struct kept_child kept)
 {
     child_disown(child_adopt(children, kept, false, NULL, NULL));
-}
-
-/* Once the keeper is lost, the pid may be anyone's. */
-static int signal_all_of(const struct child *child, int signal)
-{
-    return keeper_is_lost() ? -ESRCH : signal_group(child->pid, signal);
 }
 
 int child_pid(const struct child *child)
@@ -198,7 +182,6 @@ static void claim_unmarked(struct child *child)
         if (process->session == child->pid ||
             mark_read(child->children->spawner->tree, process->pid))
             continue;
-        child->has_claims = true;
         keeper_tell((struct relay_message){RELAY_CLAIM, child->pid, .value = process->pid});
     }
     VEC_FREE(&family);
@@ -225,26 +208,18 @@ void child_terminate(struct child *child, int signal, bool to_group)
 void child_kill(struct child *child)
 {
     child->group_signal = SIGKILL;
-    signal_all_of(child, SIGKILL);
+    /* Once it is swept, or the keeper is lost, the pid may be anyone's. */
     if (child->phase == CHILD_SWEEPING)
         keeper_tell((struct relay_message){RELAY_KILL, .pid = child->pid});
-}
-
-/* It costs one short read, and is nearly always false. */
-static bool are_there_orphans(const struct children *children)
-{
-    char byte;
-    return pread(children->orphans_fd, &byte, 1, 0) > 0;
+    else if (!keeper_is_lost())
+        signal_group(child->pid, SIGKILL);
 }
 
 void child_sweep(struct child *child, int signal, bool stays_down)
 {
     if (child->phase != CHILD_EXITED)
         return;
-    if (keeper_is_lost() || child->children->orphans_fd < 0 ||
-        !(child->has_claims || are_there_orphans(child->children))) {
-        /* Finds nobody, unless there is no /proc to tell of orphans. */
-        signal_all_of(child, SIGKILL);
+    if (keeper_is_lost()) {
         finish(child, "");
         return;
     }

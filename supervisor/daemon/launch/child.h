@@ -16,7 +16,6 @@ struct children {
     uv_loop_t *loop;
     struct spawner *spawner;
     struct table by_pid;
-    int orphans_fd; /* the keeper's list of them; -1 if /proc is of no use */
 };
 
 struct child;

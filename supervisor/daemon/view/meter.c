@@ -1,8 +1,6 @@
 #include "daemon/view/meter.h"
 
 #include <sys/resource.h>
-#include <sys/syscall.h>
-#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -199,19 +197,6 @@ struct usage meter_read(const struct meter *meter, const struct node *worker)
                           tab ? tab->tally.count : 0};
 }
 
-static uint64_t microseconds(struct timeval time)
-{
-    return (uint64_t)time.tv_sec * 1000000 + (uint64_t)time.tv_usec;
-}
-
-/* It stays unreaped until its sweep. Only the raw call reports on a child without reaping it. */
-static uint64_t final_cpu_us(int pid)
-{
-    struct rusage used = {0};
-    syscall(SYS_waitid, P_PID, pid, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT, &used);
-    return microseconds(used.ru_utime) + microseconds(used.ru_stime);
-}
-
 static void on_effect(void *context, const struct effect *effect)
 {
     struct meter *meter = context;
@@ -219,7 +204,7 @@ static void on_effect(void *context, const struct effect *effect)
         free(table_remove_name(&meter->accounts, effect->node->name));
     if (effect->kind != EFFECT_ENDED || !effect->end->pid)
         return;
-    uint64_t used = final_cpu_us(effect->end->pid);
+    uint64_t used = effect->end->status.cpu_us;
     struct tab *tab = table_remove(&meter->tabs, &effect->launch, sizeof effect->launch);
     account_of(meter, effect->node->name)->cpu_us += tab ? tally_close(&tab->tally, used) : used;
     free(tab);
