@@ -1,4 +1,4 @@
-# `make` builds into build/ and installs nothing. Each file in tools/make/ adds its own targets.
+# `make` builds into build/ and installs nothing. Each file in tools/build/ adds its own targets.
 VERSION := 0.1.0
 BUILD ?= build
 
@@ -62,7 +62,7 @@ $(INTERNAL): $(call objects,$(addprefix supervisor/,$(LAYERS)))
 	@rm -f $@
 	$(AR) qcs $@ $^
 
-include $(sort $(wildcard tools/make/*.mk))
+include $(sort $(wildcard tools/build/*.mk))
 
 clean:
 	rm -rf $(BUILD)

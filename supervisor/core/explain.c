@@ -138,7 +138,7 @@ static const char *awaited_sign(enum readiness ready)
 static void note_stopping(const struct unit *unit, uint64_t now, struct buf *out)
 {
     const struct launch *launch = unit->launch ? unit->launch : unit->spare;
-    if (!unit->doomed) {
+    if (!unit->going_down) {
         buf_printf(out, "it sent STOPPING=1; SIGKILL in %s",
                    time_until(&launch->watchdog, now).text);
         return;
@@ -279,7 +279,7 @@ void explain_stuck(const struct unit *unit, struct buf *out)
 
 static void next_when_wanted(const struct unit *unit, uint64_t now, struct buf *out)
 {
-    if (unit->doomed || unit->outage) {
+    if (unit->going_down || unit->outage) {
         buf_puts(out, "It starts again once all that goes down with it has stopped.");
     } else if (unit_is_paused(unit)) {
         buf_printf(out, "It starts again in %s, or at once after `coppicectl start %s`.",

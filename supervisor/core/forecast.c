@@ -33,7 +33,7 @@ static void copy_launch(struct tree *copy, struct unit *unit, const struct launc
 static void copy_unit(struct tree *copy, struct unit *unit, const struct unit *original)
 {
     unit->goal = original->leaving ? GOAL_STOPPED : original->goal;
-    unit->phase = original->doomed ? PHASE_DOWN : original->phase;
+    unit->phase = original->going_down ? PHASE_DOWN : original->phase;
     unit->succeeded = original->succeeded;
     unit->streak = original->streak;
     unit->ready_at = original->ready_at;
@@ -168,7 +168,7 @@ static void record_losses(struct rehearsal *rehearsal)
 bool forecast_death(const struct tree *tree, const char *name, uint64_t now, forecast *steps)
 {
     const struct unit *original = unit_find(tree, name);
-    if (!original || !original->launch || original->doomed)
+    if (!original || !original->launch || original->going_down)
         return false;
 
     struct rehearsal rehearsal = {.began_at = now, .now = now, .steps = steps};

@@ -24,7 +24,7 @@ void goal_renew(struct tree *tree, struct unit *top, struct cause *cause)
         cause_hold(&unit->giving_up, NULL);
         if (unit->succeeded) {
             unit->succeeded = false;
-            outage_doom(tree, unit, cause);
+            outage_take_down(tree, unit, cause);
         }
         end_pause(tree, unit);
         unit = unit_next(unit, top);
@@ -188,7 +188,7 @@ static void start_named(struct tree *tree, const unit_list *named, bool is_resta
         struct unit *unit = *it;
         bool is_running = unit_is_coming(unit);
         if (is_restart && is_running) {
-            outage_doom(tree, unit, cause);
+            outage_take_down(tree, unit, cause);
             goal_renew(tree, unit, cause);
         }
         /* Restarting a group leaves the members that an operator stopped as they are. */
@@ -224,7 +224,7 @@ void goal_stop(struct tree *tree, const unit_list *named)
     VEC_EACH (unit, named) {
         (*unit)->goal = GOAL_STOPPED;
         timer_cancel(&tree->timers, &(*unit)->timer);
-        outage_doom(tree, *unit, cause);
+        outage_take_down(tree, *unit, cause);
     }
     outage_close(tree, NULL);
     cause_release(cause);
@@ -233,7 +233,7 @@ void goal_stop(struct tree *tree, const unit_list *named)
 void goal_recycle(struct tree *tree, struct unit *worker, struct cause *cause)
 {
     bool is_running = worker->phase != PHASE_DOWN;
-    outage_doom(tree, worker, cause);
+    outage_take_down(tree, worker, cause);
     outage_close(tree, NULL);
     hurry(tree, worker);
     if (is_running)
@@ -257,7 +257,7 @@ void goal_idle(struct tree *tree, struct unit *unit)
     struct cause *cause = cause_new(tree, CAUSE_IDLE, unit, NULL,
                                     "%s had no work for its idle_timeout", unit->node.name);
     unit->goal = GOAL_IDLE;
-    outage_doom(tree, unit, cause);
+    outage_take_down(tree, unit, cause);
     goal_renew(tree, unit, cause);
     outage_close(tree, NULL);
     cause_release(cause);

@@ -112,7 +112,7 @@ void graph_resize_pool(struct tree *tree, struct unit *pool, size_t size, unit_l
                                     pool->node.name, old_size, size);
     for (size_t i = size; i < old_size; i++) {
         unit_member(pool, i)->leaving = true;
-        outage_doom(tree, unit_member(pool, i), cause);
+        outage_take_down(tree, unit_member(pool, i), cause);
         /* Each goes by itself, so that one that is wanted back waits for no other. */
         outage_close(tree, NULL);
     }
@@ -148,7 +148,7 @@ void graph_trim_pool(struct tree *tree, struct unit *pool)
     node_list *routees = &pool->node.members;
     while (routees->count) {
         struct unit *last = unit_member(pool, routees->count - 1);
-        if (!last->leaving || last->doomed)
+        if (!last->leaving || last->going_down)
             break;
         retire(tree, last);
         routees->count--;

@@ -92,7 +92,7 @@ static void give_up(struct tree *tree, struct unit *group, struct cause *because
             cause_hold(&group->giving_up, cause);
         else
             group->goal = GOAL_FAILED;
-        outage_doom(tree, group, cause);
+        outage_take_down(tree, group, cause);
     }
     cause_release(cause);
 }
@@ -131,15 +131,15 @@ static void restart_bystander(struct tree *tree, struct unit *member, struct cau
         return;
     if (unit_restart(member) == RESTART_TEMPORARY && !unit_is_critical(member)) {
         /* One that has yet to start is not stopped, and so keeps its one run. */
-        if (member->goal == GOAL_RUN && (member->phase != PHASE_DOWN || member->doomed)) {
+        if (member->goal == GOAL_RUN && (member->phase != PHASE_DOWN || member->going_down)) {
             member->goal = GOAL_DROPPED;
             if (unit_is_periodic(member))
                 goal_schedule(tree, member, tree->now);
         }
-        outage_doom(tree, member, cause);
+        outage_take_down(tree, member, cause);
         return;
     }
-    outage_doom(tree, member, cause);
+    outage_take_down(tree, member, cause);
     goal_renew(tree, member, cause);
     schedule_restart(tree, member, pause);
 }
@@ -206,7 +206,7 @@ static bool restarts_alone(const struct unit *unit)
 static void conclude(struct tree *tree, struct unit *only_casualty)
 {
     outage_close(tree, NULL);
-    if (only_casualty && restarts_alone(only_casualty) && !unit_parent(only_casualty)->doomed &&
+    if (only_casualty && restarts_alone(only_casualty) && !unit_parent(only_casualty)->going_down &&
         only_casualty->occasion == OCCASION_RESTART)
         only_casualty->occasion = OCCASION_LONE_RESTART;
     critical_judge(tree, false);
@@ -234,7 +234,7 @@ static void idle_if_spent(struct tree *tree, struct unit *pool, const struct lau
     VEC_EACH (routee, &pool->node.members)
         if (unit_is_coming(unit_of(*routee)))
             return;
-    outage_doom(tree, pool, last->cause);
+    outage_take_down(tree, pool, last->cause);
     goal_renew(tree, pool, last->cause);
     await_demand(tree, pool, last);
 }
@@ -284,7 +284,7 @@ void incident_begin(struct tree *tree, struct unit *worker, const struct death *
         order_become_ready(tree, worker);
     uint64_t pause =
         larger(verdict_reward(tree, worker, death->abnormal), least_pause(tree, death->cause));
-    outage_doom(tree, worker, death->cause);
+    outage_take_down(tree, worker, death->cause);
 
     unit_list dead = {0};
     VEC_PUSH(&dead, worker);
@@ -312,7 +312,7 @@ void incident_begin(struct tree *tree, struct unit *worker, const struct death *
 
 void incident_excuse(struct tree *tree, struct unit *worker, struct cause *cause)
 {
-    outage_doom(tree, worker, cause);
+    outage_take_down(tree, worker, cause);
     schedule_restart(tree, worker, larger(least_pause(tree, cause), take_pause(tree, worker)));
     conclude(tree, worker);
 }
@@ -324,7 +324,7 @@ void incident_escalate(struct tree *tree, struct unit *group)
     tree->gathering = group->outage;
 
     struct unit *parent = unit_parent(group);
-    if (!parent->doomed && unit_is_coming(group)) {
+    if (!parent->going_down && unit_is_coming(group)) {
         const struct cause *origin = origin_of(cause);
         react(tree, &(struct casualties){parent, &group, 1, least_pause(tree, origin)}, cause,
               origin->at);

@@ -1,6 +1,6 @@
 /*
- * What the core's files share. An event changes goals and dooms units (incident.c, goal.c), the
- * doom spreads through the graph (outage.c), and only then does each unit act, in its turn
+ * What the core's files share. An event changes goals and marks units to go down (incident.c,
+ * goal.c), that spreads through the graph (outage.c), and only then does each unit act, in its turn
  * (order.c, launch.c).
  */
 #ifndef CORE_INTERNAL_H
@@ -63,7 +63,7 @@ struct bond {
 /* Units that went down together. None returns until all are down. */
 struct outage {
     struct list units;
-    size_t size, doomed;
+    size_t size, going_down;
     uint64_t serial; /* for core/save.h */
 };
 
@@ -147,10 +147,11 @@ void order_advance(struct tree *tree, struct unit *unit);
 void order_become_ready(struct tree *tree, struct unit *unit);
 
 /* outage.c: going down. */
-/* Dooms it and its descendants, into the outage that is being gathered. Goals do not change. */
-void outage_doom(struct tree *tree, struct unit *top, struct cause *cause);
+/* Takes it and its descendants down, in the outage that is being gathered. Goals do not change. */
+void outage_take_down(struct tree *tree, struct unit *top, struct cause *cause);
 void outage_lose_readiness(struct tree *tree, struct unit *unit, struct cause *cause);
-/* Ends the gathering: dooms whatever requires the fallen, unless `incoming` drops that need. */
+/* Ends the gathering: takes down whatever requires the fallen, unless `incoming` drops that need.
+ */
 struct outage *outage_close(struct tree *tree, const struct spec *incoming);
 bool outage_still_requires(const struct spec *spec, const struct unit *unit,
                            const struct unit *required);
@@ -212,7 +213,7 @@ struct cause *verdict_blame_signal(struct tree *tree, const struct launch *launc
 void link_add(struct launch *owner, struct unit *peer);
 void link_remove(struct launch *owner, const struct unit *peer);
 void bond_free(struct bond *bond);
-/* Dooms and appends all that the abnormal end of dead->items[0] takes along. */
+/* Takes down and appends all that the abnormal end of dead->items[0] takes along. */
 void link_spread(struct tree *tree, unit_list *dead, const char *reason);
 
 /* incident.c: what a death sets off. */

@@ -341,7 +341,7 @@ static void on_spawned(struct tree *tree, struct launch *launch, int pid)
     }
     enter(tree, launch, STAGE_STARTING,
           is_ready_after_delay(rules) ? rules->ready_delay_ms : rules->ready_timeout_ms);
-    if (launch->cause && !launch->unit->doomed)
+    if (launch->cause && !launch->unit->going_down)
         launch_stop(tree, launch);
     else if (!launch->cause && rules->ready == READY_SPAWN)
         become_ready(tree, launch);

@@ -46,7 +46,7 @@ struct spread {
 static void reach(const struct spread *spread, struct unit *peer)
 {
     struct tree *tree = spread->tree;
-    if (!peer->launch || peer->doomed || peer->mark == spread->mark)
+    if (!peer->launch || peer->going_down || peer->mark == spread->mark)
         return;
     peer->mark = spread->mark;
 
@@ -60,7 +60,7 @@ static void reach(const struct spread *spread, struct unit *peer)
     }
     struct cause *cause = cause_new(tree, CAUSE_LINK, peer, spread->from->cause,
                                     "%s is linked to %s", peer->node.name, from);
-    outage_doom(tree, peer, cause);
+    outage_take_down(tree, peer, cause);
     cause_release(cause);
     operations_note_crash(tree, peer->launch);
     VEC_PUSH(spread->dead, peer);

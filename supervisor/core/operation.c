@@ -230,7 +230,7 @@ static bool have_all_stopped(const struct tree *tree, struct operation *operatio
 {
     for (; operation->stopped < operation->to_stop.count; operation->stopped++) {
         const struct unit *unit = unit_find(tree, operation->to_stop.items[operation->stopped]);
-        if (unit && unit->doomed)
+        if (unit && unit->going_down)
             return false;
     }
     return true;

@@ -98,7 +98,7 @@ static struct unit *start_blocker(struct unit *unit)
     struct unit *parent = unit_parent(unit);
     if (!parent)
         return NULL;
-    if (parent->phase == PHASE_DOWN || parent->doomed)
+    if (parent->phase == PHASE_DOWN || parent->going_down)
         return parent;
     struct unit *blocker =
         search(unit->required.items, unit->required.count, &unit->required_cursor, is_unavailable);
@@ -165,31 +165,32 @@ static bool stops_in_reverse(const struct tree *tree, const struct unit *group)
 static struct unit *later_sibling_in_the_way(const struct unit *unit, struct unit *parent,
                                              bool is_urgent)
 {
-    if (parent->doomed_end > parent->node.members.count)
-        parent->doomed_end = (uint32_t)parent->node.members.count;
-    while (parent->doomed_end && !unit_member(parent, parent->doomed_end - 1)->doomed_within)
-        parent->doomed_end--;
-    for (size_t i = unit->position + 1; i < parent->doomed_end; i++)
+    if (parent->going_down_end > parent->node.members.count)
+        parent->going_down_end = (uint32_t)parent->node.members.count;
+    while (parent->going_down_end &&
+           !unit_member(parent, parent->going_down_end - 1)->going_down_within)
+        parent->going_down_end--;
+    for (size_t i = unit->position + 1; i < parent->going_down_end; i++)
         if (is_urgent ? unit_member(parent, i)->urgent_within
-                      : unit_member(parent, i)->doomed_within)
+                      : unit_member(parent, i)->going_down_within)
             return unit_member(parent, i);
     return NULL;
 }
 
 /*
- * The unit whose counters must fall first. Doomed units that are down already take a turn too,
- * which carries the order across a finished one-shot or a crashed worker. Housekeeping may wait
- * for a long job, so nothing urgent waits for housekeeping.
+ * The unit whose counters must fall first. Those that are to go down and are down already take a
+ * turn too, which carries the order across a finished one-shot or a crashed worker. Housekeeping
+ * may wait for a long job, so nothing urgent waits for housekeeping.
  */
 static struct unit *stop_blocker(const struct tree *tree, struct unit *unit)
 {
     bool is_urgent = unit_is_urgent(unit);
-    if (unit->doomed_within > 1)
+    if (unit->going_down_within > 1)
         return unit;
     if (unit->outage->size == 1 && unit->phase == PHASE_DOWN && !unit->spare)
         return NULL;
     for (struct unit *parent; (parent = unit_parent(unit)); unit = parent) {
-        if (is_urgent ? unit->urgent_dependents : unit->doomed_dependents)
+        if (is_urgent ? unit->urgent_dependents : unit->dependents_going_down)
             return unit;
         struct unit *sibling = stops_in_reverse(tree, parent)
                                    ? later_sibling_in_the_way(unit, parent, is_urgent)
@@ -260,7 +261,7 @@ static void wait_for(struct tree *tree, struct unit *unit, struct unit *blocker)
 
 void order_advance(struct tree *tree, struct unit *unit)
 {
-    if (unit->doomed) {
+    if (unit->going_down) {
         wait_for(tree, unit, NULL);
         try_to_stop(tree, unit);
     } else if (unit->leaving) {

@@ -11,7 +11,7 @@ struct outage *outage_join(struct outage *outage, struct unit *unit)
     list_append(&outage->units, &unit->in_outage);
     unit->outage = outage;
     outage->size++;
-    outage->doomed += unit->doomed;
+    outage->going_down += unit->going_down;
     return outage;
 }
 
@@ -39,36 +39,36 @@ static void gather(struct tree *tree, struct unit *unit)
     }
 }
 
-static void count_on_dependencies(struct tree *tree, const unit_list *dependencies, bool doomed)
+static void count_on_dependencies(struct tree *tree, const unit_list *dependencies, bool going_down)
 {
     VEC_EACH (it, dependencies) {
-        if (doomed)
-            (*it)->doomed_dependents++;
-        else if (!--(*it)->doomed_dependents)
+        if (going_down)
+            (*it)->dependents_going_down++;
+        else if (!--(*it)->dependents_going_down)
             order_wake_waiters(tree, *it);
     }
 }
 
-static void count_doomed(struct tree *tree, struct unit *unit)
+static void count_going_down(struct tree *tree, struct unit *unit)
 {
     for (; unit; unit = unit_parent(unit)) {
-        if (unit->doomed_within++)
+        if (unit->going_down_within++)
             continue;
         count_on_dependencies(tree, &unit->after, true);
         count_on_dependencies(tree, &unit->required, true);
         struct unit *parent = unit_parent(unit);
-        if (parent && parent->doomed_end <= unit->position)
-            parent->doomed_end = (uint32_t)unit->position + 1;
+        if (parent && parent->going_down_end <= unit->position)
+            parent->going_down_end = (uint32_t)unit->position + 1;
     }
 }
 
 static void count_arrived(struct tree *tree, struct unit *unit)
 {
     for (; unit; unit = unit_parent(unit)) {
-        unit->doomed_within--;
-        if (unit->doomed_within == unit->doomed)
+        unit->going_down_within--;
+        if (unit->going_down_within == unit->going_down)
             order_wake_waiters(tree, unit);
-        if (!unit->doomed_within) {
+        if (!unit->going_down_within) {
             count_on_dependencies(tree, &unit->after, false);
             count_on_dependencies(tree, &unit->required, false);
         }
@@ -97,11 +97,11 @@ static void count_urgent(struct tree *tree, struct unit *unit, int change)
 void outage_recount(struct tree *tree)
 {
     UNIT_EACH (unit, tree->root)
-        unit->doomed_within = unit->doomed_dependents = unit->doomed_end = unit->urgent_within =
-            unit->urgent_dependents = 0;
+        unit->going_down_within = unit->dependents_going_down = unit->going_down_end =
+            unit->urgent_within = unit->urgent_dependents = 0;
     UNIT_EACH (unit, tree->root) {
-        if (unit->doomed)
-            count_doomed(tree, unit);
+        if (unit->going_down)
+            count_going_down(tree, unit);
         if (unit_is_urgent(unit))
             count_urgent(tree, unit, 1);
     }
@@ -109,18 +109,18 @@ void outage_recount(struct tree *tree)
 
 void outage_lose_readiness(struct tree *tree, struct unit *unit, struct cause *cause)
 {
-    if (unit->phase == PHASE_UP && !unit->doomed) {
+    if (unit->phase == PHASE_UP && !unit->going_down) {
         if (tree->now - unit->ready_at >= unit->node.section->backoff_reset_ms)
             unit->streak = 0;
         unit->phase = PHASE_STARTING;
     }
-    if (!unit->doomed)
+    if (!unit->going_down)
         cause_hold(&unit->cause, cause);
     VEC_PUSH(&tree->fallen, unit);
     order_touch(tree, unit);
 }
 
-static void doom(struct tree *tree, struct unit *unit, struct cause *cause)
+static void take_down(struct tree *tree, struct unit *unit, struct cause *cause)
 {
     if (!cause->is_housekeeping && !unit_is_urgent(unit)) {
         launch_hurry(tree, unit->launch);
@@ -136,22 +136,22 @@ static void doom(struct tree *tree, struct unit *unit, struct cause *cause)
         unit->occasion = OCCASION_START;
     if (unit->occasion == OCCASION_LONE_RESTART)
         unit->occasion = OCCASION_RESTART;
-    if (unit->doomed)
+    if (unit->going_down)
         return;
 
-    unit->doomed = true;
-    tree->gathering->doomed++;
-    count_doomed(tree, unit);
+    unit->going_down = true;
+    tree->gathering->going_down++;
+    count_going_down(tree, unit);
     if (unit->launch && !unit->launch->cause)
         cause_hold(&unit->launch->cause, cause);
     if (unit->spare && !unit->spare->cause)
         cause_hold(&unit->spare->cause, cause);
 }
 
-void outage_doom(struct tree *tree, struct unit *top, struct cause *cause)
+void outage_take_down(struct tree *tree, struct unit *top, struct cause *cause)
 {
     UNIT_EACH (unit, top)
-        doom(tree, unit, cause);
+        take_down(tree, unit, cause);
 }
 
 bool outage_still_requires(const struct spec *spec, const struct unit *unit,
@@ -169,13 +169,13 @@ static void stop_requirers(struct tree *tree, struct unit *fallen, const struct 
 {
     VEC_EACH (it, &fallen->requirers) {
         struct unit *unit = *it;
-        if (unit->doomed && (unit_is_urgent(unit) || fallen->cause->is_housekeeping)) {
+        if (unit->going_down && (unit_is_urgent(unit) || fallen->cause->is_housekeeping)) {
             gather(tree, unit);
-        } else if ((unit->doomed || unit->phase != PHASE_DOWN) &&
+        } else if ((unit->going_down || unit->phase != PHASE_DOWN) &&
                    (!incoming || outage_still_requires(incoming, unit, fallen))) {
             struct cause *cause = cause_new(tree, CAUSE_REQUIRES, unit, fallen->cause,
                                             "%s requires %s", unit->node.name, fallen->node.name);
-            outage_doom(tree, unit, cause);
+            outage_take_down(tree, unit, cause);
             cause_release(cause);
         }
     }
@@ -208,16 +208,16 @@ void outage_arrive(struct tree *tree, struct unit *unit)
 {
     if (unit_is_urgent(unit))
         count_urgent(tree, unit, -1);
-    unit->doomed = false;
+    unit->going_down = false;
     unit->phase = PHASE_DOWN;
-    unit->outage->doomed--;
+    unit->outage->going_down--;
     count_arrived(tree, unit);
     order_touch(tree, unit);
 
     /* First, so that whatever the parent now stops holds the same outage back. */
     if (unit->giving_up)
         incident_escalate(tree, unit);
-    if (!unit->outage->doomed && unit->outage != tree->reload_outage)
+    if (!unit->outage->going_down && unit->outage != tree->reload_outage)
         outage_release(tree, unit->outage);
 }
 

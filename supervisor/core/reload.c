@@ -11,14 +11,14 @@ static void restart(struct tree *tree, struct unit *unit, struct cause *cause)
     for (struct unit *level = unit; level; level = unit_parent(level))
         if (goal_is_end(level->goal))
             top = level;
-    outage_doom(tree, top, cause);
+    outage_take_down(tree, top, cause);
     goal_renew(tree, top, cause);
     unit->streak = 0;
 }
 
 static bool must_stop(const struct unit *unit, bool takes_messages)
 {
-    return unit->doomed && unit->launch &&
+    return unit->going_down && unit->launch &&
            (unit->launch->section->protocol != PROTOCOL_NONE) == takes_messages;
 }
 
@@ -43,7 +43,7 @@ void reload_begin(struct tree *tree, const struct spec *spec, unit_list *awaited
             reload_action_for(&comparer, unit, reload_successor(spec, unit->node.section));
         if (action == RELOAD_REMOVE) {
             unit->leaving = true;
-            outage_doom(tree, unit, cause);
+            outage_take_down(tree, unit, cause);
         } else if (action == RELOAD_RESTART && !unit->leaving) {
             restart(tree, unit, cause);
         }
@@ -58,14 +58,14 @@ void reload_begin(struct tree *tree, const struct spec *spec, unit_list *awaited
 
 bool reload_is_due(const struct tree *tree)
 {
-    return !tree->reload_outage || !tree->reload_outage->doomed;
+    return !tree->reload_outage || !tree->reload_outage->going_down;
 }
 
 void reload_cancel(struct tree *tree)
 {
     struct outage *outage = tree->reload_outage;
     tree->reload_outage = NULL;
-    if (outage && !outage->doomed)
+    if (outage && !outage->going_down)
         outage_release(tree, outage);
 }
 

@@ -256,7 +256,7 @@ void restore_resume(struct tree *tree)
         if (unit->leaving && !unit->node.instance)
             UNIT_EACH (spared, unit)
                 spared->leaving = false;
-        if (unit->outage && !unit->outage->doomed)
+        if (unit->outage && !unit->outage->going_down)
             outage_release(tree, unit->outage);
         take_up_launch(tree, unit->launch, step_in_doubt);
         take_up_launch(tree, unit->spare, step_in_doubt);

@@ -108,7 +108,7 @@ static enum roll_status advance_worker(struct tree *tree, struct roll *roll, str
     }
     if (worker->hope != HOPE_COMING)
         return ROLL_STUCK;
-    if (!worker->launch || worker->doomed)
+    if (!worker->launch || worker->going_down)
         return ROLL_WAITING;
     if (worker->launch->number <= roll->old_launches)
         return ROLL_OVERTAKEN;

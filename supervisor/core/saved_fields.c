@@ -43,7 +43,7 @@ const struct field unit_fields[] = {
     ENUM_FIELD("occasion", struct unit, occasion, occasions),
     NUMBER_FIELD("since", struct unit, node.state_since),
     NUMBER_FIELD("restarts", struct unit, node.restarts),
-    NUMBER_FIELD("going_down", struct unit, doomed),
+    NUMBER_FIELD("going_down", struct unit, going_down),
     NUMBER_FIELD("leaving", struct unit, leaving),
     NUMBER_FIELD("succeeded", struct unit, succeeded),
     NUMBER_FIELD("ready_at", struct unit, ready_at),

@@ -93,7 +93,7 @@ void tree_stop(struct tree *tree, int exit_code, struct cause *cause)
     cause_hold(&tree->exit_cause, cause);
     if (tree->root->goal != GOAL_FAILED)
         tree->root->goal = GOAL_STOPPED;
-    outage_doom(tree, tree->root, cause);
+    outage_take_down(tree, tree->root, cause);
     /* Even if it was going down already: this is how its members' reports learn of the stop. */
     cause_hold(&tree->root->cause, cause);
     outage_close(tree, NULL);
@@ -244,7 +244,7 @@ void tree_step(struct tree *tree, const struct event *event, uint64_t now, effec
     settle(tree);
     report_states(tree);
 
-    if (tree->life == LIFE_STOPPING && !tree->root->doomed_within) {
+    if (tree->life == LIFE_STOPPING && !tree->root->going_down_within) {
         tree->life = LIFE_OVER;
         emit(tree, (struct effect){.kind = EFFECT_EXIT,
                                    .exit_code = tree->exit_code,

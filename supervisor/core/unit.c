@@ -81,7 +81,7 @@ bool unit_is_coming(const struct unit *unit)
 
 bool unit_is_ready(const struct unit *unit)
 {
-    return unit_is_one_shot(unit) ? unit->succeeded : unit->phase == PHASE_UP && !unit->doomed;
+    return unit_is_one_shot(unit) ? unit->succeeded : unit->phase == PHASE_UP && !unit->going_down;
 }
 
 bool unit_is_available(const struct unit *unit)
@@ -128,7 +128,7 @@ enum state unit_state(const struct unit *unit)
 {
     if (unit->phase == PHASE_DOWN && !unit->spare)
         return state_when_down(unit);
-    if (unit->doomed || says_stopping(unit))
+    if (unit->going_down || says_stopping(unit))
         return STATE_STOPPING;
     return unit_is_ready(unit) ? STATE_RUNNING : STATE_STARTING;
 }

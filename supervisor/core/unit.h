@@ -57,7 +57,7 @@ struct unit {
     enum phase phase;
     enum occasion occasion;
     enum hope hope;
-    bool doomed;     /* it must go down, when its turn comes */
+    bool going_down; /* it must go down, when its turn comes */
     bool leaving;    /* and then be removed */
     bool succeeded;  /* a one-shot that has done its job */
     bool awaits_log; /* its log has yet to take what its last run wrote */
@@ -82,13 +82,13 @@ struct unit {
 
     struct outage *outage;
     struct list in_outage;
-    uint32_t doomed_within;     /* itself and its descendants */
-    uint32_t doomed_dependents; /* followers and requirers with something doomed within */
+    uint32_t going_down_within;     /* itself and its descendants */
+    uint32_t dependents_going_down; /* followers and requirers with something going down within */
     uint32_t urgent_within, urgent_dependents; /* the same, but only for unit_is_urgent() */
 
     /* Groups and pools. */
     uint32_t first_holding;  /* no member before this one holds up a sequential start */
-    uint32_t doomed_end;     /* no member from this one on has anything doomed within */
+    uint32_t going_down_end; /* no member from this one on has anything going down within */
     struct cause *giving_up; /* its parent has yet to react */
     VEC(struct charge) charges;
     size_t expired_charges;
@@ -117,7 +117,7 @@ static inline bool unit_is_worker(const struct unit *unit)
 /* It must go down for more than housekeeping, and so waits for no job beyond stop_timeout. */
 static inline bool unit_is_urgent(const struct unit *unit)
 {
-    return unit->doomed && !unit->cause->is_housekeeping;
+    return unit->going_down && !unit->cause->is_housekeeping;
 }
 
 static inline bool goal_is_end(enum goal goal)

@@ -18,7 +18,7 @@ static struct {
     struct buf last_end;
     struct table descriptors;       /* not taken yet, by name */
     struct table children;          /* likewise, by launch */
-    VEC(struct kept_child) errands; /* children that are no launch */
+    VEC(struct kept_child) helpers; /* children that are no launch */
     struct relay_message next_child;
 
     uv_poll_t poll;
@@ -119,12 +119,12 @@ void kept_discard_rest(void (*disown)(void *context, struct kept_child child), v
     table_free(&tie.descriptors);
     cursor = 0;
     for (struct kept_child *child; (child = table_next(&tie.children, &cursor)); free(child))
-        VEC_PUSH(&tie.errands, *child);
+        VEC_PUSH(&tie.helpers, *child);
     table_free(&tie.children);
-    VEC_EACH (child, &tie.errands)
+    VEC_EACH (child, &tie.helpers)
         if (disown)
             disown(context, *child);
-    VEC_FREE(&tie.errands);
+    VEC_FREE(&tie.helpers);
 }
 
 static void inherit_descriptor(const struct relay_message *message)
@@ -143,7 +143,7 @@ static void inherit_child(const struct relay_message *message)
 {
     struct kept_child child = {message->pid, message->pipe, message->number};
     if (!child.launch) {
-        VEC_PUSH(&tie.errands, child);
+        VEC_PUSH(&tie.helpers, child);
         return;
     }
     struct kept_child *kept = memcpy(xmalloc(sizeof *kept), &child, sizeof child);

@@ -9,7 +9,7 @@ import traceback
 from pathlib import Path
 
 TOP = Path(__file__).resolve().parents[2]
-sys.path += [str(TOP / "tools"), str(TOP / "tests/e2e")]
+sys.path += [str(TOP / "tests"), str(TOP / "tests/e2e")]
 
 import checks
 import sandbox

@@ -40,7 +40,11 @@ class Outcome:
     def __init__(self, top):
         self.top = top
         checkout = top / "check out"
-        shutil.copytree(ROOT, checkout, ignore=shutil.ignore_patterns(".*", "build", "__pycache__"))
+        def ignore(directory, names):
+            junk = shutil.ignore_patterns(".*", "__pycache__")(directory, names)
+            return junk | ({"build"} if Path(directory) == ROOT else set())
+
+        shutil.copytree(ROOT, checkout, ignore=ignore)
         self.sources = files_in(checkout)
         self.make_bare(checkout)
 

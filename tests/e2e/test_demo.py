@@ -11,12 +11,12 @@ from harness import BUILD, ROOT, descendants, wait_for
 def checkout(tree):
     for part in "etc", "workers/examples":
         shutil.copytree(ROOT / part, tree.dir / part)
-    tree.write("tools/demo", (ROOT / "tools/demo").read_bytes(), mode=0o755)
+    tree.write("tools/build/demo", (ROOT / "tools/build/demo").read_bytes(), mode=0o755)
     return tree
 
 
 def test_the_demo_shows_the_link_the_group_restart_and_a_pool_and_ends(checkout):
-    output = checkout.run("tools/demo", BUILD).stdout
+    output = checkout.run("tools/build/demo", BUILD).stdout
     shown = dict(part.split("\n#")[0].partition("\n")[::2] for part in output.split("\n$ ")[1:])
     for word in "link", "writer", "SIGKILL":
         assert word in shown["coppicectl why uploader"]

@@ -5,7 +5,7 @@ import re
 import pytest
 from harness import BUILD, ROOT
 
-PAGES = [line.split()[:2] for line in (ROOT / "tools/man/pages").read_text().splitlines()]
+PAGES = [line.split()[:2] for line in (ROOT / "tools/build/man/pages").read_text().splitlines()]
 
 
 def squeezed(text):

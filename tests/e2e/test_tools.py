@@ -25,7 +25,7 @@ def test_check_layers(tree, path, include, complaint):
         tree.write(f"supervisor/{layer}/a.h", "#include <stdint.h>\n")
     tree.write("supervisor/base/io.h", "#include <unistd.h>\n")
     tree.write(path, f"/* x */\n#include {include}\n")
-    check = sys.executable, ROOT / "tools/check-layers", tree.dir
+    check = sys.executable, ROOT / "tools/build/check-layers", tree.dir
     result = tree.run(*check, code=1 if complaint else 0)
     assert result.stderr.startswith(f"{path}:2: {complaint}") if complaint else not result.stderr
 

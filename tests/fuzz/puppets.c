@@ -125,8 +125,8 @@ const char *launcher_remark(const struct launcher *launcher, uint64_t launch)
     return NULL;
 }
 
-void launcher_census(const struct launcher *launcher, const pid_list *mains,
-                     census_handler *handler, void *context)
+void launcher_list_processes(const struct launcher *launcher, const pid_list *mains,
+                             processes_handler *handler, void *context)
 {
     (void)launcher;
     for (size_t i = 0; i < mains->count; i++)

@@ -43,7 +43,7 @@ static bool is_serving(const struct world *world, const struct unit *worker)
 /* Where a later decision in the same step undid it, the spawn was right when it was ordered. */
 static bool is_overruled(const struct unit *unit)
 {
-    return unit->doomed;
+    return unit->going_down;
 }
 
 static void check_requirements(struct world *world, const struct unit *worker)
@@ -108,7 +108,7 @@ static void check_turn_to_stop(struct world *world, const struct unit *worker, u
     for (const struct unit *unit = worker; unit; unit = unit_parent(unit)) {
         /* A group that stays ready, a finished one-shot and the idle keep what requires them. */
         if (unit_is_available(unit) || unit->node.section->on_demand ||
-            (unit != worker && !unit->doomed))
+            (unit != worker && !unit->going_down))
             continue;
         VEC_EACH (requirer, &unit->requirers)
             if (count_processes(world, *requirer))
@@ -216,10 +216,10 @@ static void check_unit(struct world *world, const struct unit *unit)
     if (unit->node.state != unit_state(unit))
         violation(world, "'%s' is %s but reports %s", name, state_name(unit_state(unit)),
                   state_name(unit->node.state));
-    bool is_active = unit->phase != PHASE_DOWN && !unit->doomed;
+    bool is_active = unit->phase != PHASE_DOWN && !unit->going_down;
     const struct unit *parent = unit_parent(unit);
     if (is_active &&
-        (!unit_is_coming(unit) || (parent && (parent->doomed || parent->phase == PHASE_DOWN))))
+        (!unit_is_coming(unit) || (parent && (parent->going_down || parent->phase == PHASE_DOWN))))
         violation(world, "'%s' runs although it, or its group, should not", name);
     if (is_active && !world->has_reloaded)
         VEC_EACH (required, &unit->required)

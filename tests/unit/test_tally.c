@@ -28,7 +28,7 @@ static void a_child_counts_once_when_its_parent_waits_for_it(void **state)
     assert_int_equal(tally_close(&tally, 600), 600 - 545);
 }
 
-static void a_wait_that_shows_a_census_late_counts_once(void **state)
+static void a_wait_that_shows_a_measurement_late_counts_once(void **state)
 {
     (void)state;
     struct tally tally = {0};
@@ -62,7 +62,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_child_counts_once_when_its_parent_waits_for_it),
-        cmocka_unit_test(a_wait_that_shows_a_census_late_counts_once),
+        cmocka_unit_test(a_wait_that_shows_a_measurement_late_counts_once),
         cmocka_unit_test(an_orphans_end_hides_nobody_elses_time),
         cmocka_unit_test(a_process_is_known_by_pid_and_start_together),
     };

@@ -5,9 +5,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "cli/output.h"
+#include "client/output.h"
+#include "client/snapshot.h"
 #include "coppicectl/exchange.h"
-#include "report/snapshot.h"
 
 enum { KILLED_NAMED = 5 };
 

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/output.h"
+#include "client/output.h"
 #include "coppicectl/exchange.h"
 
 enum {

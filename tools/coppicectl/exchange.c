@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/duration.h"
-#include "cli/output.h"
+#include "client/output.h"
 #include "coppicectl/exchange.h"
 
 enum { INTRODUCTION_PATIENCE_MS = 1000 };

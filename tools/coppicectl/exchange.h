@@ -2,7 +2,7 @@
 #ifndef COPPICECTL_EXCHANGE_H
 #define COPPICECTL_EXCHANGE_H
 
-#include "cli/verb.h"
+#include "client/verb.h"
 #include "wire/json_text.h"
 
 /* Says why not and returns OUTCOME_NO_DAEMON, or returns OUTCOME_DONE. Harmless if connected. */

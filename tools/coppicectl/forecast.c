@@ -1,7 +1,7 @@
 #include "coppicectl/forecast.h"
 
 #include "base/duration.h"
-#include "cli/output.h"
+#include "client/output.h"
 
 enum { NAME_WIDTH_MAX = 32 };
 

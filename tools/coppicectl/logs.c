@@ -5,7 +5,7 @@
 #include "base/quantity.h"
 #include "base/screen.h"
 #include "base/text.h"
-#include "cli/output.h"
+#include "client/output.h"
 #include "coppicectl/exchange.h"
 
 enum { TAIL_BYTES_DEFAULT = 1600, ALL_LINES = INT_MAX };

@@ -1,5 +1,5 @@
 /* The verbs that send messages: call, cast, broadcast and map. */
-#include "cli/send.h"
+#include "client/send.h"
 
 static const struct verb verbs[] = {
     {.name = "call",

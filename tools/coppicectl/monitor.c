@@ -1,6 +1,6 @@
 /* The verbs that describe the whole tree to other programs: graph and metrics. */
+#include "client/metrics.h"
 #include "coppicectl/exchange.h"
-#include "report/metrics.h"
 #include "wire/diagram.h"
 
 static int run_graph(struct invocation *invocation)

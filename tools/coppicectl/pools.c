@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "base/quantity.h"
-#include "cli/output.h"
+#include "client/output.h"
 #include "coppicectl/exchange.h"
 #include "wire/json_text.h"
 

@@ -1,4 +1,4 @@
-/* What makes coppicectl of the command line in cli/. */
+/* What makes coppicectl of the command line in client/. */
 #include "coppicectl/exchange.h"
 
 /* Any request about the name is refused with the one that was likely meant. */

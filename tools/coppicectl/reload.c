@@ -1,7 +1,7 @@
 /* The verb reload, which supervisorctl calls update, and reread for a dry run. */
 #include <string.h>
 
-#include "cli/output.h"
+#include "client/output.h"
 #include "coppicectl/exchange.h"
 
 struct account {

@@ -2,9 +2,9 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "cli/output.h"
+#include "client/output.h"
+#include "client/snapshot.h"
 #include "coppicectl/exchange.h"
-#include "report/snapshot.h"
 
 static void print_headline(const json_t *tree)
 {

@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/duration.h"
-#include "cli/output.h"
+#include "client/output.h"
 #include "coppicectl/exchange.h"
 #include "coppicectl/forecast.h"
 

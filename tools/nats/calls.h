@@ -4,7 +4,7 @@
 
 #include "base/list.h"
 #include "base/table.h"
-#include "cli/spill.h"
+#include "client/spill.h"
 #include "nats/sender.h"
 
 enum call_stage {

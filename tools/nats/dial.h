@@ -4,7 +4,7 @@
 
 #include <nats/nats.h>
 
-#include "cli/verb.h"
+#include "client/verb.h"
 
 /*
  * Fills in `options`, and lists the servers in `where` with no credentials. Nothing else about a

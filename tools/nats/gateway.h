@@ -5,7 +5,7 @@
 #ifndef NATS_GATEWAY_H
 #define NATS_GATEWAY_H
 
-#include "cli/verb.h"
+#include "client/verb.h"
 
 /* For `program.connect`. */
 int gateway_connect(struct invocation *invocation);

@@ -1,6 +1,6 @@
 /* `dead-letters`: the jobs that failed for good. */
 #include "base/text.h"
-#include "cli/output.h"
+#include "client/output.h"
 #include "nats/inspect.h"
 #include "nats/verbs.h"
 #include "wire/json_text.h"

@@ -12,7 +12,7 @@
 
 #include "base/bytes.h"
 #include "base/vec.h"
-#include "cli/verb.h"
+#include "client/verb.h"
 #include "nats/record.h"
 
 #define NEVER UINT64_MAX

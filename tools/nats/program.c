@@ -1,9 +1,9 @@
-/* What makes coppice-nats of the command line in cli/: its options and its verbs. */
+/* What makes coppice-nats of the command line in client/: its options and its verbs. */
 #include <inttypes.h>
 
 #include "base/duration.h"
 #include "base/quantity.h"
-#include "cli/send.h"
+#include "client/send.h"
 #include "nats/gateway.h"
 #include "nats/verbs.h"
 

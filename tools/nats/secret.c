@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "base/bytes.h"
-#include "cli/verb.h"
+#include "client/verb.h"
 
 #define JWT_HEADING "BEGIN NATS USER JWT"
 #define SEED_HEADING "BEGIN USER NKEY SEED"

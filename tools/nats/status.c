@@ -1,7 +1,7 @@
 /* `status`: what a pool's queue holds, and who serves it. */
 #include <inttypes.h>
 
-#include "cli/output.h"
+#include "client/output.h"
 #include "nats/inspect.h"
 #include "nats/verbs.h"
 #include "wire/json_text.h"

@@ -2,7 +2,7 @@
 #ifndef NATS_VERBS_H
 #define NATS_VERBS_H
 
-#include "cli/verb.h"
+#include "client/verb.h"
 
 int run_serve(struct invocation *invocation);
 int run_proxy(struct invocation *invocation);

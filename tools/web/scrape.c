@@ -7,7 +7,7 @@
 #include <string.h>
 #include <time.h>
 
-#include "report/metrics.h"
+#include "client/metrics.h"
 #include "web/routes.h"
 
 enum { UNSENT_METRICS_MAX = 64 << 20 };

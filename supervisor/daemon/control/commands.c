@@ -3,8 +3,8 @@
 
 #include "daemon/control/describe.h"
 
-struct command_watch {
-    struct watch watch;
+struct pending_command {
+    struct responder responder;
     uint64_t id;
     json_t *killed; /* for each selected name, the workers that outlasted stop_timeout */
     char *survivor; /* a worker that outlasted even SIGKILL */
@@ -22,11 +22,11 @@ static void count_down(const struct node *group, json_t *item)
     put_number(item, "down", down);
 }
 
-static void send_states(const struct command_watch *pending)
+static void send_states(const struct pending_command *pending)
 {
-    const struct watch *watch = &pending->watch;
-    VEC_EACH (name, &watch->selection.names) {
-        const struct node *node = tree_find(control_tree(watch->control), *name);
+    const struct responder *responder = &pending->responder;
+    VEC_EACH (name, &responder->selection.names) {
+        const struct node *node = tree_find(control_tree(responder->control), *name);
         if (!node)
             continue;
         json_t *item = describe_briefly(node), *killed = json_object_get(pending->killed, *name);
@@ -34,26 +34,26 @@ static void send_states(const struct command_watch *pending)
             count_down(node, item);
         if (killed)
             json_object_set(item, "killed", killed);
-        request_send(watch->request, item);
+        request_send(responder->request, item);
     }
 }
 
-static void add_killed(struct command_watch *pending, const char *name, const struct node *worker)
+static void add_killed(struct pending_command *pending, const char *name, const struct node *worker)
 {
-    if (!selection_has(&pending->watch.selection, name))
+    if (!selection_has(&pending->responder.selection, name))
         return;
     if (!json_object_get(pending->killed, name))
         json_object_set_new(pending->killed, name, json_array());
     json_array_append_new(json_object_get(pending->killed, name), json_string(worker->name));
 }
 
-static bool is_selected(const struct command_watch *pending, const struct node *node)
+static bool is_selected(const struct pending_command *pending, const struct node *node)
 {
-    const struct selection *selection = &pending->watch.selection;
+    const struct selection *selection = &pending->responder.selection;
     return selection_has(selection, "") || selection_covers(selection, node);
 }
 
-static void note_force(struct command_watch *pending, const struct effect *effect)
+static void note_force(struct pending_command *pending, const struct effect *effect)
 {
     const struct node *worker = effect->node;
     if (effect->kind == EFFECT_KILL && effect->text) {
@@ -73,23 +73,23 @@ static void note_force(struct command_watch *pending, const struct effect *effec
     }
 }
 
-static bool fail_for_survivor(struct command_watch *pending)
+static bool fail_for_survivor(struct pending_command *pending)
 {
     if (!pending->survivor)
         return false;
-    request_fail(pending->watch.request, OUTCOME_FAILED,
+    request_fail(pending->responder.request, OUTCOME_FAILED,
                  "a process of %s survived SIGKILL, and is still there", pending->survivor);
     return true;
 }
 
-static void report_outcome(struct command_watch *pending, const struct effect *effect)
+static void report_outcome(struct pending_command *pending, const struct effect *effect)
 {
-    struct watch *watch = &pending->watch;
+    struct responder *responder = &pending->responder;
     if (effect->ok && fail_for_survivor(pending))
         return;
     if (effect->ok) {
         send_states(pending);
-        request_finish(watch->request, NULL);
+        request_finish(responder->request, NULL);
         return;
     }
     json_t *result = json_object();
@@ -98,51 +98,51 @@ static void report_outcome(struct command_watch *pending, const struct effect *e
     if (effect->node) {
         put_text(result, "name", effect->node->name);
         put_value(result, "lines",
-                  describe_lines(watch->control, effect->node->name, effect->launch));
+                  describe_lines(responder->control, effect->node->name, effect->launch));
     }
-    request_finish(watch->request, result);
+    request_finish(responder->request, result);
 }
 
-static void on_command_effect(struct watch *watch, const struct effect *effect)
+static void on_command_effect(struct responder *responder, const struct effect *effect)
 {
-    struct command_watch *pending = CONTAINER_OF(watch, struct command_watch, watch);
+    struct pending_command *pending = CONTAINER_OF(responder, struct pending_command, responder);
     note_force(pending, effect);
     /* A reload selects nothing. */
     if (effect->kind == EFFECT_AWAITED &&
-        (watch->selection.names.count == 0 || is_selected(pending, effect->node))) {
+        (responder->selection.names.count == 0 || is_selected(pending, effect->node))) {
         json_t *item = new_item("waiting");
         put_text(item, "name", effect->node->name);
         put_text(item, "text", effect->text);
-        request_send(watch->request, item);
+        request_send(responder->request, item);
     }
     if (effect->kind == EFFECT_OUTCOME && effect->command == pending->id)
         report_outcome(pending, effect);
 }
 
-static void on_command_release(struct watch *watch)
+static void on_command_release(struct responder *responder)
 {
-    struct command_watch *pending = CONTAINER_OF(watch, struct command_watch, watch);
+    struct pending_command *pending = CONTAINER_OF(responder, struct pending_command, responder);
     json_decref(pending->killed);
     free(pending->survivor);
 }
 
-static struct command_watch *begin_command(struct control *control, struct request *request)
+static struct pending_command *begin_command(struct control *control, struct request *request)
 {
-    struct command_watch *pending = watch_begin(control, request, sizeof *pending);
+    struct pending_command *pending = responder_begin(control, request, sizeof *pending);
     pending->killed = json_object();
-    pending->watch.on_release = on_command_release;
+    pending->responder.on_release = on_command_release;
     return pending;
 }
 
 void control_run_command(struct control *control, struct request *request, struct command command)
 {
-    struct command_watch *pending = begin_command(control, request);
+    struct pending_command *pending = begin_command(control, request);
     struct daemon *daemon = control->daemon;
     bool waits = !request_flag(request, "no_wait");
     command.id = pending->id = command.id ? command.id : daemon_command_id(daemon);
-    pending->watch.on_effect = on_command_effect;
+    pending->responder.on_effect = on_command_effect;
     for (size_t i = 0; i < command.name_count; i++)
-        selection_add(&pending->watch.selection, command.names[i]);
+        selection_add(&pending->responder.selection, command.names[i]);
     /* The outcome may come, and free `pending`, before this returns. */
     daemon_post(daemon, &(struct event){.kind = EVENT_COMMAND, .command = command});
     if (!waits && request_is_open(request))
@@ -178,13 +178,14 @@ void serve_restart(void *context, struct request *request)
                   request_flag(request, "rolling") ? COMMAND_ROLL : COMMAND_RESTART);
 }
 
-static void on_exit_effect(struct watch *watch, const struct effect *effect)
+static void on_exit_effect(struct responder *responder, const struct effect *effect)
 {
-    struct command_watch *pending = CONTAINER_OF(watch, struct command_watch, watch);
+    struct pending_command *pending = CONTAINER_OF(responder, struct pending_command, responder);
     note_force(pending, effect);
     if (effect->kind == EFFECT_EXIT && !fail_for_survivor(pending))
-        request_finish(watch->request, json_pack("{si sO*}", "exit_code", effect->exit_code,
-                                                 "killed", json_object_get(pending->killed, "")));
+        request_finish(responder->request,
+                       json_pack("{si sO*}", "exit_code", effect->exit_code, "killed",
+                                 json_object_get(pending->killed, "")));
 }
 
 void serve_shutdown(void *context, struct request *request)
@@ -198,9 +199,9 @@ void serve_shutdown(void *context, struct request *request)
     if (request_flag(request, "no_wait")) {
         request_finish(request, NULL);
     } else {
-        struct watch *watch = &begin_command(control, request)->watch;
-        selection_add(&watch->selection, "");
-        watch->on_effect = on_exit_effect;
+        struct responder *responder = &begin_command(control, request)->responder;
+        selection_add(&responder->selection, "");
+        responder->on_effect = on_exit_effect;
     }
     daemon_post(control->daemon, &(struct event){.kind = EVENT_SHUTDOWN,
                                                  .text = "an operator asked for a shutdown"});

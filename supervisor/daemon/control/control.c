@@ -53,45 +53,45 @@ char *control_socket_path(const char *option, const struct spec *spec,
     return runtime_directory ? runtime_path(runtime_directory, spec->path, SOCKET_SUFFIX) : NULL;
 }
 
-static void release_watch(void *state)
+static void release_responder(void *state)
 {
-    struct watch *watch = state;
-    list_remove(&watch->entry);
-    if (watch->on_release)
-        watch->on_release(watch);
-    selection_free(&watch->selection);
-    free(watch);
+    struct responder *responder = state;
+    list_remove(&responder->entry);
+    if (responder->on_release)
+        responder->on_release(responder);
+    selection_free(&responder->selection);
+    free(responder);
 }
 
-void *watch_begin(struct control *control, struct request *request, size_t size)
+void *responder_begin(struct control *control, struct request *request, size_t size)
 {
-    struct watch *watch = xcalloc(1, size);
-    watch->control = control;
-    watch->request = request;
-    list_append(&control->watches, &watch->entry);
-    request_hold(request, release_watch, watch);
-    return watch;
+    struct responder *responder = xcalloc(1, size);
+    responder->control = control;
+    responder->request = request;
+    list_append(&control->responders, &responder->entry);
+    request_hold(request, release_responder, responder);
+    return responder;
 }
 
-void *watch_names(struct control *control, struct request *request, size_t size,
-                  enum select_scope scope)
+void *responder_names(struct control *control, struct request *request, size_t size,
+                      enum select_scope scope)
 {
     struct selection selection = {0};
     if (!select_names(request, control_tree(control), scope, &selection))
         return NULL;
-    struct watch *watch = watch_begin(control, request, size);
-    watch->selection = selection;
-    return watch;
+    struct responder *responder = responder_begin(control, request, size);
+    responder->selection = selection;
+    return responder;
 }
 
 static void on_effect(void *context, const struct effect *effect)
 {
     struct control *control = context;
     reload_hear(control, effect);
-    LIST_EACH (entry, &control->watches) {
-        struct watch *watch = CONTAINER_OF(entry, struct watch, entry);
-        if (watch->on_effect)
-            watch->on_effect(watch, effect);
+    LIST_EACH (entry, &control->responders) {
+        struct responder *responder = CONTAINER_OF(entry, struct responder, entry);
+        if (responder->on_effect)
+            responder->on_effect(responder, effect);
     }
     buf_free(&control->event);
 }
@@ -106,7 +106,7 @@ struct control *control_open(struct daemon *daemon, const struct control_setup *
                                 .sockets = setup->sockets,
                                 .on_reload = setup->on_reload,
                                 .context = setup->context};
-    list_init(&control->watches);
+    list_init(&control->responders);
     list_init(&control->followers);
     uv_idle_init(daemon_loop(daemon), &control->lifetime);
     for (size_t i = 0; i < COUNT_OF(built_in_verbs); i++)

@@ -42,35 +42,36 @@ static json_t *describe_event(struct control *control, const struct effect *effe
     return item;
 }
 
-static void on_effect(struct watch *watch, const struct effect *effect)
+static void on_effect(struct responder *responder, const struct effect *effect)
 {
-    struct control *control = watch->control;
+    struct control *control = responder->control;
     if (effect->kind == EFFECT_EXIT) {
         json_t *item = new_event(control, "exit");
         put_number(item, "exit_code", (uint64_t)effect->exit_code);
         put_text(item, "text", effect->text);
-        request_send(watch->request, item);
-        request_finish(watch->request, NULL);
+        request_send(responder->request, item);
+        request_finish(responder->request, NULL);
         return;
     }
-    if (!event_kind_of(effect) || !(selection_has(&watch->selection, "") ||
-                                    selection_covers(&watch->selection, effect->node)))
+    if (!event_kind_of(effect) || !(selection_has(&responder->selection, "") ||
+                                    selection_covers(&responder->selection, effect->node)))
         return;
-    if (!request_room(watch->request)) {
-        request_skip(watch->request, 1);
+    if (!request_room(responder->request)) {
+        request_skip(responder->request, 1);
         return;
     }
     if (!control->event.length)
         frame_append_json(&control->event, FRAME_ITEM, describe_event(control, effect));
-    request_send_frames(watch->request, control->event.data, control->event.length);
+    request_send_frames(responder->request, control->event.data, control->event.length);
 }
 
 void serve_events(void *context, struct request *request)
 {
-    struct watch *watch = watch_names(context, request, sizeof *watch, SELECT_NODES);
-    if (!watch || !request_may_linger(request))
+    struct responder *responder =
+        responder_names(context, request, sizeof *responder, SELECT_NODES);
+    if (!responder || !request_may_linger(request))
         return;
-    watch->on_effect = on_effect;
+    responder->on_effect = on_effect;
     if (request_is_resumed(request))
         return;
     json_t *item = new_event(context, "following");
@@ -79,16 +80,16 @@ void serve_events(void *context, struct request *request)
 }
 
 struct recall {
-    struct watch watch;
+    struct responder responder;
     size_t next; /* in the selection */
 };
 
 static void produce_ends(void *state)
 {
     struct recall *recall = state;
-    struct watch *watch = &recall->watch;
-    const struct node *node =
-        tree_find(control_tree(watch->control), watch->selection.names.items[recall->next++]);
+    struct responder *responder = &recall->responder;
+    const struct node *node = tree_find(control_tree(responder->control),
+                                        responder->selection.names.items[recall->next++]);
     for (size_t age = ENDS_KEPT; node && age-- > 0;) {
         const struct end *end = node_end(node, age);
         if (!end)
@@ -96,18 +97,18 @@ static void produce_ends(void *state)
         json_t *item = new_item("end");
         put_text(item, "name", node->name);
         put_text(item, "type", node_type(node));
-        describe_end(watch->control, end, item);
-        request_send(watch->request, item);
+        describe_end(responder->control, end, item);
+        request_send(responder->request, item);
     }
-    if (recall->next == watch->selection.names.count)
-        request_finish(watch->request, NULL);
+    if (recall->next == responder->selection.names.count)
+        request_finish(responder->request, NULL);
 }
 
 void serve_history(void *context, struct request *request)
 {
-    struct recall *recall = watch_names(context, request, sizeof *recall, SELECT_NODES);
+    struct recall *recall = responder_names(context, request, sizeof *recall, SELECT_NODES);
     if (!recall)
         return;
-    selection_expand(&recall->watch.selection, control_tree(context), SELECT_ALL_BELOW);
+    selection_expand(&recall->responder.selection, control_tree(context), SELECT_ALL_BELOW);
     request_stream(request, produce_ends);
 }

@@ -7,7 +7,7 @@
 enum { RECENT_LINES_DEFAULT = 20, RECENT_LINES_MAX = 10000 };
 
 struct reader {
-    struct watch watch;
+    struct responder responder;
     struct list in_followers;
 };
 
@@ -43,10 +43,10 @@ static json_t *with_text(json_t *item, const struct log_line *line)
 static void send_line(void *context, const struct log_line *line)
 {
     struct reader *reader = context;
-    if (request_room(reader->watch.request))
-        request_send(reader->watch.request, with_text(new_line(line), line));
+    if (request_room(reader->responder.request))
+        request_send(reader->responder.request, with_text(new_line(line), line));
     else
-        request_skip(reader->watch.request, 1);
+        request_skip(reader->responder.request, 1);
 }
 
 /* Returns how many lines it sent. */
@@ -73,36 +73,36 @@ static void on_lines(void *context, const char *name, const struct lines *lines)
     struct batch batch = {.name = name, .rest = *lines};
     size_t count = lines_count(lines);
     LIST_EACH (link, &control->followers) {
-        struct watch *watch = &CONTAINER_OF(link, struct reader, in_followers)->watch;
+        struct responder *responder = &CONTAINER_OF(link, struct reader, in_followers)->responder;
         /* By the tree as it is now, so that a pool's new routees are followed too. */
-        if (!selection_covers_name(&watch->selection, control_tree(control), name))
+        if (!selection_covers_name(&responder->selection, control_tree(control), name))
             continue;
-        size_t sent = send_batch(watch->request, &batch);
+        size_t sent = send_batch(responder->request, &batch);
         if (sent < count && !lines->is_unfinished)
-            request_skip(watch->request, count - sent);
+            request_skip(responder->request, count - sent);
     }
     json_decref(batch.item);
     buf_free(&batch.frames);
     VEC_FREE(&batch.ends);
 }
 
-static void on_effect(struct watch *watch, const struct effect *effect)
+static void on_effect(struct responder *responder, const struct effect *effect)
 {
     if (effect->kind == EFFECT_EXIT)
-        request_finish(watch->request, NULL);
+        request_finish(responder->request, NULL);
 }
 
-static void on_release(struct watch *watch)
+static void on_release(struct responder *responder)
 {
-    list_remove(&CONTAINER_OF(watch, struct reader, watch)->in_followers);
-    if (list_is_empty(&watch->control->followers))
-        logs_listen(watch->control->logs, NULL, NULL);
+    list_remove(&CONTAINER_OF(responder, struct reader, responder)->in_followers);
+    if (list_is_empty(&responder->control->followers))
+        logs_listen(responder->control->logs, NULL, NULL);
 }
 
 static void send_recent(struct reader *reader, size_t limit)
 {
-    const struct tree *tree = control_tree(reader->watch.control);
-    const struct selection *named = &reader->watch.selection;
+    const struct tree *tree = control_tree(reader->responder.control);
+    const struct selection *named = &reader->responder.selection;
     struct selection workers = {0};
     VEC_EACH (name, &named->names)
         selection_add(&workers, *name);
@@ -115,10 +115,10 @@ static void send_recent(struct reader *reader, size_t limit)
     put_number(item, "longest_name", longest);
     put_flag(item, "one_worker",
              named->names.count == 1 && selection_has(&workers, named->names.items[0]));
-    request_send(reader->watch.request, item);
-    logs_recent(reader->watch.control->logs, (const char *const *)workers.names.items,
+    request_send(reader->responder.request, item);
+    logs_recent(reader->responder.control->logs, (const char *const *)workers.names.items,
                 workers.names.count, limit, send_line, reader);
-    request_send(reader->watch.request, new_item("present"));
+    request_send(reader->responder.request, new_item("present"));
     selection_free(&workers);
 }
 
@@ -126,7 +126,7 @@ void serve_logs(void *context, struct request *request)
 {
     struct control *control = context;
     bool follows = request_flag(request, "follow");
-    struct reader *reader = watch_names(control, request, sizeof *reader, SELECT_NODES);
+    struct reader *reader = responder_names(control, request, sizeof *reader, SELECT_NODES);
     if (!reader || (follows && !request_may_linger(request)))
         return;
     int64_t limit = request_number(request, "lines", RECENT_LINES_DEFAULT);
@@ -139,6 +139,6 @@ void serve_logs(void *context, struct request *request)
     }
     list_append(&control->followers, &reader->in_followers);
     logs_listen(control->logs, on_lines, control);
-    reader->watch.on_effect = on_effect;
-    reader->watch.on_release = on_release;
+    reader->responder.on_effect = on_effect;
+    reader->responder.on_release = on_release;
 }

@@ -12,7 +12,7 @@
 enum { ROWS_SIZE = 8 << 10 };
 
 struct report {
-    struct watch watch;
+    struct responder responder;
     size_t next; /* in the selection */
     size_t down;
 };
@@ -26,10 +26,10 @@ static const char *tree_state(const struct tree *tree, size_t troubled)
 
 static json_t *summarise(struct report *report)
 {
-    const struct tree *tree = control_tree(report->watch.control);
-    uint64_t now = daemon_now(report->watch.control->daemon);
+    const struct tree *tree = control_tree(report->responder.control);
+    uint64_t now = daemon_now(report->responder.control->daemon);
     size_t workers = 0, flapping = 0;
-    VEC_EACH (name, &report->watch.selection.names) {
+    VEC_EACH (name, &report->responder.selection.names) {
         const struct node *node = tree_find(tree, *name);
         if (node && node->kind == NODE_WORKER) {
             workers++;
@@ -45,7 +45,7 @@ static json_t *summarise(struct report *report)
     put_number(item, "down", report->down);
     put_number(item, "flapping", flapping);
     put_number(item, "restarts", tree_root(tree)->restarts);
-    put_pid(item, "pid", daemon_pid(report->watch.control->daemon));
+    put_pid(item, "pid", daemon_pid(report->responder.control->daemon));
     put_pid(item, "server_pid", getpid());
     put_text(item, "version", COPPICE_VERSION);
     put_text(item, "config", spec->given_path);
@@ -70,22 +70,22 @@ static json_t *describe_router(struct control *control, const char *name)
 
 static void finish_if_through(struct report *report)
 {
-    if (report->next == report->watch.selection.names.count)
-        request_finish(report->watch.request,
+    if (report->next == report->responder.selection.names.count)
+        request_finish(report->responder.request,
                        json_pack("{si}", "code", report->down ? OUTCOME_DOWN : OUTCOME_DONE));
 }
 
 static void produce_item(void *state)
 {
     struct report *report = state;
-    struct control *control = report->watch.control;
-    const char *name = report->watch.selection.names.items[report->next++];
+    struct control *control = report->responder.control;
+    const char *name = report->responder.selection.names.items[report->next++];
     const struct node *node = tree_find(control_tree(control), name);
     json_t *item = node ? NULL : describe_router(control, name);
     if (node && node->parent)
         describe_node(control, node, item = json_object());
     if (item)
-        request_send(report->watch.request, item);
+        request_send(report->responder.request, item);
     finish_if_through(report);
 }
 
@@ -105,7 +105,7 @@ static void draw_branch(const struct selection *shown, const struct node *node, 
 static void add_node_row(struct report *report, const struct node *node, uint64_t now,
                          struct buf *note, struct buf *rows)
 {
-    draw_branch(&report->watch.selection, node, true, rows);
+    draw_branch(&report->responder.selection, node, true, rows);
     buf_printf(rows, "%s\t%s\t", node->name, state_name(node->state));
     int pid = node->kind == NODE_WORKER ? node_launch(node).pid : 0;
     if (pid)
@@ -114,7 +114,7 @@ static void add_node_row(struct report *report, const struct node *node, uint64_
         buf_putc(rows, '-');
     buf_printf(rows, "\t%s\t%" PRIu64 "\t", duration_rough(now - node->state_since).text,
                node->restarts);
-    describe_note(report->watch.control, node, now, note);
+    describe_note(report->responder.control, node, now, note);
     text_plain(rows, note->data, note->length);
     buf_clear(note);
     buf_putc(rows, '\n');
@@ -135,8 +135,8 @@ static void add_router_row(struct control *control, const char *name, struct buf
 static void produce_rows(void *state)
 {
     struct report *report = state;
-    struct control *control = report->watch.control;
-    const struct selection *selection = &report->watch.selection;
+    struct control *control = report->responder.control;
+    const struct selection *selection = &report->responder.selection;
     uint64_t now = daemon_now(control->daemon);
     struct buf rows = {0}, note = {0};
     while (report->next < selection->names.count && rows.length < ROWS_SIZE) {
@@ -151,16 +151,17 @@ static void produce_rows(void *state)
     put_buf(item, "text", &rows);
     buf_free(&rows);
     buf_free(&note);
-    request_send(report->watch.request, item);
+    request_send(report->responder.request, item);
     finish_if_through(report);
 }
 
 void serve_status(void *context, struct request *request)
 {
-    struct report *report = watch_names(context, request, sizeof *report, SELECT_NODES_AND_ROUTERS);
+    struct report *report =
+        responder_names(context, request, sizeof *report, SELECT_NODES_AND_ROUTERS);
     if (!report)
         return;
-    selection_expand(&report->watch.selection, control_tree(context), SELECT_ALL_BELOW);
+    selection_expand(&report->responder.selection, control_tree(context), SELECT_ALL_BELOW);
     request_send(request, summarise(report));
     request_stream(request, request_flag(request, "rows") ? produce_rows : produce_item);
 }

@@ -17,7 +17,7 @@ struct control {
     VEC(struct status_extension) extensions;
     struct list followers; /* of logs */
     struct buf event;      /* the frame for the effect at hand, once a client has needed it */
-    struct list watches;
+    struct list responders;
     VEC(uint64_t) reloads; /* the commands of those that are under way */
     void (*on_reload)(void *context, bool is_done);
     void *context;
@@ -27,22 +27,24 @@ struct control {
 };
 
 /* The start of a held request's state, for one that follows the core's effects. */
-struct watch {
+struct responder {
     struct list entry;
     struct control *control;
     struct request *request;
     struct selection selection;
     /* May end its own request, and no other. Null for none. */
-    void (*on_effect)(struct watch *watch, const struct effect *effect);
+    void (*on_effect)(struct responder *responder, const struct effect *effect);
     /* Frees what follows this struct. Null for nothing. */
-    void (*on_release)(struct watch *watch);
+    void (*on_release)(struct responder *responder);
 };
 
-/* Holds the request with `size` zeroed bytes of state, which start with a watch and end with it. */
-NEVER_NULL void *watch_begin(struct control *control, struct request *request, size_t size);
+/* Holds the request with `size` zeroed bytes of state, which start with a responder and end with
+ * it.
+ */
+NEVER_NULL void *responder_begin(struct control *control, struct request *request, size_t size);
 /* The same, with the request's names selected. Null if that has failed the request. */
-void *watch_names(struct control *control, struct request *request, size_t size,
-                  enum select_scope scope);
+void *responder_names(struct control *control, struct request *request, size_t size,
+                      enum select_scope scope);
 
 static inline const struct tree *control_tree(const struct control *control)
 {

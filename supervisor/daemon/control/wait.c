@@ -4,7 +4,7 @@
 #include "daemon/control/describe.h"
 
 struct waiter {
-    struct watch watch;
+    struct responder responder;
     bool is_for_state; /* and not for readiness */
     enum state state;
     struct selection members; /* for readiness: the workers within the selected groups */
@@ -19,8 +19,8 @@ static bool has_arrived(const struct waiter *waiter, const struct node *node)
         return true;
     bool is_meant_to_rest =
         node->state == STATE_STOPPED || node->state == STATE_DONE || node->state == STATE_IDLE;
-    return is_meant_to_rest && !selection_has(&waiter->watch.selection, node->name) &&
-           !tree_is_stopping(control_tree(waiter->watch.control));
+    return is_meant_to_rest && !selection_has(&waiter->responder.selection, node->name) &&
+           !tree_is_stopping(control_tree(waiter->responder.control));
 }
 
 /* False if that has failed the request, because the node will not get ready unaided. */
@@ -28,20 +28,21 @@ static bool is_still_hopeful(struct waiter *waiter, const struct node *node)
 {
     bool has_ended = node->state == STATE_FAILED || node->state == STATE_DONE;
     bool is_stuck = node_is_stuck(node);
-    struct control *control = waiter->watch.control;
+    struct control *control = waiter->responder.control;
     const struct cause *stop = tree_stop_cause(control_tree(control));
     if (waiter->is_for_state || (!stop && !is_stuck && (!has_ended || node_is_wanted(node))))
         return true;
     struct buf note = {0};
     if (stop) {
-        request_fail(waiter->watch.request, OUTCOME_FAILED, "the tree is stopping: %s", stop->text);
+        request_fail(waiter->responder.request, OUTCOME_FAILED, "the tree is stopping: %s",
+                     stop->text);
     } else if (is_stuck) {
         explain_next(node, daemon_now(control->daemon), &note);
-        request_fail(waiter->watch.request, OUTCOME_FAILED, "%s will not get ready: %s", node->name,
-                     buf_text(&note));
+        request_fail(waiter->responder.request, OUTCOME_FAILED, "%s will not get ready: %s",
+                     node->name, buf_text(&note));
     } else {
         describe_note(control, node, daemon_now(control->daemon), &note);
-        request_fail(waiter->watch.request, OUTCOME_FAILED, "%s will not get ready: it %s%s%s",
+        request_fail(waiter->responder.request, OUTCOME_FAILED, "%s will not get ready: it %s%s%s",
                      node->name, node->state == STATE_DONE ? "is done" : "has failed",
                      note.length ? ", " : "", buf_text(&note));
     }
@@ -57,9 +58,9 @@ static void take_back(struct waiter *waiter, const struct node *node)
         table_put_name(&waiter->pending, name, name);
 }
 
-static void on_effect(struct watch *watch, const struct effect *effect)
+static void on_effect(struct responder *responder, const struct effect *effect)
 {
-    struct waiter *waiter = CONTAINER_OF(watch, struct waiter, watch);
+    struct waiter *waiter = CONTAINER_OF(responder, struct waiter, responder);
     const struct node *node = effect->node;
     bool is_removed = effect->kind == EFFECT_REMOVED;
     if (effect->kind != EFFECT_STATE && effect->kind != EFFECT_SERVING &&
@@ -73,20 +74,21 @@ static void on_effect(struct watch *watch, const struct effect *effect)
     bool passed_through =
         waiter->is_for_state && effect->kind == EFFECT_STATE && effect->old_state == waiter->state;
     if (has_arrived(waiter, node) || passed_through ||
-        (is_removed && !selection_has(&watch->selection, node->name))) {
+        (is_removed && !selection_has(&responder->selection, node->name))) {
         table_remove_name(&waiter->pending, node->name);
         if (!waiter->pending.count)
-            request_finish(watch->request, NULL);
+            request_finish(responder->request, NULL);
     } else if (is_removed) {
-        request_fail(watch->request, OUTCOME_FAILED, "%s was removed from the tree", node->name);
+        request_fail(responder->request, OUTCOME_FAILED, "%s was removed from the tree",
+                     node->name);
     } else {
         is_still_hopeful(waiter, node);
     }
 }
 
-static void on_release(struct watch *watch)
+static void on_release(struct responder *responder)
 {
-    struct waiter *waiter = CONTAINER_OF(watch, struct waiter, watch);
+    struct waiter *waiter = CONTAINER_OF(responder, struct waiter, responder);
     table_free(&waiter->pending);
     selection_free(&waiter->members);
 }
@@ -105,7 +107,7 @@ static bool choose_goal(struct waiter *waiter, const char *wanted)
     }
     bool is_known = waiter->is_for_state;
     if (!is_known)
-        request_fail(waiter->watch.request, OUTCOME_USAGE,
+        request_fail(waiter->responder.request, OUTCOME_USAGE,
                      "\"%.32s\" is no state; the states are ready%s", wanted, buf_text(&known));
     buf_free(&known);
     return is_known;
@@ -115,7 +117,7 @@ static bool choose_goal(struct waiter *waiter, const char *wanted)
 static bool await_all(struct waiter *waiter, const struct selection *selection)
 {
     VEC_EACH (name, &selection->names) {
-        const struct node *node = tree_find(control_tree(waiter->watch.control), *name);
+        const struct node *node = tree_find(control_tree(waiter->responder.control), *name);
         /* The root has no readiness to add to that of its workers. */
         if (has_arrived(waiter, node) || (!node->parent && !waiter->is_for_state))
             continue;
@@ -129,12 +131,12 @@ static bool await_all(struct waiter *waiter, const struct selection *selection)
 void serve_wait(void *context, struct request *request)
 {
     const struct tree *tree = control_tree(context);
-    struct waiter *waiter = watch_names(context, request, sizeof *waiter, SELECT_NODES);
+    struct waiter *waiter = responder_names(context, request, sizeof *waiter, SELECT_NODES);
     if (!waiter || !choose_goal(waiter, request_text(request, "state")))
         return;
-    waiter->watch.on_effect = on_effect;
-    waiter->watch.on_release = on_release;
-    struct selection *named = &waiter->watch.selection;
+    waiter->responder.on_effect = on_effect;
+    waiter->responder.on_release = on_release;
+    struct selection *named = &waiter->responder.selection;
     if (waiter->is_for_state && selection_has(named, ""))
         selection_expand(named, tree, SELECT_WORKERS_BELOW);
     /* A group stays ready while its members are down, which is not what a script waits for. */

@@ -12,7 +12,7 @@ enum {
 };
 
 struct inquiry {
-    struct watch watch;
+    struct responder responder;
     size_t next; /* in the selection */
 };
 
@@ -164,24 +164,24 @@ static json_t *explain(struct control *control, const struct node *node, struct 
 static void produce_answer(void *state)
 {
     struct inquiry *inquiry = state;
-    struct control *control = inquiry->watch.control;
-    const struct selection *selection = &inquiry->watch.selection;
+    struct control *control = inquiry->responder.control;
+    const struct selection *selection = &inquiry->responder.selection;
     const struct node *node =
         tree_find(control_tree(control), selection->names.items[inquiry->next++]);
     if (node) {
         struct trail trail = {.nodes = {node}, .count = 1};
-        json_t *answer = explain(control, node, &trail), *related = json_array();
+        json_t *item = explain(control, node, &trail), *related = json_array();
         for (size_t i = 1; i < trail.count; i++)
             json_array_append_new(related, explain(control, trail.nodes[i], &trail));
-        put_value(answer, "related", related);
-        request_send(inquiry->watch.request, answer);
+        put_value(item, "related", related);
+        request_send(inquiry->responder.request, item);
     }
     if (inquiry->next == selection->names.count)
-        request_finish(inquiry->watch.request, NULL);
+        request_finish(inquiry->responder.request, NULL);
 }
 
 void serve_why(void *context, struct request *request)
 {
-    if (watch_names(context, request, sizeof(struct inquiry), SELECT_NODES))
+    if (responder_names(context, request, sizeof(struct inquiry), SELECT_NODES))
         request_stream(request, produce_answer);
 }

@@ -31,7 +31,7 @@ enum {
 enum probe_duty { DUTY_NONE, DUTY_SURVEY, DUTY_READY, DUTY_HEALTH };
 
 struct checks {
-    struct launch *launch;
+    struct launched *launch;
     struct watch notify;
     struct alarm *next_probe;
     struct turn turn;
@@ -44,7 +44,7 @@ struct checks {
 
 static void run_probe(struct turn *turn);
 
-static struct checks *checks_of(struct launch *launch)
+static struct checks *checks_of(struct launched *launch)
 {
     if (!launch->checks) {
         launch->checks = xmalloc(sizeof *launch->checks);
@@ -62,20 +62,20 @@ static void set_text(char **field, char *text)
 }
 
 /* None of the events that pass through here can free the launch. */
-static void report(const struct launch *launch, struct event event)
+static void report(const struct launched *launch, struct event event)
 {
     event.launch = launch->number;
     daemon_post(launch->launcher->daemon, &event);
 }
 
-static void report_progress(const struct launch *launch, enum event_kind kind, const char *text)
+static void report_progress(const struct launched *launch, enum event_kind kind, const char *text)
 {
     if (launch->stage == LAUNCH_STARTING)
         report(launch, (struct event){.kind = kind, .text = text});
 }
 
 /* Anyone can reach an abstract socket, but only its own user or its own processes may speak. */
-static bool may_notify(const struct launch *launch, const struct ucred *sender)
+static bool may_notify(const struct launched *launch, const struct ucred *sender)
 {
     if (sender->uid == geteuid() || sender->uid == 0 ||
         (launch->user && sender->uid == launch->user->uid))
@@ -97,7 +97,7 @@ static void keep_status(struct checks *checks, const struct notification *messag
 
 static void pass_on(struct checks *checks, const struct notification *message)
 {
-    struct launch *launch = checks->launch;
+    struct launched *launch = checks->launch;
     if (message->status) {
         keep_status(checks, message);
         if (checks->status)
@@ -135,19 +135,19 @@ static void on_notify(struct watch *watch)
     hear_notifications(CONTAINER_OF(watch, struct checks, notify));
 }
 
-void checks_catch_up(struct launch *launch)
+void checks_catch_up(struct launched *launch)
 {
     if (launch->checks && launch->checks->notify.fd >= 0)
         hear_notifications(launch->checks);
 }
 
-static int listen_to(struct launch *launch, int fd)
+static int listen_to(struct launched *launch, int fd)
 {
     return watch_open(launch->launcher->children->loop, &checks_of(launch)->notify, fd, UV_READABLE,
                       on_notify);
 }
 
-int checks_prepare(struct launch *launch, environment *defaults)
+int checks_prepare(struct launched *launch, environment *defaults)
 {
     uint64_t watchdog_ms = launch->section->health->watchdog_ms;
     if (launch->section->worker.ready != READY_NOTIFY && watchdog_ms == UNLIMITED)
@@ -165,7 +165,7 @@ int checks_prepare(struct launch *launch, environment *defaults)
     return error;
 }
 
-void checks_adopt(struct launch *launch)
+void checks_adopt(struct launched *launch)
 {
     int fd = kept_take(NULL, "notify %" PRIu64, launch->number);
     if (fd >= 0)
@@ -211,17 +211,18 @@ static void seek_holder(void *context, size_t index, const process_list *process
     search->is_found = holder_is_among(search->address, processes);
 }
 
-static bool listens_at(const struct launch *launch, const struct endpoint *address)
+static bool listens_at(const struct launched *launch, const struct endpoint *address)
 {
     int pid = child_pid(launch->child);
     struct search search = {.address = address};
-    launcher_census(launch->launcher, &(pid_list){.items = &pid, .count = 1}, seek_holder, &search);
+    launcher_list_processes(launch->launcher, &(pid_list){.items = &pid, .count = 1}, seek_holder,
+                            &search);
     return search.is_found;
 }
 
 static void weigh_readiness(struct checks *checks, const struct probe_result *result)
 {
-    struct launch *launch = checks->launch;
+    struct launched *launch = checks->launch;
     /* Once the old answer has ceased, or the worker listens there too, the next is its own. */
     if (checks->squatter && (result->failure ? !result->timed_out && !result->is_void
                                              : listens_at(launch, &result->peer)))
@@ -275,7 +276,7 @@ static bool is_passed_to_it(const struct section *section, const struct address 
 
 static void try_probe(struct checks *checks, const struct plan *plan)
 {
-    const struct launch *launch = checks->launch;
+    const struct launched *launch = checks->launch;
     struct probe_request request = {&plan->ready_probe, plan, launch->user, checks->ready_try_ms};
     if (checks->duty == DUTY_HEALTH) {
         request.probe = &plan->health_probe;
@@ -293,7 +294,7 @@ static void try_probe(struct checks *checks, const struct plan *plan)
 static void run_probe(struct turn *turn)
 {
     struct checks *checks = CONTAINER_OF(turn, struct checks, turn);
-    const struct launch *launch = checks->launch;
+    const struct launched *launch = checks->launch;
     environment defaults = {0};
     struct buf error = {0};
     launch_add_defaults(launch, &defaults);
@@ -309,7 +310,7 @@ static void run_probe(struct turn *turn)
     buf_free(&error);
 }
 
-bool checks_survey(struct launch *launch)
+bool checks_survey(struct launched *launch)
 {
     if (launch->section->worker.ready != READY_PROBE || launch->checks)
         return false;
@@ -319,7 +320,7 @@ bool checks_survey(struct launch *launch)
     return checks->probing;
 }
 
-const char *checks_squatter(const struct launch *launch)
+const char *checks_squatter(const struct launched *launch)
 {
     return launch->checks ? launch->checks->squatter : NULL;
 }
@@ -341,7 +342,7 @@ static void stop_probing(struct checks *checks)
 }
 
 /* Workers that start together would otherwise be probed together for ever. */
-static uint64_t spread(const struct launch *launch, uint64_t interval_ms)
+static uint64_t spread(const struct launched *launch, uint64_t interval_ms)
 {
     uint64_t range = launch->launcher->launches.count * SPREAD_MS;
     return hash_mix(launch->number) % (range < interval_ms ? range : interval_ms);
@@ -349,7 +350,7 @@ static uint64_t spread(const struct launch *launch, uint64_t interval_ms)
 
 static void assign_duty(struct checks *checks, enum probe_duty duty)
 {
-    const struct launch *launch = checks->launch;
+    const struct launched *launch = checks->launch;
     struct daemon *daemon = launch->launcher->daemon;
     uint64_t interval_ms =
         duty == DUTY_HEALTH ? launch->section->health->interval_ms : READY_PAUSE_MIN_MS;
@@ -367,7 +368,7 @@ static void assign_duty(struct checks *checks, enum probe_duty duty)
     }
 }
 
-void checks_update(struct launch *launch)
+void checks_update(struct launched *launch)
 {
     const struct section *section = launch->section;
     bool is_at_work = launch->stage == LAUNCH_SERVING ||
@@ -380,7 +381,7 @@ void checks_update(struct launch *launch)
         assign_duty(launch->checks, DUTY_NONE);
 }
 
-void checks_free(struct launch *launch)
+void checks_free(struct launched *launch)
 {
     struct checks *checks = launch->checks;
     if (!checks)
@@ -395,7 +396,7 @@ void checks_free(struct launch *launch)
 
 const char *launcher_remark(const struct launcher *launcher, uint64_t number)
 {
-    const struct launch *launch = launch_find(launcher, number);
+    const struct launched *launch = launch_find(launcher, number);
     if (!launch || !launch->checks)
         return NULL;
     return launch->checks->probe_failure ? launch->checks->probe_failure : launch->checks->status;

@@ -37,7 +37,7 @@ void children_write_off(struct children *children);
 /* For kept_discard_rest(). */
 void children_disown_kept(void *children, struct kept_child kept);
 
-/* `launch` is 0 for an errand. Null, with the reason and errno, on failure. Borrows `handlers`. */
+/* `launch` is 0 for a helper. Null, with the reason and errno, on failure. Borrows `handlers`. */
 struct child *child_start(struct children *children, struct spawn_request request, uint64_t launch,
                           const struct child_handlers *handlers, void *context, struct buf *error);
 /* One that an earlier supervisor started. If its exit has been heard of, it awaits its sweep. */

@@ -7,7 +7,7 @@
 #include "core/history.h"
 #include "daemon/alarm.h"
 #include "daemon/launch/environment.h"
-#include "daemon/launch/errand.h"
+#include "daemon/launch/helper.h"
 #include "daemon/log/logs.h"
 
 enum {
@@ -24,7 +24,7 @@ struct hook {
     struct hooks *hooks;
     environment variables;
     enum occasion occasion;
-    struct errand *errand;
+    struct helper *helper;
     uint64_t started_at;
 };
 
@@ -51,8 +51,8 @@ static struct hook *take(hook_list *list, size_t index)
 
 static void free_hook(struct hook *hook)
 {
-    if (hook->errand)
-        errand_cancel(hook->errand);
+    if (hook->helper)
+        helper_cancel(hook->helper);
     environment_free(&hook->variables);
     free(hook);
 }
@@ -73,7 +73,7 @@ static void on_hook_done(void *context, const char *failure, const char *output)
     }
     if (failure)
         notice("on_event failed: %s", failure);
-    hook->errand = NULL;
+    hook->helper = NULL;
     alarm_set(hook->hooks->alarm, 0);
     hook_list *running = &hook->hooks->running;
     size_t index = 0;
@@ -90,10 +90,10 @@ static void run_hook(struct hook *hook, const struct spec *spec)
     if (plan) {
         struct spawn_request request = {
             .argv = plan->argv, .envp = plan->envp, .directory = plan->directory};
-        hook->errand = errand_start(hook->hooks->children, request, on_hook_done, hook, &error);
+        hook->helper = helper_start(hook->hooks->children, request, on_hook_done, hook, &error);
         plan_free(plan);
     }
-    if (!hook->errand)
+    if (!hook->helper)
         notice("on_event failed: %s", buf_text(&error));
     buf_free(&error);
 }
@@ -110,7 +110,7 @@ static void start_next(struct hooks *hooks)
         environment_add(&hook->variables, "COPPICE_SOCKET=%s", hooks->socket_path);
     if (spec->on_event)
         run_hook(hook, spec);
-    if (!hook->errand) {
+    if (!hook->helper) {
         free_hook(hook);
         return;
     }

@@ -36,7 +36,7 @@ struct launcher {
 
 enum launch_stage { LAUNCH_QUEUED, LAUNCH_STARTING, LAUNCH_SERVING, LAUNCH_ENDING };
 
-struct launch {
+struct launched {
     struct launcher *launcher;
     uint64_t number;
     const struct node *node;
@@ -53,39 +53,39 @@ struct launch {
 
 /* launcher.c */
 
-struct launch *launch_find(const struct launcher *launcher, uint64_t number);
+struct launched *launch_find(const struct launcher *launcher, uint64_t number);
 void launcher_queue(struct launcher *launcher, struct turn *turn, enum turn_kind kind);
-void launch_fail(struct launch *launch, enum failure failure, const char *text);
+void launch_fail(struct launched *launch, enum failure failure, const char *text);
 
 /* start.c */
 
 /* Sets launch->child, or gives the reason, and whether that is a shortage of Coppice's own. */
-bool launch_spawn(struct launch *launch, const struct child_handlers *handlers, struct buf *error,
+bool launch_spawn(struct launched *launch, const struct child_handlers *handlers, struct buf *error,
                   bool *was_short);
 /* Takes up what an earlier supervisor gathered for it. */
-void launch_adopt(struct launch *launch, bool awaits_readiness);
+void launch_adopt(struct launched *launch, bool awaits_readiness);
 /* What the launch and its probes both get, unless the file says otherwise. */
-void launch_add_defaults(const struct launch *launch, environment *defaults);
+void launch_add_defaults(const struct launched *launch, environment *defaults);
 
 /* checks.c: sd_notify, readiness probes and health probes. */
 
 /* True if the spawn must wait while its probe is tried. The launch is then queued again. */
-bool checks_survey(struct launch *launch);
+bool checks_survey(struct launched *launch);
 /* A clause on the server that answers its readiness probe in its place, or null. */
-const char *checks_squatter(const struct launch *launch);
+const char *checks_squatter(const struct launched *launch);
 /* Before the spawn: opens the notify socket if one is needed. Returns 0 or a negative errno. */
-int checks_prepare(struct launch *launch, environment *defaults);
-void checks_adopt(struct launch *launch);
+int checks_prepare(struct launched *launch, environment *defaults);
+void checks_adopt(struct launched *launch);
 /* Starts or stops each check, as the launch's stage and section now call for. */
-void checks_update(struct launch *launch);
+void checks_update(struct launched *launch);
 /* Hears what it has sent to its notify socket. */
-void checks_catch_up(struct launch *launch);
-void checks_free(struct launch *launch);
+void checks_catch_up(struct launched *launch);
+void checks_free(struct launched *launch);
 
 /* memory.c */
 
 /* The same as checks_update(), for `max_memory`. */
-void memory_watch_update(struct launch *launch);
+void memory_watch_update(struct launched *launch);
 void memory_watch_close(struct launcher *launcher);
 
 #endif

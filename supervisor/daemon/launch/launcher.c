@@ -10,18 +10,18 @@
 /* Then the loop gets a turn, so that a large boot or a tight crash loop holds nothing else up. */
 enum { TURNS_AT_A_STRETCH = 32 };
 
-struct launch *launch_find(const struct launcher *launcher, uint64_t number)
+struct launched *launch_find(const struct launcher *launcher, uint64_t number)
 {
     return table_get(&launcher->launches, &number, sizeof number);
 }
 
-static void update_watches(struct launch *launch)
+static void update_watches(struct launched *launch)
 {
     checks_update(launch);
     memory_watch_update(launch);
 }
 
-static void enter_stage(struct launch *launch, enum launch_stage stage)
+static void enter_stage(struct launched *launch, enum launch_stage stage)
 {
     if (stage > launch->stage) {
         launch->stage = stage;
@@ -29,14 +29,14 @@ static void enter_stage(struct launch *launch, enum launch_stage stage)
     }
 }
 
-void launch_fail(struct launch *launch, enum failure failure, const char *text)
+void launch_fail(struct launched *launch, enum failure failure, const char *text)
 {
     enter_stage(launch, LAUNCH_ENDING);
     struct event event = {EVENT_FAILED, launch->number, .failure = failure, .text = text};
     daemon_post(launch->launcher->daemon, &event);
 }
 
-static void free_launch(struct launch *launch)
+static void free_launch(struct launched *launch)
 {
     if (launch->child)
         child_disown(launch->child);
@@ -51,7 +51,7 @@ static void free_launch(struct launch *launch)
     free(launch);
 }
 
-static void forget(struct launch *launch)
+static void forget(struct launched *launch)
 {
     struct launcher *launcher = launch->launcher;
     uint64_t number = launch->number;
@@ -64,7 +64,7 @@ static void forget(struct launch *launch)
 
 static void on_exited(void *context, struct exit_status status)
 {
-    struct launch *launch = context;
+    struct launched *launch = context;
     struct launcher *launcher = launch->launcher;
     struct event event = {EVENT_EXITED, launch->number, .status = status};
     bool has_channel = launch->has_channel;
@@ -80,7 +80,7 @@ static void on_exited(void *context, struct exit_status status)
 
 static void on_gone(void *context, const char *left)
 {
-    struct launch *launch = context;
+    struct launched *launch = context;
     struct daemon *daemon = launch->launcher->daemon;
     struct buf name = {0};
     text_plain(&name, left, strlen(left));
@@ -95,7 +95,7 @@ static void on_gone(void *context, const char *left)
 static const struct child_handlers handlers = {on_exited, on_gone};
 
 /* The core says which config a launch obeys. Returns whether that has changed. */
-static bool follow_section(struct launch *launch)
+static bool follow_section(struct launched *launch)
 {
     const struct section *section =
         tree_launch(daemon_tree(launch->launcher->daemon), launch->number).section;
@@ -110,7 +110,7 @@ static bool follow_section(struct launch *launch)
 
 static void start(struct turn *turn)
 {
-    struct launch *launch = CONTAINER_OF(turn, struct launch, turn);
+    struct launched *launch = CONTAINER_OF(turn, struct launched, turn);
     struct launcher *launcher = launch->launcher;
     struct event event = {.kind = EVENT_SPAWNED, .launch = launch->number};
     struct buf error = {0};
@@ -157,11 +157,11 @@ void launcher_queue(struct launcher *launcher, struct turn *turn, enum turn_kind
     uv_idle_start(&launcher->next_turn, on_next_turn);
 }
 
-static struct launch *add_launch(struct launcher *launcher, const struct node *node,
-                                 uint64_t number)
+static struct launched *add_launch(struct launcher *launcher, const struct node *node,
+                                   uint64_t number)
 {
-    struct launch *launch = xmalloc(sizeof *launch);
-    *launch = (struct launch){
+    struct launched *launch = xmalloc(sizeof *launch);
+    *launch = (struct launched){
         .launcher = launcher, .number = number, .node = node, .turn.take = start, .link_fd = -1};
     list_init(&launch->in_list);
     list_init(&launch->turn.in_queue);
@@ -172,13 +172,13 @@ static struct launch *add_launch(struct launcher *launcher, const struct node *n
 
 static void order_spawn(struct launcher *launcher, const struct node *node, uint64_t number)
 {
-    struct launch *launch = add_launch(launcher, node, number);
+    struct launched *launch = add_launch(launcher, node, number);
     launcher_queue(launcher, &launch->turn, TURN_SPAWN);
     if (launcher->turns_taken < TURNS_AT_A_STRETCH)
         take_turn(launcher, &launch->turn);
 }
 
-static void adopt_channel(struct launch *launch, bool has_exited)
+static void adopt_channel(struct launched *launch, bool has_exited)
 {
     const struct channel_provider *provider = &launch->launcher->provider;
     if (launch->section->protocol == PROTOCOL_NONE || !provider->open)
@@ -201,7 +201,7 @@ static void adopt(struct launcher *launcher, const struct node *node, uint64_t n
                     &(struct event){EVENT_EXITED, number, .status.signal = SIGKILL});
         daemon_post(launcher->daemon, &(struct event){.kind = EVENT_GONE, .launch = number});
     } else {
-        struct launch *launch = add_launch(launcher, node, number);
+        struct launched *launch = add_launch(launcher, node, number);
         launch->child = child_adopt(launcher->children, kept, view.has_exited, &handlers, launch);
         launch_adopt(launch, view.awaits_readiness);
         sockets_hold(launcher->sockets, launch->section);
@@ -212,7 +212,7 @@ static void adopt(struct launcher *launcher, const struct node *node, uint64_t n
     }
 }
 
-static void tell_exit(struct launch *launch, const char *text)
+static void tell_exit(struct launched *launch, const char *text)
 {
     if (launch->link_fd < 0)
         return;
@@ -229,14 +229,14 @@ static void tell_exit(struct launch *launch, const char *text)
 
 static void follow_reload(struct launcher *launcher, const struct node *node)
 {
-    struct launch *launch =
+    struct launched *launch =
         node->kind == NODE_WORKER ? launch_find(launcher, node_launch(node).number) : NULL;
     if (launch && launch->stage != LAUNCH_QUEUED && follow_section(launch))
         update_watches(launch);
 }
 
 /* A shell passes no signal on, so its group gets them until it has given way to its program. */
-static bool is_still_shell(const struct launch *launch)
+static bool is_still_shell(const struct launched *launch)
 {
     char name[16];
     return launch->section->worker.is_shell &&
@@ -244,7 +244,7 @@ static bool is_still_shell(const struct launch *launch)
             !strcmp(name, "sh\n"));
 }
 
-static void carry_out(struct launch *launch, const struct effect *effect)
+static void carry_out(struct launched *launch, const struct effect *effect)
 {
     switch (effect->kind) {
     case EFFECT_PROVING:
@@ -301,7 +301,7 @@ static void carry_out(struct launch *launch, const struct effect *effect)
 static void on_effect(void *context, const struct effect *effect)
 {
     struct launcher *launcher = context;
-    struct launch *launch;
+    struct launched *launch;
     if (effect->kind == EFFECT_SPAWN)
         order_spawn(launcher, effect->node, effect->launch);
     else if (effect->kind == EFFECT_ADOPT)
@@ -339,7 +339,7 @@ static void on_closed(uv_handle_t *handle)
 void launcher_close(struct launcher *launcher)
 {
     size_t cursor = 0;
-    for (struct launch *launch; (launch = table_next(&launcher->launches, &cursor));)
+    for (struct launched *launch; (launch = table_next(&launcher->launches, &cursor));)
         free_launch(launch);
     table_free(&launcher->launches);
     users_clear(&launcher->users);
@@ -350,7 +350,7 @@ void launcher_close(struct launcher *launcher)
 
 int launcher_signal(struct launcher *launcher, uint64_t number, int signal)
 {
-    struct launch *launch = launch_find(launcher, number);
+    struct launched *launch = launch_find(launcher, number);
     if (!launch || !launch->child)
         return -ESRCH;
     return child_signal(launch->child, signal, is_still_shell(launch));

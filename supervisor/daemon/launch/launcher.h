@@ -52,10 +52,10 @@ struct channel_provider {
 void launcher_provide_channels(struct launcher *launcher, const struct channel_provider *provider);
 
 /* `processes` has the main process first, while that lives, and lasts until the call returns. */
-typedef void census_handler(void *context, size_t index, const process_list *processes);
+typedef void processes_handler(void *context, size_t index, const process_list *processes);
 
 /* Reports what belongs to each main process, descendants and orphans included. For any thread. */
-void launcher_census(const struct launcher *launcher, const pid_list *mains,
-                     census_handler *handler, void *context);
+void launcher_list_processes(const struct launcher *launcher, const pid_list *mains,
+                             processes_handler *handler, void *context);
 
 #endif

@@ -34,7 +34,7 @@ static void weigh(void *context, size_t index, const process_list *processes)
 static void *weigh_all(void *context)
 {
     struct scales *scales = context;
-    launcher_census(scales->launcher, &scales->mains, weigh, scales);
+    launcher_list_processes(scales->launcher, &scales->mains, weigh, scales);
     uv_async_send(&scales->done);
     return NULL;
 }
@@ -43,7 +43,7 @@ static void begin_weighing(void *context)
 {
     struct scales *scales = context;
     LIST_EACH (entry, &scales->launcher->weighed) {
-        const struct launch *launch = CONTAINER_OF(entry, struct launch, in_list);
+        const struct launched *launch = CONTAINER_OF(entry, struct launched, in_list);
         VEC_PUSH(&scales->mains, child_pid(launch->child));
         VEC_PUSH(&scales->weighings,
                  (struct weighing){launch->number, launch->section->health->max_memory, 0});
@@ -65,7 +65,7 @@ static void join(struct scales *scales)
 static void judge(struct launcher *launcher, const struct weighing *weighing)
 {
     /* Meanwhile it may have ended, or a reload may have changed its limit. */
-    const struct launch *launch = launch_find(launcher, weighing->launch);
+    const struct launched *launch = launch_find(launcher, weighing->launch);
     if (weighing->bytes <= weighing->limit || !launch || launch->stage == LAUNCH_ENDING ||
         launch->section->health->max_memory != weighing->limit)
         return;
@@ -96,7 +96,7 @@ static struct scales *scales_open(struct launcher *launcher)
     return scales;
 }
 
-void memory_watch_update(struct launch *launch)
+void memory_watch_update(struct launched *launch)
 {
     struct launcher *launcher = launch->launcher;
     if (launch->stage == LAUNCH_ENDING || launch->section->health->max_memory == UNLIMITED) {

@@ -8,7 +8,7 @@
 #include "base/duration.h"
 #include "base/text.h"
 #include "daemon/alarm.h"
-#include "daemon/launch/errand.h"
+#include "daemon/launch/helper.h"
 #include "os/endpoint.h"
 
 enum {
@@ -30,7 +30,7 @@ struct probing {
     struct endpoint peer;
     struct buf failure;
 
-    struct errand *errand;
+    struct helper *helper;
     struct watch socket;
     struct endpoints endpoints;
     size_t next_endpoint;
@@ -39,8 +39,8 @@ struct probing {
 
 void probe_cancel(struct probing *probing)
 {
-    if (probing->errand)
-        errand_cancel(probing->errand);
+    if (probing->helper)
+        helper_cancel(probing->helper);
     watch_close(&probing->socket);
     alarm_free(&probing->alarm);
     buf_free(&probing->failure);
@@ -266,10 +266,10 @@ static void compose_request(struct buf *out, const struct probe *probe)
     buf_puts(out, "User-Agent: coppice\r\nAccept: */*\r\nConnection: close\r\n\r\n");
 }
 
-static void on_errand(void *context, const char *failure, const char *output)
+static void on_helper(void *context, const char *failure, const char *output)
 {
     struct probing *probing = context;
-    probing->errand = NULL;
+    probing->helper = NULL;
     size_t end = strlen(output), start;
     while (end > 0 && isspace((unsigned char)output[end - 1]))
         end--;
@@ -289,9 +289,9 @@ static void start_command(struct probing *probing, const struct probe_request *r
                                     .envp = request->plan->envp,
                                     .directory = request->plan->directory,
                                     .user = request->user};
-    probing->errand =
-        errand_start(probing->children, command, on_errand, probing, &probing->failure);
-    if (!probing->errand) {
+    probing->helper =
+        helper_start(probing->children, command, on_helper, probing, &probing->failure);
+    if (!probing->helper) {
         probing->is_void = is_shortage(errno) || errno == EAGAIN;
         conclude(probing);
     }

@@ -20,7 +20,7 @@ _Static_assert((int)MAX_CPUS <= CPU_SETSIZE, "room for every CPU");
 
 /* What lasts only until the spawn. */
 struct kit {
-    struct launch *launch;
+    struct launched *launch;
     struct buf *error;
     environment defaults;
     struct plan *plan;
@@ -34,7 +34,7 @@ struct kit {
     int open_stdin[2];
 };
 
-void launch_add_defaults(const struct launch *launch, environment *defaults)
+void launch_add_defaults(const struct launched *launch, environment *defaults)
 {
     /* Behind a pipe, Python would keep its output to itself. */
     environment_add(defaults, "PYTHONUNBUFFERED=1");
@@ -58,7 +58,7 @@ static bool succeeded(struct kit *kit, int result, const char *what)
 }
 
 /* Opening /dev/stdout or /dev/fd/N opens the pipe anew, which only its owner may do. */
-static void hand_to_user(const struct launch *launch, int fd)
+static void hand_to_user(const struct launched *launch, int fd)
 {
     struct stat status;
     if (launch->user && fd >= 0 && fstat(fd, &status) == 0 && S_ISFIFO(status.st_mode))
@@ -74,7 +74,7 @@ static void pass_descriptor(struct kit *kit, const char *variable, int fd)
 
 static bool add_user(struct kit *kit)
 {
-    struct launch *launch = kit->launch;
+    struct launched *launch = kit->launch;
     const char *name = launch->section->worker.user;
     uint64_t epoch = daemon_last_command(launch->launcher->daemon);
     if (name && !(launch->user = user_find(&launch->launcher->users, epoch, name, kit->error)))
@@ -134,7 +134,7 @@ static bool add_link_pipe(struct kit *kit)
 
 static bool add_channel(struct kit *kit)
 {
-    struct launch *launch = kit->launch;
+    struct launched *launch = kit->launch;
     const struct channel_provider *provider = &launch->launcher->provider;
     if (launch->section->protocol == PROTOCOL_NONE || !provider->open)
         return true;
@@ -186,7 +186,7 @@ static bool add_open_stdin(struct kit *kit)
 
 static bool add_plan(struct kit *kit)
 {
-    const struct launch *launch = kit->launch;
+    const struct launched *launch = kit->launch;
     kit->plan = plan_make(launch->section, launch->node->instance,
                           environment_entries(&kit->defaults), kit->error);
     return kit->plan;
@@ -209,7 +209,7 @@ static bool add_log_owner(struct kit *kit)
 
 static struct capture_request describe_output(const struct kit *kit)
 {
-    const struct launch *launch = kit->launch;
+    const struct launched *launch = kit->launch;
     return (struct capture_request){
         .log_owner = kit->log_owner,
         .node = launch->node,
@@ -225,7 +225,7 @@ static struct capture_request describe_output(const struct kit *kit)
 
 static bool add_standard_streams(struct kit *kit)
 {
-    const struct launch *launch = kit->launch;
+    const struct launched *launch = kit->launch;
     struct capture_request request = describe_output(kit);
     struct capture_ends ends;
     int error = logs_capture(launch->launcher->logs, &request, &ends);
@@ -241,7 +241,7 @@ static bool add_standard_streams(struct kit *kit)
 
 static bool spawn_with(struct kit *kit, const struct child_handlers *handlers)
 {
-    struct launch *launch = kit->launch;
+    struct launched *launch = kit->launch;
     const struct section *section = launch->section;
     const struct process_limits *limits = section->limits;
     cpu_set_t cpus;
@@ -287,7 +287,7 @@ static void free_kit(struct kit *kit)
     environment_free(&kit->defaults);
 }
 
-static struct kit empty_kit(struct launch *launch, struct buf *error)
+static struct kit empty_kit(struct launched *launch, struct buf *error)
 {
     return (struct kit){
         .launch = launch,
@@ -301,7 +301,7 @@ static struct kit empty_kit(struct launch *launch, struct buf *error)
     };
 }
 
-void launch_adopt(struct launch *launch, bool awaits_readiness)
+void launch_adopt(struct launched *launch, bool awaits_readiness)
 {
     struct buf error = {0};
     struct kit kit = empty_kit(launch, &error);
@@ -323,7 +323,7 @@ void launch_adopt(struct launch *launch, bool awaits_readiness)
     buf_free(&error);
 }
 
-bool launch_spawn(struct launch *launch, const struct child_handlers *handlers, struct buf *error,
+bool launch_spawn(struct launched *launch, const struct child_handlers *handlers, struct buf *error,
                   bool *was_short)
 {
     struct kit kit = empty_kit(launch, error);

@@ -221,20 +221,20 @@ static void serve_scale(void *context, struct request *request)
                     (struct command){.verb = COMMAND_SCALE, .size = (uint64_t)size});
 }
 
-struct poison_watch {
-    struct watch watch;
+struct pending_poison {
+    struct responder responder;
     uint64_t id;
 };
 
-static void on_poison_effect(struct watch *watch, const struct effect *effect)
+static void on_poison_effect(struct responder *responder, const struct effect *effect)
 {
     if (effect->kind != EFFECT_OUTCOME ||
-        effect->command != CONTAINER_OF(watch, struct poison_watch, watch)->id)
+        effect->command != CONTAINER_OF(responder, struct pending_poison, responder)->id)
         return;
     if (effect->ok)
-        request_finish(watch->request, NULL);
+        request_finish(responder->request, NULL);
     else
-        request_fail(watch->request, OUTCOME_FAILED, "%s", effect->text);
+        request_fail(responder->request, OUTCOME_FAILED, "%s", effect->text);
 }
 
 static void serve_poison(void *context, struct request *request)
@@ -257,9 +257,9 @@ static void serve_poison(void *context, struct request *request)
         request_finish(request, NULL);
         return;
     }
-    struct poison_watch *pending = watch_begin(pump->control, request, sizeof *pending);
+    struct pending_poison *pending = responder_begin(pump->control, request, sizeof *pending);
     pending->id = id;
-    pending->watch.on_effect = on_poison_effect;
+    pending->responder.on_effect = on_poison_effect;
 }
 
 void pump_add_verbs(struct pump *pump)

@@ -53,7 +53,7 @@ json_t *graph_of_spec(const struct spec *spec)
 enum role { ROLE_HIDDEN, ROLE_CONTEXT, ROLE_CHOSEN };
 
 struct tour {
-    struct watch watch;
+    struct responder responder;
     struct spec *spec;
     uint8_t *roles; /* by section index */
     size_t next;
@@ -107,8 +107,8 @@ static void show_neighbours(struct tour *tour, const struct tree *tree)
 /* What was named, all within it, their direct neighbours, and the groups around all of those. */
 static void assign_roles(struct tour *tour)
 {
-    const struct tree *tree = control_tree(tour->watch.control);
-    const struct selection *named = &tour->watch.selection;
+    const struct tree *tree = control_tree(tour->responder.control);
+    const struct selection *named = &tour->responder.selection;
     VEC_EACH (name, &named->names) {
         const struct node *node = tree_find(tree, *name);
         const struct section *section = node ? node->section : spec_find(tour->spec, *name);
@@ -166,32 +166,32 @@ static void produce_section(void *state)
     const struct section *section = tour->spec->sections.items[tour->next++];
     if (tour->roles[section->index] != ROLE_HIDDEN) {
         json_t *item = describe_section(section);
-        const struct node *node = tree_find(control_tree(tour->watch.control), section->name);
+        const struct node *node = tree_find(control_tree(tour->responder.control), section->name);
         if (node)
             add_state(node, item);
         else
-            add_router_state(tour->watch.control, section->name, item);
-        request_send(tour->watch.request, item);
+            add_router_state(tour->responder.control, section->name, item);
+        request_send(tour->responder.request, item);
     }
     if (tour->next == tour->spec->sections.count)
-        request_finish(tour->watch.request, NULL);
+        request_finish(tour->responder.request, NULL);
 }
 
-static void end_tour(struct watch *watch)
+static void end_tour(struct responder *responder)
 {
-    struct tour *tour = CONTAINER_OF(watch, struct tour, watch);
+    struct tour *tour = CONTAINER_OF(responder, struct tour, responder);
     spec_release(tour->spec);
     free(tour->roles);
 }
 
 void serve_graph(void *context, struct request *request)
 {
-    struct tour *tour = watch_names(context, request, sizeof *tour, SELECT_NODES_AND_ROUTERS);
+    struct tour *tour = responder_names(context, request, sizeof *tour, SELECT_NODES_AND_ROUTERS);
     if (!tour)
         return;
     tour->spec = spec_retain(tree_spec(control_tree(context)));
     tour->roles = xcalloc(tour->spec->sections.count, sizeof *tour->roles);
-    tour->watch.on_release = end_tour;
+    tour->responder.on_release = end_tour;
     assign_roles(tour);
     request_stream(request, produce_section);
 }

@@ -9,13 +9,13 @@
 #include "daemon/view/tally.h"
 #include "os/thread.h"
 
-/* A worker's CPU time over all its runs. It is made at its first end or census. */
+/* A worker's CPU time over all its runs. It is made at its first end or measurement. */
 struct account {
     uint64_t cpu_us;
     char name[];
 };
 
-/* A live launch that a census has met. */
+/* A live launch that a measurement has met. */
 struct tab {
     uint64_t launch;
     struct account *account;
@@ -30,8 +30,8 @@ struct finding {
     uint64_t memory_bytes;
 };
 
-/* The census thread's alone, until it has been joined. */
-struct census {
+/* The measurement thread's alone, until it has been joined. */
+struct measurement {
     pid_list mains;
     VEC(struct finding) findings; /* one for each of `mains` */
     int keeper_pid;
@@ -50,10 +50,10 @@ struct meter {
     pthread_t thread;
     uv_async_t done;
     uint64_t taken_at;
-    struct census census;
+    struct measurement measurement;
 };
 
-/* ---- On the census thread ---- */
+/* ---- On the measurement thread ---- */
 
 /* /proc counts in ticks, which would round a light load away. */
 static uint64_t own_cpu_us(const struct process *process)
@@ -67,8 +67,8 @@ static uint64_t own_cpu_us(const struct process *process)
 
 static void note_family(void *context, size_t index, const process_list *family)
 {
-    struct census *census = context;
-    struct finding *finding = &census->findings.items[index];
+    struct measurement *measurement = context;
+    struct finding *finding = &measurement->findings.items[index];
     finding->readings = xcalloc(family->count, sizeof *finding->readings);
     VEC_EACH (process, family)
         finding->readings[finding->count++] = (struct cpu_reading){
@@ -88,12 +88,12 @@ static struct usage own_usage(int keeper_pid)
     return usage;
 }
 
-static void *take_census(void *context)
+static void *take_measurement(void *context)
 {
     struct meter *meter = context;
-    struct census *census = &meter->census;
-    launcher_census(meter->launcher, &census->mains, note_family, census);
-    census->own = own_usage(census->keeper_pid);
+    struct measurement *measurement = &meter->measurement;
+    launcher_list_processes(meter->launcher, &measurement->mains, note_family, measurement);
+    measurement->own = own_usage(measurement->keeper_pid);
     uv_async_send(&meter->done);
     return NULL;
 }
@@ -127,11 +127,11 @@ static void enrol(struct meter *meter, const struct node *worker)
         *tab = (struct tab){.launch = launch.number, .account = account_of(meter, worker->name)};
         table_put(&meter->tabs, &tab->launch, sizeof tab->launch, tab);
     }
-    VEC_PUSH(&meter->census.mains, launch.pid);
-    VEC_PUSH(&meter->census.findings, (struct finding){.launch = launch.number});
+    VEC_PUSH(&meter->measurement.mains, launch.pid);
+    VEC_PUSH(&meter->measurement.findings, (struct finding){.launch = launch.number});
 }
 
-static void begin_census(struct meter *meter)
+static void begin_measurement(struct meter *meter)
 {
     LIST_EACH (entry, &meter->waiting) {
         list_remove(entry);
@@ -144,18 +144,18 @@ static void begin_census(struct meter *meter)
     }
     meter->taken_at = daemon_now(meter->daemon);
     meter->activity =
-        thread_start(&meter->thread, take_census, meter) ? METER_ON_THREAD : METER_FINISHING;
+        thread_start(&meter->thread, take_measurement, meter) ? METER_ON_THREAD : METER_FINISHING;
     /* When processes have run out, nothing can restart, and people most need to see why. */
     if (meter->activity == METER_FINISHING)
-        take_census(meter);
+        take_measurement(meter);
 }
 
-static void end_census(struct meter *meter)
+static void end_measurement(struct meter *meter)
 {
     if (meter->activity == METER_ON_THREAD)
         pthread_join(meter->thread, NULL);
     meter->activity = METER_IDLE;
-    VEC_EACH (finding, &meter->census.findings) {
+    VEC_EACH (finding, &meter->measurement.findings) {
         /* With no tab it has ended meanwhile, and the pid may have been a stranger's. */
         struct tab *tab = tab_find(meter, finding->launch);
         if (tab && finding->count) {
@@ -165,28 +165,28 @@ static void end_census(struct meter *meter)
             free(finding->readings);
         }
     }
-    VEC_FREE(&meter->census.findings);
-    VEC_FREE(&meter->census.mains);
+    VEC_FREE(&meter->measurement.findings);
+    VEC_FREE(&meter->measurement.mains);
 }
 
-static void on_census_done(uv_async_t *done)
+static void on_measurement_done(uv_async_t *done)
 {
     struct meter *meter = CONTAINER_OF(done, struct meter, done);
-    end_census(meter);
+    end_measurement(meter);
     LIST_EACH (entry, &meter->served) {
         struct meter_waiter *waiter = CONTAINER_OF(entry, struct meter_waiter, entry);
         list_remove(entry);
-        waiter->on_measured(waiter, meter->taken_at, meter->census.own);
+        waiter->on_measured(waiter, meter->taken_at, meter->measurement.own);
     }
     if (!list_is_empty(&meter->waiting))
-        begin_census(meter);
+        begin_measurement(meter);
 }
 
 void meter_measure(struct meter *meter, struct meter_waiter *waiter)
 {
     list_append(&meter->waiting, &waiter->entry);
     if (meter->activity == METER_IDLE)
-        begin_census(meter);
+        begin_measurement(meter);
 }
 
 struct usage meter_read(const struct meter *meter, const struct node *worker)
@@ -214,10 +214,10 @@ struct meter *meter_open(struct daemon *daemon, struct launcher *launcher)
 {
     struct meter *meter = xmalloc(sizeof *meter);
     *meter = (struct meter){
-        .daemon = daemon, .launcher = launcher, .census.keeper_pid = daemon_pid(daemon)};
+        .daemon = daemon, .launcher = launcher, .measurement.keeper_pid = daemon_pid(daemon)};
     list_init(&meter->waiting);
     list_init(&meter->served);
-    uv_async_init(daemon_loop(daemon), &meter->done, on_census_done);
+    uv_async_init(daemon_loop(daemon), &meter->done, on_measurement_done);
     daemon_subscribe(daemon, on_effect, meter);
     return meter;
 }
@@ -229,7 +229,7 @@ static void free_meter(uv_handle_t *done)
 
 void meter_close(struct meter *meter)
 {
-    end_census(meter);
+    end_measurement(meter);
     size_t cursor = 0;
     for (struct tab *tab; (tab = table_next(&meter->tabs, &cursor)); free(tab))
         tally_close(&tab->tally, 0);

@@ -23,9 +23,9 @@ struct meter_waiter {
 struct meter *meter_open(struct daemon *daemon, struct launcher *launcher);
 void meter_close(struct meter *meter);
 
-/* Calls back after a census that begins no sooner than now. Waiters share one. */
+/* Calls back after a measurement that begins no sooner than now. Waiters share one. */
 void meter_measure(struct meter *meter, struct meter_waiter *waiter);
-/* A worker's, as of the last census or its last end. */
+/* A worker's, as of the last measurement or its last end. */
 struct usage meter_read(const struct meter *meter, const struct node *worker);
 
 #endif

@@ -26,7 +26,7 @@ static const struct cpu_reading *find(const struct tally *tally, int pid)
     return tally->count ? bsearch(&key, tally->last, tally->count, sizeof key, by_pid) : NULL;
 }
 
-/* A process that changes parents in mid-census may be listed twice. */
+/* A process that changes parents in mid-measurement may be listed twice. */
 static size_t sort_uniquely(struct cpu_reading *readings, size_t count)
 {
     size_t kept = 0;
@@ -51,7 +51,7 @@ uint64_t tally_update(struct tally *tally, struct cpu_reading *readings, size_t 
         inherited += excess(readings[i].children_us, before->children_us);
         vanished -= before->own_us + before->children_us;
     }
-    /* A parent that was read just before its wait shows the child's time a census late. */
+    /* A parent that was read just before its wait shows the child's time a measurement late. */
     inherited = excess(inherited, tally->unclaimed_us);
     free(tally->last);
     *tally = (struct tally){readings, count, excess(vanished, inherited)};

@@ -14,7 +14,7 @@ struct view {
 /* ---- usage ---- */
 
 struct survey {
-    struct watch watch;
+    struct responder responder;
     struct meter *meter;
     struct meter_waiter waiter;
     size_t next; /* in the selection */
@@ -30,22 +30,22 @@ static void put_usage(json_t *item, struct usage usage)
 static void produce_usage(void *state)
 {
     struct survey *survey = state;
-    struct watch *watch = &survey->watch;
-    if (survey->next == watch->selection.names.count) {
-        request_finish(watch->request, NULL);
+    struct responder *responder = &survey->responder;
+    if (survey->next == responder->selection.names.count) {
+        request_finish(responder->request, NULL);
         return;
     }
-    const struct node *node =
-        tree_find(control_tree(watch->control), watch->selection.names.items[survey->next++]);
+    const struct node *node = tree_find(control_tree(responder->control),
+                                        responder->selection.names.items[survey->next++]);
     if (!node)
         return;
     json_t *item = new_item("usage");
     put_text(item, "name", node->name);
     put_usage(item, meter_read(survey->meter, node));
-    struct log_stats log = logs_stats(watch->control->logs, node->name);
+    struct log_stats log = logs_stats(responder->control->logs, node->name);
     put_number(item, "log_waiting_bytes", log.waiting_bytes);
     put_number(item, "log_dropped_bytes", log.dropped_bytes);
-    request_send(watch->request, item);
+    request_send(responder->request, item);
 }
 
 static void on_measured(struct meter_waiter *waiter, uint64_t taken_at, struct usage own)
@@ -54,33 +54,34 @@ static void on_measured(struct meter_waiter *waiter, uint64_t taken_at, struct u
     json_t *item = new_item("sample");
     put_number(item, "clock_ms", taken_at);
     put_usage(item, own);
-    request_send(survey->watch.request, item);
-    request_stream(survey->watch.request, produce_usage);
+    request_send(survey->responder.request, item);
+    request_stream(survey->responder.request, produce_usage);
 }
 
-static void stop_waiting(struct watch *watch)
+static void stop_waiting(struct responder *responder)
 {
-    list_remove(&CONTAINER_OF(watch, struct survey, watch)->waiter.entry);
+    list_remove(&CONTAINER_OF(responder, struct survey, responder)->waiter.entry);
 }
 
 static void serve_usage(void *context, struct request *request)
 {
     struct view *view = context;
     struct survey *survey =
-        watch_names(view->control, request, sizeof *survey, SELECT_NODES_AND_ROUTERS);
+        responder_names(view->control, request, sizeof *survey, SELECT_NODES_AND_ROUTERS);
     if (!survey)
         return;
-    selection_expand(&survey->watch.selection, control_tree(view->control), SELECT_WORKERS_BELOW);
+    selection_expand(&survey->responder.selection, control_tree(view->control),
+                     SELECT_WORKERS_BELOW);
     survey->meter = view->meter;
     survey->waiter.on_measured = on_measured;
-    survey->watch.on_release = stop_waiting;
+    survey->responder.on_release = stop_waiting;
     meter_measure(view->meter, &survey->waiter);
 }
 
 /* ---- forecast ---- */
 
 struct telling {
-    struct watch watch;
+    struct responder responder;
     forecast steps;
     size_t next;
 };
@@ -91,27 +92,27 @@ static void produce_step(void *state)
     const struct forecast_step *step = &telling->steps.items[telling->next++];
     json_t *item = new_item(forecast_kind_name(step->kind));
     put_text(item, "name",
-             *step->name ? step->name : tree_spec(control_tree(telling->watch.control))->name);
+             *step->name ? step->name : tree_spec(control_tree(telling->responder.control))->name);
     put_text(item, "reason", step->reason);
     put_number(item, "after_ms", step->after_ms);
-    request_send(telling->watch.request, item);
+    request_send(telling->responder.request, item);
     if (telling->next == telling->steps.count)
-        request_finish(telling->watch.request, NULL);
+        request_finish(telling->responder.request, NULL);
 }
 
-static void free_steps(struct watch *watch)
+static void free_steps(struct responder *responder)
 {
-    forecast_free(&CONTAINER_OF(watch, struct telling, watch)->steps);
+    forecast_free(&CONTAINER_OF(responder, struct telling, responder)->steps);
 }
 
 static void serve_forecast(void *context, struct request *request)
 {
     struct control *control = context;
-    struct telling *telling = watch_names(control, request, sizeof *telling, SELECT_NODES);
+    struct telling *telling = responder_names(control, request, sizeof *telling, SELECT_NODES);
     if (!telling)
         return;
-    telling->watch.on_release = free_steps;
-    const struct selection *named = &telling->watch.selection;
+    telling->responder.on_release = free_steps;
+    const struct selection *named = &telling->responder.selection;
     const struct tree *tree = control_tree(control);
     const struct node *node = tree_find(tree, named->names.items[0]), *worker = node;
     while (worker && worker->kind != NODE_WORKER)

@@ -3,7 +3,7 @@
 #define COPPICECTL_TOP_MODEL_H
 
 #include "base/buf.h"
-#include "report/snapshot.h"
+#include "client/snapshot.h"
 
 enum { HISTORY_LENGTH = 10 };
 

@@ -2,7 +2,7 @@
 #ifndef COPPICECTL_TOP_PAINT_H
 #define COPPICECTL_TOP_PAINT_H
 
-#include "cli/output.h"
+#include "client/output.h"
 
 struct area {
     int top, left, height, width;

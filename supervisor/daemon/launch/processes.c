@@ -1,0 +1,65 @@
+/* Which processes make up each launch. */
+#include "daemon/launch/launch.h"
+#include "os/fd.h"
+#include "os/mark.h"
+
+struct orphan {
+    int owner, pid;
+};
+
+typedef VEC(struct orphan) orphan_list;
+
+static int by_owner(const void *left, const void *right)
+{
+    return ((const struct orphan *)left)->owner - ((const struct orphan *)right)->owner;
+}
+
+static orphan_list list_orphans(uint64_t tree, int children_fd)
+{
+    orphan_list orphans = {0};
+    pid_list pids = {0};
+    proc_read_children(children_fd, &pids);
+    VEC_EACH (pid, &pids) {
+        struct process process;
+        if (proc_read(*pid, &process))
+            VEC_PUSH(&orphans, (struct orphan){mark_owner(tree, &process), *pid});
+    }
+    VEC_FREE(&pids);
+    if (orphans.count)
+        qsort(orphans.items, orphans.count, sizeof *orphans.items, by_owner);
+    return orphans;
+}
+
+static void list_processes(int main_pid, const orphan_list *orphans, process_list *processes)
+{
+    struct orphan key = {.owner = main_pid};
+    processes->count = 0;
+    proc_list_family(key.owner, processes);
+    if (processes->count == 1 && proc_is_dead(&processes->items[0]))
+        processes->count = 0;
+
+    const struct orphan *orphan =
+        orphans->count ? bsearch(&key, orphans->items, orphans->count, sizeof key, by_owner) : NULL;
+    if (!orphan)
+        return;
+    while (orphan > orphans->items && orphan[-1].owner == key.owner)
+        orphan--;
+    for (; orphan < orphans->items + orphans->count && orphan->owner == key.owner; orphan++)
+        proc_list_family(orphan->pid, processes);
+}
+
+void launcher_list_processes(const struct launcher *launcher, const pid_list *mains,
+                             processes_handler *handler, void *context)
+{
+    const struct spawner *spawner = launcher->children->spawner;
+    int children_fd = proc_open_children(spawner->parent, spawner->parent);
+    orphan_list orphans = list_orphans(spawner->tree, children_fd);
+    fd_close(&children_fd);
+    process_list processes = {0};
+    for (size_t i = 0; i < mains->count; i++) {
+        list_processes(mains->items[i], &orphans, &processes);
+        handler(context, i, &processes);
+    }
+    VEC_FREE(&processes);
+    VEC_FREE(&orphans);
+}

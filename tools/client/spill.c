@@ -1,0 +1,54 @@
+#include "client/spill.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+
+struct place {
+    uint64_t number, offset;
+    size_t size;
+};
+
+bool spill_put(struct spill *spill, uint64_t number, struct bytes line)
+{
+    if (!spill->file)
+        spill->file = tmpfile();
+    if (!spill->file ||
+        pwrite(fileno(spill->file), line.data, line.size, (off_t)spill->end) != (ssize_t)line.size)
+        return false;
+    struct place *place = xmalloc(sizeof *place);
+    *place = (struct place){number, spill->end, line.size};
+    table_put(&spill->places, &place->number, sizeof number, place);
+    spill->end += line.size;
+    return true;
+}
+
+bool spill_has(const struct spill *spill, uint64_t number)
+{
+    return spill->places.count > 0 && table_get(&spill->places, &number, sizeof number);
+}
+
+bool spill_take(struct spill *spill, uint64_t number, struct bytes *line)
+{
+    struct place *place = table_remove(&spill->places, &number, sizeof number);
+    char *data = buf_reserve(&spill->line, place->size);
+    bool is_whole =
+        pread(fileno(spill->file), data, place->size, (off_t)place->offset) == (ssize_t)place->size;
+    *line = (struct bytes){data, is_whole ? place->size : 0};
+    free(place);
+    if (spill->places.count == 0)
+        spill->end = 0;
+    return is_whole;
+}
+
+void spill_free(struct spill *spill)
+{
+    size_t cursor = 0;
+    for (struct place *place; (place = table_next(&spill->places, &cursor));)
+        free(place);
+    table_free(&spill->places);
+    buf_free(&spill->line);
+    if (spill->file)
+        fclose(spill->file);
+}

@@ -1,5 +1,0 @@
-.PHONY: demo
-demo:
-	@tools/deps demo
-	@$(MAKE) $(SUBMAKE_FLAGS) --silent all
-	@tools/demo $(BUILD)
