@@ -144,7 +144,8 @@ static void attend(void *context)
     uint64_t lost = alarm_time_lost(hooks->alarm);
     VEC_EACH (hook, &hooks->running)
         (*hook)->started_at += lost;
-    while (next_timeout(hooks) <= now) {
+    /* If the next is overdue too, the alarm rings again at once. */
+    if (next_timeout(hooks) <= now) {
         notice("on_event was killed after %s", duration_exact(TIMEOUT_MS).text);
         free_hook(take(&hooks->running, 0));
     }
@@ -158,7 +159,7 @@ static void attend(void *context)
     uint64_t due = next_turn(hooks) < next_timeout(hooks) ? next_turn(hooks) : next_timeout(hooks);
     due = hooks->finish_by < due ? hooks->finish_by : due;
     if (due != NO_DEADLINE)
-        alarm_set(hooks->alarm, alarm_stride(due - now));
+        alarm_set(hooks->alarm, alarm_stride(due > now ? due - now : 0));
 }
 
 static void describe(struct hook *hook, const struct node *node, const struct end *end)

@@ -89,7 +89,7 @@ static void put_socket_name(struct buf *names, const char *name)
     if (names->length)
         buf_putc(names, ':');
     for (; *name; name++)
-        buf_putc(names, *name == ':' || *name < ' ' || *name > '~' ? '_' : *name);
+        buf_putc(names, (char)(*name == ':' || *name < ' ' || *name > '~' ? '_' : *name));
 }
 
 /* These must come first, from descriptor 3 up. */
