@@ -51,6 +51,24 @@ def test_no_worker_can_make_anothers_stdin_non_blocking(tree):
     assert sorted(os.listdir(f"/proc/{tree.pid('b')}/fd")) == ["0", "1", "2"]
 
 
+def test_an_open_stdin_outlasts_being_reopened_and_the_supervisor(tree):
+    tree.write(
+        "a.py",
+        """
+        import os, select, signal
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+        os.dup2(os.open("/dev/stdin", os.O_RDONLY), 0)
+        print("reopened")
+        signal.sigwait([signal.SIGUSR1])
+        print("ended:", bool(select.select([0], [], [], 0)[0]))
+        signal.pause()
+        """,
+    )
+    tree.up(f"[worker:a]\ncommand = {sys.executable} a.py\nready = log:reopened\nstdin = open")
+    tree.crash().kill("a", signal.SIGUSR1)
+    tree.wait_output("ended: False")
+
+
 @needs_root
 def test_another_user_can_open_its_stdin_by_name(tree):
     tree.up("""

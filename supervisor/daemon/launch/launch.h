@@ -47,6 +47,7 @@ struct launched {
     struct user *user;     /* or null */
     struct checks *checks; /* null until it needs any */
     int link_fd;           /* trap_exit's pipe, or -1 */
+    int stdin_fd;          /* the write end of an open stdin, or -1 */
     enum launch_stage stage;
     bool has_channel;
 };

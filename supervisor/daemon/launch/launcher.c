@@ -46,6 +46,7 @@ static void free_launch(struct launched *launch)
     list_remove(&launch->turn.in_queue);
     list_remove(&launch->in_list);
     kept_close(&launch->link_fd);
+    kept_close(&launch->stdin_fd);
     user_release(launch->user);
     spec_release(launch->section->spec);
     free(launch);
@@ -161,8 +162,12 @@ static struct launched *add_launch(struct launcher *launcher, const struct node 
                                    uint64_t number)
 {
     struct launched *launch = xmalloc(sizeof *launch);
-    *launch = (struct launched){
-        .launcher = launcher, .number = number, .node = node, .turn.take = start, .link_fd = -1};
+    *launch = (struct launched){.launcher = launcher,
+                                .number = number,
+                                .node = node,
+                                .turn.take = start,
+                                .link_fd = -1,
+                                .stdin_fd = -1};
     list_init(&launch->in_list);
     list_init(&launch->turn.in_queue);
     follow_section(launch);

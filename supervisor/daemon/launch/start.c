@@ -14,8 +14,8 @@
 
 enum { STANDARD_DESCRIPTORS = 3 };
 
-_Static_assert(STANDARD_DESCRIPTORS + MAX_LISTEN + 3 <= SPAWN_MAX_DESCRIPTORS,
-               "room for the sockets, the link pipe, the channel and an open stdin");
+_Static_assert(STANDARD_DESCRIPTORS + MAX_LISTEN + 2 <= SPAWN_MAX_DESCRIPTORS,
+               "room for the sockets, the link pipe and the channel");
 _Static_assert((int)MAX_CPUS <= CPU_SETSIZE, "room for every CPU");
 
 /* What lasts only until the spawn. */
@@ -29,9 +29,8 @@ struct kit {
     size_t descriptor_count;
     struct channel_ends channel;
     struct capture_ends capture;
-    int link_reader;
+    int link_reader, stdin_reader;
     bool was_short;
-    int open_stdin[2];
 };
 
 void launch_add_defaults(const struct launched *launch, environment *defaults)
@@ -155,32 +154,21 @@ static bool add_channel(struct kit *kit)
     return true;
 }
 
-/*
- * Opened for writing too, so the pipe never ends and we need hold nothing. Workers cannot share
- * one: Node makes its stdin non-blocking, and cat dies of that.
- */
+/* Workers cannot share one: Node makes its stdin non-blocking, and cat dies of that. */
 static bool add_open_stdin(struct kit *kit)
 {
     const struct worker_rules *rules = &kit->launch->section->worker;
     if (rules->input != INPUT_OPEN || rules->listen_stdin || kit->channel.input >= 0)
         return true;
-    int *ends = kit->open_stdin;
+    int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
         return succeeded(kit, -errno, "its stdin");
     /* Its size counts against the user's quota, even while it is empty. */
     fcntl(ends[0], F_SETPIPE_SZ, 1);
     hand_to_user(kit->launch, ends[0]);
-    char path[32];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", ends[0]);
-    int both = open(path, O_RDWR | O_CLOEXEC);
-    if (both >= 0) {
-        close(ends[0]);
-        ends[0] = both;
-    } else {
-        /* Without /proc, the worker holds the write end under a number of its own. */
-        kit->descriptors[kit->descriptor_count++] = ends[1];
-    }
-    kit->descriptors[STDIN_FILENO] = ends[0];
+    kit->descriptors[STDIN_FILENO] = kit->stdin_reader = ends[0];
+    kit->launch->stdin_fd = ends[1];
+    kept_hold(ends[1], 0, "stdin %" PRIu64, kit->launch->number);
     return true;
 }
 
@@ -279,8 +267,7 @@ static void free_kit(struct kit *kit)
     fd_close(&kit->channel.output);
     fd_close(&kit->channel.channel);
     fd_close(&kit->link_reader);
-    fd_close(&kit->open_stdin[0]);
-    fd_close(&kit->open_stdin[1]);
+    fd_close(&kit->stdin_reader);
     user_release(kit->log_owner);
     if (kit->plan)
         plan_free(kit->plan);
@@ -297,7 +284,7 @@ static struct kit empty_kit(struct launched *launch, struct buf *error)
         .channel = {.input = -1, .output = -1, .channel = -1},
         .capture = {-1, -1},
         .link_reader = -1,
-        .open_stdin = {-1, -1},
+        .stdin_reader = -1,
     };
 }
 
@@ -306,6 +293,7 @@ void launch_adopt(struct launched *launch, bool awaits_readiness)
     struct buf error = {0};
     struct kit kit = empty_kit(launch, &error);
     launch->link_fd = kept_take(NULL, "link %" PRIu64, launch->number);
+    launch->stdin_fd = kept_take(NULL, "stdin %" PRIu64, launch->number);
     checks_adopt(launch);
     /* Its user may have been deleted since, which is no reason to harm it. */
     if (!add_user(&kit))
