@@ -111,6 +111,9 @@ const char *step_text(struct tree *tree, const char *format, ...) PRINTF_LIKE(2,
 struct unit *unit_find(const struct tree *tree, const char *name);
 void tree_stop(struct tree *tree, int exit_code, struct cause *cause);
 
+/* invariants.c */
+void invariants_check(const struct unit *unit);
+
 /* restore.c: the boot of a restored tree. */
 void restore_resume(struct tree *tree);
 

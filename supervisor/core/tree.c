@@ -220,7 +220,10 @@ static void report_states(struct tree *tree)
         enum state old = node->state;
         unit->changed = false;
         node->state = unit_state(unit);
-        if (node->state != old && unit_find(tree, node->name) == unit) {
+        if (unit_find(tree, node->name) != unit)
+            continue;
+        invariants_check(unit);
+        if (node->state != old) {
             node->state_since = tree->now;
             emit(tree, (struct effect){.kind = EFFECT_STATE, .node = node, .old_state = old});
         }

@@ -1,4 +1,39 @@
-/* The core's private side of a node, and the questions that every rule asks about one. */
+/*
+ * The state model. Read this before the rest of the core.
+ *
+ * Every group, pool and worker is a unit. A unit has a goal, which is where it should be, and a
+ * phase, which is where it is. Events change goals; order.c alone moves phases after them. The
+ * state that users see is stored nowhere else: unit_state() derives it from these two.
+ *
+ *     DOWN ──its turn──► STARTING ──ready──► UP
+ *       ▲                    │                │
+ *       └──── its turn ──────┴── going_down ──┘
+ *
+ * A unit's own goal counts only while those of all its ancestors are RUN; unit_fate() is the goal
+ * that rules. It leaves DOWN when its fate is RUN, its pause is over, its parent has started, and
+ * what it comes after or requires is ready. Until then it waits on one `blocker`.
+ *
+ * Nothing is stopped directly. A unit is marked `going_down`, with a cause, and so is all that must
+ * go with it: its members, its links, those that a strategy restarts, and whatever requires any of
+ * them. Together they are an outage. Each goes down in its turn, dependents first, and none
+ * returns until all are down. A crash is the same thing for a unit whose process went first. So a
+ * restart is an outage that leaves the goal at RUN, and a stop is one that changes it. A unit that
+ * is `leaving` is removed once it is down.
+ *
+ * A worker that is not DOWN has a launch: one numbered run, from the order to spawn until nothing
+ * of it is left. Its stages only go forward, and may be skipped:
+ *
+ *     SPAWNING ► STARTING ► READY ► DRAINING ► SIGNALLED ► KILLED
+ *
+ * `exited` tells of the main process alone; the launch lasts until what that left is gone too. A
+ * launch gets its cause when its end is decided, so one that exits without a cause has died by
+ * itself, and that begins an incident. A rolling restart gives a worker a second, `spare` launch.
+ *
+ * A one-shot is never UP. It is ready once it has `succeeded`, and stays so while it is DOWN.
+ *
+ * invariants.c asserts all this, and save.c writes it down. The members from `queued` to the
+ * counters of what is going down are only caches, which a restore works out again.
+ */
 #ifndef CORE_UNIT_H
 #define CORE_UNIT_H
 
