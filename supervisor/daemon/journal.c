@@ -115,6 +115,7 @@ static void put_whole(struct journal *journal, struct tree *tree)
     record_put_number(out, "format", FORMAT);
     record_put_number(out, "generation", ++journal->generation);
     record_put_number(out, "identity", settings->identity);
+    record_put_number(out, "began_ms", settings->began_ms);
     for (size_t i = 0; i < COUNT_OF(paths); i++)
         record_put_text(out, paths[i].key, *path_in(settings, i));
     record_end(out);
@@ -256,6 +257,7 @@ static bool read_file(struct bytes rest, struct settings *settings, struct legac
         return false;
     }
     settings->identity = record_number(&head, "identity");
+    settings->began_ms = record_number(&head, "began_ms");
     for (size_t i = 0; i < COUNT_OF(paths); i++)
         *path_in(settings, i) = record_text(&head, paths[i].key);
     return read_tree(rest, legacy, error);

@@ -17,6 +17,7 @@
 /* What the first supervisor settles, for as long as the tree runs. Any string may be null. */
 struct settings {
     uint64_t identity;           /* for os/mark.h */
+    uint64_t began_ms;           /* since 1970. It names the run; with 0, none is remembered. */
     char *config, *given_config; /* the spec's `path` and `given_path` */
     char *socket, *runtime_directory, *lock_file, *state_dir;
 };

@@ -174,6 +174,7 @@ static bool begin(struct run_setup *setup, const struct start_options *options, 
     if (!spec)
         return false;
     settle_paths(&setup->settings, spec, options->socket);
+    setup->settings.began_ms = wall_clock_ms();
     setup->legacy.tree = tree_create(spec, clock_us(CLOCK_REALTIME) ^ (uint64_t)getpid());
     spec_release(spec);
     if (!make_way(&setup->settings, own))

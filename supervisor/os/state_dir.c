@@ -31,6 +31,7 @@ enum {
 };
 
 struct state_dir {
+    _Atomic unsigned other_holders;
     char *path, *config;
     bool is_chosen;
     pthread_mutex_t mutex;
@@ -184,8 +185,16 @@ struct state_dir *state_dir_find(const char *chosen, const char *config)
     return dir;
 }
 
+struct state_dir *state_dir_retain(struct state_dir *dir)
+{
+    dir->other_holders++;
+    return dir;
+}
+
 void state_dir_free(struct state_dir *dir)
 {
+    if (dir->other_holders--)
+        return;
     fd_close(&dir->fd);
     pthread_mutex_destroy(&dir->mutex);
     free(dir->real_path);

@@ -20,7 +20,9 @@ struct state_dir;
  * was named by, so that it outlasts a release. Nothing is written.
  */
 NEVER_NULL struct state_dir *state_dir_find(const char *chosen, const char *config);
-/* Lets another Coppice have it. */
+/* For a thread that may outlast the first holder. */
+struct state_dir *state_dir_retain(struct state_dir *dir);
+/* The last holder's call lets another Coppice have it. */
 void state_dir_free(struct state_dir *dir);
 
 /* Where it is, or will be. Null if the user has no home. */

@@ -41,7 +41,7 @@ static bool is_repeat(const json_t *end, const json_t *of)
         if (!same_member(json_array_get(causes, i), json_array_get(others, i), "text"))
             return false;
     }
-    return same_member(end, of, "how") &&
+    return same_member(end, of, "how") && reply_number(end, "run") == reply_number(of, "run") &&
            strcmp(reply_text(end, "left"), reply_text(of, "left")) == 0 &&
            same_member(end, of, "lines") && same_member(end, of, "origin");
 }
@@ -77,8 +77,9 @@ static void tell_lines(struct story *story, const char *name, const json_t *run,
 
 static void tell_end(struct story *story, const char *name, const json_t *end, size_t line_limit)
 {
-    printf("\n  %s (%s ago): ", clock_text(reply_number(end, "time_ms"), false).text,
-           age_of(end).text);
+    printf("\n  %s (%s ago%s): ", clock_text(reply_number(end, "time_ms"), false).text,
+           age_of(end).text,
+           json_object_get(end, "earlier_run") ? ", in an earlier run of Coppice" : "");
     print_styled(json_is_true(json_object_get(end, "abnormal")) ? STYLE_BAD : STYLE_BOLD, "%s",
                  reply_text(end, "how"));
     if (reply_number(end, "pid"))

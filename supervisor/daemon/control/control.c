@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "daemon/control/listener.h"
+#include "daemon/control/past.h"
 #include "daemon/control/server.h"
 #include "daemon/control/verbs.h"
 #include "wire/runtime.h"
@@ -112,6 +113,8 @@ struct control *control_open(struct daemon *daemon, const struct control_setup *
     for (size_t i = 0; i < COUNT_OF(built_in_verbs); i++)
         control_add_verb(control, built_in_verbs[i].name, built_in_verbs[i].handler, control);
     daemon_subscribe(daemon, on_effect, control);
+    if (daemon_settings(daemon)->began_ms)
+        past_open(control);
     daemon_add_party(daemon, server_party(control->server));
     if (setup->socket)
         control->listener =
@@ -131,6 +134,8 @@ static void free_control(uv_handle_t *lifetime)
 
 void control_close(struct control *control)
 {
+    if (control->past)
+        past_close(control->past);
     if (control->listener)
         listener_close(control->listener);
     server_hang_up(control->server);

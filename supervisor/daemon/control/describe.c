@@ -7,6 +7,7 @@
 #include "daemon/launch/launcher.h"
 #include "daemon/log/logs.h"
 #include "spec/keys.h"
+#include "wire/client.h"
 
 enum { REMARK_SIZE_MAX = 120 };
 
@@ -37,11 +38,22 @@ static void add_part(struct buf *out, size_t start, const char *separator, struc
     buf_clear(part);
 }
 
+/* Output that was read by a supervisor which has since crashed is only in the state directory. */
+static void add_error_line(struct control *control, const struct node *node, struct buf *out)
+{
+    if (logs_last_line(control->logs, node->name, node_end(node, 0)->launch, out) ||
+        !incidents_last_crash(&control->remembered, node->name))
+        return;
+    json_t *ends = describe_ends(control, node, WITH_OUTPUT);
+    buf_puts(out, reply_text(json_array_get(ends, 0), "error_line"));
+    json_decref(ends);
+}
+
 static void add_last_words(struct control *control, const struct node *node, struct buf *out)
 {
     bool is_out = node->state == STATE_BACKOFF || node->state == STATE_FAILED;
     if (is_out && last_end_is_own_crash(node))
-        logs_last_line(control->logs, node->name, node_end(node, 0)->launch, out);
+        add_error_line(control, node, out);
     /* While it starts, the remark is the note already. */
     uint64_t launch = node->state == STATE_STARTING ? 0 : node_launch(node).number;
     const char *remark = launch && !out->length ? launcher_remark(control->launcher, launch) : NULL;
@@ -187,6 +199,7 @@ void describe_end(struct control *control, const struct end *end, json_t *item)
 {
     put_number(item, "time_ms", daemon_wall_time(control->daemon, end->ended_at));
     put_pid(item, "pid", end->pid);
+    put_number(item, "run", daemon_settings(control->daemon)->began_ms);
     put_number(item, "launch", end->launch);
     put_seconds(item, "ran_seconds", end->pid ? end->ended_at - end->started_at : 0);
     struct buf how = {0};
@@ -215,4 +228,86 @@ json_t *describe_lines(struct control *control, const char *name, uint64_t launc
     if (launch)
         logs_of_launch(control->logs, name, launch, LINES_SHOWN, collect_line, lines);
     return lines;
+}
+
+static void put_output(struct control *control, json_t *item, const char *name, uint64_t launch)
+{
+    struct buf line = {0};
+    logs_last_line(control->logs, name, launch, &line);
+    put_value(item, "lines", describe_lines(control, name, launch));
+    put_buf(item, "error_line", &line);
+    buf_free(&line);
+}
+
+/* The run whose own end began the chain, if it is not the one that `end` is about. */
+static json_t *describe_origin(struct control *control, const struct end *end)
+{
+    const struct cause *origin = NULL;
+    for (const struct cause *cause = end->cause; cause; cause = cause->because) {
+        if (cause->launch)
+            origin = cause;
+    }
+    if (!origin || origin->launch == end->launch)
+        return json_null();
+    json_t *item = json_object();
+    put_text(item, "name", origin->subject);
+    put_output(control, item, origin->subject, origin->launch);
+    return item;
+}
+
+json_t *describe_end_of(struct control *control, const struct node *node, const struct end *end,
+                        enum detail detail)
+{
+    json_t *item = new_item("end");
+    put_text(item, "name", node->name);
+    put_text(item, "type", node_type(node));
+    describe_end(control, end, item);
+    if (detail == WITH_OUTPUT) {
+        put_output(control, item, node->name, end->launch);
+        put_value(item, "origin", describe_origin(control, end));
+    }
+    return item;
+}
+
+static void fill_in_output(json_t *item, const json_t *stored)
+{
+    if (!json_array_size(json_object_get(item, "lines"))) {
+        json_object_set(item, "lines", json_object_get(stored, "lines"));
+        json_object_set(item, "error_line", json_object_get(stored, "error_line"));
+    }
+}
+
+static void add_remembered(struct control *control, json_t *ends, json_t *stored)
+{
+    for (size_t i = 0; i < json_array_size(ends); i++) {
+        json_t *end = json_array_get(ends, i);
+        if (incidents_are_same(end, stored)) {
+            fill_in_output(end, stored);
+            fill_in_output(json_object_get(end, "origin"), json_object_get(stored, "origin"));
+            return;
+        }
+    }
+    if ((uint64_t)reply_number(stored, "run") != daemon_settings(control->daemon)->began_ms)
+        put_flag(stored, "earlier_run", true);
+    if (json_array_size(ends) < ENDS_KEPT)
+        json_array_append(ends, stored);
+}
+
+json_t *describe_ends(struct control *control, const struct node *node, enum detail detail)
+{
+    json_t *ends = json_array(), *remembered = incidents_of(&control->remembered, node->name);
+    const struct end *end;
+    for (size_t age = 0; (end = node_end(node, age)); age++)
+        json_array_append_new(ends, describe_end_of(control, node, end, detail));
+    for (size_t i = 0; i < json_array_size(remembered); i++) {
+        json_t *stored = json_array_get(remembered, i);
+        if (detail == WITHOUT_OUTPUT) {
+            json_object_del(stored, "lines");
+            json_object_del(stored, "error_line");
+            json_object_del(stored, "origin");
+        }
+        add_remembered(control, ends, stored);
+    }
+    json_decref(remembered);
+    return ends;
 }

@@ -28,4 +28,12 @@ void describe_end(struct control *control, const struct end *end, json_t *item);
 /* The launch's last lines, as an array of strings. */
 json_t *describe_lines(struct control *control, const char *name, uint64_t launch);
 
+enum detail { WITHOUT_OUTPUT, WITH_OUTPUT };
+
+/* An item of kind `end`. */
+json_t *describe_end_of(struct control *control, const struct node *node, const struct end *end,
+                        enum detail detail);
+/* An array of the node's last ends, newest first. Earlier runs' incidents fill it up. */
+json_t *describe_ends(struct control *control, const struct node *node, enum detail detail);
+
 #endif

@@ -1,5 +1,6 @@
 /* `events`: state changes and ends, as they happen. `history`: the ends that are remembered. */
 #include "daemon/control/describe.h"
+#include "daemon/control/past.h"
 #include "wire/client.h"
 
 static json_t *new_event(struct control *control, const char *kind)
@@ -90,16 +91,10 @@ static void produce_ends(void *state)
     struct responder *responder = &recall->responder;
     const struct node *node = tree_find(control_tree(responder->control),
                                         responder->selection.names.items[recall->next++]);
-    for (size_t age = ENDS_KEPT; node && age-- > 0;) {
-        const struct end *end = node_end(node, age);
-        if (!end)
-            continue;
-        json_t *item = new_item("end");
-        put_text(item, "name", node->name);
-        put_text(item, "type", node_type(node));
-        describe_end(responder->control, end, item);
-        request_send(responder->request, item);
-    }
+    json_t *ends = node ? describe_ends(responder->control, node, WITHOUT_OUTPUT) : NULL;
+    for (size_t age = json_array_size(ends); age-- > 0;)
+        request_send(responder->request, json_incref(json_array_get(ends, age)));
+    json_decref(ends);
     if (recall->next == responder->selection.names.count)
         request_finish(responder->request, NULL);
 }
@@ -110,5 +105,5 @@ void serve_history(void *context, struct request *request)
     if (!recall)
         return;
     selection_expand(&recall->responder.selection, control_tree(context), SELECT_ALL_BELOW);
-    request_stream(request, produce_ends);
+    past_stream(&recall->responder, produce_ends);
 }

@@ -6,6 +6,7 @@
 #include "daemon/control/control.h"
 #include "daemon/control/json.h"
 #include "daemon/control/select.h"
+#include "wire/incidents.h"
 
 struct control {
     struct daemon *daemon;
@@ -14,6 +15,8 @@ struct control {
     struct sockets *sockets;
     struct server *server;
     struct listener *listener;
+    struct past *past;           /* or null */
+    struct incidents remembered; /* those that earlier supervisors wrote */
     VEC(struct status_extension) extensions;
     struct list followers; /* of logs */
     struct buf event;      /* the frame for the effect at hand, once a client has needed it */
@@ -36,6 +39,7 @@ struct responder {
     void (*on_effect)(struct responder *responder, const struct effect *effect);
     /* Frees what follows this struct. Null for nothing. */
     void (*on_release)(struct responder *responder);
+    void (*produce_later)(void *state); /* for daemon/control/past.h */
 };
 
 /* Holds the request with `size` zeroed bytes of state, which start with a responder and end with

@@ -3,7 +3,7 @@
  * real trouble: what a waiting node waits for in the end, or the members of a group.
  */
 #include "daemon/control/describe.h"
-#include "daemon/log/logs.h"
+#include "daemon/control/past.h"
 
 enum {
     MEMBERS_EXPLAINED = 3,
@@ -32,45 +32,6 @@ static void trail_add(struct trail *trail, const struct node *node)
         trail->nodes[trail->count++] = node;
 }
 
-/* The run whose own end began the chain, if it is not the one that `end` is about. */
-static void put_output(struct control *control, json_t *item, const char *name, uint64_t launch)
-{
-    struct buf line = {0};
-    logs_last_line(control->logs, name, launch, &line);
-    put_value(item, "lines", describe_lines(control, name, launch));
-    put_buf(item, "error_line", &line);
-    buf_free(&line);
-}
-
-static json_t *describe_origin(struct control *control, const struct end *end)
-{
-    const struct cause *origin = NULL;
-    for (const struct cause *cause = end->cause; cause; cause = cause->because) {
-        if (cause->launch)
-            origin = cause;
-    }
-    if (!origin || origin->launch == end->launch)
-        return json_null();
-    json_t *item = json_object();
-    put_text(item, "name", origin->subject);
-    put_output(control, item, origin->subject, origin->launch);
-    return item;
-}
-
-static json_t *describe_ends(struct control *control, const struct node *node)
-{
-    json_t *ends = json_array();
-    const struct end *end;
-    for (size_t age = 0; (end = node_end(node, age)); age++) {
-        json_t *item = json_object();
-        describe_end(control, end, item);
-        put_output(control, item, node->name, end->launch);
-        put_value(item, "origin", describe_origin(control, end));
-        json_array_append_new(ends, item);
-    }
-    return ends;
-}
-
 /* Lists the first few that the node waits for, each through the one before, and the last. */
 static void add_blockers(const struct node *node, json_t *item, struct trail *trail)
 {
@@ -92,7 +53,14 @@ static void add_blockers(const struct node *node, json_t *item, struct trail *tr
 }
 
 /* How much a worker tells of what is wrong with its group. */
-enum trouble { TROUBLE_NONE, TROUBLE_PAST, TROUBLE_STOPPED, TROUBLE_WAITING, TROUBLE_OWN };
+enum trouble {
+    TROUBLE_NONE,
+    TROUBLE_EARLIER_RUN,
+    TROUBLE_PAST,
+    TROUBLE_STOPPED,
+    TROUBLE_WAITING,
+    TROUBLE_OWN
+};
 
 static enum trouble trouble_of(const struct node *worker)
 {
@@ -110,12 +78,22 @@ struct suspect {
     uint64_t since;
 };
 
+static struct suspect suspect_of(const struct control *control, const struct node *worker)
+{
+    enum trouble trouble = trouble_of(worker);
+    uint64_t crash = incidents_last_crash(&control->remembered, worker->name);
+    if (trouble == TROUBLE_NONE && crash && !node_end(worker, 0))
+        return (struct suspect){worker, TROUBLE_EARLIER_RUN, crash};
+    return (struct suspect){worker, trouble, worker->state_since};
+}
+
 static bool is_worse(struct suspect one, struct suspect other)
 {
     return one.trouble != other.trouble ? one.trouble > other.trouble : one.since > other.since;
 }
 
-static void add_members(const struct node *group, json_t *item, struct trail *trail)
+static void add_members(const struct control *control, const struct node *group, json_t *item,
+                        struct trail *trail)
 {
     struct suspect worst[MEMBERS_EXPLAINED] = {0};
     size_t total = 0, down = 0;
@@ -124,7 +102,7 @@ static void add_members(const struct node *group, json_t *item, struct trail *tr
             continue;
         total++;
         down += node_is_down(node);
-        struct suspect suspect = {node, trouble_of(node), node->state_since};
+        struct suspect suspect = suspect_of(control, node);
         for (size_t i = 0; i < MEMBERS_EXPLAINED && suspect.trouble != TROUBLE_NONE; i++) {
             if (is_worse(suspect, worst[i])) {
                 struct suspect displaced = worst[i];
@@ -137,7 +115,7 @@ static void add_members(const struct node *group, json_t *item, struct trail *tr
     put_number(item, "total_down", down);
     /* Old crashes matter only when nothing is wrong now. */
     for (size_t i = 0; i < MEMBERS_EXPLAINED && worst[i].node; i++) {
-        if (!down || worst[i].trouble != TROUBLE_PAST)
+        if (!down || worst[i].trouble > TROUBLE_PAST)
             trail_add(trail, worst[i].node);
     }
 }
@@ -148,12 +126,12 @@ static json_t *explain(struct control *control, const struct node *node, struct 
     describe_node(control, node, item);
     if (!node->parent)
         put_text(item, "name", tree_spec(control_tree(control))->name);
-    put_value(item, "ends", describe_ends(control, node));
+    put_value(item, "ends", describe_ends(control, node, WITH_OUTPUT));
     add_blockers(node, item, trail);
     if (node->kind == NODE_WORKER)
         put_value(item, "lines", describe_lines(control, node->name, node_launch(node).number));
     else
-        add_members(node, item, trail);
+        add_members(control, node, item, trail);
     struct buf next = {0};
     explain_next(node, daemon_now(control->daemon), &next);
     put_buf(item, "next", &next);
@@ -182,6 +160,8 @@ static void produce_answer(void *state)
 
 void serve_why(void *context, struct request *request)
 {
-    if (responder_names(context, request, sizeof(struct inquiry), SELECT_NODES))
-        request_stream(request, produce_answer);
+    struct responder *responder =
+        responder_names(context, request, sizeof(struct inquiry), SELECT_NODES);
+    if (responder)
+        past_stream(responder, produce_answer);
 }

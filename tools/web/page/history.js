@@ -5,6 +5,7 @@
 /**
  * @typedef {object} End
  * @property {string} name
+ * @property {number} run
  * @property {number} launch
  * @property {number} time_ms
  * @property {number} incident
@@ -25,15 +26,16 @@
  */
 
 const INCIDENTS_MAX = 1000, ALIKE_MAX = 100, STEPS_MAX = 50000;
-const CLOCK_TOLERANCE = 2 * SECOND;
 
 class Incident {
     /**
      * @param {string} key
+     * @param {number} run Each run of Coppice gives out the same numbers.
      * @param {Cause} first
      */
-    constructor(key, first) {
+    constructor(key, run, first) {
         this.key = key;
+        this.run = run;
         this.time = first.time_ms;
         /** @type {Map<string, Step>} */
         this.steps = new Map();
@@ -103,10 +105,8 @@ class IncidentLog {
     add(end) {
         const first = end.causes[end.causes.length - 1];
         if (!first) return;
-        const key = `${end.incident} ${first.text}`, known = this.byKey.get(key);
-        // A daemon that has been started again gives out the same numbers.
-        if (known && Math.abs(known.time - first.time_ms) > CLOCK_TOLERANCE) this.byKey.delete(key);
-        obtain(this.byKey, key, () => new Incident(key, first)).add(end);
+        const key = `${end.run} ${end.incident} ${first.text}`;
+        obtain(this.byKey, key, () => new Incident(key, end.run, first)).add(end);
     }
 
     /**

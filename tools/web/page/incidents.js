@@ -66,7 +66,8 @@ class IncidentView {
             if (!latest.isFault || !latest.launch || latest.lastLine !== undefined) continue;
             const [explanation] = await askIfPresent(session, 'why', [latest.root.cause.subject]);
             const ends = /** @type {Explanation|undefined} */ (explanation)?.ends ?? [];
-            latest.lastLine = ends.find(end => end.launch === latest.launch)?.error_line ?? '';
+            const own = ends.find(end => end.run === latest.run && end.launch === latest.launch);
+            latest.lastLine = own?.error_line ?? '';
         }
     }
 }
