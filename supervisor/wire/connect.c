@@ -53,6 +53,33 @@ struct ucred wire_peer(int fd)
     return peer;
 }
 
+/* A listener is bound under a name that is never used again, and keeps that as its address. */
+bool wire_have_same_listener(int fd, int other)
+{
+    struct sockaddr_un one = {0}, another = {0};
+    return getpeername(fd, (struct sockaddr *)&one, &(socklen_t){sizeof one}) == 0 &&
+           getpeername(other, (struct sockaddr *)&another, &(socklen_t){sizeof another}) == 0 &&
+           memcmp(one.sun_path, another.sun_path, sizeof one.sun_path) == 0;
+}
+
+void wire_ask_for_senders(int fd)
+{
+    setsockopt(fd, SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int));
+}
+
+pid_t wire_sender(int fd)
+{
+    struct ucred sender = {0};
+    _Alignas(struct cmsghdr) char room[CMSG_SPACE(sizeof sender)];
+    struct msghdr message = {.msg_iov = &(struct iovec){&(char){0}, 1},
+                             .msg_iovlen = 1,
+                             .msg_control = room,
+                             .msg_controllen = sizeof room};
+    if (recvmsg(fd, &message, MSG_PEEK | MSG_DONTWAIT) > 0 && CMSG_FIRSTHDR(&message))
+        memcpy(&sender, CMSG_DATA(CMSG_FIRSTHDR(&message)), sizeof sender);
+    return sender.pid;
+}
+
 static bool is_absent(int result)
 {
     return result == -ENOENT || result == -ECONNREFUSED || result == -ENOTDIR;

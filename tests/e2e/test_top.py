@@ -156,6 +156,16 @@ def test_it_outlasts_a_frozen_or_replaced_daemon(tree, terminal):
     terminal.expect(rf"─ b running.*pid {tree.pid('b')}").expect("healthy")
 
 
+@pytest.mark.parametrize("how", ["upgrade", "crash"])
+def test_it_carries_on_with_the_next_supervisor(tree, terminal, how):
+    tree.up(sketch(a="", b=""))
+    terminal.open().expect("healthy")
+    tree.crash() if how == "crash" else tree.ctl("upgrade")
+    tree.ctl("stop", "b")
+    terminal.expect(r"b +stopped").type("j").expect(r"^─ b stopped").type("s")
+    tree.wait_state("b")
+
+
 def test_it_refuses_what_it_cannot_show(tree, terminal):
     tree.up(sketch(apple=""))
     assert "needs a terminal" in tree.ctl("top", code=2).stderr

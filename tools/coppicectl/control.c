@@ -93,7 +93,7 @@ static int run_upgrade(struct invocation *invocation)
 }
 
 struct farewell {
-    pid_t peer;    /* the daemon, as this PID namespace numbers it */
+    pid_t peer;    /* the supervisor that answers, as this PID namespace numbers it */
     int pidfds[2]; /* -1 for a process that cannot be watched */
 };
 
@@ -116,13 +116,16 @@ static int run_shutdown(struct invocation *invocation)
     int outcome = invocation_connect(invocation);
     if (outcome != OUTCOME_DONE)
         return outcome;
-    struct farewell farewell = {wire_peer(invocation->client.fd).pid, {-1, -1}};
+    struct client *client = &invocation->client;
+    wire_ask_for_senders(client->fd);
+    client_send(client, invocation_request(invocation, "shutdown", 0));
+    client_await(client, client->fd, POLLIN);
+    struct farewell farewell = {wire_sender(client->fd), {-1, -1}};
     struct exchange exchange = {.on_item = watch_daemon, .context = &farewell};
-    outcome =
-        invocation_exchange(invocation, invocation_request(invocation, "shutdown", 0), &exchange);
+    outcome = invocation_hear(invocation, &exchange);
     for (size_t i = 0; i < COUNT_OF(farewell.pidfds); i++) {
         if (outcome == OUTCOME_DONE && !invocation->no_wait &&
-            !await_exit(&invocation->client, farewell.pidfds[i]))
+            !await_exit(client, farewell.pidfds[i]))
             outcome = complain(OUTCOME_FAILED, "timed out: the workers are gone, but not Coppice");
         if (farewell.pidfds[i] >= 0)
             close(farewell.pidfds[i]);

@@ -104,12 +104,17 @@ static bool reader_leaves_first(const struct client *client)
 
 int invocation_exchange(struct invocation *invocation, json_t *request, struct exchange *exchange)
 {
-    struct client *client = &invocation->client;
     if (invocation_connect(invocation) != OUTCOME_DONE) {
         json_decref(request);
         return OUTCOME_NO_DAEMON;
     }
-    client_send(client, request);
+    client_send(&invocation->client, request);
+    return invocation_hear(invocation, exchange);
+}
+
+int invocation_hear(struct invocation *invocation, struct exchange *exchange)
+{
+    struct client *client = &invocation->client;
     while (client_has_reply(client) || fflush(stdout) == 0) {
         bool is_following = exchange->ends_at_timeout && !client->patience_ms;
         if (is_following && !client_has_reply(client) && reader_leaves_first(client))

@@ -24,7 +24,9 @@ struct exchange {
  * and returns the outcome. Flushes stdout before each wait.
  */
 int invocation_exchange(struct invocation *invocation, json_t *request, struct exchange *exchange);
-/* The same, for a caller that needs only the items and the outcome. */
+/* The rest of that, for a request that has been sent. */
+int invocation_hear(struct invocation *invocation, struct exchange *exchange);
+/* As invocation_exchange(), for a caller that needs only the items and the outcome. */
 int invocation_ask(struct invocation *invocation, json_t *request, struct exchange exchange);
 
 /* An `on_item` whose context is a JSON array. */

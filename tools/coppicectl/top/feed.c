@@ -32,7 +32,7 @@ static bool dial(struct top *top, enum line_use use)
     if (use != LINE_TREE && (main->fd < 0 || top->trouble.length))
         return false;
     client->fd = wire_connect(&top->invocation->target, &client->error);
-    if (client->fd < 0 || wire_peer(client->fd).pid != wire_peer(main->fd).pid)
+    if (client->fd < 0 || !wire_have_same_listener(client->fd, main->fd))
         line_close(&top->lines[use]);
     return client->fd >= 0;
 }
@@ -156,7 +156,9 @@ static void ask_for_detail(struct top *top)
 
 uint64_t feed_ask(struct top *top, uint64_t now)
 {
-    if (!top->lines[LINE_TREE].hearer && now >= top->due_at)
+    /* If it was only the supervisor that went, the next one will answer. */
+    bool was_cut_off = top->lines[LINE_TREE].client.fd < 0 && !top->trouble.length;
+    if (!top->lines[LINE_TREE].hearer && (now >= top->due_at || was_cut_off))
         ask_for_tree(top, now);
     ask_for_detail(top);
     return top->lines[LINE_TREE].hearer ? now + top->interval_ms : top->due_at;
