@@ -104,3 +104,12 @@ bool parse_size(const char *text, uint64_t *bytes)
 {
     return read_quantity(&text, size_units, bytes) && !*text;
 }
+
+bool parse_cores(const char *text, uint64_t *millicores)
+{
+    static const struct unit cores[] = {{"  core cores cpu cpus ", 1000}, {0}};
+    static const struct unit percent[] = {{"  ", 10}, {0}};
+    bool is_percent = strchr(text, '%');
+    return read_quantity(&text, is_percent ? percent : cores, millicores) &&
+           !strcmp(text, is_percent ? "%" : "");
+}

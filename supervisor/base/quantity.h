@@ -10,5 +10,7 @@ bool parse_count(const char *text, uint64_t *count);
 bool parse_duration(const char *text, uint64_t *ms);
 /* 512KB, 1.5GB, in powers of 1024; a bare number is bytes. */
 bool parse_size(const char *text, uint64_t *bytes);
+/* 1.5 or 150%, in thousandths of a processor. */
+bool parse_cores(const char *text, uint64_t *millicores);
 
 #endif

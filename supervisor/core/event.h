@@ -55,18 +55,18 @@ enum event_kind {
     EVENT_COMMAND,
     EVENT_LATE, /* ms: Coppice lost that much time, which counts against no launch */
 
-    EVENT_SPAWNED,   /* launch, pid: exec succeeded */
-    EVENT_READY,     /* launch: by notify, log or probe; the core sees to the other kinds */
-    EVENT_REMARK,    /* launch, text: why it is not ready yet, such as what its probe answered */
-    EVENT_FAILED,    /* launch, failure, text. FAILURE_SPAWN is the launch's last event. */
-    EVENT_OVERGROWN, /* launch, text: restart it in order, as no crash */
-    EVENT_ANSWERED,  /* launch: it has answered a message, and so can start well */
-    EVENT_DRAINED,   /* launch: answers EFFECT_DRAIN */
-    EVENT_SIGNALLED, /* launch, status.signal: an operator sent it that */
-    EVENT_EXITED, /* launch, status: the main process ended; text, or null: why it was not ready */
-    EVENT_GONE,   /* launch: so has all that it left, of which `text` may name one. Its last. */
-    EVENT_LINK,   /* launch, name: link it to that worker for as long as it lives */
-    EVENT_UNLINK, /* launch, name */
+    EVENT_SPAWNED,    /* launch, pid: exec succeeded */
+    EVENT_READY,      /* launch: by notify, log or probe; the core sees to the other kinds */
+    EVENT_REMARK,     /* launch, text: why it is not ready yet, such as what its probe answered */
+    EVENT_FAILED,     /* launch, failure, text. FAILURE_SPAWN is the launch's last event. */
+    EVENT_OVERGROWN,  /* launch, text: restart it in order, as no crash */
+    EVENT_ANSWERED,   /* launch: it has answered a message, and so can start well */
+    EVENT_DRAINED,    /* launch: answers EFFECT_DRAIN */
+    EVENT_SIGNALLED,  /* launch, status.signal: an operator sent it that */
+    EVENT_EXITED,     /* launch, status: the main process ended; text, or null: what hindered it */
+    EVENT_GONE,       /* launch: so has all that it left, of which `text` may name one. Its last. */
+    EVENT_LINK,       /* launch, name: link it to that worker for as long as it lives */
+    EVENT_UNLINK,     /* launch, name */
     EVENT_TRAP_EXITS, /* launch: from now on it survives its links, and is told of them */
     EVENT_PROBED,     /* launch, text: how its health probe failed, or null */
     EVENT_UNWATCHED,  /* launch, ms: for so long Coppice could not tell whether it was ready */

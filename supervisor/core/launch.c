@@ -359,7 +359,7 @@ static void on_own_exit(struct tree *tree, struct launch *launch, struct exit_st
     bool abnormal = too_early || !is_success(launch, status);
     const char *name = launch->unit->node.name;
     const char *when = too_early ? " before it was ready" : "";
-    if (too_early && obstacle)
+    if (obstacle)
         when = step_text(tree, "%s; %s", when, obstacle);
     struct cause *because = verdict_blame_signal(tree, launch, status);
     const char *reason;

@@ -155,7 +155,8 @@ static bool open_modules(struct modules *modules, struct buf *error)
     daemon_subscribe(daemon, note_exit, modules);
     /* A successor has its sockets already, and must not give up a running tree for want of one. */
     if (modules->setup->welcome->arrival == ARRIVAL_FIRST &&
-        (!sockets_prepare(modules->sockets, tree_spec(daemon_tree(daemon)), error) ||
+        (!launcher_can_limit(modules->launcher, tree_spec(daemon_tree(daemon)), error) ||
+         !sockets_prepare(modules->sockets, tree_spec(daemon_tree(daemon)), error) ||
          (setup->socket && !listener_may_use(setup->socket, error))))
         return false;
 

@@ -15,6 +15,7 @@
 #include "base/clock.h"
 #include "keeper/succession.h"
 #include "keeper/sweeper.h"
+#include "os/cgroup.h"
 #include "os/fd.h"
 #include "os/inherit.h"
 #include "os/lock.h"
@@ -271,6 +272,18 @@ static void end_everything(struct keeper *keeper)
                    left);
 }
 
+/* Before the first fork, so that each supervisor is born in the right place. */
+static int take_cgroup(struct holdings *holdings)
+{
+    int delegation = cgroup_take();
+    if (delegation >= 0) {
+        int copy = dup(delegation);
+        holdings_hold(holdings, copy,
+                      &(struct relay_message){.value = copy, .text = bytes_of(CGROUP_HELD_AS)});
+    }
+    return delegation;
+}
+
 int keeper_run(char **argv)
 {
     struct keeper keeper = {
@@ -283,9 +296,11 @@ int keeper_run(char **argv)
     };
     struct file_limits files = raise_file_limit();
     holdings_init(&keeper.holdings, files.raised);
+    int delegation = take_cgroup(&keeper.holdings);
     if (keeper.signal_fd < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 ||
         !succession_open(&keeper.succession, argv, &keeper.holdings, files.given)) {
         keeper_say("coppice: cannot start the supervisor process: %s\n", strerror(errno));
+        cgroup_give_back(&delegation);
         return EXIT_NOT_STARTED;
     }
     while (keeper.succession.reign != REIGN_OVER)
@@ -294,6 +309,7 @@ int keeper_run(char **argv)
     holdings_end_children(&keeper.holdings);
     succession_close(&keeper.succession);
     end_everything(&keeper);
+    cgroup_give_back(&delegation);
     holdings_free(&keeper.holdings);
     sweeper_free(&keeper.sweeper);
     VEC_FREE(&keeper.asked);

@@ -136,7 +136,7 @@ static struct stray *adopt(struct sweeper *sweeper, int pid)
         return NULL;
     stray = stray_for(sweeper, &process);
     stray->is_adopted = true;
-    if (stray->owner || (stray->owner = mark_read(sweeper->tree, pid)))
+    if (stray->owner || (stray->owner = mark_find(sweeper->tree, pid)))
         return stray;
     /* su and sudo reset the mark, and then start a session of their own. */
     stray->owner = process.session;

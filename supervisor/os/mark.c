@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "os/cgroup.h"
 
 enum { PID_BITS = 22, TREE_BITS = 38, TOP_LEVEL = 7, PURGE_PAUSE_MS = 5 };
 
@@ -65,9 +66,20 @@ int mark_read(uint64_t tree, int pid)
     return mark_decode(tree, limit);
 }
 
+static int decode_one(uint64_t tree, uint64_t mark)
+{
+    return mark_decode(tree, (struct rlimit64){mark, 0});
+}
+
+int mark_find(uint64_t tree, int pid)
+{
+    int owner = mark_read(tree, pid);
+    return owner ? owner : cgroup_find_mark(pid, tree, decode_one);
+}
+
 int mark_owner(uint64_t tree, const struct process *orphan)
 {
-    int owner = mark_read(tree, orphan->pid);
+    int owner = mark_find(tree, orphan->pid);
     return owner ? owner : orphan->session;
 }
 

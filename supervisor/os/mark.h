@@ -6,6 +6,8 @@
  *
  * The mark is the soft limit. A Coppice that is itself a worker keeps the outermost mark in its
  * workers' hard limit, and counts the level down so that soft stays below hard.
+ *
+ * Where a worker has a cgroup, that bears the same mark, which no process can shed.
  */
 #ifndef OS_MARK_H
 #define OS_MARK_H
@@ -25,7 +27,10 @@ int mark_decode(uint64_t tree, struct rlimit64 limit);
 /* The same for a process. */
 int mark_read(uint64_t tree, int pid);
 
-/* The main pid of the worker that left this orphan: by its mark, or else by its session. */
+/* The same, or else by the mark of its cgroup. */
+int mark_find(uint64_t tree, int pid);
+
+/* The main pid of the worker that left this orphan: by a mark, or else by its session. */
 int mark_owner(uint64_t tree, const struct process *orphan);
 
 /*

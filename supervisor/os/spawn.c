@@ -14,6 +14,8 @@
 #endif
 
 #include "base/search_path.h"
+#include "os/cgroup.h"
+#include "os/clone_into.h"
 #include "os/fd.h"
 #include "os/mark.h"
 
@@ -37,7 +39,7 @@ struct attempt {
     int table_size;
     char listen_pid[sizeof LISTEN_PID + 10];
     char candidate[PATH_MAX], program[PATH_MAX];
-    bool has_failed;
+    bool is_born_in_cgroup, has_failed;
     struct spawn_failure failure;
 };
 
@@ -121,11 +123,14 @@ static enum spawn_step prepare(struct attempt *attempt)
     const struct spawn_request *request = attempt->request;
     if (request->first_of_all)
         request->first_of_all();
+    struct rlimit64 mark =
+        mark_make(attempt->spawner->tree, getpid(), attempt->spawner->given_locks);
+    if (request->cgroup && !(cgroup_set_mark(*request->cgroup, mark.rlim_cur) &&
+                             (attempt->is_born_in_cgroup || cgroup_enter(*request->cgroup))))
+        return STEP_CGROUP;
     if (!arrange_descriptors(attempt))
         return STEP_DESCRIPTORS;
     setsid();
-    struct rlimit64 mark =
-        mark_make(attempt->spawner->tree, getpid(), attempt->spawner->given_locks);
     setrlimit64(RLIMIT_LOCKS, &mark); /* if it fails, the session still tells */
 
     if (!limit_files(attempt))
@@ -264,8 +269,18 @@ static void run_child(struct attempt *attempt, struct spawned *spawned)
     size_t staged = stage_descriptors(attempt);
     int flags = CLONE_VM | CLONE_VFORK | CLONE_PIDFD | CLONE_PARENT |
                 (attempt->table_size ? CLONE_FILES : 0);
-    spawned->pid =
-        clone(child_main, stack + sizeof stack, flags | SIGCHLD, attempt, &spawned->pidfd);
+    spawned->pid = -1;
+    if (attempt->request->cgroup) {
+        attempt->is_born_in_cgroup = true;
+        spawned->pid = clone_into(*attempt->request->cgroup,
+                                  &(struct clone_order){child_main, attempt, stack, sizeof stack,
+                                                        flags, &spawned->pidfd});
+    }
+    if (spawned->pid < 0) {
+        attempt->is_born_in_cgroup = false;
+        spawned->pid =
+            clone(child_main, stack + sizeof stack, flags | SIGCHLD, attempt, &spawned->pidfd);
+    }
     if (spawned->pid < 0) {
         attempt->has_failed = true;
         attempt->failure = (struct spawn_failure){.step = STEP_CLONE, .error = errno};

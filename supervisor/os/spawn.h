@@ -36,6 +36,7 @@ struct spawn_request {
     const int *umask, *nice;
     const uint64_t *file_limit, *core_limit; /* UINT64_MAX: none */
     const cpu_set_t *cpus;
+    const int *cgroup;
     void (*first_of_all)(void); /* runs in the child, and must not allocate */
 };
 
@@ -60,6 +61,7 @@ const char *spawn_shortage_remedy(int error);
 
 enum spawn_step {
     STEP_CLONE,
+    STEP_CGROUP,
     STEP_DESCRIPTORS,
     STEP_FILE_LIMIT,
     STEP_CORE_LIMIT,

@@ -96,6 +96,9 @@ void spawn_explain(const struct spawn_request *request, const struct spawn_failu
         buf_printf(out, "cannot make a process: %s%s", cause,
                    spawn_shortage_remedy(failure->error));
         break;
+    case STEP_CGROUP:
+        buf_printf(out, "cannot enter its cgroup: %s", cause);
+        break;
     case STEP_FILE_LIMIT:
         buf_printf(out, "cannot set limit_nofile: %s; it is above Coppice's hard limit", cause);
         break;

@@ -108,6 +108,7 @@ static bool same_value(const struct key *key, const struct version *old, const s
     case VALUE_PERCENT:
     case VALUE_DURATION:
     case VALUE_SIZE:
+    case VALUE_CORES:
     case VALUE_BOOLEAN:
     case VALUE_KEYWORD:
     case VALUE_CRITICAL:

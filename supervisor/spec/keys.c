@@ -67,6 +67,9 @@ const struct key config_keys[] = {
     KEY(umask, PROCESSES, UMASK, RESTART, NULL, SECTION(worker.umask)),
     KEY(limit_nofile, PROCESSES, COUNT, RESTART, NULL, LIMITS(nofile), RANGE(0, UNLIMITED)),
     KEY(limit_core, PROCESSES, SIZE, RESTART, NULL, LIMITS(core), RANGE(0, UNLIMITED)),
+    KEY(limit_memory, PROCESSES, SIZE, RESTART, "none", LIMITS(memory), RANGE(1 << 20, UNLIMITED)),
+    KEY(limit_cpu, PROCESSES, CORES, RESTART, "none", LIMITS(millicores), RANGE(10, UNLIMITED)),
+    KEY(limit_processes, PROCESSES, COUNT, RESTART, "none", LIMITS(processes), RANGE(1, UNLIMITED)),
     KEY(nice, PROCESSES, NICE, RESTART, NULL, LIMITS(nice)),
     KEY(cpus, PROCESSES, CPUS, RESTART, NULL, LIMITS(cpus)),
 

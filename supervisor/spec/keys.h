@@ -13,7 +13,7 @@ enum {
     FOR_ROUTER = 1 << 4,
 };
 
-enum { MAX_KEYS = 96 };
+enum { MAX_KEYS = 128 };
 
 enum value_type {
     /* A uint64_t between the key's `least` and `most`. */
@@ -21,6 +21,7 @@ enum value_type {
     VALUE_PERCENT,
     VALUE_DURATION,
     VALUE_SIZE,
+    VALUE_CORES, /* in thousandths */
 
     VALUE_BOOLEAN,
     VALUE_KEYWORD,

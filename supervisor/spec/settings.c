@@ -30,6 +30,8 @@ static void append_bound(const struct key *key, uint64_t bound, struct buf *out)
         buf_puts(out, duration_exact(bound).text);
     else if (key->type == VALUE_SIZE && bound >= 1024)
         buf_printf(out, "%" PRIu64 "KB", bound >> 10);
+    else if (key->type == VALUE_CORES)
+        buf_printf(out, "%g", (double)bound / 1000);
     else
         buf_printf(out, "%" PRIu64, bound);
 }
@@ -97,6 +99,11 @@ static void set_duration(const struct setting *setting)
 static void set_size(const struct setting *setting)
 {
     set_number(setting, parse_size, "a size such as 512KB, 64MB or 1GB");
+}
+
+static void set_cores(const struct setting *setting)
+{
+    set_number(setting, parse_cores, "a number of processors such as 2, 0.5 or 150%");
 }
 
 static void set_boolean(const struct setting *setting)
@@ -416,6 +423,7 @@ static const struct setter {
     [VALUE_SHELL] = {set_shell, AS_WRITTEN},     [VALUE_DIRECTORY] = {set_template, AS_WRITTEN},
     [VALUE_LOG] = {set_template, AS_WRITTEN},    [VALUE_STDERR_LOG] = {set_template, AS_WRITTEN},
     [VALUE_READY] = {set_ready, AS_WRITTEN},     [VALUE_HEALTH] = {set_health, AS_WRITTEN},
+    [VALUE_CORES] = {set_cores, EXPANDED},
 };
 
 void setting_apply(const struct key *key, const char *value, struct section *section,

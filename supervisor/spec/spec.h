@@ -156,8 +156,9 @@ struct cpu_list {
 };
 
 struct process_limits {
-    uint64_t nofile, core; /* or UNLIMITED, or LIMIT_INHERITED */
-    int nice;              /* or NICE_INHERITED */
+    uint64_t nofile, core;                  /* or UNLIMITED, or LIMIT_INHERITED */
+    uint64_t memory, millicores, processes; /* each for its cgroup; or UNLIMITED */
+    int nice;                               /* or NICE_INHERITED */
     struct cpu_list cpus;
 };
 

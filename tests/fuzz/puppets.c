@@ -113,6 +113,17 @@ void launcher_provide_channels(struct launcher *launcher, const struct channel_p
     launcher->provider = *provider;
 }
 
+bool launcher_can_limit(const struct launcher *launcher, const struct spec *spec, struct buf *error)
+{
+    (void)launcher, (void)spec, (void)error;
+    return true;
+}
+
+void launcher_list_strays(const struct launcher *launcher, process_list *strays)
+{
+    (void)launcher, (void)strays;
+}
+
 int launcher_signal(struct launcher *launcher, uint64_t launch, int signal)
 {
     REQUIRE(signal > 0 && signal < NSIG);

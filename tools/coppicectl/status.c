@@ -14,6 +14,22 @@ static void print_headline(const json_t *tree)
     printf(", %s\n", count_workers(tree).text);
 }
 
+static void print_orphans(const json_t *tree)
+{
+    const json_t *orphans = json_object_get(tree, "orphans");
+    size_t listed = json_array_size(orphans);
+    for (size_t i = 0; i < listed; i++) {
+        const json_t *orphan = json_array_get(orphans, i);
+        print_styled(STYLE_WARNING,
+                     "%s (pid %" PRId64 ") is an orphan of no known worker, so no restart or stop "
+                     "will end it\n",
+                     reply_text(orphan, "name"), reply_number(orphan, "pid"));
+    }
+    int64_t more = reply_number(tree, "orphan_count") - (int64_t)listed;
+    if (more > 0)
+        print_styled(STYLE_WARNING, "and %" PRId64 " more\n", more);
+}
+
 struct table_report {
     json_t *tree;
     struct buf rows;
@@ -43,6 +59,7 @@ static int show_table(struct invocation *invocation, json_t *request)
     if (is_report(outcome)) {
         print_headline(report.tree);
         print_table(&report.rows);
+        print_orphans(report.tree);
         const char *changed = reply_text(report.tree, "changed_file");
         if (*changed)
             print_styled(

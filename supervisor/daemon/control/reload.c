@@ -4,6 +4,7 @@
 #include "core/reload_vet.h"
 #include "daemon/control/describe.h"
 #include "daemon/control/verbs.h"
+#include "daemon/launch/launcher.h"
 #include "daemon/log/notice.h"
 #include "daemon/sockets.h"
 #include "spec/load.h"
@@ -23,7 +24,8 @@ static struct spec *load(struct control *control, struct buf *remarks)
     diagnostics_free(&diagnostics);
     if (!spec)
         return NULL;
-    if (!sockets_prepare(control->sockets, spec, remarks)) {
+    if (!launcher_can_limit(control->launcher, spec, remarks) ||
+        !sockets_prepare(control->sockets, spec, remarks)) {
         spec_release(spec);
         return NULL;
     }

@@ -6,10 +6,11 @@
 #include <unistd.h>
 
 #include "daemon/control/describe.h"
+#include "daemon/launch/launcher.h"
 #include "spec/load.h"
 #include "wire/client.h"
 
-enum { ROWS_SIZE = 8 << 10 };
+enum { ROWS_SIZE = 8 << 10, ORPHANS_LISTED = 10 };
 
 struct report {
     struct responder responder;
@@ -22,6 +23,25 @@ static const char *tree_state(const struct tree *tree, size_t troubled)
     if (tree_is_stopping(tree))
         return "stopping";
     return troubled ? "degraded" : "healthy";
+}
+
+static void put_orphans(json_t *item, const struct launcher *launcher)
+{
+    process_list strays = {0};
+    launcher_list_strays(launcher, &strays);
+    json_t *orphans = json_array();
+    for (size_t i = 0; i < strays.count && i < ORPHANS_LISTED; i++) {
+        json_t *orphan = json_object();
+        struct buf name = {0};
+        text_plain(&name, strays.items[i].name, strlen(strays.items[i].name));
+        put_pid(orphan, "pid", strays.items[i].pid);
+        put_buf(orphan, "name", &name);
+        json_array_append_new(orphans, orphan);
+        buf_free(&name);
+    }
+    put_number(item, "orphan_count", strays.count);
+    put_value(item, "orphans", orphans);
+    VEC_FREE(&strays);
 }
 
 static json_t *summarise(struct report *report)
@@ -50,6 +70,7 @@ static json_t *summarise(struct report *report)
     put_text(item, "version", COPPICE_VERSION);
     put_text(item, "config", spec->given_path);
     put_text(item, "changed_file", spec_changed_file(spec));
+    put_orphans(item, report->responder.control->launcher);
     return item;
 }
 

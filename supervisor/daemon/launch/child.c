@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "os/fd.h"
 #include "os/mark.h"
 
 enum child_phase { CHILD_RUNNING, CHILD_EXITED, CHILD_SWEEPING };
@@ -16,6 +17,7 @@ struct child {
     const struct child_handlers *handlers; /* null once disowned */
     void *context;
     struct watch exit;
+    char *cgroup; /* or null */
     int pid;
     int group_signal;        /* the last stop signal that its whole group got */
     uint64_t clean_up_began; /* the proc_moment() of its stop signal, unless that just ended it */
@@ -26,7 +28,22 @@ struct child {
 static void free_child(struct child *child)
 {
     watch_close(&child->exit);
+    free(child->cgroup);
     free(child);
+}
+
+/* Takes over `name`. One stays busy only for a process that was moved there, or is slow to die. */
+static void remove_cgroup(struct children *children, char *name)
+{
+    size_t left = 0;
+    VEC_PUSH(&children->busy_cgroups, name);
+    VEC_EACH (busy, &children->busy_cgroups) {
+        if (cgroup_remove(children->delegation, *busy))
+            free(*busy);
+        else
+            children->busy_cgroups.items[left++] = *busy;
+    }
+    children->busy_cgroups.count = left;
 }
 
 static void finish(struct child *child, const char *left)
@@ -34,6 +51,9 @@ static void finish(struct child *child, const char *left)
     const struct child_handlers *handlers = child->handlers;
     void *context = child->context;
     table_remove(&child->children->by_pid, &child->pid, sizeof child->pid);
+    if (child->cgroup)
+        remove_cgroup(child->children, child->cgroup);
+    child->cgroup = NULL;
     free_child(child);
     if (handlers)
         handlers->on_gone(context, left);
@@ -66,9 +86,8 @@ void children_hear(struct children *children, const struct relay_message *messag
 
 void children_open(struct children *children, uv_loop_t *loop, struct spawner *spawner)
 {
-    *children = (struct children){.loop = loop,
-
-                                  .spawner = spawner};
+    *children = (struct children){
+        .loop = loop, .spawner = spawner, .delegation = kept_take(NULL, CGROUP_HELD_AS)};
 }
 
 void children_close(struct children *children)
@@ -77,6 +96,12 @@ void children_close(struct children *children)
     for (struct child *child; (child = table_next(&children->by_pid, &cursor));)
         free_child(child);
     table_free(&children->by_pid);
+    VEC_EACH (name, &children->busy_cgroups)
+        free(*name);
+    VEC_FREE(&children->busy_cgroups);
+    if (keeper_is_lost())
+        cgroup_give_back(&children->delegation);
+    fd_close(&children->delegation);
 }
 
 void children_write_off(struct children *children)
@@ -127,28 +152,58 @@ static uint32_t pipe_at(int fd)
     return fstat(fd, &status) == 0 && S_ISFIFO(status.st_mode) ? (uint32_t)status.st_ino : 0;
 }
 
-struct child *child_start(struct children *children, struct spawn_request request, uint64_t launch,
-                          const struct child_handlers *handlers, void *context, struct buf *error)
+static char *name_cgroup(const struct children *children, const char *worker, uint64_t launch)
 {
-    struct spawned spawned;
+    return worker && children->delegation >= 0 ? cgroup_name(worker, launch) : NULL;
+}
+
+static bool spawn_in(struct children *children, const char *cgroup,
+                     const struct cgroup_limits *limits, struct spawn_request request,
+                     struct spawned *spawned, struct buf *error)
+{
+    int fd = cgroup_make(children->delegation, cgroup, limits);
+    if (fd < 0) {
+        buf_printf(error, "cannot make its cgroup: %s", strerror(-fd));
+        errno = -fd;
+        return false;
+    }
+    request.cgroup = &fd;
+    bool has_spawned = spawn(children->spawner, &request, spawned, error);
+    close(fd);
+    return has_spawned;
+}
+
+struct child *child_start(struct children *children, struct spawn_request request,
+                          const struct tenancy *tenancy, const struct child_handlers *handlers,
+                          void *context, struct buf *error)
+{
+    struct spawned spawned = {0};
+    char *cgroup = tenancy ? name_cgroup(children, tenancy->name, tenancy->launch) : NULL;
     uint32_t pipe = pipe_at(request.descriptors[STDERR_FILENO]);
     /* Were we to tell the keeper, and die first, the worker would run unknown, and then twice. */
-    keeper_expect_child(launch, pipe);
+    keeper_expect_child(tenancy ? tenancy->launch : 0, pipe);
     request.first_of_all = keeper_introduce;
-    if (!spawn(children->spawner, &request, &spawned, error)) {
+    if (!(cgroup ? spawn_in(children, cgroup, &tenancy->limits, request, &spawned, error)
+                 : spawn(children->spawner, &request, &spawned, error))) {
+        int failure = errno;
+        if (cgroup)
+            remove_cgroup(children, cgroup);
         if (spawned.pid > 0)
             keeper_tell((struct relay_message){RELAY_RELEASE, .pid = spawned.pid});
+        errno = failure;
         return NULL;
     }
     struct child *child = add_child(children, spawned.pid, pipe, handlers, context);
+    child->cgroup = cgroup;
     await_exit(child, spawned.pidfd);
     return child;
 }
 
-struct child *child_adopt(struct children *children, struct kept_child kept, bool has_exited,
-                          const struct child_handlers *handlers, void *context)
+struct child *child_adopt(struct children *children, struct kept_child kept, const char *name,
+                          bool has_exited, const struct child_handlers *handlers, void *context)
 {
     struct child *child = add_child(children, kept.pid, kept.pipe, handlers, context);
+    child->cgroup = name_cgroup(children, name, kept.launch);
     if (has_exited)
         child->phase = CHILD_EXITED;
     else
@@ -156,14 +211,70 @@ struct child *child_adopt(struct children *children, struct kept_child kept, boo
     return child;
 }
 
+void children_clear_away(struct children *children, const char *name, uint64_t launch)
+{
+    char *cgroup = name_cgroup(children, name, launch);
+    if (cgroup)
+        remove_cgroup(children, cgroup);
+}
+
 void children_disown_kept(void *children, struct kept_child kept)
 {
-    child_disown(child_adopt(children, kept, false, NULL, NULL));
+    child_disown(child_adopt(children, kept, NULL, false, NULL, NULL));
 }
 
 int child_pid(const struct child *child)
 {
     return child->pid;
+}
+
+struct cgroup_shortages child_shortages(const struct child *child)
+{
+    return child->cgroup ? cgroup_read_shortages(child->children->delegation, child->cgroup)
+                         : (struct cgroup_shortages){0};
+}
+
+static bool writes_to_a_child(const struct children *children, int pid)
+{
+    uint32_t out = proc_pipe_at(pid, STDOUT_FILENO), err = proc_pipe_at(pid, STDERR_FILENO);
+    size_t cursor = 0;
+    for (const struct child *child;
+         (out || err) && (child = table_next(&children->by_pid, &cursor));)
+        if (child->pipe && (child->pipe == out || child->pipe == err))
+            return true;
+    return false;
+}
+
+/* See claim_login_session(). */
+static bool shares_login_with_a_child(const struct children *children, int pid)
+{
+    pid_list others = {0};
+    bool shares = false;
+    if (children->delegation >= 0)
+        cgroup_list_session(pid, &others);
+    VEC_EACH (other, &others)
+        shares |= table_get(&children->by_pid, other, sizeof *other) != NULL;
+    VEC_FREE(&others);
+    return shares;
+}
+
+void children_list_strays(const struct children *children, process_list *strays)
+{
+    pid_list orphans = {0};
+    int fd = proc_open_children(children->spawner->parent, children->spawner->parent);
+    proc_read_children(fd, &orphans);
+    fd_close(&fd);
+    VEC_EACH (pid, &orphans) {
+        struct process orphan;
+        int owner = mark_find(children->spawner->tree, *pid);
+        if (table_get(&children->by_pid, &owner, sizeof owner))
+            continue;
+        if (proc_read(*pid, &orphan) && !proc_is_dead(&orphan) &&
+            !table_get(&children->by_pid, &orphan.session, sizeof orphan.session) &&
+            !writes_to_a_child(children, *pid) && !shares_login_with_a_child(children, *pid))
+            VEC_PUSH(strays, orphan);
+    }
+    VEC_FREE(&orphans);
 }
 
 int child_signal(struct child *child, int signal, bool to_group)
@@ -173,18 +284,35 @@ int child_signal(struct child *child, int signal, bool to_group)
     return to_group ? signal_group(child->pid, signal) : signal_child(child->pid, signal);
 }
 
+static void claim(struct child *child, int pid)
+{
+    keeper_tell((struct relay_message){RELAY_CLAIM, child->pid, .value = pid});
+}
+
 /* While their parents live, which may by now be all that shows whose they are. */
 static void claim_unmarked(struct child *child)
 {
     process_list family = {0};
     proc_list_family(child->pid, &family);
     VEC_EACH (process, &family) {
-        if (process->session == child->pid ||
-            mark_read(child->children->spawner->tree, process->pid))
-            continue;
-        keeper_tell((struct relay_message){RELAY_CLAIM, child->pid, .value = process->pid});
+        if (process->session != child->pid &&
+            !mark_find(child->children->spawner->tree, process->pid))
+            claim(child, process->pid);
     }
     VEC_FREE(&family);
+}
+
+/*
+ * logind moves an su out of its cgroup, to a login session of its own. It cannot be the session in
+ * which Coppice was started, since a Coppice that has a delegation is in none.
+ */
+static void claim_login_session(struct child *child)
+{
+    pid_list pids = {0};
+    cgroup_list_session(child->pid, &pids);
+    VEC_EACH (pid, &pids)
+        claim(child, *pid);
+    VEC_FREE(&pids);
 }
 
 void child_note_terminated(struct child *child, int signal, bool to_group)
@@ -208,6 +336,8 @@ void child_terminate(struct child *child, int signal, bool to_group)
 void child_kill(struct child *child)
 {
     child->group_signal = SIGKILL;
+    if (child->cgroup)
+        cgroup_kill(child->children->delegation, child->cgroup);
     /* Once it is swept, or the keeper is lost, the pid may be anyone's. */
     if (child->phase == CHILD_SWEEPING)
         keeper_tell((struct relay_message){RELAY_KILL, .pid = child->pid});
@@ -223,6 +353,8 @@ void child_sweep(struct child *child, int signal, bool stays_down)
         finish(child, "");
         return;
     }
+    if (child->cgroup)
+        claim_login_session(child);
     struct relay_message order = {.kind = RELAY_SWEEP,
                                   .pid = child->pid,
                                   .value = signal,

@@ -1,7 +1,8 @@
 /*
  * A process that the supervisor started, with all that it starts in turn: a worker, an exec probe
  * or a hook. The keeper, its parent, leaves it unreaped until the rest is gone, so that its pid,
- * which is also its group, its session and its mark, cannot pass to a stranger.
+ * which is also its group, its session and its mark, cannot pass to a stranger. Where
+ * Coppice has a cgroup to share out, a worker also gets one, and nothing above this need know.
  */
 #ifndef DAEMON_LAUNCH_CHILD_H
 #define DAEMON_LAUNCH_CHILD_H
@@ -10,12 +11,22 @@
 #include "core/event.h"
 #include "daemon/kept.h"
 #include "daemon/launch/watch.h"
+#include "os/cgroup.h"
 #include "os/spawn.h"
 
 struct children {
     uv_loop_t *loop;
     struct spawner *spawner;
     struct table by_pid;
+    int delegation;           /* see os/cgroup.h; or -1 */
+    VEC(char *) busy_cgroups; /* those that could not be removed yet */
+};
+
+/* Which run of which worker a child is. */
+struct tenancy {
+    const char *name;
+    uint64_t launch;
+    struct cgroup_limits limits;
 };
 
 struct child;
@@ -34,17 +45,24 @@ void children_close(struct children *children);
 void children_hear(struct children *children, const struct relay_message *message);
 /* The keeper is lost and the tree has been purged, so every child counts as killed and gone. */
 void children_write_off(struct children *children);
+/* Removes what an earlier supervisor may have made for a launch that has no process. */
+void children_clear_away(struct children *children, const char *name, uint64_t launch);
 /* For kept_discard_rest(). */
 void children_disown_kept(void *children, struct kept_child kept);
 
-/* `launch` is 0 for a helper. Null, with the reason and errno, on failure. Borrows `handlers`. */
-struct child *child_start(struct children *children, struct spawn_request request, uint64_t launch,
-                          const struct child_handlers *handlers, void *context, struct buf *error);
+/* A helper has no `tenancy`. Null, with the reason and errno, on failure. Borrows `handlers`. */
+struct child *child_start(struct children *children, struct spawn_request request,
+                          const struct tenancy *tenancy, const struct child_handlers *handlers,
+                          void *context, struct buf *error);
 /* One that an earlier supervisor started. If its exit has been heard of, it awaits its sweep. */
 NEVER_NULL struct child *child_adopt(struct children *children, struct kept_child kept,
-                                     bool has_exited, const struct child_handlers *handlers,
-                                     void *context);
+                                     const char *name, bool has_exited,
+                                     const struct child_handlers *handlers, void *context);
 int child_pid(const struct child *child);
+/* All false if it has no cgroup. */
+struct cgroup_shortages child_shortages(const struct child *child);
+/* Appends the keeper's orphans that no child's end would take along. */
+void children_list_strays(const struct children *children, process_list *strays);
 
 /* To the main process, or to its group. Returns 0 or a negative errno. */
 int child_signal(struct child *child, int signal, bool to_group);

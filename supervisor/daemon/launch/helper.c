@@ -92,7 +92,7 @@ struct helper *helper_start(struct children *children, struct spawn_request requ
         const int descriptors[] = {-1, output, output};
         request.descriptors = descriptors;
         request.descriptor_count = COUNT_OF(descriptors);
-        helper->child = child_start(children, request, 0, &handlers, helper, error);
+        helper->child = child_start(children, request, NULL, &handlers, helper, error);
         failure = errno;
         close(output);
     }

@@ -83,6 +83,11 @@ void checks_update(struct launched *launch);
 void checks_catch_up(struct launched *launch);
 void checks_free(struct launched *launch);
 
+/* limits.c */
+
+/* A clause on the limit that may have caused that end, or null. The caller frees it. */
+char *limits_explain_exit(const struct launched *launch, struct exit_status status);
+
 /* memory.c */
 
 /* The same as checks_update(), for `max_memory`. */

@@ -69,7 +69,8 @@ static void on_exited(void *context, struct exit_status status)
     struct launcher *launcher = launch->launcher;
     struct event event = {EVENT_EXITED, launch->number, .status = status};
     bool has_channel = launch->has_channel;
-    event.text = checks_squatter(launch);
+    char *shortage = limits_explain_exit(launch, status);
+    event.text = shortage ? shortage : checks_squatter(launch);
     /* What it said comes before its end: it may have been ready, or have replied. */
     checks_catch_up(launch);
     enter_stage(launch, LAUNCH_ENDING);
@@ -77,6 +78,7 @@ static void on_exited(void *context, struct exit_status status)
         launcher->provider.exited(launcher->provider.context, event.launch);
     logs_catch_up(launcher->logs, event.launch);
     daemon_post(launcher->daemon, &event);
+    free(shortage);
 }
 
 static void on_gone(void *context, const char *left)
@@ -198,6 +200,8 @@ static void adopt(struct launcher *launcher, const struct node *node, uint64_t n
 {
     struct launch_view view = tree_launch(daemon_tree(launcher->daemon), number);
     struct kept_child kept = kept_take_child(number);
+    if (!kept.pid)
+        children_clear_away(launcher->children, node->name, number);
     if (!kept.pid && !view.pid && !view.has_exited) {
         order_spawn(launcher, node, number);
     } else if (!kept.pid) {
@@ -207,7 +211,8 @@ static void adopt(struct launcher *launcher, const struct node *node, uint64_t n
         daemon_post(launcher->daemon, &(struct event){.kind = EVENT_GONE, .launch = number});
     } else {
         struct launched *launch = add_launch(launcher, node, number);
-        launch->child = child_adopt(launcher->children, kept, view.has_exited, &handlers, launch);
+        launch->child =
+            child_adopt(launcher->children, kept, node->name, view.has_exited, &handlers, launch);
         launch_adopt(launch, view.awaits_readiness);
         sockets_hold(launcher->sockets, launch->section);
         enter_stage(launch, view.has_exited ? LAUNCH_ENDING : LAUNCH_STARTING);
@@ -359,6 +364,11 @@ int launcher_signal(struct launcher *launcher, uint64_t number, int signal)
     if (!launch || !launch->child)
         return -ESRCH;
     return child_signal(launch->child, signal, is_still_shell(launch));
+}
+
+void launcher_list_strays(const struct launcher *launcher, process_list *strays)
+{
+    children_list_strays(launcher->children, strays);
 }
 
 void launcher_provide_channels(struct launcher *launcher, const struct channel_provider *provider)

@@ -15,6 +15,12 @@ struct launcher *launcher_open(struct daemon *daemon, struct children *children,
                                struct sockets *sockets, const char *socket_path);
 void launcher_close(struct launcher *launcher);
 
+/* False, with the remedy, if the config has a hard limit that cannot be enforced here. */
+bool launcher_can_limit(const struct launcher *launcher, const struct spec *spec,
+                        struct buf *error);
+/* Appends the orphans that cannot be traced to any worker. */
+void launcher_list_strays(const struct launcher *launcher, process_list *strays);
+
 /* Signals a launch's main process, or a shell's process group. Returns 0 or a negative errno. */
 int launcher_signal(struct launcher *launcher, uint64_t launch, int signal);
 

@@ -252,8 +252,12 @@ static bool spawn_with(struct kit *kit, const struct child_handlers *handlers)
         .core_limit = limits->core != LIMIT_INHERITED ? &limits->core : NULL,
         .cpus = limits->cpus.count ? &cpus : NULL,
     };
-    launch->child = child_start(launch->launcher->children, request, launch->number, handlers,
-                                launch, kit->error);
+    struct tenancy tenancy = {
+        launch->node->name,
+        launch->number,
+        {limits->memory, limits->millicores, limits->processes, request.nice}};
+    launch->child =
+        child_start(launch->launcher->children, request, &tenancy, handlers, launch, kit->error);
     kit->was_short = !launch->child && (is_shortage(errno) || errno == EAGAIN);
     free(cured);
     return launch->child;
