@@ -180,6 +180,14 @@ static void note_stopped(const struct unit *unit, struct buf *out)
         buf_puts(out, "by an operator");
 }
 
+void explain_limit(const struct node *node, struct buf *out)
+{
+    const struct group_rules *rules = &node->section->group;
+    size_t allowed = unit_of(node)->charges.count - unit_of(node)->expired_charges - 1;
+    buf_printf(out, "more than %zu restart%s in %s", allowed, allowed == 1 ? "" : "s",
+               duration_exact(rules->period_ms).text);
+}
+
 void explain_state(const struct node *node, uint64_t now, struct buf *out)
 {
     const struct unit *unit = unit_of(node);
@@ -221,6 +229,10 @@ void explain_state(const struct node *node, uint64_t now, struct buf *out)
     case STATE_FAILED:
         /* Its own end, not whatever has swept over its group since. */
         note_cause(unit, unit->ends ? unit->ends->end.cause : unit->cause, out);
+        if (node_has_given_up(node)) {
+            buf_puts(out, ", gave up: ");
+            explain_limit(node, out);
+        }
         if (unit_ruler(unit) == unit && timer_is_armed(&unit->timer))
             buf_printf(out, ", next run in %s", time_until(&unit->timer, now).text);
         break;
@@ -304,6 +316,13 @@ static void next_when_wanted(const struct unit *unit, uint64_t now, struct buf *
     }
 }
 
+static void next_when_given_up(const struct node *node, struct buf *out)
+{
+    buf_puts(out, "It gave up: ");
+    explain_limit(node, out);
+    buf_printf(out, ". `coppicectl start %s` starts it.", node->name);
+}
+
 void explain_next(const struct node *node, uint64_t now, struct buf *out)
 {
     const struct unit *unit = unit_of(node), *ruler = unit_ruler(unit);
@@ -318,6 +337,8 @@ void explain_next(const struct node *node, uint64_t now, struct buf *out)
         buf_puts(out, "It starts at the next connection or message.");
     else if (ruler == unit && goal_is_end(unit->goal) && timer_is_armed(&unit->timer))
         buf_printf(out, "It runs again in %s.", time_until(&unit->timer, now).text);
+    else if (node_has_given_up(node))
+        next_when_given_up(node, out);
     else if (unit->succeeded)
         buf_printf(out, "Its job is done. `coppicectl start %s` runs it again.", node->name);
     else if (goal_is_end(ruler->goal))

@@ -35,6 +35,7 @@ static void copy_unit(struct tree *copy, struct unit *unit, const struct unit *o
     unit->goal = original->leaving ? GOAL_STOPPED : original->goal;
     unit->phase = original->going_down ? PHASE_DOWN : original->phase;
     unit->succeeded = original->succeeded;
+    unit->has_given_up = original->has_given_up;
     unit->streak = original->streak;
     unit->ready_at = original->ready_at;
     unit->expired_charges = original->expired_charges;

@@ -7,6 +7,12 @@ static void end_pause(struct tree *tree, struct unit *unit)
     order_touch(tree, unit);
 }
 
+static void forgive(struct unit *unit)
+{
+    unit->charges.count = unit->expired_charges = 0;
+    unit->has_given_up = false;
+}
+
 /* It begins afresh: no restarts on its account, and its ended members run again. */
 void goal_renew(struct tree *tree, struct unit *top, struct cause *cause)
 {
@@ -20,7 +26,9 @@ void goal_renew(struct tree *tree, struct unit *top, struct cause *cause)
             unit->goal = GOAL_RUN;
         if (unit != top)
             unit->streak = 0;
-        unit->charges.count = unit->expired_charges = 0;
+        /* Or workers that crash by turns would wipe out each other's counts. */
+        if (unit != top || !unit_is_worker(unit) || !cause || cause->kind != CAUSE_STRATEGY)
+            forgive(unit);
         cause_hold(&unit->giving_up, NULL);
         if (unit->succeeded) {
             unit->succeeded = false;
@@ -278,6 +286,7 @@ void goal_timer_due(struct tree *tree, struct unit *unit)
             timer_arm(&tree->timers, &unit->timer, tree->now + LOG_RECHECK_MS);
             return;
         }
+        forgive(unit);
         unit->goal = GOAL_RUN;
         unit->occasion = OCCASION_LONE_START;
     }

@@ -16,7 +16,7 @@ enum cause_kind {
     CAUSE_FAILURE,  /* Coppice declared subject crashed */
     CAUSE_LINK,     /* subject went down with a worker linked to it */
     CAUSE_STRATEGY, /* the group `subject` restarted its members */
-    CAUSE_GAVE_UP,  /* the group `subject` passed its restart limit */
+    CAUSE_GAVE_UP,  /* subject passed its restart limit */
     CAUSE_REQUIRES, /* subject lost something that it requires */
     CAUSE_CRITICAL, /* the tree stopped because subject is critical */
     CAUSE_OPERATOR,
@@ -67,6 +67,8 @@ const char *cause_kind_name(enum cause_kind kind);
 void explain_end(const struct end *end, struct buf *out);
 /* "left nginx in the background", with the cure; or nothing. */
 void explain_left(const struct end *end, struct buf *out);
+/* For a worker that has given up: "more than 3 restarts in 1m". */
+void explain_limit(const struct node *node, struct buf *out);
 /* The NOTE column: "requires mailer", "exit 1, retry in 4s", or nothing. */
 void explain_state(const struct node *node, uint64_t now, struct buf *out);
 /* A sentence on what happens to it next. */
@@ -77,6 +79,8 @@ const struct node *node_blocker(const struct node *node);
 bool node_is_stuck(const struct node *node);
 /* It counts as ready only because it runs, and its last run did not last its min_uptime. */
 bool node_is_on_trial(const struct node *node);
+/* A worker that is down because it passed its own max_restarts. */
+bool node_has_given_up(const struct node *node);
 /* It keeps crashing, passing max_memory or ending at once, and is to run again. */
 bool node_is_flapping(const struct node *node, uint64_t now);
 

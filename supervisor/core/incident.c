@@ -42,43 +42,48 @@ static uint64_t take_pause(struct tree *tree, struct unit *unit)
     return backoff->longest_ms - random_below(&tree->random, slack + 1);
 }
 
-/* Counts one restart, unless this incident has already. Returns false past the group's limit. */
-static bool charge(struct tree *tree, struct unit *group, uint64_t incident, uint64_t began_at)
+/* Counts one restart, unless this incident has already. Returns false past the unit's limit. */
+static bool charge(struct tree *tree, struct unit *unit, uint64_t incident, uint64_t began_at)
 {
-    const struct group_rules *rules = &group->node.section->group;
+    const struct group_rules *rules = &unit->node.section->group;
     if (rules->max_restarts == UNLIMITED)
         return true;
 
-    struct charge *charges = group->charges.items;
-    for (size_t i = group->charges.count; i && charges[i - 1].at >= began_at; i--)
+    struct charge *charges = unit->charges.items;
+    for (size_t i = unit->charges.count; i && charges[i - 1].at >= began_at; i--)
         if (charges[i - 1].incident == incident)
             return true;
 
-    while (group->expired_charges < group->charges.count &&
-           tree->now - charges[group->expired_charges].at > rules->period_ms)
-        group->expired_charges++;
-    if (group->expired_charges > group->charges.count / 2) {
-        group->charges.count -= group->expired_charges;
-        memmove(charges, charges + group->expired_charges, group->charges.count * sizeof *charges);
-        group->expired_charges = 0;
+    while (unit->expired_charges < unit->charges.count &&
+           tree->now - charges[unit->expired_charges].at > rules->period_ms)
+        unit->expired_charges++;
+    if (unit->expired_charges > unit->charges.count / 2) {
+        unit->charges.count -= unit->expired_charges;
+        memmove(charges, charges + unit->expired_charges, unit->charges.count * sizeof *charges);
+        unit->expired_charges = 0;
     }
-    VEC_PUSH(&group->charges, (struct charge){.at = tree->now, .incident = incident});
-    order_note_change(tree, group);
-    return group->charges.count - group->expired_charges <= rules->max_restarts;
+    VEC_PUSH(&unit->charges, (struct charge){.at = tree->now, .incident = incident});
+    order_note_change(tree, unit);
+    return unit->charges.count - unit->expired_charges <= rules->max_restarts;
+}
+
+static struct cause *passed_limit(struct tree *tree, const struct unit *unit, struct cause *because)
+{
+    const struct group_rules *rules = &unit->node.section->group;
+    return cause_new(tree, CAUSE_GAVE_UP, unit, because,
+                     "%s gave up: more than %" PRIu64 " restart%s in %s", unit_label(unit),
+                     rules->max_restarts, rules->max_restarts == 1 ? "" : "s",
+                     duration_exact(rules->period_ms).text);
 }
 
 static void give_up(struct tree *tree, struct unit *group, struct cause *because)
 {
-    const struct group_rules *rules = &group->node.section->group;
     struct cause *cause;
-    if (rules->strategy == ESCALATE)
+    if (group->node.section->group.strategy == ESCALATE)
         cause = cause_new(tree, CAUSE_GAVE_UP, group, because,
                           "%s takes a routee's crash as its own (escalate)", group->node.name);
     else
-        cause = cause_new(tree, CAUSE_GAVE_UP, group, because,
-                          "%s gave up: more than %" PRIu64 " restart%s in %s", unit_label(group),
-                          rules->max_restarts, rules->max_restarts == 1 ? "" : "s",
-                          duration_exact(rules->period_ms).text);
+        cause = passed_limit(tree, group, because);
     history_add(tree, group, (struct end){.started_at = group->node.state_since, .cause = cause});
 
     if (group == tree->root) {
@@ -127,7 +132,8 @@ static void restart_casualty(struct tree *tree, struct unit *member, uint64_t pa
 static void restart_bystander(struct tree *tree, struct unit *member, struct cause *cause,
                               uint64_t pause)
 {
-    if (member->leaving || (member->goal != GOAL_RUN && !goal_is_end(member->goal)))
+    if (member->leaving || node_has_given_up(&member->node) ||
+        (member->goal != GOAL_RUN && !goal_is_end(member->goal)))
         return;
     if (unit_restart(member) == RESTART_TEMPORARY && !unit_is_critical(member)) {
         /* One that has yet to start is not stopped, and so keeps its one run. */
@@ -239,6 +245,18 @@ static void idle_if_spent(struct tree *tree, struct unit *pool, const struct lau
     await_demand(tree, pool, last);
 }
 
+/* Charges a worker that has a limit of its own. That of a routee's section is its pool's. */
+static bool is_within_own_limit(struct tree *tree, struct unit *worker)
+{
+    if (worker->node.instance || charge(tree, worker, worker->cause->incident, tree->now))
+        return true;
+    struct cause *cause = passed_limit(tree, worker, worker->cause);
+    worker->has_given_up = true;
+    cause_hold(&worker->cause, cause);
+    cause_release(cause);
+    return false;
+}
+
 /* Gives a dead worker its goal. Returns whether its group must react. */
 static bool needs_restart(struct tree *tree, struct unit *worker, bool abnormal)
 {
@@ -248,12 +266,13 @@ static bool needs_restart(struct tree *tree, struct unit *worker, bool abnormal)
         return false;
     }
     enum restart restart = unit_restart(worker);
-    if (restart == RESTART_PERMANENT || (restart == RESTART_TRANSIENT && abnormal))
+    bool is_called_for = restart == RESTART_PERMANENT || (restart == RESTART_TRANSIENT && abnormal);
+    if (is_called_for && is_within_own_limit(tree, worker))
         return true;
-    worker->goal = abnormal ? GOAL_FAILED : GOAL_DONE;
+    worker->goal = abnormal || is_called_for ? GOAL_FAILED : GOAL_DONE;
     if (unit_is_periodic(worker))
         goal_schedule(tree, worker, worker->launch->started_at);
-    if (!abnormal && section->on_demand && !unit_is_one_shot(worker))
+    if (worker->goal == GOAL_DONE && section->on_demand && !unit_is_one_shot(worker))
         idle_if_spent(tree, unit_parent(worker), worker->launch);
     return false;
 }
@@ -308,6 +327,11 @@ void incident_begin(struct tree *tree, struct unit *worker, const struct death *
     }
     conclude(tree, count == 1 ? dead.items[0] : NULL);
     VEC_FREE(&dead);
+}
+
+bool node_has_given_up(const struct node *node)
+{
+    return unit_of(node)->has_given_up && unit_of(node)->goal == GOAL_FAILED;
 }
 
 void incident_excuse(struct tree *tree, struct unit *worker, struct cause *cause)

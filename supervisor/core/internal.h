@@ -235,6 +235,8 @@ void incident_escalate(struct tree *tree, struct unit *group);
 /* critical.c */
 /* Stops the tree if a suspect has ended for good or, once `settled`, can never start. */
 void critical_judge(struct tree *tree, bool settled);
+/* For `exit_when_done`. Returns whether it stopped the tree. */
+bool critical_stop_if_done(struct tree *tree);
 int critical_exit_code(const struct unit *worker, const struct cause *cause);
 
 /* goal.c: what operators and the config ask for. `awaited` collects what should become ready. */

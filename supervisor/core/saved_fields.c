@@ -46,6 +46,7 @@ const struct field unit_fields[] = {
     NUMBER_FIELD("going_down", struct unit, going_down),
     NUMBER_FIELD("leaving", struct unit, leaving),
     NUMBER_FIELD("succeeded", struct unit, succeeded),
+    NUMBER_FIELD("given_up", struct unit, has_given_up),
     NUMBER_FIELD("ready_at", struct unit, ready_at),
     NUMBER_FIELD("ready_step", struct unit, ready_step),
     NUMBER_FIELD("streak", struct unit, streak),

@@ -208,7 +208,8 @@ static void settle(struct tree *tree)
             order_advance(tree, unit);
         }
         critical_judge(tree, true);
-    } while (!list_is_empty(&tree->queue) || operations_advance(tree));
+    } while (!list_is_empty(&tree->queue) || operations_advance(tree) ||
+             critical_stop_if_done(tree));
 }
 
 /* Only now, so that nobody sees the states that a unit passed through within the step. */

@@ -66,7 +66,7 @@ enum occasion {
 /* Whether what it waits for will come: unaided, through an operator, or not as things stand. */
 enum hope { HOPE_COMING, HOPE_HELD, HOPE_LOST };
 
-/* A restart that counts against a group's limit. */
+/* A restart that counts against a group's limit, or a worker's own. */
 struct charge {
     uint64_t at, incident;
     bool is_saved;
@@ -92,11 +92,12 @@ struct unit {
     enum phase phase;
     enum occasion occasion;
     enum hope hope;
-    bool going_down; /* it must go down, when its turn comes */
-    bool leaving;    /* and then be removed */
-    bool succeeded;  /* a one-shot that has done its job */
-    bool awaits_log; /* its log has yet to take what its last run wrote */
-    bool changed;    /* it is in tree->changed */
+    bool going_down;   /* it must go down, when its turn comes */
+    bool leaving;      /* and then be removed */
+    bool succeeded;    /* a one-shot that has done its job */
+    bool has_given_up; /* a worker that passed its own max_restarts */
+    bool awaits_log;   /* its log has yet to take what its last run wrote */
+    bool changed;      /* it is in tree->changed */
 
     struct launch *launch;
     struct launch *spare; /* in a rolling restart: first the newcomer, then the one it replaced */
@@ -125,6 +126,7 @@ struct unit {
     uint32_t first_holding;  /* no member before this one holds up a sequential start */
     uint32_t going_down_end; /* no member from this one on has anything going down within */
     struct cause *giving_up; /* its parent has yet to react */
+
     VEC(struct charge) charges;
     size_t expired_charges;
 };

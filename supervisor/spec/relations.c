@@ -181,7 +181,11 @@ static void check_intensity(struct builder *builder, const struct draft *draft)
     const struct group_rules *rules = &section->group;
     if (rules->max_restarts == UNLIMITED)
         return;
-    if (section->kind == SECTION_POOL && outlasts_period(section, rules))
+    if (section->kind == SECTION_WORKER && section->restart == RESTART_TEMPORARY)
+        report_warning(builder->diagnostics, draft_origin(draft, "max_restarts"),
+                       "max_restarts has no effect on a worker that is never restarted; add "
+                       "`restart = transient`");
+    if (runs_processes(section) && outlasts_period(section, rules))
         slow = section;
     VEC_EACH (member, &section->members)
         if (!slow && outlasts_period(*member, rules))

@@ -96,7 +96,7 @@ static void settle_lifetime(const struct rules *rules)
 
     const struct entry *restart = raw_find(rules->draft->raw, "restart");
     if (!restart && worker->critical != CRITICAL_NEVER)
-        section->restart = RESTART_TEMPORARY;
+        section->restart = is_given(rules, "max_restarts") ? RESTART_TRANSIENT : RESTART_TEMPORARY;
     else if (!restart && is_one_shot)
         section->restart = RESTART_TRANSIENT;
     else if (is_one_shot && section->restart == RESTART_PERMANENT)

@@ -77,7 +77,7 @@ struct backoff {
     uint64_t first_ms, longest_ms; /* both 0: never pause */
 };
 
-/* Of a group or a pool. */
+/* Of a group or a pool. A worker has only the limit. */
 struct group_rules {
     enum strategy strategy;
     enum start_order start;
@@ -227,8 +227,9 @@ struct spec {
     enum config_format format; /* what it turned out to be */
     struct section_list sections; /* in file order; the root group is first */
     char *const *on_event;        /* null-terminated words, or null; runs in `directory` */
-    struct source_list files;     /* the file, its includes and env files */
-    struct source_list patterns;  /* each `include`, with a hash of the names that it matched */
+    bool exit_when_done;
+    struct source_list files;    /* the file, its includes and env files */
+    struct source_list patterns; /* each `include`, with a hash of the names that it matched */
 };
 
 const struct section *spec_find(const struct spec *spec, const char *name);

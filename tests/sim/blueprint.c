@@ -53,6 +53,8 @@ static void write_process(struct buf *text, uint64_t *state, const struct row *r
         write_limits(text, state, false);
         return;
     }
+    if (!random_below(state, 6))
+        buf_printf(text, "max_restarts = %s\n", ONE_OF(state, "0", "1", "3"));
     uint64_t extra = random_below(state, 40);
     if (extra == 0)
         buf_printf(text, "critical = %s\n", ONE_OF(state, "true", "on_failure"));
@@ -99,6 +101,8 @@ static struct spec *load(const struct world *world, const struct blueprint *blue
     uint64_t state = blueprint->row[0].rules;
     buf_puts(&text, "[supervisor]\n");
     write_group(&text, &state, true);
+    if (!random_below(&state, 8))
+        buf_puts(&text, "exit_when_done = true\n");
     for (size_t i = 1; i < blueprint->rows; i++) {
         const struct row *row = &blueprint->row[i];
         if (row->omitted)

@@ -171,7 +171,13 @@ static void describe(struct hook *hook, const struct node *node, const struct en
     environment_add(variables, "COPPICE_EVENT=%s", names[hook->occasion]);
     environment_add(variables, "COPPICE_EVENT_NAME=%s",
                     *node->name ? node->name : node->section->spec->name);
-    environment_add(variables, "COPPICE_EVENT_REASON=%s", end->cause ? end->cause->text : "");
+    if (hook->occasion == ON_GAVE_UP && node->kind == NODE_WORKER) {
+        explain_limit(node, &line);
+        environment_add(variables, "COPPICE_EVENT_REASON=%s gave up: %s", node->name, line.data);
+        buf_clear(&line);
+    } else {
+        environment_add(variables, "COPPICE_EVENT_REASON=%s", end->cause ? end->cause->text : "");
+    }
     environment_add(variables, "COPPICE_EVENT_RESTARTS=%" PRIu64, node->restarts);
     if (end->pid)
         environment_add(variables, "COPPICE_EVENT_PID=%d", end->pid);
@@ -197,7 +203,7 @@ static void add_hook(struct hooks *hooks, enum occasion occasion, const struct e
 {
     struct hook *hook = xmalloc(sizeof *hook);
     *hook = (struct hook){.hooks = hooks, .occasion = occasion};
-    describe(hook, effect->node, effect->end);
+    describe(hook, effect->node, effect->end ? effect->end : node_end(effect->node, 0));
     VEC_PUSH(&hooks->waiting, hook);
     if (hooks->waiting.count > MAX_WAITING)
         drop_one(hooks);
@@ -208,7 +214,12 @@ static void add_hook(struct hooks *hooks, enum occasion occasion, const struct e
 static void on_effect(void *context, const struct effect *effect)
 {
     struct hooks *hooks = context;
-    if (effect->kind != EFFECT_ENDED || !tree_spec(daemon_tree(hooks->daemon))->on_event)
+    if (!tree_spec(daemon_tree(hooks->daemon))->on_event)
+        return;
+    if (effect->kind == EFFECT_STATE && effect->node->state == STATE_FAILED &&
+        node_has_given_up(effect->node))
+        add_hook(hooks, ON_GAVE_UP, effect);
+    if (effect->kind != EFFECT_ENDED)
         return;
     if (effect->node->kind != NODE_WORKER)
         add_hook(hooks, ON_GAVE_UP, effect);
