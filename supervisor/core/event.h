@@ -111,7 +111,7 @@ enum effect_kind {
     EFFECT_STATE,   /* node: node->state changed, from `old_state` */
     EFFECT_PROVING, /* node, launch: it is ready, and on probation beside the current launch */
     EFFECT_SERVING, /* node, launch: it is ready, and is the node's current launch */
-    EFFECT_OUTLOOK, /* node: node_is_stuck() or node_is_on_trial() may have changed */
+    EFFECT_OUTLOOK, /* node: node_is_stuck() may have changed */
     EFFECT_AWAITED, /* node, launch, text: its job is being waited for, however long it takes */
     EFFECT_ENDED,   /* node, end: a launch's main process ended, or a group gave up */
     EFFECT_LEFT,    /* node, end: it exited as if all were well, and what it left has been ended */

@@ -227,6 +227,10 @@ void explain_state(const struct node *node, uint64_t now, struct buf *out)
         break;
     case STATE_DONE:
     case STATE_FAILED:
+        if (unit->phase != PHASE_DOWN) {
+            buf_puts(out, "no member is left running");
+            break;
+        }
         /* Its own end, not whatever has swept over its group since. */
         note_cause(unit, unit->ends ? unit->ends->end.cause : unit->cause, out);
         if (node_has_given_up(node)) {
@@ -242,7 +246,7 @@ void explain_state(const struct node *node, uint64_t now, struct buf *out)
     }
     /* Also while the next run is new, since that will do the same. */
     const struct end *end = node_end(node, 0);
-    if (end && end->left[0] && (node->state != STATE_RUNNING || node_is_on_trial(node))) {
+    if (end && end->left[0] && (node->state != STATE_RUNNING || node_is_on_trial(node, now))) {
         buf_puts(out, out->length > start ? "; " : "");
         explain_left(end, out);
     }

@@ -77,8 +77,8 @@ void explain_next(const struct node *node, uint64_t now, struct buf *out);
 const struct node *node_blocker(const struct node *node);
 /* It waits for something that has ended for good. */
 bool node_is_stuck(const struct node *node);
-/* It counts as ready only because it runs, and its last run did not last its min_uptime. */
-bool node_is_on_trial(const struct node *node);
+/* It counts as ready only because it runs, and has yet to last its min_uptime. */
+bool node_is_on_trial(const struct node *node, uint64_t now);
 /* A worker that is down because it passed its own max_restarts. */
 bool node_has_given_up(const struct node *node);
 /* It keeps crashing, passing max_memory or ending at once, and is to run again. */

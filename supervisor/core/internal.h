@@ -36,8 +36,7 @@ struct launch {
     int pid;
     bool exited; /* its main process has; what that left may live on */
     bool traps_exits;
-    bool is_overdue;  /* its stop_timeout ran out */
-    bool is_on_trial; /* see node_is_on_trial() */
+    bool is_overdue; /* its stop_timeout ran out */
     uint64_t started_at, ready_at;
     uint64_t stop_step;  /* the step that ordered its stop signal */
     int operator_signal; /* the last that an operator sent it, at `signalled_at` */
@@ -202,7 +201,6 @@ void health_timer_due(struct tree *tree, struct launch *launch);
 uint64_t verdict_proven_at(const struct launch *launch);
 /* It runs, or ran, and that alone has yet to show that it works. */
 bool verdict_is_open(const struct tree *tree, const struct unit *unit);
-bool verdict_calls_for_trial(const struct launch *launch);
 /* Resets the backoff after a good run. Returns the least pause that must follow even so. */
 uint64_t verdict_reward(const struct tree *tree, struct unit *worker, bool abnormal);
 bool verdict_is_setback(const struct tree *tree, const struct launch *launch, bool abnormal);

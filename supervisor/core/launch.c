@@ -315,9 +315,6 @@ static void become_ready(struct tree *tree, struct launch *launch)
         order(tree, launch, EFFECT_PROVING);
         return;
     }
-    launch->is_on_trial = verdict_calls_for_trial(launch);
-    if (launch->is_on_trial)
-        timer_arm(&tree->timers, &launch->timer, verdict_proven_at(launch));
     order(tree, launch, EFFECT_SERVING);
     order_become_ready(tree, launch->unit);
 }
@@ -537,10 +534,7 @@ void launch_timer_due(struct tree *tree, struct launch *launch)
     order_note_change(tree, launch->unit);
     switch (launch->stage) {
     case STAGE_SPAWNING:
-        break;
     case STAGE_READY:
-        launch->is_on_trial = false;
-        order(tree, launch, EFFECT_OUTLOOK);
         break;
     case STAGE_STARTING:
         if (is_ready_after_delay(rules))

@@ -32,6 +32,9 @@ void order_touch(struct tree *tree, struct unit *unit)
     order_note_change(tree, unit);
     order_wake_waiters(tree, unit);
     enqueue(tree, unit);
+    /* A spent group waits on one member, but any may revive it. */
+    if (parent && parent->phase == PHASE_STARTING && parent->hope == HOPE_LOST)
+        order_touch(tree, parent);
 }
 
 void order_touch_all(struct tree *tree, struct unit *top)
@@ -60,7 +63,8 @@ static bool is_unavailable(const struct unit *unit)
 
 static bool is_pending(const struct unit *unit)
 {
-    return !unit_is_ready(unit) && unit_is_coming(unit);
+    return !unit_is_ready(unit) && unit_is_coming(unit) &&
+           (unit->phase == PHASE_DOWN || unit->going_down || !unit_spent_by(unit));
 }
 
 /* For `after` and sequential order. */
@@ -127,7 +131,7 @@ static struct unit *pending_member(struct unit *group)
         if (holds_group(unit_member(group, group->member_cursor)))
             return unit_member(group, group->member_cursor);
     }
-    return NULL;
+    return unit_spent_by(group);
 }
 
 static void start(struct tree *tree, struct unit *unit)

@@ -183,9 +183,16 @@ static void stop_requirers(struct tree *tree, struct unit *fallen, const struct 
 
 struct outage *outage_close(struct tree *tree, const struct spec *incoming)
 {
-    for (size_t i = 0; i < tree->fallen.count; i++)
-        if (!unit_is_available(tree->fallen.items[i]))
-            stop_requirers(tree, tree->fallen.items[i], incoming);
+    const struct unit *examined = NULL;
+    for (size_t i = 0; i < tree->fallen.count; i++) {
+        struct unit *fallen = tree->fallen.items[i], *group = unit_parent(fallen);
+        if (!unit_is_available(fallen))
+            stop_requirers(tree, fallen, incoming);
+        if (group && group != examined && group->phase != PHASE_DOWN && !group->going_down &&
+            unit_spent_by(group))
+            outage_lose_readiness(tree, group, fallen->cause);
+        examined = group;
+    }
     tree->fallen.count = 0;
 
     struct outage *outage = tree->gathering;

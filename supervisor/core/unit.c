@@ -89,6 +89,32 @@ bool unit_is_available(const struct unit *unit)
     return unit_is_ready(unit) || (!unit->leaving && unit_fate(unit) == GOAL_IDLE);
 }
 
+/* Whether a long-running worker within it is to run. If none is, `failed` may get a member. */
+static bool has_server(struct unit *unit, struct unit **failed)
+{
+    if (unit_is_worker(unit))
+        return !unit_is_one_shot(unit);
+    size_t count = unit->node.members.count;
+    for (size_t tried = 0; tried < count; tried++, unit->last_serving++) {
+        if (unit->last_serving >= count)
+            unit->last_serving = 0;
+        struct unit *member = unit_member(unit, unit->last_serving), *within = NULL;
+        if (member->leaving)
+            continue;
+        if ((member->goal == GOAL_RUN || member->goal == GOAL_IDLE) && has_server(member, &within))
+            return true;
+        if (within || (member->goal == GOAL_FAILED && !unit_is_one_shot(member)))
+            *failed = *failed && (*failed)->position < member->position ? *failed : member;
+    }
+    return false;
+}
+
+struct unit *unit_spent_by(const struct unit *group)
+{
+    struct unit *failed = NULL;
+    return !group->node.parent || has_server(unit_of(&group->node), &failed) ? NULL : failed;
+}
+
 bool unit_can_overlap(const struct unit *unit)
 {
     return (unit->node.section->kind == SECTION_POOL || unit->node.section->listen.count) &&
@@ -130,7 +156,9 @@ enum state unit_state(const struct unit *unit)
         return state_when_down(unit);
     if (unit->going_down || says_stopping(unit))
         return STATE_STOPPING;
-    return unit_is_ready(unit) ? STATE_RUNNING : STATE_STARTING;
+    if (unit_is_ready(unit))
+        return STATE_RUNNING;
+    return unit_spent_by(unit) ? STATE_FAILED : STATE_STARTING;
 }
 
 struct node *node_next(const struct node *node, const struct node *top)

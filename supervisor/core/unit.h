@@ -124,6 +124,7 @@ struct unit {
 
     /* Groups and pools. */
     uint32_t first_holding;  /* no member before this one holds up a sequential start */
+    uint32_t last_serving;   /* where unit_spent_by() begins its search */
     uint32_t going_down_end; /* no member from this one on has anything going down within */
     struct cause *giving_up; /* its parent has yet to react */
 
@@ -193,6 +194,11 @@ bool unit_is_coming(const struct unit *unit);
 bool unit_is_ready(const struct unit *unit);
 /* Whatever requires it may run. */
 bool unit_is_available(const struct unit *unit);
+/*
+ * A group or pool is spent once a long-running member has failed for good and no other is left
+ * to run. Returns such a member, or null.
+ */
+struct unit *unit_spent_by(const struct unit *group);
 /* Two of its processes may run side by side. */
 bool unit_can_overlap(const struct unit *unit);
 enum state unit_state(const struct unit *unit);

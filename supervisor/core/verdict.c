@@ -31,17 +31,11 @@ bool verdict_is_open(const struct tree *tree, const struct unit *unit)
     return was_last_run_brief(unit);
 }
 
-bool verdict_calls_for_trial(const struct launch *launch)
-{
-    const struct unit *unit = launch->unit;
-    return launch->section->worker.ready == READY_SPAWN && was_last_run_brief(unit) &&
-           unit->ends->end.cause->launch == unit->ends->end.launch;
-}
-
-bool node_is_on_trial(const struct node *node)
+bool node_is_on_trial(const struct node *node, uint64_t now)
 {
     const struct launch *launch = unit_of(node)->launch;
-    return launch && launch->is_on_trial;
+    return launch && launch->section->worker.ready == READY_SPAWN && launch->stage == STAGE_READY &&
+           now < verdict_proven_at(launch);
 }
 
 uint64_t verdict_reward(const struct tree *tree, struct unit *worker, bool abnormal)

@@ -147,15 +147,15 @@ static void three_setbacks_of_any_kind_in_five_minutes_are_flapping(void **state
     assert_false(flaps(story, "a"));
 }
 
-static void a_process_that_follows_a_brief_run_is_on_trial(void **state)
+static void a_process_is_on_trial_until_it_has_lasted(void **state)
 {
     struct story *story = *state;
     story_boot(story, PLAIN);
-    assert_false(node_is_on_trial(story_node(story, "a")));
+    assert_true(node_is_on_trial(story_node(story, "a"), story->now));
     story_exit(story, "a", 1);
-    assert_true(node_is_on_trial(story_node(story, "a")));
+    assert_true(node_is_on_trial(story_node(story, "a"), story->now));
     story_wait(story, 1000);
-    assert_false(node_is_on_trial(story_node(story, "a")));
+    assert_false(node_is_on_trial(story_node(story, "a"), story->now));
 }
 
 static void a_ready_newcomer_takes_over_however_the_old_process_ends(void **state)
@@ -234,7 +234,7 @@ int main(void)
         STORY_TEST(a_good_run_is_followed_by_no_pause_and_a_crash_still_is),
         STORY_TEST(a_backoff_that_always_resets_does_not_spin),
         STORY_TEST(three_setbacks_of_any_kind_in_five_minutes_are_flapping),
-        STORY_TEST(a_process_that_follows_a_brief_run_is_on_trial),
+        STORY_TEST(a_process_is_on_trial_until_it_has_lasted),
         STORY_TEST(a_ready_newcomer_takes_over_however_the_old_process_ends),
         STORY_TEST(an_unready_newcomer_takes_over_and_must_still_prove_itself),
         STORY_TEST(an_operator_is_blamed_only_for_an_end_that_their_signal_explains),

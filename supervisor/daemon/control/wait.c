@@ -1,7 +1,10 @@
 /* `wait`: until each of the named nodes has been ready, or in a given state. */
 #include <strings.h>
 
+#include "daemon/alarm.h"
 #include "daemon/control/describe.h"
+
+enum { TRIAL_CHECK_MS = 50 };
 
 struct waiter {
     struct responder responder;
@@ -9,18 +12,56 @@ struct waiter {
     enum state state;
     struct selection members; /* for readiness: the workers within the selected groups */
     struct table pending;     /* the names of both selections that are not there yet */
+    struct alarm *trials;     /* exists while one of those is on trial, whose end is no event */
 };
+
+static bool is_on_trial(const struct waiter *waiter, const struct node *node)
+{
+    return !waiter->is_for_state &&
+           node_is_on_trial(node, daemon_now(waiter->responder.control->daemon));
+}
 
 static bool has_arrived(const struct waiter *waiter, const struct node *node)
 {
     if (waiter->is_for_state)
         return node->state == waiter->state;
-    if (node_is_ready(node) && !node_is_on_trial(node) && !node_is_down(node))
+    if (node_is_ready(node) && !is_on_trial(waiter, node) && !node_is_down(node))
         return true;
     bool is_meant_to_rest =
         node->state == STATE_STOPPED || node->state == STATE_DONE || node->state == STATE_IDLE;
     return is_meant_to_rest && !selection_has(&waiter->responder.selection, node->name) &&
            !tree_is_stopping(control_tree(waiter->responder.control));
+}
+
+static void check_trials(void *context);
+
+static void mind_trial(struct waiter *waiter, const struct node *node)
+{
+    if (waiter->trials || !is_on_trial(waiter, node))
+        return;
+    waiter->trials =
+        alarm_new(daemon_loop(waiter->responder.control->daemon), check_trials, waiter);
+    alarm_set(waiter->trials, TRIAL_CHECK_MS);
+}
+
+static void check_trials(void *context)
+{
+    struct waiter *waiter = context;
+    VEC(const char *) arrived = {0};
+    size_t cursor = 0;
+    alarm_free(&waiter->trials);
+    for (const char *name; (name = table_next(&waiter->pending, &cursor));) {
+        const struct node *node = tree_find(control_tree(waiter->responder.control), name);
+        if (node)
+            mind_trial(waiter, node);
+        if (node && has_arrived(waiter, node))
+            VEC_PUSH(&arrived, name);
+    }
+    VEC_EACH (name, &arrived)
+        table_remove_name(&waiter->pending, *name);
+    VEC_FREE(&arrived);
+    if (!waiter->pending.count)
+        request_finish(waiter->responder.request, NULL);
 }
 
 /* False if that has failed the request, because the node will not get ready unaided. */
@@ -30,6 +71,7 @@ static bool is_still_hopeful(struct waiter *waiter, const struct node *node)
     bool is_stuck = node_is_stuck(node);
     struct control *control = waiter->responder.control;
     const struct cause *stop = tree_stop_cause(control_tree(control));
+    mind_trial(waiter, node);
     if (waiter->is_for_state || (!stop && !is_stuck && (!has_ended || node_is_wanted(node))))
         return true;
     struct buf note = {0};
@@ -89,6 +131,7 @@ static void on_effect(struct responder *responder, const struct effect *effect)
 static void on_release(struct responder *responder)
 {
     struct waiter *waiter = CONTAINER_OF(responder, struct waiter, responder);
+    alarm_free(&waiter->trials);
     table_free(&waiter->pending);
     selection_free(&waiter->members);
 }
