@@ -55,7 +55,7 @@ enum event_kind {
     EVENT_COMMAND,
     EVENT_LATE, /* ms: Coppice lost that much time, which counts against no launch */
 
-    EVENT_SPAWNED,    /* launch, pid: exec succeeded */
+    EVENT_SPAWNED,    /* launch, pid, release: exec succeeded */
     EVENT_READY,      /* launch: by notify, log or probe; the core sees to the other kinds */
     EVENT_REMARK,     /* launch, text: why it is not ready yet, such as what its probe answered */
     EVENT_FAILED,     /* launch, failure, text. FAILURE_SPAWN is the launch's last event. */
@@ -86,6 +86,7 @@ struct event {
     uint64_t launch;
     uint64_t ms;
     int pid;
+    uint64_t release;
     struct exit_status status;
     enum failure failure;
     bool is_shortage; /* FAILURE_SPAWN: Coppice lacked the means, so the worker is not to blame */

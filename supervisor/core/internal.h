@@ -32,6 +32,7 @@ struct launch {
     uint64_t number;
     struct unit *unit;
     const struct section *section; /* what it runs; holds a reference */
+    uint64_t release;              /* see section_release_now(); 0 until it is spawned */
     enum stage stage;
     int pid;
     bool exited; /* its main process has; what that left may live on */

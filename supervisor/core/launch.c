@@ -324,10 +324,11 @@ static bool is_ready_after_delay(const struct worker_rules *rules)
     return rules->ready == READY_DELAY && rules->ready_delay_ms <= rules->ready_timeout_ms;
 }
 
-static void on_spawned(struct tree *tree, struct launch *launch, int pid)
+static void on_spawned(struct tree *tree, struct launch *launch, const struct event *event)
 {
     const struct worker_rules *rules = &launch->section->worker;
-    launch->pid = pid;
+    launch->pid = event->pid;
+    launch->release = event->release;
     launch->watchdog_ms = launch->section->health->watchdog_ms;
     launch->started_at = tree->now;
     order_touch(tree, launch->unit);
@@ -446,7 +447,7 @@ void launch_handle(struct tree *tree, struct launch *launch, const struct event 
     switch (event->kind) {
     case EVENT_SPAWNED:
         if (!launch->pid)
-            on_spawned(tree, launch, event->pid);
+            on_spawned(tree, launch, event);
         break;
     case EVENT_READY:
         if (launch->stage == STAGE_STARTING && ready != READY_EXIT && ready != READY_DELAY)

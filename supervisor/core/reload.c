@@ -74,11 +74,11 @@ static void update_launches(struct tree *tree, struct comparer *comparer, struct
 {
     const struct section *section = worker->node.section;
     struct launch *launch = worker->launch, *newcomer = worker->spare;
-    if (launch && !reload_needs_new_process(comparer, launch->section, section))
+    if (launch && !reload_needs_new_process(comparer, edition_of(launch), section))
         launch_set_section(launch, section);
     if (!newcomer || newcomer->cause)
         return;
-    if (reload_needs_new_process(comparer, newcomer->section, section)) {
+    if (reload_needs_new_process(comparer, edition_of(newcomer), section)) {
         cause_hold(&newcomer->cause, cause);
         launch_stop(tree, newcomer);
     } else {

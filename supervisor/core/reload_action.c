@@ -13,20 +13,21 @@ static bool has_moved(const struct section *old, const struct section *new)
     return old->parent && strcmp(old->parent->name, new->parent->name) != 0;
 }
 
-bool reload_needs_new_process(struct comparer *comparer, const struct section *old,
+bool reload_needs_new_process(struct comparer *comparer, struct edition old,
                               const struct section *new)
 {
-    if (comparer->old != old) {
+    if (comparer->old.section != old.section || comparer->old.release != old.release) {
         comparer->old = old;
-        comparer->differs = section_compare(old, new, NULL) == SECTION_RESTART ||
-                            (old->worker.ready == READY_EXIT) != (new->worker.ready == READY_EXIT);
+        comparer->differs =
+            section_compare_run(old.section, old.release, new, NULL) == SECTION_RESTART ||
+            (old.section->worker.ready == READY_EXIT) != (new->worker.ready == READY_EXIT);
     }
     return comparer->differs;
 }
 
-const struct section *reload_running_section(const struct unit *unit)
+struct edition reload_running_edition(const struct unit *unit)
 {
-    return unit->launch ? unit->launch->section : unit->node.section;
+    return unit->launch ? edition_of(unit->launch) : (struct edition){unit->node.section, 0};
 }
 
 static bool listens_on(const struct section *section, const struct address *address)
@@ -70,7 +71,7 @@ static bool can_roll(const struct unit *worker, const struct section *new)
 {
     return unit_can_overlap(worker) && unit_is_ready(worker) && new->worker.ready != READY_EXIT &&
            (new->kind == SECTION_POOL || new->listen.count) &&
-           !needs_old_socket_closed(reload_running_section(worker), new);
+           !needs_old_socket_closed(reload_running_edition(worker).section, new);
 }
 
 enum reload_action reload_action_for(struct comparer *comparer, const struct unit *unit,
@@ -81,7 +82,7 @@ enum reload_action reload_action_for(struct comparer *comparer, const struct uni
     if (!unit->node.instance && has_moved(unit->node.section, new))
         return RELOAD_RESTART;
     if (!unit_is_worker(unit) ||
-        !reload_needs_new_process(comparer, reload_running_section(unit), new))
+        !reload_needs_new_process(comparer, reload_running_edition(unit), new))
         return RELOAD_UPDATE;
     return can_roll(unit, new) ? RELOAD_ROLL : RELOAD_RESTART;
 }

@@ -5,17 +5,28 @@
 #include "core/internal.h"
 #include "core/reload.h"
 
+/* What a process was started from. */
+struct edition {
+    const struct section *section;
+    uint64_t release;
+};
+
+static inline struct edition edition_of(const struct launch *launch)
+{
+    return (struct edition){launch->section, launch->release};
+}
+
 /* Remembers its last answer, because a pool's routees all ask the same. */
 struct comparer {
-    const struct section *old;
+    struct edition old;
     bool differs;
 };
 
 /* The section that carries on where `old` leaves off, or null. */
 const struct section *reload_successor(const struct spec *spec, const struct section *old);
 /* After a roll that failed, a process may run an older section than its worker has. */
-const struct section *reload_running_section(const struct unit *unit);
-bool reload_needs_new_process(struct comparer *comparer, const struct section *old,
+struct edition reload_running_edition(const struct unit *unit);
+bool reload_needs_new_process(struct comparer *comparer, struct edition old,
                               const struct section *new);
 /* What happens to the unit itself, leaving its members aside. */
 enum reload_action reload_action_for(struct comparer *comparer, const struct unit *unit,

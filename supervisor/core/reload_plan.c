@@ -9,18 +9,22 @@ static void add_step(reload_plan *plan, enum reload_action action, const struct 
 
 /* A pool's action is that of its routees, and rolling is what a user needs to know of. */
 static enum reload_action action_for_section(const struct unit *unit, const struct section *new,
-                                             const struct section **running)
+                                             struct edition *running)
 {
     struct comparer comparer = {0};
     enum reload_action action = reload_action_for(&comparer, unit, new);
-    *running = action == RELOAD_UPDATE ? unit->node.section : reload_running_section(unit);
+    *running = reload_running_edition(unit);
+    if (action == RELOAD_UPDATE)
+        running->section = unit->node.section;
     if (action != RELOAD_UPDATE || unit->node.kind != NODE_POOL)
         return action;
     VEC_EACH (routee, &unit->node.members) {
         enum reload_action own = reload_action_for(&comparer, unit_of(*routee), new);
         if (own != RELOAD_UPDATE && action != RELOAD_ROLL) {
             action = own;
-            *running = reload_running_section(unit_of(*routee));
+            *running = reload_running_edition(unit_of(*routee));
+        } else if (action == RELOAD_UPDATE && unit_of(*routee)->launch) {
+            running->release = unit_of(*routee)->launch->release;
         }
     }
     return action;
@@ -29,15 +33,16 @@ static enum reload_action action_for_section(const struct unit *unit, const stru
 static void plan_section(const struct tree *tree, const struct section *new, reload_plan *plan,
                          unit_list *restarted)
 {
-    const struct section *old = reload_successor(tree->spec, new);
-    if (!old) {
+    struct edition old = {reload_successor(tree->spec, new), 0};
+    if (!old.section) {
         add_step(plan, RELOAD_ADD, new, xstrdup(""));
         return;
     }
     struct unit *unit = new->kind == SECTION_ROUTER ? NULL : unit_find(tree, new->name);
     enum reload_action action = unit ? action_for_section(unit, new, &old) : RELOAD_UPDATE;
     struct buf keys = {0};
-    if (section_compare(old, new, &keys) == SECTION_SAME && action == RELOAD_UPDATE) {
+    if (section_compare_run(old.section, old.release, new, &keys) == SECTION_SAME &&
+        action == RELOAD_UPDATE) {
         buf_free(&keys);
         return;
     }

@@ -65,6 +65,7 @@ const struct field launch_fields[] = {
     NUMBER_FIELD("number", struct launch, number),
     ENUM_FIELD("stage", struct launch, stage, stages),
     NUMBER_FIELD("pid", struct launch, pid),
+    NUMBER_FIELD("release", struct launch, release),
     NUMBER_FIELD("exited", struct launch, exited),
     NUMBER_FIELD("traps_exits", struct launch, traps_exits),
     NUMBER_FIELD("overdue", struct launch, is_overdue),

@@ -21,6 +21,7 @@
 #include "wire/connect.h"
 #include "wire/runtime.h"
 
+#define LOCK_SUFFIX ".lock"
 #define STOP_IT "stop it with `coppicectl shutdown`"
 
 /* Returns whether to go on. */
@@ -57,11 +58,11 @@ static bool claim(const char *path, uint64_t identity, const char *remedy, bool 
  * The same in each run of a file by one user in one PID namespace, so that a run can recognise what
  * the last one left. Without the lock that run might be alive, so the identity is then a new one.
  */
-static uint64_t tree_identity(const char *path, bool is_locked)
+static uint64_t tree_identity(uint64_t file, bool is_locked)
 {
     char namespace[32] = "";
     (void)!readlink("/proc/self/ns/pid", namespace, sizeof namespace - 1);
-    uint64_t identity = lock_identity(path) ^ hash_bytes(namespace, strlen(namespace));
+    uint64_t identity = file ^ hash_bytes(namespace, strlen(namespace));
     (void)!readlink("/proc/self/ns/net", namespace, sizeof namespace - 1);
     identity = hash_mix(identity) ^ hash_bytes(namespace, strlen(namespace));
     return hash_mix(identity + geteuid() + (is_locked ? 0 : clock_us(CLOCK_REALTIME)));
@@ -72,7 +73,7 @@ static bool claim_privately(struct settings *settings, struct lock *lock)
 {
     if (!settings->runtime_directory)
         return true;
-    settings->lock_file = xasprintf("%s/%016" PRIx64 ".lock", settings->runtime_directory,
+    settings->lock_file = xasprintf("%s/%016" PRIx64 LOCK_SUFFIX, settings->runtime_directory,
                                     lock_identity(settings->config));
     enum lock_result result = lock_take_file(lock, settings->lock_file);
     if (result == LOCK_TAKEN)
@@ -100,6 +101,45 @@ static bool is_run_through_link(const char *directory, const char *path)
     return true;
 }
 
+/* `name` is the lock file of a tree that was started by the same path as this one. */
+static size_t purge_if_dead(const char *name, const char *given)
+{
+    uint64_t file = strtoull(strrchr(name, '/') + 1, NULL, 16);
+    struct lock private, public = {.fd = -1};
+    size_t survivors = 0;
+    if (lock_take_file(&private, name) == LOCK_TAKEN &&
+        lock_take(&public, given, file) == LOCK_TAKEN)
+        survivors = mark_purge(tree_identity(file, true));
+    fd_close(&public.fd);
+    lock_release_file(&private, name);
+    return survivors;
+}
+
+/*
+ * A tree that was killed leaves its lock file, which tells by what path it was started. So it is
+ * found even if a deploy has since moved a link on that path. Returns how many processes survived.
+ */
+static size_t purge_earlier_releases(const struct settings *settings, const struct lock *own)
+{
+    if (own->fd < 0 || strcmp(settings->given_config, settings->config) == 0)
+        return 0;
+    uint64_t spelling = lock_spelling(settings->given_config);
+    (void)!pwrite(own->fd, &spelling, sizeof spelling, 0);
+    path_list names = {0};
+    size_t survivors = 0;
+    runtime_list(settings->runtime_directory, LOCK_SUFFIX, &names);
+    VEC_EACH (name, &names) {
+        uint64_t noted = 0;
+        int fd = open(*name, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+        if (fd >= 0 && read(fd, &noted, sizeof noted) == sizeof noted && noted == spelling &&
+            strcmp(*name, settings->lock_file) != 0)
+            survivors += purge_if_dead(*name, settings->given_config);
+        fd_close(&fd);
+    }
+    path_list_free(&names);
+    return survivors;
+}
+
 static bool make_way(struct settings *settings, struct lock *own)
 {
     const char *path = settings->config, *given = settings->given_config,
@@ -110,11 +150,11 @@ static bool make_way(struct settings *settings, struct lock *own)
         (settings->runtime_directory && is_run_through_link(settings->runtime_directory, path)) ||
         (socket && !claim(socket, lock_identity(socket), "choose another with --socket", NULL)))
         return false;
-    settings->identity = tree_identity(path, is_locked || own->fd >= 0);
+    settings->identity = tree_identity(lock_identity(path), is_locked || own->fd >= 0);
     if (!proc_is_usable())
         notice("warning: /proc does not show this PID namespace's children, so a process that "
                "leaves its worker's process group cannot be found; mount /proc");
-    size_t survivors = mark_purge(settings->identity);
+    size_t survivors = mark_purge(settings->identity) + purge_earlier_releases(settings, own);
     if (survivors)
         notice("warning: %zu processes of the last run survived SIGKILL; passing over them",
                survivors);

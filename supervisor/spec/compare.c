@@ -1,10 +1,13 @@
 /* What a reload must do about each difference between two versions of a section. */
+#include "base/hash.h"
+#include "spec/files.h"
 #include "spec/keys.h"
 #include "spec/storage.h"
 
 struct version {
     const struct section *section;
     struct plan *plan;
+    uint64_t release; /* or 0 */
 };
 
 static bool same_text(const char *a, const char *b)
@@ -82,9 +85,20 @@ static bool same_command(const struct version *old, const struct version *new)
            new->section->worker.is_shell &&same_words(old->plan->argv, new->plan->argv);
 }
 
-static const char *real_base(const struct section *section)
+uint64_t section_release_now(const struct section *section)
 {
-    return table_get_name(&storage_of(section->spec)->real_bases, section->templates->base);
+    char *real = path_real(section->templates->base);
+    uint64_t release = hash_bytes(real, strlen(real));
+    free(real);
+    return release;
+}
+
+static uint64_t release_of(const struct version *version)
+{
+    const struct section *section = version->section;
+    const char *real =
+        table_get_name(&storage_of(section->spec)->real_bases, section->templates->base);
+    return version->release || !real ? version->release : hash_bytes(real, strlen(real));
 }
 
 /* A directory beside or below the file has changed if a deploy has moved a link on the way. */
@@ -97,7 +111,7 @@ static bool same_directory(const struct version *old, const struct version *new)
     bool is_within =
         directory && !strncmp(directory, base, length) && strchr("/", directory[length]);
     return !is_within || !same_text(old->section->templates->base, base) ||
-           same_text(real_base(old->section), real_base(new->section));
+           release_of(old) == release_of(new);
 }
 
 static bool same_value(const struct key *key, const struct version *old, const struct version *new)
@@ -163,11 +177,11 @@ static bool same_value(const struct key *key, const struct version *old, const s
     return true;
 }
 
-static void mark_differences(const struct section *old, const struct section *new,
+static void mark_differences(const struct section *old, uint64_t release, const struct section *new,
                              unsigned instance, bool differs[MAX_KEYS])
 {
-    struct version before = {old, plan_draft(old, instance, NULL, NULL, NULL)};
-    struct version after = {new, plan_draft(new, instance, NULL, NULL, NULL)};
+    struct version before = {old, plan_draft(old, instance, NULL, NULL, NULL), release};
+    struct version after = {new, plan_draft(new, instance, NULL, NULL, NULL), 0};
     for (size_t i = 0; i < config_key_count; i++)
         if (config_keys[i].sections & section_bit(new))
             differs[i] |= !same_value(&config_keys[i], &before, &after);
@@ -178,16 +192,22 @@ static void mark_differences(const struct section *old, const struct section *ne
 enum section_change section_compare(const struct section *old, const struct section *new,
                                     struct buf *keys)
 {
+    return section_compare_run(old, 0, new, keys);
+}
+
+enum section_change section_compare_run(const struct section *old, uint64_t release,
+                                        const struct section *new, struct buf *keys)
+{
     if (section_bit(old) != section_bit(new)) {
         if (keys)
             buf_puts(keys, "kind");
         return SECTION_RESTART;
     }
     bool differs[MAX_KEYS] = {0};
-    mark_differences(old, new, first_instance(new), differs);
+    mark_differences(old, release, new, first_instance(new), differs);
     /* "$COPPICE_INSTANCE" and "1" are the same to the first routee alone. */
     if (old->max_size > 1 && new->max_size > 1)
-        mark_differences(old, new, 2, differs);
+        mark_differences(old, release, new, 2, differs);
 
     enum section_change change = SECTION_SAME;
     for (size_t i = 0; i < config_key_count; i++) {

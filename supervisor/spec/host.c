@@ -1,8 +1,13 @@
 #include "spec/host.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <linux/capability.h>
 #include <pwd.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "base/quantity.h"
 #include "base/search_path.h"
@@ -87,6 +92,45 @@ static const char *search_program(const char *directory, const char *search, con
                                                 : "is not found in PATH; put ./ before it";
 }
 
+/* `line` follows the #!. Returns why it cannot be obeyed, which the caller frees, or null. */
+static char *examine_interpreter(const char *directory, const char *search, char *line)
+{
+    char *rest;
+    line[strcspn(line, "\n")] = '\0';
+    const char *program = strtok_r(line, " \t", &rest);
+    const char *argument = strtok_r(NULL, " \t", &rest);
+    if (!program)
+        return NULL;
+    const char *problem = examine_program(directory, program);
+    if (!*problem && !strcmp(basename(program), "env") && argument && *argument != '-' &&
+        !strchr(argument, '='))
+        problem = search_program(directory, search, program = argument);
+    if (*problem && strchr(program, '\r'))
+        return xstrdup(
+            "has a #! line that ends in a carriage return; save it with Unix line endings");
+    return *problem ? xasprintf("has a #! line for \"%s\", which %s", program, problem) : NULL;
+}
+
+/* Why a program that is there cannot be run, or "". A shell itself runs text that has no #!. */
+static const char *examine_script(struct host *host, const char *directory, const char *search,
+                                  const char *program, bool is_by_shell)
+{
+    char head[256] = "";
+    char *path = host_find_program(directory, search, program);
+    int fd = path ? open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC) : -1;
+    free(path);
+    if (fd < 0)
+        return "";
+    ssize_t size = read(fd, head, sizeof head - 1);
+    close(fd);
+    if (strncmp(head, "#!", 2) != 0)
+        return is_by_shell || size != (ssize_t)strlen(head) ? "" : "must begin with a #! line";
+    char *text = examine_interpreter(directory, search, head + 2);
+    const char *problem = text ? arena_text(&host->arena, text) : "";
+    free(text);
+    return problem;
+}
+
 /* In `cd app; make`, the rest would be arguments of the first program. */
 static void check_semicolons(char **argv, const struct entry *entry,
                              struct diagnostics *diagnostics)
@@ -128,10 +172,13 @@ static void check_program(struct host *host, const struct section *section, cons
     check_semicolons(argv, entry, diagnostics);
     const char *search = search_path_in(plan->file_env, host->inherited_path ? host->inherited_path
                                                                              : DEFAULT_SEARCH_PATH);
-    char *question = xasprintf("%s\n%s\n%s", plan->directory, search, argv[0]);
+    bool is_by_shell = !strcmp(entry->key, "shell");
+    char *question = xasprintf("%d%s\n%s\n%s", is_by_shell, plan->directory, search, argv[0]);
     const char *problem = table_get_name(&host->programs, question);
     if (!problem) {
         problem = search_program(plan->directory, search, argv[0]);
+        if (!*problem)
+            problem = examine_script(host, plan->directory, search, argv[0], is_by_shell);
         table_put_name(&host->programs, arena_text(&host->arena, question), (void *)problem);
     }
     free(question);
@@ -201,6 +248,58 @@ static void check_function(struct host *host, const struct section *section,
     free(file);
 }
 
+static bool lacks_capability(unsigned capability)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
+    return syscall(SYS_capget, &header, sets) == 0 &&
+           !(sets[0].effective & CAP_TO_MASK(capability));
+}
+
+static bool is_other_user(const char *user)
+{
+    const struct passwd *entry = find_user(user);
+    uint64_t id = 0;
+    return entry ? entry->pw_uid != geteuid() : parse_count(user, &id) && id != geteuid();
+}
+
+static bool is_above_hard_limit(int resource, uint64_t wanted)
+{
+    struct rlimit limit;
+    return wanted != LIMIT_INHERITED && getrlimit(resource, &limit) == 0 &&
+           limit.rlim_max != RLIM_INFINITY && wanted > limit.rlim_max &&
+           lacks_capability(CAP_SYS_RESOURCE);
+}
+
+static bool is_too_nice(int nice)
+{
+    struct rlimit limit;
+    return nice != NICE_INHERITED && nice < getpriority(PRIO_PROCESS, 0) &&
+           getrlimit(RLIMIT_NICE, &limit) == 0 && (rlim_t)(PRIO_MAX - nice) > limit.rlim_cur &&
+           lacks_capability(CAP_SYS_NICE);
+}
+
+/* These give no warning, since whoever checks a file need not be the user who will run it. */
+static void check_rights(struct host *host, const struct section *section,
+                         const struct raw_section *raw)
+{
+    const struct process_limits *limits = section->limits;
+    const char *user = section->worker.user, *key = NULL;
+    if (user && lacks_capability(CAP_SETUID) && is_other_user(user))
+        key = "user";
+    else if (limits->nofile != UNLIMITED && is_above_hard_limit(RLIMIT_NOFILE, limits->nofile))
+        key = "limit_nofile";
+    else if (is_above_hard_limit(RLIMIT_CORE, limits->core))
+        key = "limit_core";
+    else if (is_too_nice(limits->nice))
+        key = "nice";
+    const struct entry *entry = key ? raw_find(raw, key) : NULL;
+    if (entry)
+        note_obstacle(host, section, entry,
+                      xasprintf("Coppice lacks the privilege for `%s = %.200s`", key, entry->value),
+                      NULL);
+}
+
 void host_check(struct host *host, const struct section *section, const struct plan *plan,
                 const struct raw_section *raw, struct diagnostics *diagnostics)
 {
@@ -209,6 +308,8 @@ void host_check(struct host *host, const struct section *section, const struct p
     if (user && !host_user_variables(host, user) && !parse_count(user, &id))
         note_obstacle(host, section, raw_find(raw, "user"),
                       xasprintf("there is no user \"%.200s\" on this machine", user), diagnostics);
+    if (section->index)
+        check_rights(host, section, raw);
     check_probe_of_held_socket(section, &plan->ready_probe, raw_find(raw, "ready"), diagnostics);
     check_probe_of_held_socket(section, &plan->health_probe, raw_find(raw, "health"), diagnostics);
     if (!plan->directory)

@@ -49,7 +49,7 @@ def test_every_error_comes_at_once_with_its_line_and_the_likely_word(tree, comma
 
 def test_what_this_machine_lacks_is_a_warning(tree):
     tree.write("script", "")
-    tree.write("local", "", mode=0o755)
+    tree.write("local", "#!/bin/sh\n", mode=0o755)
     tree.write(
         "coppice.ini",
         """

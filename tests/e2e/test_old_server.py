@@ -93,3 +93,21 @@ def test_the_holder_of_a_unix_socket_is_named(tree):
         tree.start("[worker:a]\ncommand = dummy\nready = unix:app.sock")
         wait_for(lambda: f"(pid {os.getpid()}) held" in tree.status()["a"]["note"], "the holder")
         assert tree.states() == {"a": "starting"}
+
+
+@pytest.mark.parametrize("replace", ["crash", "upgrade"])
+def test_the_next_supervisor_knows_of_the_old_server(tree, old, replace):
+    server, port = old
+    tree.start(f"""
+        [worker:web]
+        shell = dummy await=go exit=0; exec {SERVE} {port}
+        ready = http://127.0.0.1:{port}/
+    """)
+    tree.wait_event("start web")
+    tree.crash() if replace == "crash" else tree.ctl("upgrade")
+    tree.ctl("wait", "web", "--timeout", "300ms", code=1)
+    assert f"pid {server.pid}" in tree.status()["web"]["note"]
+    server.terminate()
+    server.wait()
+    tree.write("go", "")
+    tree.wait_state("web")

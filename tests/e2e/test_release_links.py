@@ -1,10 +1,12 @@
 """Deploys that move a symbolic link, `current`, from one release to the next."""
 
 import os
+import shutil
 import socket
 
 import pytest
-from harness import wait_for
+from harness import alive, wait_for
+from test_orphans import FAMILY, kill_together
 
 APP = "[worker:app]\ncommand = ./app\nenv_file = .env\n"
 
@@ -98,3 +100,33 @@ def test_workers_still_reach_a_control_socket_that_is_beside_the_file(tree, curr
     move(current, "v2")
     tree.ctl("-c", current / "coppice.ini", "restart", "ask")
     tree.wait_output(f"asked {tree.dir}/v2")
+
+
+@pytest.mark.parametrize("kind", ["worker", "pool"])
+def test_a_reload_goes_by_the_release_that_each_process_runs(tree, current, kind):
+    name = "app" if kind == "worker" else "app.1"
+    write_both(tree, "coppice.ini", APP if kind == "worker" else "[pool:app]\ncommand = ./app\nsize = 1\n")
+    tree.up(argv=["coppice", current / "coppice.ini"])
+    move(current, "v2")
+    tree.ctl("restart", "app")
+    move(current, "v1")
+    tree.crash().ctl("reload")
+    assert release_of(tree, name) == "v1"
+
+    move(current, "v2")
+    tree.ctl("restart", "app")
+    pid = tree.pid(name)
+    assert "app" not in tree.ctl("reload").stdout
+    assert tree.pid(name) == pid
+
+
+def test_what_a_killed_tree_left_is_ended_after_the_link_has_moved(tree, current):
+    write_both(tree, "coppice.ini", FAMILY)
+    argv = ["coppice", current / "coppice.ini"]
+    daemon = tree.up(argv=argv).dummy_pid("a/daemon")
+    kill_together(tree.process.pid, tree.supervisor())
+    tree.wait_exit()
+    move(current, "v2")
+    shutil.rmtree(tree.dir / "v1")
+    tree.launch(argv=argv).wait_event("ready a", times=2)
+    assert not alive(daemon)

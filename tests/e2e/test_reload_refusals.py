@@ -1,5 +1,6 @@
 """A reload never takes down what works for the sake of what cannot start."""
 
+import os
 import signal
 
 import pytest
@@ -77,3 +78,40 @@ def test_what_does_not_run_holds_no_reload_back(tree):
     later = "[worker:off]\ncommand = dumy\n[worker:later]\ncommand = dumy\nautostart = false\n"
     reload(tree, WEB + "env = A=1\n" + broken + later)
     assert tree.pid("web") not in (pid, None)
+
+
+@pytest.mark.parametrize(
+    "head, culprit",
+    [
+        ("#!/bin/bsh\n", '"/bin/bsh", which does not exist'),
+        ("#! /usr/bin/env pyhton\n", '"pyhton", which is not found in PATH'),
+        ("#!/bin/sh\r\n", "carriage return"),
+        ("#!/usr/bin/env sh\r\n", "carriage return"),
+        ("\ufeff#!/bin/sh\n", "must begin with a #! line"),
+        ("", "must begin with a #! line"),
+    ],
+)
+def test_a_script_that_the_kernel_cannot_run_is_refused(tree, head, culprit):
+    pid = tree.up(WEB).pid("web")
+    (tree.dir / "app").write_bytes(f"{head}exec dummy\n".encode())
+    (tree.dir / "app").chmod(0o755)
+    assert culprit in reload(tree, "[worker:web]\ncommand = ./app\n", code=1).stderr
+    assert tree.pid("web") == pid
+
+
+@pytest.mark.parametrize("key, head", [("shell", ""), ("command", "#!/usr/bin/env -S A=1 sh\n")])
+def test_a_script_that_can_run_is_not(tree, key, head):
+    pid = tree.up(WEB).pid("web")
+    tree.write("app", head + "exec dummy\n", 0o755)
+    reload(tree, f"[worker:web]\n{key} = ./app\nmin_uptime = 0\n")
+    assert tree.pid("web") not in (pid, None)
+
+
+@pytest.mark.parametrize("setting", ["user = daemon", "limit_nofile = 600", "nice = -20"])
+def test_what_coppice_lacks_the_privilege_for_is_refused(tree, setting):
+    drop = ["setpriv", "--bounding-set=-setuid,-sys_resource,-sys_nice"] if os.geteuid() == 0 else []
+    tree.write(tree.config, WEB)
+    argv = ["prlimit", "--nofile=500", "--nice=0", *drop, "coppice", tree.config]
+    pid = tree.up(argv=argv).pid("web")
+    assert f"lacks the privilege for `{setting}`" in reload(tree, WEB + setting, code=1).stderr
+    assert tree.pid("web") == pid

@@ -1,4 +1,5 @@
 /* Gathers the evidence of whether a launch is ready and well. The core judges it. */
+#include <fcntl.h>
 #include <inttypes.h>
 #include <unistd.h>
 
@@ -39,7 +40,8 @@ struct checks {
     enum probe_duty duty;
     uint64_t duty_since, interval_ms, ready_try_ms;
     char *status, *probe_failure;
-    char *squatter; /* a clause on who answered the survey, for as long as they may still answer */
+    char *squatter;  /* a clause on who answered the survey, for as long as they may still answer */
+    int squatter_fd; /* kept as long, so that the next supervisor knows */
 };
 
 static void run_probe(struct turn *turn);
@@ -48,8 +50,8 @@ static struct checks *checks_of(struct launched *launch)
 {
     if (!launch->checks) {
         launch->checks = xmalloc(sizeof *launch->checks);
-        *launch->checks =
-            (struct checks){.launch = launch, .notify = NO_WATCH, .turn.take = run_probe};
+        *launch->checks = (struct checks){
+            .launch = launch, .notify = NO_WATCH, .turn.take = run_probe, .squatter_fd = -1};
         list_init(&launch->checks->turn.in_queue);
     }
     return launch->checks;
@@ -165,13 +167,6 @@ int checks_prepare(struct launched *launch, environment *defaults)
     return error;
 }
 
-void checks_adopt(struct launched *launch)
-{
-    int fd = kept_take(NULL, "notify %" PRIu64, launch->number);
-    if (fd >= 0)
-        listen_to(launch, fd);
-}
-
 static char *describe_squatter(int pid)
 {
     struct process holder;
@@ -187,11 +182,28 @@ static char *describe_squatter(int pid)
     return buf_take(&text);
 }
 
+void checks_adopt(struct launched *launch)
+{
+    int fd = kept_take(NULL, "notify %" PRIu64, launch->number);
+    if (fd >= 0)
+        listen_to(launch, fd);
+    uint64_t holder;
+    fd = kept_take(&holder, "squatter %" PRIu64, launch->number);
+    if (fd >= 0) {
+        checks_of(launch)->squatter_fd = fd;
+        launch->checks->squatter = describe_squatter((int)holder);
+    }
+}
+
 static void finish_survey(struct checks *checks, const struct probe_result *result)
 {
     if (!result->failure || (result->timed_out && result->peer.size)) {
         int holder = holder_find(&result->peer);
         checks->squatter = describe_squatter(holder);
+        checks->squatter_fd = open("/", O_PATH | O_CLOEXEC);
+        if (checks->squatter_fd >= 0)
+            kept_hold(checks->squatter_fd, (uint64_t)holder, "squatter %" PRIu64,
+                      checks->launch->number);
         /* A pool's routees may well share a port. */
         if (!mark_read(checks->launch->launcher->children->spawner->tree, holder))
             notice("%s: %s", checks->launch->node->name, checks->squatter);
@@ -225,8 +237,10 @@ static void weigh_readiness(struct checks *checks, const struct probe_result *re
     struct launched *launch = checks->launch;
     /* Once the old answer has ceased, or the worker listens there too, the next is its own. */
     if (checks->squatter && (result->failure ? !result->timed_out && !result->is_void
-                                             : listens_at(launch, &result->peer)))
+                                             : listens_at(launch, &result->peer))) {
         set_text(&checks->squatter, NULL);
+        kept_close(&checks->squatter_fd);
+    }
     if (!result->failure && !checks->squatter) {
         report_progress(launch, EVENT_READY, NULL);
         return;
@@ -391,6 +405,7 @@ void checks_free(struct launched *launch)
     watch_close(&checks->notify);
     free(checks->status);
     free(checks->squatter);
+    kept_close(&checks->squatter_fd);
     free(checks);
 }
 

@@ -120,6 +120,7 @@ static void start(struct turn *turn)
     follow_section(launch);
     if (checks_survey(launch))
         return;
+    event.release = section_release_now(launch->section);
     if (launch_spawn(launch, &handlers, &error, &event.is_shortage)) {
         event.pid = child_pid(launch->child);
         sockets_hold(launcher->sockets, launch->section);
