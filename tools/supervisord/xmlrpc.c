@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <expat.h>
+#include <stdint.h>
 #include <stdlib.h>
 
 #include "base/base64.h"
