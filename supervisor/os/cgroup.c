@@ -9,6 +9,7 @@
 #include <linux/magic.h>
 #include <poll.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
@@ -103,14 +104,13 @@ static bool has_flag(int cgroup, const char *attribute)
     return fgetxattr(cgroup, attribute, &value, 1) == 1 && value == '1';
 }
 
-/* That it can be written proves nothing: root can write to any, and a user to all of a desktop's.
- */
-static bool is_delegated(int cgroup, const char *path)
+/* Being writable proves nothing: root can write to any, and a user to all of a desktop's. */
+static bool is_delegated(int cgroup, const char *path, bool is_vouched_for)
 {
     /* The machine's root is the only one that has no type. */
     if (faccessat(cgroup, "cgroup.type", F_OK, 0) < 0)
         return false;
-    if (has_flag(cgroup, "trusted.delegate") || has_flag(cgroup, "user.delegate"))
+    if (is_vouched_for || has_flag(cgroup, "trusted.delegate") || has_flag(cgroup, "user.delegate"))
         return true;
     /* The top of a container's cgroup namespace. */
     if (!strcmp(path, MOUNT "/"))
@@ -166,10 +166,13 @@ static bool lay_out(int delegation)
 
 int cgroup_take(void)
 {
+    const char *word = getenv(DELEGATED_VARIABLE);
+    bool is_vouched_for = word && !strcmp(word, "1");
+    unsetenv(DELEGATED_VARIABLE); /* it speaks of this cgroup, not of a worker's */
     char path[PATH_MAX];
     int cgroup = find_path(getpid(), path) ? open_directory(AT_FDCWD, path) : -1;
     /* What a killed Coppice left can be removed. What a running one is in cannot. */
-    if (cgroup < 0 || !is_delegated(cgroup, path) || !is_alone_in(cgroup) ||
+    if (cgroup < 0 || !is_delegated(cgroup, path, is_vouched_for) || !is_alone_in(cgroup) ||
         !remove_tree(cgroup, OWN) || mkdirat(cgroup, OWN, 0755) < 0)
         fd_close(&cgroup);
     else if (!lay_out(cgroup))

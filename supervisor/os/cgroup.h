@@ -15,6 +15,8 @@
 
 /* The name under which the keeper holds the delegation for each supervisor. */
 #define CGROUP_HELD_AS "cgroup"
+/* Set to 1, it vouches for a delegation that bears no sign, as from `systemd --user` 252. */
+#define DELEGATED_VARIABLE "COPPICE_DELEGATED"
 
 /*
  * If this process is alone in a cgroup that was delegated, it lays that out as above and returns

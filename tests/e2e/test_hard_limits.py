@@ -5,7 +5,7 @@ import pytest
 PLAIN = "[worker:a]\ncommand = dummy\n"
 
 
-@pytest.mark.parametrize("limit", ["limit_memory = 512MB", "limit_cpu = 1.5", "limit_processes = 9"])
+@pytest.mark.parametrize("limit", ["limit_memory = 1GB", "limit_cpu = 1.5", "limit_processes = 9"])
 def test_a_tree_with_a_limit_refuses_to_start(tree, limit):
     tree.write("coppice.ini", f"[worker:first]\ncommand = dummy\n{PLAIN}{limit}\n")
     tree.run("coppice", "check")

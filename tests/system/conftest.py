@@ -28,6 +28,7 @@ def machine(booted):
     yield booted
     booted.run("""
         systemctl stop coppice
+        rm -rf /var/lib/coppice
         if [ -d /run/systemd/system/coppice.service.d ]; then
             rm -r /run/systemd/system/coppice.service.d
             systemctl daemon-reload

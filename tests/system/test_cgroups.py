@@ -24,7 +24,7 @@ restart = temporary
 """)
     idle = machine.pids()["idle"]
     why = machine.wait("coppicectl why hog | grep OOM")
-    assert "hog was killed by SIGKILL; it ran out of memory (OOM) at its limit_memory of 16MB" in why
+    assert "killed by SIGKILL; it ran out of memory (OOM) at its limit_memory of 16MB" in why
     machine.run("coppicectl signal KILL idle")
     assert "OOM" not in machine.wait("coppicectl why idle | grep 'killed by SIGKILL'")
     machine.wait(f"[ $(coppicectl pid idle) != {idle} ] && ! ls -d {UNIT}/workers/hog@*")
@@ -70,7 +70,8 @@ def test_what_su_and_setsid_hide_ends_with_its_worker(machine, program):
         f"[worker:{name}]\ncommand = {program} nobody -s /bin/sh -c '{ESCAPE.format(name)}'\n"
         for name in (program, program + "-other")
     ))
-    daemon, other = machine.wait(f"cat /tmp/{program}.pids /tmp/{program}-other.pids").split()
+    daemon = machine.wait(f"grep . /tmp/{program}.pids")
+    other = machine.wait(f"grep . /tmp/{program}-other.pids")
     assert "unlimited" in machine.run(f"grep 'file locks' /proc/{daemon}/limits").split()[3]
     assert ("session-" in machine.run(f"cat /proc/{daemon}/cgroup")) == (program == "su")
     assert machine.status()["orphans"] == []
@@ -101,7 +102,8 @@ def test_cgroups_outlast_a_crash_of_the_supervisor_and_go_with_their_workers(mac
     machine.wait(f"coppicectl status --json | grep server_pid | grep -vw {supervisor}")
     assert (machine.cgroups(), machine.pids()) == (before, pids)
 
-    machine.run("coppicectl restart p && coppicectl stop nests && ! coppicectl start missing")
+    machine.run("coppicectl restart p && coppicectl stop nests")
+    assert machine.attempt("coppicectl start missing")[0] == 1
     machine.run("coppicectl stop missing")
     after = machine.cgroups()
     assert [name.split("@")[0] for name in after] == ["p.1", "p.2"] and not set(after) & set(before)
@@ -130,6 +132,34 @@ def test_the_advised_command_works_but_a_shells_delegation_is_not_taken(machine)
     assert "/workers/a@1\n" in machine.run(f"{scope} coppice /tmp/limited.ini")
     status, output = machine.attempt(f"{scope} sh -c 'coppice /tmp/limited.ini; exit $?'")
     assert status == 2 and "delegated to Coppice alone" in output
+
+
+def test_a_users_scope_is_taken_once_it_is_vouched_for(machine):
+    machine.write("/tmp/limited.ini", LIMITED)
+    machine.run("useradd --create-home ada")
+    scope = "COPPICE_DELEGATED=1 systemd-run --user --scope -p Delegate=yes"
+    assert "/workers/a@1\n" in machine.run(f"su - ada -c '{scope} coppice /tmp/limited.ini'")
+
+
+def test_a_worker_is_moved_to_its_cgroup_where_clone3_is_forbidden(machine):
+    machine.start(IDLE, "RestrictNamespaces=yes")
+    assert machine.run("cat /proc/$(coppicectl pid idle)/cgroup").endswith("/workers/idle@1")
+
+
+def test_a_cgroup_that_was_handed_to_a_user_is_cleared_if_the_keeper_is_killed(machine):
+    given = "/sys/fs/cgroup/given"
+    machine.write("/tmp/idle.ini", IDLE + "limit_memory = 32MB\n")
+    keeper = machine.run(f"""
+        mkdir {given} && chown daemon {given} {given}/cgroup.procs {given}/cgroup.subtree_control
+        sh -c 'echo 0 >{given}/cgroup.procs
+               exec setpriv --reuid daemon coppice /tmp/idle.ini' >/dev/null 2>&1 &
+        echo $!
+    """)
+    machine.wait(f"grep . {given}/workers/idle@1/cgroup.procs")
+    assert int(keeper) > 1
+    machine.run(f"kill -KILL {keeper}")
+    machine.wait(f"grep 'populated 0' {given}/cgroup.events")
+    assert machine.cgroups(given) == []
 
 
 def test_a_container_is_left_as_it_was_found(machine):

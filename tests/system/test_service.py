@@ -14,7 +14,6 @@ COUNTING = """
 
 @pytest.mark.parametrize("settings", [(), ("User=daemon", "PrivateTmp=yes")], ids=["root", "user"])
 def test_upgrading_the_package_replaces_the_supervisor_alone(machine, settings):
-    machine.run("rm -f /var/lib/coppice/count.log")
     machine.start(COUNTING, *settings)
     keeper = machine.run("systemctl show --property MainPID --value coppice")
     oldest = machine.run(f"pgrep --parent {keeper} --exact sh")

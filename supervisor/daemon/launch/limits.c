@@ -20,10 +20,11 @@ static bool can_enforce(int delegation, const struct section *section, const cha
                    controller);
     else
         buf_puts(error,
-                 "a cgroup (v2) that is delegated to Coppice alone as it starts. Put Delegate=yes "
-                 "in its systemd unit and restart that, or run `systemd-run --scope -p "
-                 "Delegate=yes coppice` (with --user, unless you are root). In a container, make "
-                 "it the only process, and /sys/fs/cgroup private and writable");
+                 "a cgroup (v2) that is delegated to Coppice alone. Put Delegate=yes in its "
+                 "systemd unit "
+                 "and restart that, or run `systemd-run --scope -p Delegate=yes coppice`; under "
+                 "--user, also set " DELEGATED_VARIABLE "=1. In a container, make Coppice the only "
+                 "process, and /sys/fs/cgroup private and writable");
     if (!strcmp(controller, "memory"))
         buf_puts(error, ". `max_memory` needs no cgroup");
     return false;
