@@ -26,6 +26,11 @@ void record_put_bytes(struct buf *out, const char *key, struct bytes bytes)
     buf_append(out, bytes.data, bytes.size);
 }
 
+void record_put_numbers(struct buf *out, const char *key, const uint64_t *numbers, size_t count)
+{
+    record_put_bytes(out, key, (struct bytes){(const char *)numbers, count * sizeof *numbers});
+}
+
 void record_put_text(struct buf *out, const char *key, const char *text)
 {
     if (text)
@@ -155,6 +160,20 @@ struct bytes record_bytes(const struct record *record, const char *key)
 uint64_t record_number(const struct record *record, const char *key)
 {
     return number_in(record_bytes(record, key));
+}
+
+size_t record_count(const struct record *record, const char *key)
+{
+    return record_bytes(record, key).size / sizeof(uint64_t);
+}
+
+uint64_t record_number_at(const struct record *record, const char *key, size_t index)
+{
+    struct bytes numbers = record_bytes(record, key);
+    uint64_t number = 0;
+    if (index < numbers.size / sizeof number)
+        memcpy(&number, numbers.data + index * sizeof number, sizeof number);
+    return number;
 }
 
 char *record_text(const struct record *record, const char *key)

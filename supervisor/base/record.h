@@ -32,6 +32,8 @@ struct field {
 void record_begin(struct buf *out, const char *kind);
 void record_put_number(struct buf *out, const char *key, uint64_t number);
 void record_put_bytes(struct buf *out, const char *key, struct bytes bytes);
+/* As bytes, in the machine's order. */
+void record_put_numbers(struct buf *out, const char *key, const uint64_t *numbers, size_t count);
 /* Leaves the key out if `text` is null. */
 void record_put_text(struct buf *out, const char *key, const char *text);
 void record_put_fields(struct buf *out, const struct field *fields, const void *object);
@@ -55,6 +57,9 @@ bool record_find(struct bytes *rest, const char *kind, struct record *record);
 bool record_is(const struct record *record, const char *kind);
 
 uint64_t record_number(const struct record *record, const char *key);
+/* For record_put_numbers(). Past the end there are zeros. */
+size_t record_count(const struct record *record, const char *key);
+uint64_t record_number_at(const struct record *record, const char *key, size_t index);
 /* Its `data` is null if the key is missing. */
 struct bytes record_bytes(const struct record *record, const char *key);
 /* A string to free, or null. */

@@ -49,6 +49,12 @@ bool reorder_has(const struct reorder *reorder, uint64_t number)
     return number - reorder->next < reorder->capacity && slot_of(reorder, number)->length > 0;
 }
 
+struct bytes reorder_early(const struct reorder *reorder, uint64_t number)
+{
+    const struct buf *slot = slot_of(reorder, number);
+    return (struct bytes){slot->data, slot->length - 1};
+}
+
 void reorder_free(struct reorder *reorder)
 {
     for (size_t i = 0; i < reorder->capacity; i++)

@@ -21,6 +21,8 @@ struct reorder {
 void reorder_put(struct reorder *reorder, uint64_t number, struct bytes line, struct buf *out);
 /* Whether that line has been given. */
 bool reorder_has(const struct reorder *reorder, uint64_t number);
+/* One that has been given, and waits for its turn. */
+struct bytes reorder_early(const struct reorder *reorder, uint64_t number);
 void reorder_free(struct reorder *reorder);
 
 #endif

@@ -55,11 +55,12 @@ enum event_kind {
     EVENT_COMMAND,
     EVENT_LATE, /* ms: Coppice lost that much time, which counts against no launch */
 
-    EVENT_SPAWNED,    /* launch, pid, release: exec succeeded */
-    EVENT_READY,      /* launch: by notify, log or probe; the core sees to the other kinds */
-    EVENT_REMARK,     /* launch, text: why it is not ready yet, such as what its probe answered */
-    EVENT_FAILED,     /* launch, failure, text. FAILURE_SPAWN is the launch's last event. */
-    EVENT_OVERGROWN,  /* launch, text: restart it in order, as no crash */
+    EVENT_SPAWNED,   /* launch, pid, release: exec succeeded */
+    EVENT_READY,     /* launch: by notify, log or probe; the core sees to the other kinds */
+    EVENT_REMARK,    /* launch, text: why it is not ready yet, such as what its probe answered */
+    EVENT_FAILED,    /* launch, failure, text. FAILURE_SPAWN is the launch's last event. */
+    EVENT_OVERGROWN, /* launch, text: restart it in order, as no crash */
+    EVENT_CUT_OFF, /* launch: the same, as the last supervisor died in the middle of its messages */
     EVENT_ANSWERED,   /* launch: it has answered a message, and so can start well */
     EVENT_DRAINED,    /* launch: answers EFFECT_DRAIN */
     EVENT_SIGNALLED,  /* launch, status.signal: an operator sent it that */

@@ -24,6 +24,7 @@ enum cause_kind {
     CAUSE_RELOAD,
     CAUSE_SCALE,
     CAUSE_MEMORY,
+    CAUSE_CUT_OFF, /* the supervisor died while subject had messages open */
     CAUSE_IDLE,
 };
 

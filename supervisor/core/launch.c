@@ -424,11 +424,15 @@ static void extend_deadlines(struct tree *tree, struct launch *launch, uint64_t 
         timer_extend(&tree->timers, &launch->timer, until);
 }
 
-static void on_overgrown(struct tree *tree, struct launch *launch, const char *detail)
+static void recycle(struct tree *tree, struct launch *launch, const struct event *event)
 {
     struct unit *unit = launch->unit;
-    struct cause *cause = cause_new(tree, CAUSE_MEMORY, unit, NULL, "%s went over max_memory: %s",
-                                    unit->node.name, detail ? detail : "");
+    struct cause *cause =
+        event->kind == EVENT_CUT_OFF
+            ? cause_new(tree, CAUSE_CUT_OFF, unit, NULL,
+                        "%s had a message open when the supervisor died", unit->node.name)
+            : cause_new(tree, CAUSE_MEMORY, unit, NULL, "%s went over max_memory: %s",
+                        unit->node.name, event->text ? event->text : "");
     if (has_newcomer(unit)) {
         cause_hold(&launch->cause, cause);
         launch_promote(tree, unit);
@@ -481,8 +485,9 @@ void launch_handle(struct tree *tree, struct launch *launch, const struct event 
             launch_declare_failed(tree, launch, event->failure, event->text);
         break;
     case EVENT_OVERGROWN:
+    case EVENT_CUT_OFF:
         if (is_alive && !launch->cause && launch == launch->unit->launch)
-            on_overgrown(tree, launch, event->text);
+            recycle(tree, launch, event);
         break;
     case EVENT_ANSWERED:
         if (is_alive && !launch->cause && launch == launch->unit->launch)

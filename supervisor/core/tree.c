@@ -180,6 +180,7 @@ static void dispatch(struct tree *tree, const struct event *event)
     case EVENT_REMARK:
     case EVENT_FAILED:
     case EVENT_OVERGROWN:
+    case EVENT_CUT_OFF:
     case EVENT_ANSWERED:
     case EVENT_DRAINED:
     case EVENT_SIGNALLED:

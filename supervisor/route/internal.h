@@ -238,6 +238,8 @@ void mailbox_put(struct router *router, struct seat *seat, struct parcel *parcel
 struct parcel *mailbox_next(const struct router *router, const struct queue *mailbox);
 void mailbox_take(struct parcel *parcel);
 void mailbox_set_aside(struct parcel *parcel);
+/* It waits for room. */
+void message_block(struct message *message);
 void router_admit_blocked(struct router *router);
 void router_fail_blocked(struct router *router);
 /* Sends it to one more routee, if there is one that has not had it. */
@@ -271,7 +273,9 @@ void router_settle(struct router *router);
 /* Frees it if it is closed and empty. */
 bool router_release(struct router *router);
 void routee_release(struct routee *routee);
+void routee_elect_port(struct routee *routee);
 void routee_dispatch(struct routee *routee);
+void port_hold(struct port *port, struct seat *seat, struct parcel *parcel);
 bool port_is_drained(const struct port *port);
 
 #endif

@@ -166,8 +166,14 @@ void sender_submit(struct sender *sender, struct router *router, const struct su
 
     bool must_line_up = !queue_is_empty(&router->blocked) &&
                         (sender->load.blocked > 0 || !lines_up_by_sender(router));
-    if (!must_line_up && admit(router, message))
-        return;
+    if (must_line_up || !admit(router, message))
+        message_block(message);
+}
+
+void message_block(struct message *message)
+{
+    struct router *router = message->router;
+    struct sender *sender = message->sender;
     queue_put(&router->blocked, &message->parcel);
     list_append(&sender->blocked, &message->link);
     router->counters.blocked++;

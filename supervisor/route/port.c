@@ -60,7 +60,7 @@ const struct routee_counters *routee_counters(const struct routee *routee)
     return &routee->counters;
 }
 
-static void elect_port(struct routee *routee)
+void routee_elect_port(struct routee *routee)
 {
     struct port *active = NULL;
     LIST_EACH (it, &routee->ports) {
@@ -80,7 +80,7 @@ static void set_stage(struct port *port, enum port_stage stage)
     if (stage <= port->stage)
         return;
     port->stage = stage;
-    elect_port(port->routee);
+    routee_elect_port(port->routee);
 }
 
 struct port *port_open(struct routee *routee, void *owner)
@@ -173,26 +173,31 @@ static bool must_go_alone(const struct port *port, const struct parcel *parcel)
     return parcel->attempts > 0 && parcel->attempts >= retries_of(port, parcel);
 }
 
+void port_hold(struct port *port, struct seat *seat, struct parcel *parcel)
+{
+    parcel->place = PARCEL_HELD;
+    parcel->seat = seat;
+    list_append(&port->held, &parcel->link);
+    if (port->protocol != PROTOCOL_LINES)
+        table_put(&port->by_id, &parcel->id, sizeof parcel->id, parcel);
+    port->held_count++;
+    port->held_bytes += message_size(parcel->message);
+    port->routee->counters.held++;
+    seat->router->counters.held++;
+    seat->router->counters.busy += seat->held++ == 0;
+}
+
 static void deliver(struct port *port, struct seat *seat, struct parcel *parcel)
 {
     struct routee *routee = port->routee;
     struct hub *hub = routee->hub;
     struct message *message = parcel->message;
     port->is_quarantined = must_go_alone(port, parcel);
-    parcel->place = PARCEL_HELD;
-    parcel->seat = seat;
     parcel->id = ++port->last_id;
     parcel->sent_at = routee->counters.active_at = hub->now;
     parcel->attempts++;
     message_note_attempts(message);
-    list_append(&port->held, &parcel->link);
-    if (port->protocol != PROTOCOL_LINES)
-        table_put(&port->by_id, &parcel->id, sizeof parcel->id, parcel);
-    port->held_count++;
-    port->held_bytes += message_size(message);
-    routee->counters.held++;
-    seat->router->counters.held++;
-    seat->router->counters.busy += seat->held++ == 0;
+    port_hold(port, seat, parcel);
 
     if (message->spread == SPREAD_CHOP && !parcel->is_pinned) {
         VEC_PUSH(&message->tally->asked, routee->seed);

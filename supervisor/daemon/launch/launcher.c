@@ -194,7 +194,8 @@ static void adopt_channel(struct launched *launch, bool has_exited)
     launch->has_channel =
         provider->adopt && provider->adopt(provider->context, launch->node, launch->number);
     if (!launch->has_channel && !has_exited)
-        launch_fail(launch, FAILURE_PROTOCOL, "the supervisor died while it held messages");
+        daemon_post(launch->launcher->daemon,
+                    &(struct event){.kind = EVENT_CUT_OFF, .launch = launch->number});
 }
 
 static void adopt(struct launcher *launcher, const struct node *node, uint64_t number)

@@ -6,7 +6,7 @@ enum { BATCH_BYTES = 32 * 1024 };
 
 bool batches_add(struct runner *runner, const struct delivery *delivery)
 {
-    if (!runner->takes_batches || delivery->body.size > BATCH_BYTES ||
+    if (!runner->entry->takes_batches || delivery->body.size > BATCH_BYTES ||
         bytes_have_newline(delivery->body))
         return false;
     struct buf *out = &runner->channel->out;

@@ -34,7 +34,9 @@ static struct caster *open_caster(struct peer *peer, struct spool *spool)
 {
     struct caster *caster = xmalloc(sizeof *caster);
     *caster = (struct caster){.peer = peer, .spool = spool};
-    list_append(&peer->casters, &caster->in_peer);
+    list_init(&caster->in_peer);
+    if (peer)
+        list_append(&peer->casters, &caster->in_peer);
     list_init(&caster->in_spool);
     list_init(&caster->parked);
     return caster;
@@ -126,6 +128,8 @@ static void park(struct caster *caster, const struct submission *what, bool is_d
     list_append(&caster->parked, &parked->in_caster);
     list_append_once(&caster->spool->casters, &caster->in_spool);
     caster->spool->parked++;
+    if (!caster->peer)
+        return;
     struct sender_load *load = &caster->peer->stored_load;
     load->blocked++;
     load->unanswered++;
@@ -175,16 +179,21 @@ static bool must_wait_for_casts(struct caster *caster, struct parked *parked)
     return !spool_has_sent(spool, parked->follows);
 }
 
+static struct submission submission_of(const struct parked *parked)
+{
+    return (struct submission){.kind = parked->kind,
+                               .may_repeat = parked->may_repeat,
+                               .id = parked->id,
+                               .key = parked->contents->key,
+                               .body = parked->contents->body};
+}
+
 /* False if it must stay parked. */
 static bool send_on(struct caster *caster, struct parked *parked)
 {
     struct spool *spool = caster->spool;
     struct target *target = spool_target(spool);
-    struct submission what = {.kind = parked->kind,
-                              .may_repeat = parked->may_repeat,
-                              .id = parked->id,
-                              .key = parked->contents->key,
-                              .body = parked->contents->body};
+    struct submission what = submission_of(parked);
     if (!target || (!parked->is_durable && !caster->peer)) {
         refuse(caster, &what);
     } else if (!parked->is_durable) {
@@ -266,4 +275,50 @@ void casters_submit(struct peer *peer, struct target *target, const struct submi
     else
         park(caster, what, is_durable);
     spool->casts->has_work = true;
+}
+
+/* ---- An upgrade ---- */
+
+static void pack_message(const struct caster *caster, const struct submission *what,
+                         const struct parked *parked, struct buf *out)
+{
+    record_begin(out, "unstored");
+    record_put_text(out, "spool", caster->spool->letterbox.name);
+    record_put_number(out, "parked", parked != NULL);
+    record_put_number(out, "durable", parked && parked->is_durable);
+    if (caster->peer)
+        sender_save(caster->peer->sender, out);
+    submission_save(what, out);
+    record_end(out);
+}
+
+void casters_pack(struct spool *spool, struct buf *out)
+{
+    struct bytes rest = bytes_in(&spool->additions);
+    VEC_EACH (receipt, &spool->receipts) {
+        struct submission what = {.kind = SEND_CAST, .id = receipt->id};
+        additions_next(&rest, &what.key, &what.body);
+        pack_message(receipt->caster, &what, NULL, out);
+    }
+    LIST_EACH (it, &spool->casters) {
+        const struct caster *caster = CONTAINER_OF(it, struct caster, in_spool);
+        LIST_EACH (entry, &caster->parked) {
+            const struct parked *parked = CONTAINER_OF(entry, struct parked, in_caster);
+            struct submission what = submission_of(parked);
+            pack_message(caster, &what, parked, out);
+        }
+    }
+}
+
+void casters_unpack(struct spool *spool, const struct record *record, const struct revival *revival)
+{
+    struct peer *peer = revival_sender_owner(revival, record);
+    struct caster *caster = peer ? find_caster(peer, spool) : NULL;
+    struct submission what = submission_restore(record);
+    if (!caster)
+        caster = open_caster(peer, spool);
+    if (record_number(record, "parked"))
+        park(caster, &what, record_number(record, "durable"));
+    else
+        add(caster, &what);
 }

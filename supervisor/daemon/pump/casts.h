@@ -19,9 +19,10 @@ struct casts {
     struct store *store; /* null until there is something to keep or to find */
     struct store_batch batch;
     bool is_committing;
-    bool is_recovering;                      /* it is not known yet what the last run left */
-    bool is_unread;                          /* nor could it be found out, so far */
-    bool has_work;                           /* for another turn */
+    bool is_settling;   /* no batch begins, so that an upgrade finds the store at rest */
+    bool is_recovering; /* it is not known yet what the last run left */
+    bool is_unread;     /* nor could it be found out, so far */
+    bool has_work;      /* for another turn */
     uint64_t retry_at[PARTS], last_retry_at; /* 0 for a part that did not fail last time */
     struct reminder retry_reminder;
     char *trouble; /* what the log was last told */
@@ -29,7 +30,7 @@ struct casts {
     struct table spools;              /* by name */
     struct list active;               /* those that have casts or casters */
     VEC(struct fetched_cast *) slots; /* numbered as their marks are */
-    VEC(size_t) free_slots;
+    VEC(uint64_t) free_slots;
 
     /* For the next batch. */
     size_t addition_bytes;
@@ -80,6 +81,12 @@ void casts_end(struct casts *casts, int64_t id, size_t slot);
 /* Takes the letter. */
 void casts_keep_letter(struct casts *casts, struct stored_letter *letter);
 
+/* For parting.c, as in `struct party`. The last passes over records that are not its own. */
+bool casts_settle(struct casts *casts);
+void casts_stay(struct casts *casts);
+void casts_pack(struct casts *casts, struct buf *out);
+void casts_unpack(struct casts *casts, const struct record *record, struct revival *revival);
+
 /* letters.c */
 
 json_t *letter_describe(const struct stored_letter *kept);
@@ -106,6 +113,9 @@ bool spool_is_burying(struct spool *spool);
 /* Tells the router how many it has yet to get, and lets the spool rest if it is empty. */
 void spool_report(struct spool *spool);
 void spool_free(struct spool *spool);
+void spools_pack(struct casts *casts, struct buf *out);
+void spool_unpack(struct spool *spool, const struct record *record, struct revival *revival);
+void spool_unpack_cast(struct spool *spool, const struct record *record);
 
 /* casters.c */
 
@@ -115,6 +125,10 @@ void casters_advance(struct spool *spool);
 size_t casters_count_blocked(const struct target *target);
 /* Answers the casts of the batch that has ended, with `error` unless that is null. */
 void casters_answer(struct spool *spool, const char *error);
+/* The messages that are neither on disk nor in the hub. */
+void casters_pack(struct spool *spool, struct buf *out);
+void casters_unpack(struct spool *spool, const struct record *record,
+                    const struct revival *revival);
 
 /* stored_verbs.c: requests that are answered from a batch. */
 

@@ -229,7 +229,7 @@ void casts_advance(struct casts *casts)
 
 void casts_commit(struct casts *casts)
 {
-    if (!casts->is_committing)
+    if (!casts->is_committing && !casts->is_settling)
         begin_batch(casts);
     LIST_EACH (it, &casts->active)
         spool_report(SPOOL_OF(it));
@@ -261,4 +261,112 @@ void casts_close(struct casts *casts)
     VEC_FREE(&casts->free_slots);
     free(casts->trouble);
     free(casts);
+}
+
+/* ---- An upgrade. The next supervisor takes the fetched casts, and their marks, as they are. ----
+ */
+
+static const struct field letter_fields[] = {
+    NUMBER_FIELD("fault", struct dead_letter, fault),
+    NUMBER_FIELD("attempts", struct dead_letter, attempts),
+    NUMBER_FIELD("unheard", struct dead_letter, is_unheard),
+    NUMBER_FIELD("broadcast", struct dead_letter, is_broadcast),
+    {0},
+};
+
+/* Batches go on at once, in case another party is not at rest and needs one. */
+bool casts_settle(struct casts *casts)
+{
+    casts_stay(casts);
+    casts->is_settling = casts->is_committing;
+    return !casts->is_committing && !casts->is_recovering;
+}
+
+void casts_stay(struct casts *casts)
+{
+    casts->is_settling = false;
+    pump_stir(casts->pump);
+}
+
+static void pack_letter(const struct stored_letter *kept, struct buf *out)
+{
+    record_begin(out, "letter");
+    record_put_text(out, "target", kept->target);
+    record_put_number(out, "time_ms", kept->time_ms);
+    record_put_number(out, "cast", (uint64_t)kept->cast);
+    record_put_number(out, "slot", kept->slot);
+    record_put_fields(out, letter_fields, &kept->letter);
+    record_put_bytes(out, "reason", kept->letter.reason);
+    record_put_bytes(out, "key", kept->letter.key);
+    record_put_bytes(out, "body", kept->letter.body);
+    record_end(out);
+}
+
+void casts_pack(struct casts *casts, struct buf *out)
+{
+    if (casts->store)
+        marks_write(store_marks(casts->store));
+    record_begin(out, "casts");
+    record_put_number(out, "recovered", casts->store && store_is_recovered(casts->store));
+    record_put_number(out, "letters_dropped", casts->letters_dropped);
+    record_put_number(out, "slots", casts->slots.count);
+    record_put_numbers(out, "free_slots", casts->free_slots.items, casts->free_slots.count);
+    record_end(out);
+    VEC_EACH (ended, &casts->ended) {
+        record_begin(out, "ended");
+        record_put_number(out, "cast", (uint64_t)ended->id);
+        record_put_number(out, "slot", ended->slot);
+        record_end(out);
+    }
+    VEC_EACH (letter, &casts->letters)
+        pack_letter(*letter, out);
+    spools_pack(casts, out);
+}
+
+static void unpack_store(struct casts *casts, const struct record *record)
+{
+    casts->letters_dropped = record_number(record, "letters_dropped");
+    for (uint64_t count = record_number(record, "slots"); count > 0; count--)
+        VEC_PUSH(&casts->slots, NULL);
+    for (size_t i = 0; i < record_count(record, "free_slots"); i++)
+        VEC_PUSH(&casts->free_slots, record_number_at(record, "free_slots", i));
+    if (!record_number(record, "recovered"))
+        return;
+    casts->is_recovering = false;
+    casts->store = store_open(casts->pump->loop, casts->dir, on_committed, casts);
+    store_resume(casts->store);
+}
+
+static void unpack_letter(struct casts *casts, const struct record *record)
+{
+    struct dead_letter letter = {.reason = record_bytes(record, "reason"),
+                                 .key = record_bytes(record, "key"),
+                                 .body = record_bytes(record, "body")};
+    record_get_fields(record, letter_fields, &letter);
+    char *target = record_text(record, "target");
+    struct stored_letter *kept =
+        stored_letter_make(target, record_number(record, "time_ms"), &letter);
+    kept->cast = (int64_t)record_number(record, "cast");
+    kept->slot = record_number(record, "slot");
+    casts_keep_letter(casts, kept);
+    free(target);
+}
+
+void casts_unpack(struct casts *casts, const struct record *record, struct revival *revival)
+{
+    char *name = record_text(record, "spool");
+    struct spool *spool = name ? spool_of(casts, name) : NULL;
+    free(name);
+    if (record_is(record, "casts"))
+        unpack_store(casts, record);
+    else if (record_is(record, "ended"))
+        casts_end(casts, (int64_t)record_number(record, "cast"), record_number(record, "slot"));
+    else if (record_is(record, "letter"))
+        unpack_letter(casts, record);
+    else if (spool && record_is(record, "spool"))
+        spool_unpack(spool, record, revival);
+    else if (spool && record_is(record, "fetched"))
+        spool_unpack_cast(spool, record);
+    else if (spool && record_is(record, "unstored"))
+        casters_unpack(spool, record, revival);
 }

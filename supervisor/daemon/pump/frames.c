@@ -9,6 +9,8 @@ enum { MAX_UNREAD_FRAMES = 4 * CHANNEL_MAX_REQUESTS };
 
 void frames_send(struct peer *peer, const struct wire_message *message)
 {
+    if (peer->runner)
+        runner_note_busy(peer->runner);
     message_append(&peer->out, message);
     peer->unread_frames += message->type != MESSAGE_PART;
     peer_touch(peer);
@@ -117,7 +119,7 @@ static const char *take_from_worker(struct peer *peer, const struct wire_message
     } else if (message->type == MESSAGE_LINK || message->type == MESSAGE_UNLINK) {
         change_link(peer, message);
     } else if (message->type == MESSAGE_READY || message->type == MESSAGE_TRAP_EXITS) {
-        runner->takes_batches |=
+        runner->entry->takes_batches |=
             message->type == MESSAGE_READY && message->code == READY_FOR_BATCHES;
         enum event_kind kind = message->type == MESSAGE_READY ? EVENT_READY : EVENT_TRAP_EXITS;
         pump_post(peer->pump, (struct event){.kind = kind, .launch = runner->launch});
@@ -207,9 +209,10 @@ void frames_adopt(void *context, int fd, const char *unread, size_t size)
         close(fd);
         return;
     }
-    struct peer *peer = peer_open(pump, PEER_CLIENT, fd);
-    if (!peer)
+    struct tap *tap = tap_open(pump->loop, fd);
+    if (!tap)
         return;
+    struct peer *peer = peer_open(pump, PEER_CLIENT, tap);
     pump_stir(pump);
     if (pump->connections[PEER_CLIENT] > MAX_CONNECTIONS) {
         peer_fail(peer, 0, FAULT_BUSY, "too many clients are sending messages; try again later");

@@ -10,10 +10,12 @@
 #include "daemon/launch/launcher.h"
 #include "daemon/log/logs.h"
 #include "daemon/pump/io.h"
+#include "daemon/pump/ledger.h"
 #include "daemon/pump/pump.h"
 #include "daemon/pump/tags.h"
 #include "route/hub.h"
 #include "route/resizer.h"
+#include "route/save.h"
 #include "wire/message.h"
 
 enum {
@@ -67,7 +69,9 @@ struct pump {
     struct table members, pools; /* by the address of the node */
     struct table routers;        /* by name */
     struct table runners;        /* by launch */
-    uint64_t generation;         /* changes whenever a name may mean something else */
+    struct list targets;         /* closed ones too */
+    struct ledger ledger;
+    uint64_t generation; /* changes whenever a name may mean something else */
     bool are_routers_stale;
 
     struct list peers, doors, poisoned;
@@ -96,6 +100,8 @@ struct target {
     struct pump *pump;
     char *name;
     struct router *router;
+    struct list in_targets;
+    bool is_closed;
     const struct node *pool; /* or null */
     struct letterbox letterbox;
     bool is_durable;
@@ -144,6 +150,8 @@ struct runner {
     enum runner_stage stage;
     bool has_answered;
     struct port *port;
+    struct ledger_entry *entry;
+    size_t entry_number;
 
     struct peer *channel;       /* PROTOCOL_LIBRARY */
     struct tap *input, *output; /* otherwise: its stdin and stdout */
@@ -167,7 +175,6 @@ struct runner {
     uint64_t echoed_at, echo_look_at;
     bool has_told_of_echo;
 
-    bool takes_batches;
     struct batch batch;
 };
 
@@ -231,6 +238,8 @@ struct target *target_of(const struct pump *pump, const struct node *node);
 /* Null, with the fault and a sentence, if the name takes no messages. */
 struct target *target_find(struct pump *pump, const char *name, enum fault *fault,
                            struct buf *reason);
+/* For the messages of an earlier supervisor. It is a closed one if the name takes none. */
+NEVER_NULL struct target *target_revive(struct pump *pump, const char *name, bool is_closed);
 void target_on_released(void *owner);
 
 /* sizing.c: what a target's load asks of the core. */
@@ -257,6 +266,14 @@ void runner_on_proven(void *owner);
 /* False, with the reason, if descriptors ran out. */
 bool runner_open(struct member *member, uint64_t launch, struct channel_ends *ends,
                  struct buf *error);
+/* Takes up a launch of an earlier supervisor's. */
+void runner_adopt(struct member *member, uint64_t launch);
+/* Has it restarted, as no crash, since what it was in the middle of is not known. */
+void runner_cut_off(struct runner *runner);
+/* Call it before reading from it or queueing for it, so that a crash restarts it. */
+void runner_note_busy(struct runner *runner);
+/* Takes that back, if nothing is open between it and Coppice. */
+void runner_review(struct runner *runner);
 /* `how` is what the senders of the messages that it still holds are told. */
 void runner_close(struct runner *runner, const char *how);
 void runner_close_input(struct runner *runner);
@@ -315,8 +332,8 @@ void cures_watch_outage(struct target *target);
 
 /* peer.c */
 
-/* Null, with the descriptor closed, if it cannot be watched. */
-struct peer *peer_open(struct pump *pump, enum peer_kind kind, int fd);
+/* Only a channel's tap may be null. */
+NEVER_NULL struct peer *peer_open(struct pump *pump, enum peer_kind kind, struct tap *tap);
 void peer_close(struct peer *peer);
 /* Reads once, and acts on it. The peer may be gone unless it is a channel. */
 enum transfer peer_read(struct peer *peer);
@@ -372,6 +389,7 @@ bool serve_is_through(const struct peer *peer);
 void letterbox_open(struct letterbox *box, struct pump *pump, const char *name);
 void letterbox_set_file(struct letterbox *box, const char *path);
 void letterbox_post(struct letterbox *box, const struct dead_letter *letter);
+void letterbox_count_unheard(struct letterbox *box, uint64_t count);
 void letterbox_close(struct letterbox *box);
 void letters_on_dead(void *owner, const struct dead_letter *letter);
 
@@ -391,6 +409,10 @@ void casters_forget_peer(struct peer *peer);
 void spool_on_news(void *owner, const struct cast_news *news);
 /* Says what a reload to this spec does to the casts that wait. */
 void spools_remark(void *casts, const struct spec *spec, struct buf *remarks);
+
+/* parting.c */
+
+struct party pump_party(struct pump *pump);
 
 /* verbs.c */
 

@@ -1,17 +1,20 @@
 #include "daemon/pump/io.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "daemon/alarm.h"
+#include "daemon/kept.h"
 
 enum { SMALLEST_READ = 512, LARGEST_READ = 128 * 1024 };
 
 struct tap {
     uv_poll_t poll;
     int fd, events;
+    bool is_kept;
     size_t read_size;
     void (*on_events)(void *owner, int events);
     void *owner;
@@ -22,17 +25,50 @@ static void free_handle(uv_handle_t *handle)
     free(handle);
 }
 
-struct tap *tap_open(uv_loop_t *loop, int fd, void (*on_events)(void *owner, int events),
-                     void *owner)
+struct tap *tap_open(uv_loop_t *loop, int fd)
 {
     struct tap *tap = xmalloc(sizeof *tap);
-    *tap =
-        (struct tap){.fd = fd, .read_size = SMALLEST_READ, .on_events = on_events, .owner = owner};
+    *tap = (struct tap){.fd = fd, .read_size = SMALLEST_READ};
     if (uv_poll_init(loop, &tap->poll, fd) == 0)
         return tap;
     close(fd);
     free(tap);
     return NULL;
+}
+
+struct tap *tap_take(uv_loop_t *loop, uint64_t *note, const char *kind, uint64_t number)
+{
+    int fd = kept_take(note, "%s %" PRIu64, kind, number);
+    struct tap *tap = fd < 0 ? NULL : tap_open(loop, fd);
+    if (tap)
+        tap->is_kept = true;
+    else
+        kept_drop(fd);
+    return tap;
+}
+
+void tap_keep(struct tap *tap, uint64_t note, const char *kind, uint64_t number)
+{
+    if (!tap)
+        return;
+    tap->is_kept = true;
+    kept_hold(tap->fd, note, "%s %" PRIu64, kind, number);
+}
+
+void tap_let_go(struct tap *tap)
+{
+    if (!tap || !tap->is_kept)
+        return;
+    tap->is_kept = false;
+    kept_drop(tap->fd);
+}
+
+void tap_give_to(struct tap *tap, void (*on_events)(void *owner, int events), void *owner)
+{
+    if (!tap)
+        return;
+    tap->on_events = on_events;
+    tap->owner = owner;
 }
 
 int tap_fd(const struct tap *tap)
@@ -63,6 +99,7 @@ void tap_close(struct tap **tap)
     if (!*tap)
         return;
     uv_close((uv_handle_t *)&(*tap)->poll, free_handle);
+    tap_let_go(*tap);
     close((*tap)->fd);
     *tap = NULL;
 }

@@ -10,11 +10,19 @@
 /* A non-blocking descriptor, which it owns. An error on it counts as every event. */
 struct tap;
 
-struct tap *tap_open(uv_loop_t *loop, int fd, void (*on_events)(void *owner, int events),
-                     void *owner);
+/* Null, with the descriptor closed, if it cannot be watched. */
+struct tap *tap_open(uv_loop_t *loop, int fd);
+/* What an earlier supervisor gave to tap_keep(), still kept; or null. `note` may be null. */
+struct tap *tap_take(uv_loop_t *loop, uint64_t *note, const char *kind, uint64_t number);
 int tap_fd(const struct tap *tap);
-/* `events` are libuv's. These two do nothing to a null tap. */
+
+/* The rest of these do nothing to a null tap. */
+void tap_give_to(struct tap *tap, void (*on_events)(void *owner, int events), void *owner);
+/* `events` are libuv's. */
 void tap_watch(struct tap *tap, int events);
+/* The keeper holds it too, until it is let go or closed. */
+void tap_keep(struct tap *tap, uint64_t note, const char *kind, uint64_t number);
+void tap_let_go(struct tap *tap);
 void tap_close(struct tap **tap);
 
 enum transfer { TRANSFER_SOME, TRANSFER_NONE, TRANSFER_ENDED };

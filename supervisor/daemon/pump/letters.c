@@ -59,6 +59,13 @@ static void tell_unheard(void *owner)
     box->unheard = 0;
 }
 
+void letterbox_count_unheard(struct letterbox *box, uint64_t count)
+{
+    if (count > 0 && box->unheard == 0)
+        reminder_set(&box->reminder, box->pump->loop, pump_clock() + SECOND, tell_unheard, box);
+    box->unheard += count;
+}
+
 void letterbox_post(struct letterbox *box, const struct dead_letter *letter)
 {
     struct pump *pump = box->pump;
@@ -69,8 +76,7 @@ void letterbox_post(struct letterbox *box, const struct dead_letter *letter)
     if (box->path)
         write_to_file(box, kept);
     casts_keep_letter(pump->casts, kept);
-    if (letter->is_unheard && box->unheard++ == 0)
-        reminder_set(&box->reminder, pump->loop, pump_clock() + SECOND, tell_unheard, box);
+    letterbox_count_unheard(box, letter->is_unheard);
 }
 
 void letters_on_dead(void *owner, const struct dead_letter *letter)

@@ -53,6 +53,8 @@ enum transfer peer_read(struct peer *peer)
     size_t most = budget_ask(peer), length = peer->in.length;
     if (most == 0)
         return TRANSFER_NONE;
+    if (peer->runner)
+        runner_note_busy(peer->runner);
     enum transfer transfer = peer->tap ? tap_read(peer->tap, &peer->in, most) : TRANSFER_ENDED;
     budget_note_progress(peer, peer->in.length - length);
     peer->has_input_ended |= transfer == TRANSFER_ENDED;
@@ -129,8 +131,10 @@ void peer_flush(struct peer *peer)
         peer_close(peer);
         return;
     }
-    if (peer->runner)
+    if (peer->runner) {
         runner_rearm(peer->runner);
+        runner_review(peer->runner);
+    }
     if (peer->kind == PEER_LINES && serve_is_crowded(peer) && !is_stalled(peer))
         sender_stall_all_but(peer->sender, peer->replies.next);
     else
@@ -148,14 +152,11 @@ void peer_flush(struct peer *peer)
     tap_watch(peer->tap, events);
 }
 
-struct peer *peer_open(struct pump *pump, enum peer_kind kind, int fd)
+struct peer *peer_open(struct pump *pump, enum peer_kind kind, struct tap *tap)
 {
     struct peer *peer = xcalloc(1, sizeof *peer);
-    peer->tap = tap_open(pump->loop, fd, on_events, peer);
-    if (!peer->tap) {
-        free(peer);
-        return NULL;
-    }
+    peer->tap = tap;
+    tap_give_to(tap, on_events, peer);
     peer->pump = pump;
     peer->kind = kind;
     peer->sender = sender_open(pump->hub, peer);

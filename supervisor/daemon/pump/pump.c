@@ -61,9 +61,10 @@ static void on_turn(uv_idle_t *turn)
     if (hub_has_work(pump->hub))
         hub_run(pump->hub);
     casts_commit(pump->casts);
+    /* The core must have heard what a worker said before that worker counts as at rest. */
+    post_outgoing(pump);
     flush(pump);
     reminder_set(&pump->hub_reminder, pump->loop, hub_deadline(pump->hub), on_hub_reminder, pump);
-    post_outgoing(pump);
     if (!pump->is_closed && !has_work(pump))
         uv_idle_stop(turn);
 }
@@ -128,10 +129,11 @@ struct pump *pump_open(struct daemon *daemon, struct launcher *launcher, struct 
                           .control = control,
                           .sockets = sockets,
                           .hub = hub_create(&hooks, pump_clock()),
+                          .ledger.tree = daemon_tree(daemon),
                           .generation = 1};
-    struct list *lists[] = {&pump->peers,           &pump->doors,           &pump->poisoned,
-                            &pump->budget.line,     &pump->peers_to_resume, &pump->peers_to_flush,
-                            &pump->runners_to_flush};
+    struct list *lists[] = {
+        &pump->peers,           &pump->doors,          &pump->poisoned,         &pump->budget.line,
+        &pump->peers_to_resume, &pump->peers_to_flush, &pump->runners_to_flush, &pump->targets};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         list_init(lists[i]);
     uv_idle_init(pump->loop, &pump->turn);
@@ -142,6 +144,7 @@ struct pump *pump_open(struct daemon *daemon, struct launcher *launcher, struct 
     control_adopt_messages(control, frames_adopt, pump);
     pump_add_verbs(pump);
     daemon_subscribe(daemon, on_effect, pump);
+    daemon_add_party(daemon, pump_party(pump));
     return pump;
 }
 
@@ -162,6 +165,7 @@ void pump_close(struct pump *pump)
     pump->is_closed = true;
     doors_close(pump);
     runners_close(pump);
+    ledger_close(&pump->ledger);
     targets_close(pump);
     hub_run(pump->hub);
     casts_close(pump->casts);

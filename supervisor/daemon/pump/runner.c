@@ -47,6 +47,7 @@ void runner_condemn(struct runner *runner, enum failure failure, const char *for
     if (runner->stage == RUNNER_CONDEMNED)
         return;
     runner->stage = RUNNER_CONDEMNED;
+    runner_note_busy(runner);
     struct buf reason = {0};
     buf_printf(&reason, "%s %s: ", runner->member->node->name,
                failure == FAILURE_HUNG ? "hung" : "broke its protocol");
@@ -63,6 +64,29 @@ void runner_condemn(struct runner *runner, enum failure failure, const char *for
                                                    .failure = failure,
                                                    .text = text + detail_at});
     buf_free(&reason);
+}
+
+/* ---- What a crash of the supervisor would find ---- */
+
+void runner_note_busy(struct runner *runner)
+{
+    if (runner->entry->standing == STANDING_AT_REST)
+        runner->entry->standing = STANDING_BUSY;
+}
+
+static bool has_open_requests(const struct peer *channel)
+{
+    return sender_load(channel->sender)->unanswered + channel->stored_load.unanswered > 0 ||
+           channel->in.length + channel->out.length > 0;
+}
+
+void runner_review(struct runner *runner)
+{
+    if (runner->stage == RUNNER_CONDEMNED || runner->to_input.length > 0)
+        return;
+    bool is_busy = runner->stage == RUNNER_HUNG_UP || port_held(runner->port) > 0 ||
+                   (runner->channel && has_open_requests(runner->channel));
+    runner->entry->standing = is_busy ? STANDING_BUSY : STANDING_AT_REST;
 }
 
 /* ---- Time ---- */
@@ -173,6 +197,8 @@ bool runner_on_deliver(void *owner, const struct delivery *delivery)
     struct buf *out = runner->channel ? &runner->channel->out : &runner->to_input;
     if (delivery->body.size >= LARGE_BYTES)
         pump_trim_soon(runner->member->pump);
+    runner->entry->standing = STANDING_TORN;
+    runner->entry->last_id = delivery->id;
     VEC_PUSH(&runner->starts, runner->written + out->length);
     list_append_once(&runner->member->pump->runners_to_flush, &runner->in_flush);
     if (runner->channel) {
@@ -267,6 +293,7 @@ void runner_flush(struct runner *runner)
     }
     runner_note_written(runner, length - runner->to_input.length, &runner->to_input);
     tap_watch(runner->input, runner->to_input.length > 0 ? UV_WRITABLE : 0);
+    runner_review(runner);
 }
 
 static void on_input_ready(void *owner, int events)
@@ -336,6 +363,7 @@ void runner_close(struct runner *runner, const char *how)
         peer_close(runner->channel);
     list_remove(&runner->in_flush);
     tap_close(&runner->output);
+    ledger_release(&pump->ledger, runner->entry_number);
     reminder_close(&runner->reminder);
     buf_free(&runner->to_input);
     buf_free(&runner->from_output);
@@ -347,40 +375,7 @@ void runner_close(struct runner *runner, const char *how)
     pump_stir(pump);
 }
 
-static bool open_pipes(struct runner *runner, struct channel_ends *ends)
-{
-    struct pump *pump = runner->member->pump;
-    replies_begin(runner);
-    int fds[2];
-    if (pipe2(fds, O_CLOEXEC) < 0)
-        return false;
-    ends->input = fds[0];
-    runner->input = tap_open(pump->loop, fds[1], on_input_ready, runner);
-    if (!runner->input || pipe2(fds, O_CLOEXEC) < 0)
-        return false;
-    ends->output = fds[1];
-    runner->output = tap_open(pump->loop, fds[0], on_output_ready, runner);
-    tap_watch(runner->output, UV_READABLE);
-    ends->environment = cures_environment(pump);
-    return runner->output;
-}
-
-static bool open_channel(struct runner *runner, struct channel_ends *ends)
-{
-    int fds[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, fds) < 0)
-        return false;
-    ends->channel = fds[1];
-    const char *function = runner->member->node->section->messages->function;
-    ends->environment = function ? carrier_environment(function) : NULL;
-    runner->channel = peer_open(runner->member->pump, PEER_CHANNEL, fds[0]);
-    if (runner->channel)
-        runner->channel->runner = runner;
-    return runner->channel;
-}
-
-bool runner_open(struct member *member, uint64_t launch, struct channel_ends *ends,
-                 struct buf *error)
+static struct runner *create(struct member *member, uint64_t launch)
 {
     struct pump *pump = member->pump;
     struct runner *runner = xcalloc(1, sizeof *runner);
@@ -388,17 +383,115 @@ bool runner_open(struct member *member, uint64_t launch, struct channel_ends *en
     runner->launch = launch;
     runner->protocol = member->node->section->protocol;
     runner->port = port_open(member->routee, runner);
+    if (runner->protocol != PROTOCOL_LIBRARY)
+        replies_begin(runner);
     list_init(&runner->in_flush);
     table_put(&pump->runners, &runner->launch, sizeof launch, runner);
     pump_stir(pump);
-    if (runner->protocol == PROTOCOL_LIBRARY ? open_channel(runner, ends)
-                                             : open_pipes(runner, ends))
-        return true;
+    return runner;
+}
 
+static void take_free_entry(struct runner *runner, enum standing standing)
+{
+    struct pump *pump = runner->member->pump;
+    runner->entry_number = ledger_find_free(&pump->ledger);
+    runner->entry = ledger_entry(&pump->ledger, runner->entry_number);
+    *runner->entry = (struct ledger_entry){.launch = runner->launch, .standing = standing};
+}
+
+/* `output` is a library worker's channel, or else a stdout. */
+static void listen_to(struct runner *runner, struct tap *output)
+{
+    tap_give_to(runner->input, on_input_ready, runner);
+    if (runner->protocol == PROTOCOL_LIBRARY) {
+        runner->channel = peer_open(runner->member->pump, PEER_CHANNEL, output);
+        runner->channel->runner = runner;
+        return;
+    }
+    runner->output = output;
+    tap_give_to(output, on_output_ready, runner);
+    tap_watch(output, UV_READABLE);
+}
+
+/* These two return the output for listen_to(), or null. */
+
+static struct tap *open_pipes(struct runner *runner, struct channel_ends *ends)
+{
+    struct pump *pump = runner->member->pump;
+    int fds[2];
+    if (pipe2(fds, O_CLOEXEC) < 0)
+        return NULL;
+    ends->input = fds[0];
+    runner->input = tap_open(pump->loop, fds[1]);
+    if (!runner->input || pipe2(fds, O_CLOEXEC) < 0)
+        return NULL;
+    ends->output = fds[1];
+    ends->environment = cures_environment(pump);
+    return tap_open(pump->loop, fds[0]);
+}
+
+static struct tap *open_channel(struct runner *runner, struct channel_ends *ends)
+{
+    int fds[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, fds) < 0)
+        return NULL;
+    ends->channel = fds[1];
+    const char *function = runner->member->node->section->messages->function;
+    ends->environment = function ? carrier_environment(function) : NULL;
+    return tap_open(runner->member->pump->loop, fds[0]);
+}
+
+bool runner_open(struct member *member, uint64_t launch, struct channel_ends *ends,
+                 struct buf *error)
+{
+    struct runner *runner = create(member, launch);
+    take_free_entry(runner, STANDING_AT_REST);
+    struct tap *output = runner->protocol == PROTOCOL_LIBRARY ? open_channel(runner, ends)
+                                                              : open_pipes(runner, ends);
+    if (output) {
+        tap_keep(runner->input, 0, "routee's input", launch);
+        tap_keep(output, runner->entry_number, "routee's output", launch);
+        listen_to(runner, output);
+        return true;
+    }
     buf_printf(error, "cannot open descriptors for its messages: %s", strerror(errno));
     fd_close(&ends->input);
     fd_close(&ends->output);
     fd_close(&ends->channel);
     runner_close(runner, "");
     return false;
+}
+
+void runner_cut_off(struct runner *runner)
+{
+    struct pump *pump = runner->member->pump;
+    runner->stage = RUNNER_CONDEMNED;
+    runner_note_busy(runner);
+    port_condemn(runner->port, FAULT_CRASHED, "its routee was cut off from the supervisor");
+    /* Its next bytes may be from the middle of a frame. */
+    if (runner->channel)
+        tap_close(&runner->channel->tap);
+    pump_post(pump, (struct event){.kind = EVENT_CUT_OFF, .launch = runner->launch});
+}
+
+void runner_adopt(struct member *member, uint64_t launch)
+{
+    struct pump *pump = member->pump;
+    struct runner *runner = create(member, launch);
+    uint64_t number = 0;
+    runner->pid = tree_launch(daemon_tree(pump->daemon), launch).pid;
+    runner->input = tap_take(pump->loop, NULL, "routee's input", launch);
+    struct tap *output = tap_take(pump->loop, &number, "routee's output", launch);
+    listen_to(runner, output);
+    runner->entry_number = number;
+    runner->entry = ledger_entry(&pump->ledger, number);
+    if (runner->entry->launch != launch) {
+        take_free_entry(runner, STANDING_TORN);
+        tap_keep(output, runner->entry_number, "routee's output", launch);
+    }
+    port_count_from(runner->port, runner->entry->last_id);
+    bool is_whole = output && (runner->channel || runner->input);
+    if (!daemon_parting(pump->daemon).size &&
+        (!is_whole || runner->entry->standing != STANDING_AT_REST))
+        runner_cut_off(runner);
 }

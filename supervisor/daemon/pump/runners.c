@@ -9,6 +9,16 @@ static bool on_open(void *context, const struct node *node, uint64_t launch,
     return runner_open(member_sync(context, node), launch, ends, error);
 }
 
+/* A reload that a crash cut short may have left it with another protocol than its node has. */
+static bool on_adopt(void *context, const struct node *node, uint64_t launch)
+{
+    struct pump *pump = context;
+    if (tree_launch(daemon_tree(pump->daemon), launch).section->protocol != node->section->protocol)
+        return false;
+    runner_adopt(member_sync(pump, node), launch);
+    return true;
+}
+
 static void on_exited(void *context, uint64_t launch)
 {
     struct runner *runner = runner_of(context, launch);
@@ -35,7 +45,7 @@ static void on_gone(void *context, uint64_t launch)
 struct channel_provider runners_provider(struct pump *pump)
 {
     return (struct channel_provider){
-        .context = pump, .open = on_open, .exited = on_exited, .close = on_gone};
+        .context = pump, .open = on_open, .adopt = on_adopt, .exited = on_exited, .close = on_gone};
 }
 
 static void on_ended(struct runner *runner, const struct end *end)
@@ -85,14 +95,15 @@ static void on_drain(struct runner *runner)
     port_shut_at(runner->port, timeout == NEVER ? NEVER : pump_clock() + timeout);
 }
 
-/* Closing its stdin too ends those that ignore the signal, or look for it only between lines. */
+/* Closing its stdin too ends those that ignore the signal, or look for it only between lines.
+ * But a line that was cut short must not pass for a last one. */
 static void on_signalled(struct runner *runner)
 {
     member_refresh(runner->member);
     port_shut(runner->port);
     if (runner->stage != RUNNER_CONDEMNED)
         runner->stage = RUNNER_FINISHED;
-    if (runner->to_input.length == 0)
+    if (runner->entry->standing != STANDING_TORN)
         runner_close_input(runner);
 }
 

@@ -132,9 +132,10 @@ static void welcome(struct door *door, int fd)
 {
     if (door->is_tcp)
         setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    struct peer *peer = peer_open(door->pump, PEER_LINES, fd);
-    if (!peer)
+    struct tap *tap = tap_open(door->pump->loop, fd);
+    if (!tap)
         return;
+    struct peer *peer = peer_open(door->pump, PEER_LINES, tap);
     buf_puts(&peer->target_name, door->name);
     buf_text(&peer->target_name);
     if (door->pump->connections[PEER_LINES] > MAX_CONNECTIONS)
@@ -168,7 +169,8 @@ static void open_door(struct pump *pump, const struct section *section)
     struct door *door = xcalloc(1, sizeof *door);
     int fd = sockets_get(pump->sockets, section, address, &error);
     if (fd >= 0 && (fd = fcntl(fd, F_DUPFD_CLOEXEC, 0)) >= 0)
-        door->tap = tap_open(pump->loop, fd, on_knock, door);
+        door->tap = tap_open(pump->loop, fd);
+    tap_give_to(door->tap, on_knock, door);
     if (!door->tap && !error.length)
         buf_printf(&error, "%s cannot serve on %s: %s", section->name, address->text,
                    strerror(errno));

@@ -50,6 +50,14 @@ struct target *spool_target(struct spool *spool)
 
 /* ---- One cast ---- */
 
+static struct fetched_cast *put_in_slot(struct spool *spool, int64_t id, size_t slot)
+{
+    struct fetched_cast *cast = xmalloc(sizeof *cast);
+    *cast = (struct fetched_cast){.spool = spool, .id = id, .slot = slot};
+    spool->fetched++;
+    return spool->casts->slots.items[slot] = cast;
+}
+
 static void put_unsent(struct fetched_cast *cast, struct stored_cast *contents)
 {
     struct list *unsent = &cast->spool->unsent, *next = unsent;
@@ -125,14 +133,9 @@ void spool_take_fetched(struct spool *spool)
             VEC_PUSH(&casts->free_slots, casts->slots.count);
             VEC_PUSH(&casts->slots, NULL);
         }
-        struct fetched_cast *cast = xmalloc(sizeof *cast);
-        *cast = (struct fetched_cast){.spool = spool,
-                                      .id = (*contents)->id,
-                                      .slot = casts->free_slots.items[--casts->free_slots.count]};
-        casts->slots.items[cast->slot] = cast;
-        spool->fetched++;
-        spool->last_fetched = cast->id;
-        put_unsent(cast, *contents);
+        size_t slot = casts->free_slots.items[--casts->free_slots.count];
+        spool->last_fetched = (*contents)->id;
+        put_unsent(put_in_slot(spool, (*contents)->id, slot), *contents);
     }
     VEC_FREE(&spool->work.fetched);
 }
@@ -289,4 +292,65 @@ void spool_free(struct spool *spool)
     sender_close(spool->sender);
     letterbox_close(&spool->letterbox);
     free(spool);
+}
+
+/* ---- An upgrade ---- */
+
+static const struct field spool_fields[] = {
+    NUMBER_FIELD("waiting", struct spool, waiting),
+    NUMBER_FIELD("waiting_bytes", struct spool, waiting_bytes),
+    NUMBER_FIELD("last_added", struct spool, last_added),
+    NUMBER_FIELD("last_fetched", struct spool, last_fetched),
+    NUMBER_FIELD("pace", struct spool, pace),
+    {0},
+};
+
+static void pack_cast(const struct fetched_cast *cast, struct buf *out)
+{
+    const struct stored_cast *contents = cast->contents;
+    record_begin(out, "fetched");
+    record_put_text(out, "spool", cast->spool->letterbox.name);
+    record_put_number(out, "cast", (uint64_t)cast->id);
+    record_put_number(out, "slot", cast->slot);
+    if (contents)
+        submission_save(&(struct submission){SEND_CAST, .key = contents->key,
+                                             .body = contents->body,
+                                             .attempts = contents->attempts},
+                        out);
+    record_end(out);
+}
+
+void spools_pack(struct casts *casts, struct buf *out)
+{
+    size_t cursor = 0;
+    for (struct spool *spool; (spool = table_next(&casts->spools, &cursor));) {
+        record_begin(out, "spool");
+        record_put_text(out, "spool", spool->letterbox.name);
+        record_put_number(out, "unheard", spool->letterbox.unheard);
+        record_put_fields(out, spool_fields, spool);
+        sender_save(spool->sender, out);
+        record_end(out);
+        LIST_EACH (it, &spool->unsent)
+            pack_cast(CAST_OF(it), out);
+        casters_pack(spool, out);
+    }
+    VEC_EACH (cast, &casts->slots)
+        if (*cast && !(*cast)->contents)
+            pack_cast(*cast, out);
+}
+
+void spool_unpack(struct spool *spool, const struct record *record, struct revival *revival)
+{
+    record_get_fields(record, spool_fields, spool);
+    letterbox_count_unheard(&spool->letterbox, record_number(record, "unheard"));
+    sender_restore(spool->sender, record, revival);
+}
+
+void spool_unpack_cast(struct spool *spool, const struct record *record)
+{
+    struct submission what = submission_restore(record);
+    struct fetched_cast *cast =
+        put_in_slot(spool, (int64_t)record_number(record, "cast"), record_number(record, "slot"));
+    if (what.body.data)
+        put_unsent(cast, stored_cast_make(cast->id, what.attempts, what.key, what.body));
 }

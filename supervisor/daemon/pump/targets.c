@@ -27,6 +27,7 @@ static struct target *target_open(struct pump *pump, enum router_kind kind, cons
     letterbox_open(&target->letterbox, pump, name);
     target->router = router_open(pump->hub, kind, name, target);
     list_init(&target->in_poisoned);
+    list_append(&pump->targets, &target->in_targets);
     return target;
 }
 
@@ -51,12 +52,14 @@ static void target_close(struct target *target)
     reminder_close(&target->resize_reminder);
     reminder_close(&target->outage_reminder);
     router_close(target->router);
+    target->is_closed = true;
     target->pump->generation++;
 }
 
 void target_on_released(void *owner)
 {
     struct target *target = owner;
+    list_remove(&target->in_targets);
     letterbox_close(&target->letterbox);
     free(target->name);
     free(target);
@@ -276,17 +279,22 @@ struct target *target_find(struct pump *pump, const char *name, enum fault *faul
     return target_of(pump, node);
 }
 
+struct target *target_revive(struct pump *pump, const char *name, bool is_closed)
+{
+    struct buf reason = {0};
+    struct target *target = is_closed ? NULL : target_find(pump, name, &(enum fault){0}, &reason);
+    buf_free(&reason);
+    if (!target)
+        target_close(target = target_open(pump, ROUTER_GROUP, name));
+    return target;
+}
+
 void targets_each(struct pump *pump, void (*visit)(void *context, struct target *target),
                   void *context)
 {
-    size_t cursor = 0;
-    for (struct member *member; (member = table_next(&pump->members, &cursor));)
-        if (member->direct)
-            visit(context, member->direct);
-    const struct table *tables[] = {&pump->pools, &pump->routers};
-    for (size_t i = 0; i < COUNT_OF(tables); i++) {
-        cursor = 0;
-        for (struct target *target; (target = table_next(tables[i], &cursor));)
+    LIST_EACH (it, &pump->targets) {
+        struct target *target = CONTAINER_OF(it, struct target, in_targets);
+        if (!target->is_closed)
             visit(context, target);
     }
 }

@@ -257,6 +257,8 @@ static void serve_poison(void *context, struct request *request)
         request_finish(request, NULL);
         return;
     }
+    if (!request_may_linger(request))
+        return;
     struct pending_poison *pending = responder_begin(pump->control, request, sizeof *pending);
     pending->id = id;
     pending->responder.on_effect = on_poison_effect;

@@ -56,9 +56,15 @@ bool marks_read(const struct marks *marks, mark_list *found)
     ssize_t size;
     for (off_t at = HEADING_SIZE; (size = pread(marks->fd, some, sizeof some, at)) > 0; at += size)
         for (size_t i = 0; i < (size_t)size / sizeof *some; i++)
-            if (some[i].cast)
-                VEC_PUSH(found, some[i]);
+            VEC_PUSH(found, some[i]);
     return size == 0;
+}
+
+void marks_resume(struct marks *marks)
+{
+    marks->is_void = !marks_read(marks, &marks->slots);
+    if (marks->is_void)
+        (void)!ftruncate(marks->fd, 0);
 }
 
 void marks_set(struct marks *marks, size_t slot, struct mark mark)

@@ -26,12 +26,14 @@ struct marks {
     size_t changed_from, changed_to;
 };
 
-/* These return false with errno set. */
+/* False comes with errno set. */
 bool marks_open(struct marks *marks, const char *path);
+/* In place of marks_begin(): goes on with what the file holds. */
+void marks_resume(struct marks *marks);
 /* Wipes the file, once what it said is committed. */
 bool marks_begin(struct marks *marks);
 
-/* What the file holds. False if it cannot be trusted to be complete. */
+/* Every slot of the file. False if it cannot be trusted to be complete. */
 bool marks_read(const struct marks *marks, mark_list *found);
 void marks_set(struct marks *marks, size_t slot, struct mark mark);
 void marks_write(struct marks *marks);

@@ -18,7 +18,7 @@ struct store {
     uv_async_t bell;
     struct store_batch *batch; /* under way; null tells the thread to end */
 
-    bool is_open;
+    bool is_open, is_recovered;
     struct database database;
     struct marks marks;
 };
@@ -38,14 +38,16 @@ static void fail_batch(struct store_batch *batch, const char *error)
 
 static bool recover(struct store *store, struct buf *error)
 {
+    if (store->is_recovered)
+        return true;
     char *path = state_dir_file(store->dir, MARKS_FILE, error);
-    bool is_recovered = marks_open(&store->marks, path) &&
-                        tables_recover(&store->database, &store->marks) &&
-                        marks_begin(&store->marks);
-    if (!is_recovered && error->length == 0)
+    store->is_recovered = marks_open(&store->marks, path) &&
+                          tables_recover(&store->database, &store->marks) &&
+                          marks_begin(&store->marks);
+    if (!store->is_recovered && error->length == 0)
         buf_printf(error, "cannot write %s: %s", path, strerror(errno));
     free(path);
-    return is_recovered;
+    return store->is_recovered;
 }
 
 static void open_files(struct store *store, struct store_batch *batch)
@@ -60,7 +62,8 @@ static void open_files(struct store *store, struct store_batch *batch)
     }
     fail_batch(batch, buf_text(&database->error));
     batch->may_mend = !database->is_unusable && store_exists(store->dir);
-    marks_close(&store->marks);
+    if (!store->is_recovered)
+        marks_close(&store->marks);
     database_close(database);
 }
 
@@ -108,6 +111,23 @@ struct store *store_open(uv_loop_t *loop, struct state_dir *dir, void (*on_done)
     uv_sem_init(&store->done, 0);
     uv_async_init(loop, &store->bell, on_bell);
     return store;
+}
+
+bool store_is_recovered(const struct store *store)
+{
+    return store->is_recovered;
+}
+
+void store_resume(struct store *store)
+{
+    struct buf error = {0};
+    char *path = state_dir_file(store->dir, MARKS_FILE, &error);
+    if (path)
+        marks_open(&store->marks, path);
+    marks_resume(&store->marks);
+    store->is_recovered = true;
+    buf_free(&error);
+    free(path);
 }
 
 void store_begin(struct store *store, struct store_batch *batch)

@@ -18,6 +18,10 @@ struct store;
 bool store_exists(const struct state_dir *dir);
 NEVER_NULL struct store *store_open(uv_loop_t *loop, struct state_dir *dir,
                                     void (*on_done)(void *owner), void *owner);
+/* Whether it has taken up what the last run left, so that casts may have been fetched. */
+bool store_is_recovered(const struct store *store);
+/* Before the first batch, after an upgrade from such a one: what it had fetched is ours now. */
+void store_resume(struct store *store);
 /* No batch may be under way. The loop's next turn frees the rest. */
 void store_close(struct store *store);
 

@@ -58,7 +58,7 @@ bool tables_recover(struct database *db, const struct marks *marks)
     VEC_EACH (mark, &found) {
         if (mark->is_done)
             delete_cast(db, mark->cast);
-        else
+        else if (mark->cast)
             database_run(db, "UPDATE casts SET attempts = ? WHERE id = ?", "ii",
                          (int64_t)mark->attempts, mark->cast);
     }
