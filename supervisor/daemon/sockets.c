@@ -2,11 +2,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <grp.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/quantity.h"
 #include "daemon/kept.h"
 #include "daemon/log/notice.h"
 #include "os/listen.h"
@@ -74,23 +72,15 @@ static void explain(struct use use, struct buf *reason, struct buf *error)
 /* `owner` is USER or USER:GROUP. */
 static bool find_owner(const char *owner, struct access *access, struct buf *reason)
 {
-    const char *colon = strchrnul(owner, ':');
-    char *name = xstrndup(owner, (size_t)(colon - owner));
     struct users once = {0};
-    struct user *user = user_find(&once, 0, name, reason);
+    struct user *user = user_find(&once, 0, owner, reason);
     users_clear(&once);
-    free(name);
     if (!user)
         return false;
-    const struct group *group = *colon ? getgrnam(colon + 1) : NULL;
-    uint64_t gid = group ? group->gr_gid : user->gid;
-    bool is_known = !*colon || group || parse_count(colon + 1, &gid);
-    if (!is_known)
-        buf_printf(reason, "there is no group \"%s\"", colon + 1);
     access->uid = user->uid;
-    access->gid = (gid_t)gid;
+    access->gid = user->gid;
     user_release(user);
-    return is_known;
+    return true;
 }
 
 static bool find_access(struct use use, struct access *access, struct buf *reason)

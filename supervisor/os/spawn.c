@@ -108,7 +108,8 @@ static bool limit_files(const struct attempt *attempt)
 /* glibc's wrappers would change the ids of the parent's threads too. */
 static bool become(const struct user *user)
 {
-    if (user->uid == geteuid() && user->uid != 0)
+    if (user->uid == geteuid() && user->uid != 0 &&
+        (!user->has_chosen_group || user->gid == getegid()))
         return true;
     /* A user namespace may forbid setgroups() even to its root, who is then who was asked for. */
     if (syscall(SET_GROUPS, user->group_count, user->groups) < 0 && user->uid != geteuid())

@@ -11,7 +11,7 @@
 
 #include "base/hash.h"
 
-static bool parse_uid(const char *text, uid_t *uid)
+static bool parse_id(const char *text, uid_t *uid)
 {
     char *end;
     unsigned long long number = strtoull(text, &end, 10);
@@ -19,11 +19,11 @@ static bool parse_uid(const char *text, uid_t *uid)
     return *text >= '0' && *text <= '9' && !*end && number < (uid_t)-1;
 }
 
-static struct user *from_entry(const struct passwd *entry)
+static struct user *from_entry(const struct passwd *entry, const gid_t *gid)
 {
     struct user *user = xcalloc(1, sizeof *user);
     user->uid = entry->pw_uid;
-    user->gid = entry->pw_gid;
+    user->gid = gid ? *gid : entry->pw_gid;
     user->name = xstrdup(entry->pw_name);
     user->home = xstrdup(entry->pw_dir);
     int count = 8;
@@ -35,28 +35,54 @@ static struct user *from_entry(const struct passwd *entry)
 }
 
 /* Containers often run under a number that has no account. */
-static struct user *from_number(const char *text, uid_t uid)
+static struct user *from_number(const char *text, uid_t uid, const gid_t *gid)
 {
     struct user *user = xmalloc(sizeof *user);
-    *user = (struct user){.uid = uid, .gid = uid, .name = xstrdup(text), .home = xstrdup("/")};
+    *user = (struct user){
+        .uid = uid, .gid = gid ? *gid : uid, .name = xstrdup(text), .home = xstrdup("/")};
     return user;
+}
+
+static struct user *look_up_account(const char *text, const gid_t *gid, struct buf *error)
+{
+    uid_t uid;
+    bool is_number = parse_id(text, &uid);
+    errno = 0;
+    const struct passwd *entry = is_number ? getpwuid(uid) : getpwnam(text);
+    if (entry)
+        return from_entry(entry, gid);
+    if (errno && errno != ENOENT && errno != ESRCH)
+        buf_printf(error, "cannot look up user \"%s\": %s", text, strerror(errno));
+    else if (is_number)
+        return from_number(text, uid, gid);
+    else
+        buf_printf(error, "there is no user \"%s\"; create it, or change \"user\"", text);
+    return NULL;
+}
+
+bool group_find(const char *text, gid_t *gid, struct buf *error)
+{
+    if (parse_id(text, gid))
+        return true;
+    const struct group *entry = getgrnam(text);
+    if (entry)
+        *gid = entry->gr_gid;
+    else
+        buf_printf(error, "there is no group \"%s\"", text);
+    return entry;
 }
 
 static struct user *look_up(const char *text, struct buf *error)
 {
-    uid_t uid;
-    bool is_number = parse_uid(text, &uid);
-    errno = 0;
-    const struct passwd *entry = is_number ? getpwuid(uid) : getpwnam(text);
-    if (entry)
-        return from_entry(entry);
-    if (errno && errno != ENOENT && errno != ESRCH)
-        buf_printf(error, "cannot look up user \"%s\": %s", text, strerror(errno));
-    else if (is_number)
-        return from_number(text, uid);
-    else
-        buf_printf(error, "there is no user \"%s\"; create it, or change \"user\"", text);
-    return NULL;
+    char *group = xstrdup(text), *name = strsep(&group, ":");
+    gid_t gid = 0;
+    struct user *user = !group || group_find(group, &gid, error)
+                            ? look_up_account(name, group ? &gid : NULL, error)
+                            : NULL;
+    if (user)
+        user->has_chosen_group = group;
+    free(name);
+    return user;
 }
 
 static uint64_t stamp_of(const char *path)

@@ -112,7 +112,7 @@ static void check_plans(struct builder *builder, const struct draft *draft, stru
     if (!runs_processes(section) && !(!section->index && section->spec->on_event))
         return;
     size_t errors = builder->diagnostics->errors;
-    char *const *defaults = host ? host_user_variables(host, section->worker.user) : NULL;
+    char *const *defaults = host ? host_user_variables(host, section_user(section)) : NULL;
     struct plan *plan =
         plan_draft(section, first_instance(section), defaults, draft->raw, builder->diagnostics);
     if (host) {

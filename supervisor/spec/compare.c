@@ -155,7 +155,8 @@ static bool same_value(const struct key *key, const struct version *old, const s
     case VALUE_LOG:
         return same_log(&old->plan->log, &new->plan->log);
     case VALUE_STDERR_LOG:
-        return (!old->section->templates->stderr_log && !new->section->templates->stderr_log) ||
+        return (!old->section->templates->stderr_log.text &&
+                !new->section->templates->stderr_log.text) ||
                same_log(&old->plan->stderr_log, &new->plan->stderr_log);
     case VALUE_READY:
         return same_readiness(old, new);
@@ -177,13 +178,21 @@ static bool same_value(const struct key *key, const struct version *old, const s
     return true;
 }
 
+/* What a group only passes down shows in the processes that it reaches. */
+static bool concerns(const struct key *key, const struct section *section)
+{
+    if (key->is_inherited && key->on_change == SECTION_RESTART)
+        return runs_processes(section);
+    return key->sections & section_bit(section);
+}
+
 static void mark_differences(const struct section *old, uint64_t release, const struct section *new,
                              unsigned instance, bool differs[MAX_KEYS])
 {
     struct version before = {old, plan_draft(old, instance, NULL, NULL, NULL), release};
     struct version after = {new, plan_draft(new, instance, NULL, NULL, NULL), 0};
     for (size_t i = 0; i < config_key_count; i++)
-        if (config_keys[i].sections & section_bit(new))
+        if (concerns(&config_keys[i], new))
             differs[i] |= !same_value(&config_keys[i], &before, &after);
     plan_free(before.plan);
     plan_free(after.plan);

@@ -156,3 +156,11 @@ void document_print(const struct document *document, struct buf *out)
     if (document->last_comment)
         buf_printf(out, "\n%s", document->last_comment);
 }
+
+const struct entry *raw_find_above(const struct raw_section *section, const char *key)
+{
+    const struct entry *entry = NULL;
+    for (; section && !entry; section = section->group)
+        entry = raw_find(section, key);
+    return entry;
+}

@@ -27,6 +27,7 @@ struct raw_section {
     struct origin origin;
     struct comments comments;
     VEC(struct entry) entries;
+    const struct raw_section *group; /* once the builder has found it */
 };
 
 struct document {
@@ -53,6 +54,8 @@ NEVER_NULL struct entry *document_add_entry(struct document *document, struct ra
 
 /* The first entry with that key, or null. It too is valid until the section's next entry. */
 const struct entry *raw_find(const struct raw_section *section, const char *key);
+/* The same, or else that of the nearest group which has one. */
+const struct entry *raw_find_above(const struct raw_section *section, const char *key);
 
 /* Appends it as one native file, which means the same when saved beside the original. */
 void document_print(const struct document *document, struct buf *out);

@@ -54,12 +54,10 @@ static void start_from_defaults(struct section *section, struct fields *fields,
     section->spec = outline.spec;
     section->parent = outline.parent;
     section->members = outline.members;
-    if (section->parent) {
-        section->backoff = section->parent->backoff;
-        section->backoff_reset_ms = section->parent->backoff_reset_ms;
-        section->min_uptime_ms = section->parent->min_uptime_ms;
-    }
     point_at(section, fields);
+    for (const struct key *key = config_keys; key < config_keys + config_key_count; key++)
+        if (key->is_inherited && section->parent)
+            memcpy(key_field(key, section), key_field(key, section->parent), key->size);
 }
 
 static void add_env_file(struct builder *builder, const struct entry *entry, const char *path,
@@ -187,8 +185,11 @@ static void build_section(struct builder *builder, struct draft *draft,
     struct section *section = draft->section;
     if (is_built(section))
         return;
-    if (section->parent)
-        build_section(builder, &builder->drafts.items[section->parent->index], defaults);
+    if (section->parent) {
+        struct draft *group = &builder->drafts.items[section->parent->index];
+        build_section(builder, group, defaults);
+        ((struct raw_section *)draft->raw)->group = group->raw;
+    }
 
     struct arena *arena = &builder->storage->arena;
     struct fields fields;

@@ -11,6 +11,7 @@
 #include "base/bytes.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "spec/cpu_quota.h"
 #include "spec/load.h"
 #include "spec/transcript.h"
 
@@ -273,7 +274,8 @@ static bool count_cpus(const char *subject, struct buf *answer)
     cpu_set_t set;
     long cpus =
         sched_getaffinity(0, sizeof set, &set) ? sysconf(_SC_NPROCESSORS_ONLN) : CPU_COUNT(&set);
-    buf_printf(answer, "%ld", cpus > 0 ? cpus : 1);
+    uint64_t quota = cpu_quota("");
+    buf_printf(answer, "%ld", cpus < 1 ? 1 : quota < (uint64_t)cpus ? (long)quota : cpus);
     return true;
 }
 

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <grp.h>
 #include <linux/capability.h>
 #include <pwd.h>
 #include <sys/resource.h>
@@ -14,6 +15,7 @@
 #include "spec/function.h"
 #include "spec/keys.h"
 #include "spec/shell.h"
+#include "spec/storage.h"
 
 static char *assignment(struct host *host, const char *name, const char *value)
 {
@@ -26,7 +28,10 @@ static char *assignment(struct host *host, const char *name, const char *value)
 static const struct passwd *find_user(const char *user)
 {
     uint64_t id = 0;
-    return parse_count(user, &id) ? getpwuid((uid_t)id) : getpwnam(user);
+    char *name = xstrndup(user, strcspn(user, ":"));
+    const struct passwd *entry = parse_count(name, &id) ? getpwuid((uid_t)id) : getpwnam(name);
+    free(name);
+    return entry;
 }
 
 char *const *host_user_variables(struct host *host, const char *user)
@@ -300,21 +305,33 @@ static void check_rights(struct host *host, const struct section *section,
                       NULL);
 }
 
+static void check_user(struct host *host, const struct section *section, const struct entry *entry,
+                       struct diagnostics *diagnostics)
+{
+    char *group = xstrdup(section->worker.user), *name = strsep(&group, ":");
+    uint64_t id = 0;
+    if (!host_user_variables(host, name) && !parse_count(name, &id))
+        note_obstacle(host, section, entry,
+                      xasprintf("there is no user \"%.200s\" on this machine", name), diagnostics);
+    else if (group && !parse_count(group, &id) && !getgrnam(group))
+        note_obstacle(host, section, entry,
+                      xasprintf("there is no group \"%.200s\" on this machine", group),
+                      diagnostics);
+    free(name);
+}
+
 void host_check(struct host *host, const struct section *section, const struct plan *plan,
                 const struct raw_section *raw, struct diagnostics *diagnostics)
 {
-    const char *user = section->worker.user;
-    uint64_t id = 0;
-    if (user && !host_user_variables(host, user) && !parse_count(user, &id))
-        note_obstacle(host, section, raw_find(raw, "user"),
-                      xasprintf("there is no user \"%.200s\" on this machine", user), diagnostics);
+    if (section_user(section))
+        check_user(host, section, raw_find_above(raw, "user"), diagnostics);
     if (section->index)
         check_rights(host, section, raw);
     check_probe_of_held_socket(section, &plan->ready_probe, raw_find(raw, "ready"), diagnostics);
     check_probe_of_held_socket(section, &plan->health_probe, raw_find(raw, "health"), diagnostics);
     if (!plan->directory)
         return;
-    const struct entry *directory = raw_find(raw, "directory");
+    const struct entry *directory = raw_find_above(raw, "directory");
     int mode = directory ? path_mode(plan->directory) : S_IFDIR;
     if (mode < 0 ? mode != -EACCES : !S_ISDIR(mode))
         note_obstacle(host, section, directory,

@@ -81,6 +81,7 @@ struct key {
     uint64_t least, most; /* `most` is UNLIMITED if "unlimited" is a value */
     const char *const *keywords; /* by the enum's values, null-terminated; "" for a gap */
     enum key_need need;
+    bool is_inherited; /* its default is the value in the group above */
 };
 
 extern const struct key config_keys[];

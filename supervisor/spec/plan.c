@@ -53,7 +53,7 @@ static void set_stand_ins(const struct section *section, struct scope *scope)
 {
     static const char *const of_user[] = {"HOME", "USER", "LOGNAME"};
     scope_put(scope, "COPPICE_SOCKET=$COPPICE_SOCKET", RANK_STAND_IN);
-    for (size_t i = 0; section->worker.user && i < COUNT_OF(of_user); i++)
+    for (size_t i = 0; section_user(section) && i < COUNT_OF(of_user); i++)
         scope_set(scope, of_user[i], section->worker.user, RANK_STAND_IN);
 }
 
@@ -70,7 +70,7 @@ static void check(struct planner *planner, const char *key)
     struct buf *error = planner->place.error;
     if (!error->length)
         return;
-    const struct entry *entry = planner->raw ? raw_find(planner->raw, key) : NULL;
+    const struct entry *entry = raw_find_above(planner->raw, key);
     if (planner->diagnostics)
         report_error(planner->diagnostics, entry ? entry->origin : planner->section->origin,
                      "%s: %s", key, buf_text(error));
@@ -86,16 +86,23 @@ static const char *expand(const struct setting_place *place, const char *value)
     return kept;
 }
 
-static struct log_target plan_log(const struct setting_place *place, const char *value)
+static const char *resolve_from(const char *base, const char *text, struct setting_place place)
 {
-    const char *text = expand(place, value);
+    place.directory = base;
+    return resolve_path(text, &place);
+}
+
+static struct log_target plan_log(const struct setting_place *place, struct path_template value)
+{
+    const char *text = expand(place, value.text);
     if (!text || is_keyword(text, "stdout"))
         return (struct log_target){.kind = LOG_TO_STDOUT};
     if (is_keyword(text, "none"))
         return (struct log_target){.kind = LOG_TO_NOTHING};
     if (*text && text[strlen(text) - 1] == '/')
         buf_printf(place->error, "%s is a directory; name a file in it", text);
-    const char *path = resolve_path(is_keyword(text, "stderr") ? "/dev/stderr" : text, place);
+    const char *path =
+        resolve_from(value.base, is_keyword(text, "stderr") ? "/dev/stderr" : text, *place);
     return (struct log_target){LOG_TO_PATH, path};
 }
 
@@ -120,14 +127,14 @@ static void plan_process(struct planner *planner, struct plan *plan)
 
     plan->argv = plan_argv(planner->section, place);
     check(planner, "command");
-    if (templates->directory) {
-        const char *text = expand(place, templates->directory);
-        plan->directory = text ? resolve_path(text, place) : NULL;
+    if (templates->directory.text) {
+        const char *text = expand(place, templates->directory.text);
+        plan->directory = text ? resolve_from(templates->directory.base, text, *place) : NULL;
         check(planner, "directory");
     }
     plan->log = plan->stderr_log = plan_log(place, templates->log);
     check(planner, "log");
-    if (templates->stderr_log)
+    if (templates->stderr_log.text)
         plan->stderr_log = plan_log(place, templates->stderr_log);
     check(planner, "stderr_log");
     if (templates->ready_probe)
@@ -175,7 +182,7 @@ struct plan *plan_draft(const struct section *section, unsigned instance, char *
     set_identity(section, instance, scope);
     scope->bytes = 0; /* The limit is on the file, so that it holds whatever the defaults are. */
     if (raw)
-        assign_while_loading(section, section->worker.user, scope, diagnostics);
+        assign_while_loading(section, section_user(section), scope, diagnostics);
     else
         assign_all(section, scope, diagnostics);
 

@@ -354,6 +354,13 @@ static void set_template(const struct setting *setting)
     *(const char **)setting->field = arena_share_text(setting->place->arena, setting->value);
 }
 
+static void set_path_template(const struct setting *setting)
+{
+    const struct setting_place *place = setting->place;
+    *(struct path_template *)setting->field =
+        (struct path_template){arena_share_text(place->arena, setting->value), place->directory};
+}
+
 static void set_shell(const struct setting *setting)
 {
     setting->section->worker.is_shell = true;
@@ -410,19 +417,32 @@ static const struct setter {
     void (*set)(const struct setting *setting);
     enum { EXPANDED, AS_WRITTEN } form;
 } setters[] = {
-    [VALUE_COUNT] = {set_count, EXPANDED},       [VALUE_PERCENT] = {set_percent, EXPANDED},
-    [VALUE_DURATION] = {set_duration, EXPANDED}, [VALUE_SIZE] = {set_size, EXPANDED},
-    [VALUE_BOOLEAN] = {set_boolean, EXPANDED},   [VALUE_KEYWORD] = {set_keyword, EXPANDED},
-    [VALUE_CRITICAL] = {set_critical, EXPANDED}, [VALUE_SIGNAL] = {set_signal, EXPANDED},
-    [VALUE_UMASK] = {set_umask, EXPANDED},       [VALUE_NICE] = {set_nice, EXPANDED},
-    [VALUE_BACKOFF] = {set_backoff, EXPANDED},   [VALUE_POOL_SIZE] = {set_pool_size, EXPANDED},
-    [VALUE_TEXT] = {set_text, EXPANDED},         [VALUE_PATH] = {set_path, EXPANDED},
-    [VALUE_ADDRESS] = {set_address, EXPANDED},   [VALUE_ADDRESSES] = {set_addresses, EXPANDED},
-    [VALUE_CODES] = {set_codes, AS_WRITTEN},     [VALUE_CPUS] = {set_cpus, AS_WRITTEN},
-    [VALUE_HOOK] = {set_hook, AS_WRITTEN},       [VALUE_COMMAND] = {set_template, AS_WRITTEN},
-    [VALUE_SHELL] = {set_shell, AS_WRITTEN},     [VALUE_DIRECTORY] = {set_template, AS_WRITTEN},
-    [VALUE_LOG] = {set_template, AS_WRITTEN},    [VALUE_STDERR_LOG] = {set_template, AS_WRITTEN},
-    [VALUE_READY] = {set_ready, AS_WRITTEN},     [VALUE_HEALTH] = {set_health, AS_WRITTEN},
+    [VALUE_COUNT] = {set_count, EXPANDED},
+    [VALUE_PERCENT] = {set_percent, EXPANDED},
+    [VALUE_DURATION] = {set_duration, EXPANDED},
+    [VALUE_SIZE] = {set_size, EXPANDED},
+    [VALUE_BOOLEAN] = {set_boolean, EXPANDED},
+    [VALUE_KEYWORD] = {set_keyword, EXPANDED},
+    [VALUE_CRITICAL] = {set_critical, EXPANDED},
+    [VALUE_SIGNAL] = {set_signal, EXPANDED},
+    [VALUE_UMASK] = {set_umask, EXPANDED},
+    [VALUE_NICE] = {set_nice, EXPANDED},
+    [VALUE_BACKOFF] = {set_backoff, EXPANDED},
+    [VALUE_POOL_SIZE] = {set_pool_size, EXPANDED},
+    [VALUE_TEXT] = {set_text, EXPANDED},
+    [VALUE_PATH] = {set_path, EXPANDED},
+    [VALUE_ADDRESS] = {set_address, EXPANDED},
+    [VALUE_ADDRESSES] = {set_addresses, EXPANDED},
+    [VALUE_CODES] = {set_codes, AS_WRITTEN},
+    [VALUE_CPUS] = {set_cpus, AS_WRITTEN},
+    [VALUE_HOOK] = {set_hook, AS_WRITTEN},
+    [VALUE_COMMAND] = {set_template, AS_WRITTEN},
+    [VALUE_SHELL] = {set_shell, AS_WRITTEN},
+    [VALUE_DIRECTORY] = {set_path_template, AS_WRITTEN},
+    [VALUE_LOG] = {set_path_template, AS_WRITTEN},
+    [VALUE_STDERR_LOG] = {set_path_template, AS_WRITTEN},
+    [VALUE_READY] = {set_ready, AS_WRITTEN},
+    [VALUE_HEALTH] = {set_health, AS_WRITTEN},
     [VALUE_CORES] = {set_cores, EXPANDED},
 };
 

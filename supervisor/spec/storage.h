@@ -8,10 +8,16 @@
 #include "spec/plan.h"
 #include "spec/scope.h"
 
+/* It may have been passed down from a file in another directory. */
+struct path_template {
+    const char *text, *base;
+};
+
 /* Values as written, for plan_make() to expand. Null where the file gives none. */
 struct templates {
     const char *base; /* where relative paths start */
-    const char *command, *directory, *log, *stderr_log, *ready_probe, *health_probe;
+    struct path_template directory, log, stderr_log;
+    const char *command, *ready_probe, *health_probe;
     struct {
         const struct env_block *items;
         size_t count;
@@ -39,6 +45,12 @@ static inline struct spec_storage *storage_of(const struct spec *spec)
 static inline bool runs_processes(const struct section *section)
 {
     return section->kind == SECTION_WORKER || section->kind == SECTION_POOL;
+}
+
+/* The root's is only a default for its workers: `on_event` runs as Coppice does. */
+static inline const char *section_user(const struct section *section)
+{
+    return runs_processes(section) ? section->worker.user : NULL;
 }
 
 /* The instance that stands for a section when one is enough. */

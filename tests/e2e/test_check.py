@@ -215,7 +215,7 @@ def test_output_that_cannot_be_written_is_a_failure(tree):
 
 def test_the_manuals_files_load(tree):
     manual = (ROOT / "docs/config.md").read_text()
-    config, variables = re.findall(r"```(?:ini|sh)\n(.*?)```", manual, re.DOTALL)
+    config, *_, variables = re.findall(r"```(?:ini|sh)\n(.*?)```", manual, re.DOTALL)
     tree.write("coppice.ini", config + "env_file = .env")
     tree.write(".env", variables)
     env = processes(tree)["web"]["env"]
