@@ -41,7 +41,9 @@ def function(batch: int, trial: Trial) -> Figures:
     count = prepare(trial, batch)
     keys = f"command = {sys.executable}\nsize = {WORKERS}\nwindow = {batch}\n"
     trial.coppice(f"[pool:shout]\nfunction = work.py:shout\n{keys}")
-    return rate(trial, count, duration(trial, "sh", "-c", "exec coppicectl map shout <in >out") / 1e3)
+    # The shell stays, so the end is heard from its pipe at once, and not found by polling.
+    milliseconds = duration(trial, "sh", "-c", "(coppicectl map shout <in >out) && true")
+    return rate(trial, count, milliseconds / 1e3)
 
 
 def imap(batch: int, trial: Trial) -> Figures:

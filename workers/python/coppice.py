@@ -550,11 +550,8 @@ def _work_through(function: _Function, first: int, texts: list[str], outbox: _Ou
 
 def _serve(function: _Function, channel: sockets.socket) -> None:
     frames, outbox = _Frames(), None
-    # One that waited in recv() would wake for nothing whenever Coppice took a reply.
-    poller = select.poll()
-    poller.register(channel, select.POLLIN)
     channel.sendall(_HEAD.pack(_COUNTED, _VERSION, _READY, 0, _TAKES_BATCHES, 0, 0))
-    while poller.poll() and (data := channel.recv(_CHUNK)):
+    while data := channel.recv(_CHUNK):
         for kind, number, _, body in frames.feed(data):
             text = body.decode("utf-8", _ANY_BYTES)
             if kind == _DELIVERIES and "\n" in text:
