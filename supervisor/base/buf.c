@@ -62,15 +62,19 @@ void buf_printf(struct buf *buf, const char *format, ...)
 
 void buf_vprintf(struct buf *buf, const char *format, va_list args)
 {
-    va_list measured;
-    va_copy(measured, args);
-    int length = vsnprintf(NULL, 0, format, measured);
-    va_end(measured);
-    if (length <= 0)
-        return;
-    size_t size = (size_t)length + 1;
-    vsnprintf(buf_reserve(buf, size), size, format, args);
-    buf->length += (size_t)length;
+    char first_try[256];
+    va_list again;
+    va_copy(again, args);
+    int length = vsnprintf(first_try, sizeof first_try, format, args);
+    if (length > 0) {
+        size_t size = (size_t)length + 1;
+        if (size <= sizeof first_try)
+            memcpy(buf_reserve(buf, size), first_try, size);
+        else
+            vsnprintf(buf_reserve(buf, size), size, format, again);
+        buf->length += (size_t)length;
+    }
+    va_end(again);
 }
 
 const char *buf_text(struct buf *buf)

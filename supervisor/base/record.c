@@ -2,11 +2,13 @@
 
 #include <assert.h>
 #include <ctype.h>
-#include <inttypes.h>
 
 static bool spells(struct bytes bytes, const char *text)
 {
-    return !strncmp(bytes.data, text, bytes.size) && !text[bytes.size];
+    size_t same = 0;
+    while (same < bytes.size && text[same] && text[same] == bytes.data[same])
+        same++;
+    return same == bytes.size && !text[same];
 }
 
 void record_begin(struct buf *out, const char *kind)
@@ -14,15 +16,38 @@ void record_begin(struct buf *out, const char *kind)
     buf_puts(out, kind);
 }
 
+/* Each step of the tree is written, and printf() would be most of the cost. */
+static void put_key(struct buf *out, const char *key, char mark)
+{
+    size_t size = strlen(key);
+    char *at = buf_reserve(out, size + 2);
+    *at = ' ';
+    *(char *)mempcpy(at + 1, key, size) = mark;
+    buf_commit(out, size + 2);
+}
+
+static void put_digits(struct buf *out, uint64_t number)
+{
+    char digits[20], *end = digits + sizeof digits, *first = end;
+    do
+        *--first = (char)('0' + number % 10);
+    while (number /= 10);
+    buf_append(out, first, (size_t)(end - first));
+}
+
 void record_put_number(struct buf *out, const char *key, uint64_t number)
 {
-    if (number)
-        buf_printf(out, " %s=%" PRIu64, key, number);
+    if (!number)
+        return;
+    put_key(out, key, '=');
+    put_digits(out, number);
 }
 
 void record_put_bytes(struct buf *out, const char *key, struct bytes bytes)
 {
-    buf_printf(out, " %s:%zu:", key, bytes.size);
+    put_key(out, key, ':');
+    put_digits(out, bytes.size);
+    buf_putc(out, ':');
     buf_append(out, bytes.data, bytes.size);
 }
 
@@ -62,10 +87,12 @@ void record_put_fields(struct buf *out, const struct field *fields, const void *
     for (const struct field *field = fields; field->key; field++) {
         uint64_t value = read_member(field, object);
         assert(!field->names || (value < field->name_count && field->names[value]));
-        if (field->names)
-            buf_printf(out, " %s=%s", field->key, field->names[value]);
-        else
+        if (field->names) {
+            put_key(out, field->key, '=');
+            buf_puts(out, field->names[value]);
+        } else {
             record_put_number(out, field->key, value);
+        }
     }
 }
 
