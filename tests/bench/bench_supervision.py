@@ -5,7 +5,7 @@ from functools import partial
 
 from .fleet import Fleet, duration
 from .framework import Benchmark, Contender, Measure, Target, Trial
-from .managers import MANAGERS, Coppice, CoppiceChain, Floor, Manager
+from .managers import MANAGERS, Coppice, CoppiceChain, CoppiceWithLogs, Floor, Manager
 
 Figures = dict[str, float]
 
@@ -40,6 +40,16 @@ def restart(kind: type[Manager], trial: Trial, count: int = 50) -> Figures:
     fleet.start()
     fleet.settle()
     figures = {"restart": restart_time(trial, fleet)}
+    fleet.stop()
+    return figures
+
+
+def handover(trial: Trial) -> Figures:
+    fleet = Fleet(CoppiceWithLogs(trial, sized(trial, 1000)))
+    fleet.start()
+    fleet.settle()
+    figures = {"crash": fleet.recovery(kills=2 if trial.quick else 5)}
+    figures["upgrade"] = duration(trial, "coppicectl", "upgrade")
     fleet.stop()
     return figures
 
@@ -110,6 +120,18 @@ BENCHMARKS = [
             Measure("wake_ups", "Wake-ups a second when idle", [Target(at_most=0)]),
         ],
         every_manager(thousand),
+    ),
+    Benchmark(
+        "handover",
+        [
+            Measure(
+                "crash",
+                "SIGKILL for the supervisor to a worker's replacement, 1,000 with logs, p50 ms",
+                [Target(at_most=50)],
+            ),
+            Measure("upgrade", "coppicectl upgrade, 1,000 workers with logs, ms"),
+        ],
+        {"coppice": handover},
     ),
     Benchmark(
         "one",

@@ -86,6 +86,22 @@ class Fleet:
             times.append(self.starts(len(started) + len(times) + 1)[-1][1] - began)
         return median(times)
 
+    def recovery(self, kills: int) -> float:
+        """The median from SIGKILL for the supervisor and a worker to the replacement's main."""
+        started = self.starts(len(self.manager.names))
+        times: list[float] = []
+        for pid, _ in started[:: len(started) // kills][:kills]:
+            supervisor = processes.supervisor_of(self.manager.process.pid)
+            assert supervisor
+            for victim in supervisor, pid:
+                processes.check_descendant(victim)
+            began = now()
+            for victim in supervisor, pid:
+                os.kill(victim, signal.SIGKILL)
+            times.append(self.starts(len(started) + len(times) + 1)[-1][1] - began)
+            self.settle()
+        return median(times)
+
     def own_processes(self) -> list[Path]:
         workers = {pid for pid, _ in self.starts(0)}
         return [Path(f"/proc/{pid}") for pid in processes.descendants() if pid not in workers]

@@ -66,6 +66,11 @@ class Coppice(Manager):
         return ["coppicectl", "status"]
 
 
+class CoppiceWithLogs(Coppice):
+    def section(self, number: int) -> str:
+        return super().section(number) + f"log = {self.names[number]}.log\n"
+
+
 class CoppiceChain(Coppice):
     def section(self, number: int) -> str:
         requirement = f"requires = {self.names[number - 1]}\n" if number else ""
