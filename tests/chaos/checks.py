@@ -5,7 +5,8 @@ import itertools
 
 from config import RETRIES
 
-IN_DOUBT = ("crashed", "timeout")
+IN_DOUBT = ("crashed", "timeout", "cut off")
+DROPS_LINES = "flood"
 FINDINGS_SHOWN = 8
 DESCRIPTOR_SLACK = 2  # for files that are opened at their first use, as `dead_letters` is
 MEMORY_SLACK_KIB = 512
@@ -41,15 +42,16 @@ def each_message_ends_once(evidence):
             yield f"not one answer: {sent}"
         elif sent.pool in RETRIES:
             runs, letters = evidence.ran[sent.body], evidence.dead_letters[sent.body]
-            yield from routed_message(sent, runs, letters)
+            yield from routed_message(sent, runs, letters, evidence.crashes)
 
 
-def routed_message(sent, runs, letters):
+def routed_message(sent, runs, letters, crashes):
     fault, text = sent.answers[0]
-    if runs > 1 + RETRIES[sent.pool] or letters > 1:
+    if runs > 1 + RETRIES[sent.pool] or letters > 1 + bool(crashes):
         yield f"{runs} runs and {letters} dead letters: {sent}"
     if fault in IN_DOUBT:
-        if not letters:
+        # A crash takes a call's dead letter along, if that had yet to reach the disk.
+        if not letters and not crashes:
             yield f"no dead letter: {sent}"
     elif fault:
         if fault not in ("stopped", "storage") or runs > RETRIES[sent.pool]:
@@ -77,8 +79,28 @@ def each_add_is_stored(evidence):
             yield f"{key} is {stored} after {len(seen)} adds, and {in_doubt[key]} in doubt"
 
 
+def lost_in_crashes(evidence, run, numbers):
+    """Each crash may cost a run one stretch of the lines that it had begun by then."""
+    name, begun = evidence.runs[run]
+    limits = [lines[run] for lines in evidence.crashes if run < len(lines)]
+    # The count of what this one had dropped until then is lost too.
+    if name == DROPS_LINES:
+        return set(range(1, max(limits, default=0) + 1)) - numbers
+    lost = set()
+    for before, after in itertools.pairwise([0, *sorted(numbers), begun + 1]):
+        limits = [limit for limit in limits if limit >= before]
+        if after > before + 1 and limits:
+            # The line after a half-written one is joined to it.
+            limit = next((limit for limit in limits if limit + 2 >= after), limits[-1])
+            lost |= set(range(before + 1, min(after, limit + 2)))
+            limits.remove(limit)
+    return lost
+
+
 def each_line_is_kept_or_counted(evidence):
-    yield from (f"a torn line in {line}" for line in evidence.torn_lines)
+    # A crash may cut a line that was half read, and one that was half written.
+    if len(evidence.torn_lines) > 2 * len(evidence.crashes):
+        yield from (f"a torn line in {line}" for line in evidence.torn_lines)
     found = collections.defaultdict(list)
     for (place, run), numbers in evidence.lines.items():
         found[run] += numbers
@@ -89,9 +111,9 @@ def each_line_is_kept_or_counted(evidence):
         distinct = set(found[run])
         if len(distinct) < len(found[run]):
             yield f"run {run} of {name} has {len(found[run]) - len(distinct)} lines twice"
-        is_last_absent = begun > 0 and begun not in distinct
-        in_doubt[name] += is_last_absent
-        missing[name] += begun - len(distinct) - is_last_absent
+        excused = lost_in_crashes(evidence, run, distinct) | ({begun} - {0} - distinct)
+        in_doubt[name] += len(excused)
+        missing[name] += begun - len(distinct) - len(excused)
     for name in {*missing, *evidence.dropped}:
         if not 0 <= evidence.dropped[name] - missing[name] <= in_doubt[name]:
             yield f"{name} lacks {missing[name]} lines; {evidence.dropped[name]} were reported"

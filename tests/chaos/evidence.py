@@ -40,12 +40,15 @@ class Evidence:
     faults: collections.Counter = many(collections.Counter)
     mishaps: list = many(list)  # hangs, crashes and lost connections
     censuses: list = many(list)  # the first is from before any fault
+    upgrades: int = 0  # that went through
+    crashes: list = many(list)  # for each, the lines that each chatter had begun by then
     overlaps: list = many(list)  # workers that started while their last run held its lock
     leftovers: list = many(list)  # processes that outlived Coppice
 
     messages: dict = many(dict)
     ran: collections.Counter = many(collections.Counter)  # by body, as the routees recorded it
     dead_letters: collections.Counter = many(collections.Counter)  # by body
+    stored_letters: set = many(set)  # the bodies that `dead-letters` lists
     stored: dict = many(dict)  # each key's count in the state file
 
     runs: list = many(list)  # each chatter's name, and the lines that it began to write
@@ -69,6 +72,7 @@ class Evidence:
         for (place, _), numbers in self.lines.items():
             places[place] += len(numbers)
         yield f"Faults: {listed(self.faults)}"
+        yield f"Supervisors: {self.upgrades} upgraded, {len(self.crashes)} killed"
         yield f"Messages: {listed(ends)}; {sum(self.stored.values())} adds stored"
         yield f"Log lines: {listed(places)}, from {len(self.runs)} runs"
         yield f"Descriptors: {[census.descriptors for census in self.censuses]}"

@@ -14,10 +14,11 @@ import time
 from subprocess import DEVNULL
 
 from config import NAMES, POOL_SIZES
-from harness import DEADLINE, descendants, kill
+from harness import DEADLINE, alive, descendants, kill, wait_for
 from harness.wire import frame
 from sandbox import count_tasks
 from traffic import CALL, dial, message_frame
+from watch.processes import supervisor_of
 
 DESCRIPTOR_LIMIT = 192
 MOST_COMMANDS = 8
@@ -31,6 +32,11 @@ def send_signal(pid, number):
         kill(pid, number)
 
 
+def session_of(pid):
+    with contextlib.suppress(ProcessLookupError):
+        return os.getsid(pid)
+
+
 class Faults:
     def __init__(self, run):
         self.run, self.tree = run, run.tree
@@ -38,7 +44,8 @@ class Faults:
         self.deck, self.lasting, self.commands, self.diary = [], [], [], []
 
     def victim(self, chance):
-        pids = [pid for pid in descendants(self.run.keeper) if pid != self.run.supervisor]
+        """Not a supervisor, of which an upgrade has two. They are in the keeper's session."""
+        pids = [pid for pid in descendants(self.run.keeper) if session_of(pid) != self.run.keeper]
         return chance.choice(pids) if pids else None
 
     def command(self, *words):
@@ -52,7 +59,7 @@ class Faults:
     def reap_commands(self):
         for command in [command for command in self.commands if command.poll() is not None]:
             self.commands.remove(command)
-            if command.returncode not in (0, 1, 3):
+            if command.returncode not in (0, 1, 3, *[5] * bool(self.run.evidence.crashes)):
                 self.run.evidence.mishaps.append(f"{command.args} exited {command.returncode}")
 
     # Faults of an instant
@@ -83,6 +90,20 @@ class Faults:
     def reopen_logs(self, _):
         kill(self.run.keeper, signal.SIGUSR1)
 
+    def upgrade(self, _):
+        self.command("upgrade")
+
+    def crash(self, chance):
+        """It comes while the supervisor has something in hand."""
+        chance.choice([self.upgrade, self.massacre, self.reload, self.restart, self.scale])(chance)
+        time.sleep(0.03 * chance.random() ** 3)
+        crashes, supervisor = self.run.evidence.crashes, supervisor_of(self.run.keeper)
+        if supervisor:
+            crashes.append([])
+            send_signal(supervisor, signal.SIGKILL)
+            wait_for(lambda: not alive(supervisor), "the supervisor to die")
+            crashes[-1] += [lines for _, lines in self.run.read_ledger()]
+
     # Faults that last
 
     def stop(self, chance):
@@ -98,7 +119,7 @@ class Faults:
         send_signal(pid, signal.SIGCONT)
 
     def freeze_coppice(self, chance):
-        yield from self.freeze(chance, chance.choice([self.run.keeper, self.run.supervisor]))
+        yield from self.freeze(chance, chance.choice([self.run.keeper, supervisor_of(self.run.keeper)]))
 
     def stall_stdout(self, _):
         self.run.traffic.reading.clear()
@@ -141,7 +162,9 @@ class Faults:
 
     def use_up_descriptors(self, chance):
         """Connections that Coppice cannot accept yet take each descriptor that comes free."""
-        free = DESCRIPTOR_LIMIT - len(os.listdir(f"/proc/{self.run.supervisor}/fd"))
+        free = DESCRIPTOR_LIMIT // 2
+        with contextlib.suppress(OSError):
+            free = DESCRIPTOR_LIMIT - len(os.listdir(f"/proc/{supervisor_of(self.run.keeper)}/fd"))
         with contextlib.ExitStack() as links:
             for _ in range(free + chance.randint(-8, 8)):
                 links.enter_context(dial(self.tree.dir / "once.sock"))
@@ -149,12 +172,19 @@ class Faults:
             yield
 
     def use_up_processes(self, chance):
-        given = resource.prlimit(self.run.supervisor, resource.RLIMIT_NPROC)
-        tight = max(1, count_tasks(os.getuid()) + chance.randint(-8, 0))
-        resource.prlimit(self.run.supervisor, resource.RLIMIT_NPROC, (tight, given[1]))
+        """The keeper's limit too, since the next supervisor would have that."""
+        given = resource.getrlimit(resource.RLIMIT_NPROC)
+        self.limit_processes(max(1, count_tasks(os.getuid()) + chance.randint(-8, 0)), given[1])
         self.massacre(chance)
         yield
-        resource.prlimit(self.run.supervisor, resource.RLIMIT_NPROC, given)
+        self.limit_processes(*given)
+
+    def limit_processes(self, *limits):
+        resource.prlimit(self.run.keeper, resource.RLIMIT_NPROC, limits)
+        for pid in descendants(self.run.keeper):
+            if session_of(pid) == self.run.keeper:
+                with contextlib.suppress(ProcessLookupError):
+                    resource.prlimit(pid, resource.RLIMIT_NPROC, limits)
 
     # Name: cards in the deck, and the most seconds that it lasts.
     KINDS = {
@@ -165,6 +195,8 @@ class Faults:
         "restart": (2, 0),
         "inspect": (2, 0),
         "reopen_logs": (1, 0),
+        "upgrade": (3, 0),
+        "crash": (2, 0),
         "stop": (1, 1),
         "freeze": (3, 3),
         "freeze_coppice": (1, 0.4),
@@ -175,10 +207,14 @@ class Faults:
         "use_up_processes": (1, 1.5),
     }
 
+    ONLY_IN = {"upgrade": "upgrades", "crash": "crashes"}
+
     def strike(self):
         """Deals from a deck, so that even a short run has every kind."""
         if not self.deck:
-            self.deck = [kind for kind, (cards, _) in self.KINDS.items() for _ in range(cards)]
+            act = self.run.act
+            kinds = [kind for kind in self.KINDS if self.ONLY_IN.get(kind, act) == act]
+            self.deck = [kind for kind in kinds for _ in range(self.KINDS[kind][0])]
             self.chance.shuffle(self.deck)
         kind = self.deck.pop()
         chance = random.Random(self.chance.random())

@@ -1,5 +1,6 @@
 """One run: rounds of faults, each followed by a recovery and a census, and then a shutdown."""
 
+import collections
 import contextlib
 import json
 import os
@@ -16,7 +17,6 @@ from config import POOL_SIZES, Config
 from evidence import Census, Evidence
 from faults import DESCRIPTOR_LIMIT, Faults
 from harness import DEADLINE, Tree, processes, wait_for
-from log_tools import supervisor_pid
 from traffic import Traffic
 
 ROUND_SECONDS = 30
@@ -31,9 +31,9 @@ def read_proc(pid, name):
 
 
 class Run:
-    def __init__(self, place, seed, seconds):
+    def __init__(self, place, act, seed, seconds):
         processes.become_subreaper()
-        self.place, self.seed, self.seconds = place, seed, seconds
+        self.place, self.act, self.seed, self.seconds = place, act, seed, seconds
         self.tree = Tree()
         self.tree.env["PATH"] = f"{place.programs}:/usr/bin:/bin"
         self.tree.env["COPPICE_STATE_DIR"] = str(place.disk / "state")
@@ -41,7 +41,16 @@ class Run:
         self.evidence = Evidence()
         self.traffic = Traffic(self.tree, self.evidence, seed)
         self.faults = Faults(self)
-        self.keeper = self.supervisor = None
+        self.keeper = None
+
+    @property
+    def supervisor(self):
+        return self.tree.supervisor()
+
+    def read_ledger(self):
+        """Each chatter's name, and the lines that it has begun to write."""
+        records = struct.iter_unpack("24sQ", (self.tree.dir / "ledger").read_bytes())
+        return [(name.rstrip(b"\0").decode(), lines) for name, lines in records]
 
     def write_config(self, chance=None):
         self.tree.write("draft.ini", self.config.text(chance)).rename(self.tree.config)
@@ -53,7 +62,6 @@ class Run:
         self.tree.start(argv=argv, stdout=subprocess.PIPE)
         reader = self.traffic.spawn(self.traffic.read_stdout, self.tree.process.stdout)
         self.keeper = self.tree.process.pid
-        self.supervisor = supervisor_pid(self.tree)
         self.tree.ctl("cast", "once", "opens the files for casts")
         self.take_census()
 
@@ -65,6 +73,8 @@ class Run:
             self.recover()
             self.take_census()
 
+        if self.evidence.crashes:
+            self.read_stored_letters()
         if code := self.tree.stop():
             self.evidence.mishaps.append(f"coppice exited {code}")
         self.evidence.leftovers = processes.sweep(grace=0)
@@ -82,6 +92,8 @@ class Run:
         for pool, size in POOL_SIZES.items():
             self.tree.ctl("scale", pool, size)
         wait_for(self.has_no_backlog, "the casts to run")
+        if self.act == "upgrades":
+            self.tree.ctl("upgrade")
 
     def has_no_backlog(self):
         return not any(row.get("queued") for row in self.tree.status().values())
@@ -140,12 +152,17 @@ class Run:
 
     # Afterwards
 
+    def read_stored_letters(self):
+        """A crash may cost the file of dead letters its last lines."""
+        for line in self.tree.ctl("dead-letters", "--json").stdout.splitlines():
+            self.evidence.stored_letters.add(json.loads(line)["message"])
+
     def read_files(self):
         evidence, disk = self.evidence, self.place.disk
         evidence.overlaps = [entry.name for entry in self.tree.journal("overlap")]
         evidence.ran.update(self.tree.read("ran").splitlines())
-        for name, lines in struct.iter_unpack("24sQ", (self.tree.dir / "ledger").read_bytes()):
-            evidence.runs.append((name.rstrip(b"\0").decode(), lines))
+        evidence.runs = self.read_ledger()
+        evidence.upgrades = len(re.findall("coppice: version .* has taken over", self.tree.output()))
         with contextlib.closing(sqlite3.connect(disk / "counts.db")) as state:
             rows = state.execute("SELECT key, data FROM documents")
             evidence.stored = {key: int(count) for key, count in rows}
@@ -163,6 +180,7 @@ class Run:
             elif report := DROP_REPORT.match(line):
                 evidence.dropped[report[1]] += int(report[2])
         evidence.dead_letters.update(json.loads(letter)["message"] for letter in letters)
+        evidence.dead_letters |= collections.Counter(evidence.stored_letters)
 
     def halt(self):
         """After an interruption, nothing may be left frozen, and Coppice must still be stopped."""

@@ -1,5 +1,6 @@
 """Senders that keep the pools busy, and a reader of Coppice's stdout. Each is a thread."""
 
+import contextlib
 import itertools
 import random
 import re
@@ -27,6 +28,12 @@ def dial(path):
         raise
     link.settimeout(DEADLINE)
     return link
+
+
+def read_whole(stream, size):
+    if len(data := stream.read(size)) < size:
+        raise EOFError("the connection ended")
+    return data
 
 
 def message_frame(kind, number, pool, body):
@@ -80,30 +87,56 @@ class Traffic:
             self.evidence.messages.update(batch)
             yield batch
 
+    @contextlib.contextmanager
+    def may_be_cut_off(self, batch):
+        """Only a crash may end a connection. What it left unanswered is then in doubt."""
+        try:
+            yield
+        except (ConnectionError, EOFError):
+            if not self.evidence.crashes:
+                raise
+            for sent in batch.values():
+                if not sent.answers:
+                    sent.answers.append(("cut off", ""))
+
     def by_frames(self, pool):
-        """Keeps one connection for the whole round, so that a second answer would be seen."""
-        with dial(self.tree.socket) as link, link.makefile("rb") as answers:
-            for batch in self.batches(pool, "frames"):
-                for number, sent in batch.items():
-                    kind = CAST if sent.is_cast else CALL
-                    link.sendall(message_frame(kind, number, pool, sent.body))
-                while not all(sent.answers for sent in batch.values()):
-                    size, _, kind, number, code, *_ = struct.unpack("<IBBQBHH", answers.read(19))
-                    body = answers.read(size - 13).decode()
-                    if kind in (REPLY, DONE, FAILURE):
-                        answer = (FAULTS[code] if kind == FAILURE else None, body)
-                        self.evidence.messages[number].answers.append(answer)
-                    elif kind != NOTICE:
-                        self.evidence.mishaps.append(f"{pool} sent a frame of type {kind}: {body}")
+        """Keeps one connection for as long as it can, so that a second answer would be seen."""
+        while not self.ending.is_set():
+            current = {}
+            with self.may_be_cut_off(current):
+                with dial(self.tree.socket) as link, link.makefile("rb") as answers:
+                    for batch in self.batches(pool, "frames"):
+                        current.clear()
+                        current.update(batch)
+                        self.exchange_frames(pool, batch, link, answers)
+
+    def exchange_frames(self, pool, batch, link, answers):
+        for number, sent in batch.items():
+            link.sendall(message_frame(CAST if sent.is_cast else CALL, number, pool, sent.body))
+        while not all(sent.answers for sent in batch.values()):
+            size, _, kind, number, code, *_ = struct.unpack("<IBBQBHH", read_whole(answers, 19))
+            body = read_whole(answers, size - 13).decode()
+            if kind in (REPLY, DONE, FAILURE):
+                answer = (FAULTS[code] if kind == FAILURE else None, body)
+                self.evidence.messages[number].answers.append(answer)
+            elif kind != NOTICE:
+                self.evidence.mishaps.append(f"{pool} sent a frame of type {kind}: {body}")
 
     def by_lines(self, pool):
         for batch in self.batches(pool, "lines"):
-            with dial(self.tree.dir / f"{pool}.sock") as link, link.makefile() as answers:
-                link.sendall("".join(f"{sent.body}\n" for sent in batch.values()).encode())
-                link.shutdown(socket.SHUT_WR)
-                for sent, line in zip(batch.values(), answers, strict=True):
-                    fault = line.split("\t")[1] if line.startswith("coppice-error\t") else None
-                    sent.answers.append((fault, line.removesuffix("\n")))
+            with self.may_be_cut_off(batch):
+                with dial(self.tree.dir / f"{pool}.sock") as link, link.makefile() as answers:
+                    self.exchange_lines(batch, link, answers)
+
+    def exchange_lines(self, batch, link, answers):
+        link.sendall("".join(f"{sent.body}\n" for sent in batch.values()).encode())
+        link.shutdown(socket.SHUT_WR)
+        for sent in batch.values():
+            if not (line := answers.readline()).endswith("\n"):
+                raise EOFError(f"no answer to {sent}")
+            fault = line.split("\t")[1] if line.startswith("coppice-error\t") else None
+            sent.answers.append((fault, line.removesuffix("\n")))
+        assert not (surplus := answers.read()), surplus
 
     def read_stdout(self, stream):
         with stream:

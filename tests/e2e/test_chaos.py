@@ -8,6 +8,7 @@ from harness import BUILD, ROOT
 
 sys.path.append(str(ROOT / "tests/chaos"))
 import checks
+from evidence import Evidence
 
 
 def answered(evidence, pool, is_cast=False):
@@ -83,12 +84,33 @@ FORGERIES = {
 }
 
 
-def test_a_tree_survives_chaos_and_forged_evidence_does_not(tree):
-    options = "--seed", 5, "--seconds", 3.5, "--save", "evidence"
+def play(tree, act):
+    options = "--act", act, "--seed", 5, "--seconds", 4, "--save", "evidence"
     build = {"COPPICE_BUILD": str(BUILD)}
     tree.run(sys.executable, ROOT / "tests/chaos", *options, env=tree.env | build, timeout=110)
-    saved = (tree.dir / "evidence").read_bytes()
+    return (tree.dir / "evidence").read_bytes()
 
+
+def test_a_tree_survives_chaos_with_upgrades(tree):
+    assert pickle.loads(play(tree, "upgrades")).upgrades > 0
+
+
+def test_a_tree_survives_chaos_with_crashes(tree):
+    assert pickle.loads(play(tree, "crashes")).crashes
+
+
+def test_a_crash_excuses_one_stretch_of_the_lines_from_before_it():
+    def passes(*lost):
+        evidence = Evidence(runs=[("tail", 100)], crashes=[[50]])
+        evidence.lines["in files", 0] = [n for n in range(1, 101) if n not in lost]
+        return not any(checks.each_line_is_kept_or_counted(evidence))
+
+    assert passes() and passes(*range(40, 51))
+    assert not passes(20, 40) and not passes(60) and not passes(*range(40, 60))
+
+
+def test_a_tree_survives_chaos_and_forged_evidence_does_not(tree):
+    saved = play(tree, "steady")
     assert list(FORGERIES) == [check.__name__ for check in checks.CHECKS]
     for name, forgeries in FORGERIES.items():
         for number, forge in enumerate(forgeries):
