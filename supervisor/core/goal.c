@@ -96,7 +96,8 @@ static void open_group(struct summons *summons, struct unit *group)
 }
 
 /* Whether starting a group starts this member, which is not running. */
-static bool starts_with_group(const struct unit *member, bool is_named)
+static bool starts_with_group(const struct summons *summons, const struct unit *member,
+                              bool is_named)
 {
     switch (member->goal) {
     case GOAL_RUN:
@@ -109,6 +110,7 @@ static bool starts_with_group(const struct unit *member, bool is_named)
     case GOAL_DONE:
         return is_named && !member->succeeded;
     case GOAL_FAILED:
+        return summons->by_operator;
     case GOAL_DROPPED:
         break;
     }
@@ -123,7 +125,7 @@ static void summon(struct summons *summons, struct unit *top, bool is_named)
         revive(summons, top, GOAL_RUN);
 
     for (struct unit *unit = top; unit;) {
-        if (starts_with_group(unit, is_named))
+        if (starts_with_group(summons, unit, is_named))
             revive(summons, unit, unit_first_goal(unit) == GOAL_IDLE ? GOAL_IDLE : GOAL_RUN);
         if (unit->goal == GOAL_RUN || unit->goal == GOAL_IDLE)
             note_needy(summons, unit);

@@ -33,8 +33,9 @@ def test_one_that_never_got_ready_holds_back_requires_but_not_after(tree):
     assert "start web" not in tree.events()
 
 
-def test_wait_does_not_trust_a_first_run(tree):
-    tree.start("[worker:a]\ncommand = dummy\nmin_uptime = 1h\nrestart = temporary\n")
-    tree.wait_state("a")
-    for name in "a", "all":
-        tree.ctl("wait", name, "--timeout", "200ms", code=1)
+def test_starting_what_requires_it_starts_its_failed_members(tree):
+    tree.up(POOL + WEB + "requires = p\n")
+    tree.ctl("signal", "KILL", "p")
+    tree.wait_state("web", "waiting")
+    tree.ctl("start", "web")
+    assert set(tree.states().values()) == {"running"}

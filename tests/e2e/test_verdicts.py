@@ -183,3 +183,19 @@ def test_wait_does_not_take_an_earlier_success_for_a_job_that_now_fails(tree):
     tree.ctl("start", "job", code=1)
     for name in "job", "all":
         tree.ctl("wait", name, code=1)
+
+
+def test_wait_does_not_trust_a_first_run(tree):
+    tree.start("[worker:a]\ncommand = dummy\nmin_uptime = 1h\nrestart = temporary\n")
+    tree.wait_state("a")
+    for name in "a", "all":
+        tree.ctl("wait", name, "--timeout", "200ms", code=1)
+
+
+def test_a_suspended_worker_is_noted(tree):
+    tree.up(sketch(a=""))
+    tree.ctl("signal", "STOP", "a")
+    wait_for(lambda: "suspended" in tree.status()["a"]["note"], "the note")
+    assert "suspended" in tree.ctl("why", "a").stdout
+    tree.ctl("signal", "CONT", "a")
+    wait_for(lambda: "suspended" not in tree.status()["a"]["note"], "the note to go")

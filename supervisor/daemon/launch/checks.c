@@ -26,6 +26,8 @@ enum {
     SPREAD_MS = 10,
     NOTIFICATIONS_PER_TURN = 32,
     STATUS_BYTES = 200,
+    /* Asking /proc about each of more would slow `status`. */
+    MOST_ASKED_IF_SUSPENDED = 256,
 };
 
 /* A survey asks whether the readiness probe is answered even before the spawn. */
@@ -412,6 +414,10 @@ void checks_free(struct launched *launch)
 const char *launcher_remark(const struct launcher *launcher, uint64_t number)
 {
     const struct launched *launch = launch_find(launcher, number);
+    struct process process;
+    if (launch && launch->child && launcher->launches.count <= MOST_ASKED_IF_SUSPENDED &&
+        proc_read(child_pid(launch->child), &process) && process.state == 'T')
+        return "suspended by a signal; SIGCONT resumes it";
     if (!launch || !launch->checks)
         return NULL;
     return launch->checks->probe_failure ? launch->checks->probe_failure : launch->checks->status;
