@@ -1,5 +1,6 @@
 #include "spec/host.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
@@ -264,8 +265,8 @@ static bool lacks_capability(unsigned capability)
 static bool is_other_user(const char *user)
 {
     const struct passwd *entry = find_user(user);
-    uint64_t id = 0;
-    return entry ? entry->pw_uid != geteuid() : parse_count(user, &id) && id != geteuid();
+    return entry ? entry->pw_uid != geteuid()
+                 : isdigit((unsigned char)*user) && strtoull(user, NULL, 10) != geteuid();
 }
 
 static bool is_above_hard_limit(int resource, uint64_t wanted)
@@ -298,17 +299,27 @@ static void check_rights(struct host *host, const struct section *section,
         key = "limit_core";
     else if (is_too_nice(limits->nice))
         key = "nice";
-    const struct entry *entry = key ? raw_find(raw, key) : NULL;
+    const struct entry *entry = key ? raw_find_above(raw, key) : NULL;
     if (entry)
         note_obstacle(host, section, entry,
                       xasprintf("Coppice lacks the privilege for `%s = %.200s`", key, entry->value),
                       NULL);
 }
 
-static void check_user(struct host *host, const struct section *section, const struct entry *entry,
-                       struct diagnostics *diagnostics)
+static void check_cpus(struct host *host, const struct section *section, const struct entry *entry)
 {
-    char *group = xstrdup(section->worker.user), *name = strsep(&group, ":");
+    long count = sysconf(_SC_NPROCESSORS_CONF);
+    VEC_EACH (cpu, &section->limits->cpus)
+        if ((long)*cpu < count)
+            return;
+    note_obstacle(host, section, entry,
+                  xasprintf("this machine has only the CPUs from 0 to %ld", count - 1), NULL);
+}
+
+static void check_user(struct host *host, const struct section *section, const char *user,
+                       const struct entry *entry, struct diagnostics *diagnostics)
+{
+    char *group = xstrdup(user), *name = strsep(&group, ":");
     uint64_t id = 0;
     if (!host_user_variables(host, name) && !parse_count(name, &id))
         note_obstacle(host, section, entry,
@@ -324,7 +335,12 @@ void host_check(struct host *host, const struct section *section, const struct p
                 const struct raw_section *raw, struct diagnostics *diagnostics)
 {
     if (section_user(section))
-        check_user(host, section, raw_find_above(raw, "user"), diagnostics);
+        check_user(host, section, section->worker.user, raw_find_above(raw, "user"), diagnostics);
+    if (section->index && section->worker.log_owner)
+        check_user(host, section, section->worker.log_owner, raw_find_above(raw, "log_owner"),
+                   diagnostics);
+    if (section->index && section->limits->cpus.count)
+        check_cpus(host, section, raw_find_above(raw, "cpus"));
     if (section->index)
         check_rights(host, section, raw);
     check_probe_of_held_socket(section, &plan->ready_probe, raw_find(raw, "ready"), diagnostics);

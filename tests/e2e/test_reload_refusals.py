@@ -25,6 +25,8 @@ def reload(tree, ini, *options, **expected):
         ("[worker:renamed]\ncommand = dumy\n", "dumy", 2),
         (WEB + "directory = nowhere\n", "nowhere", 3),
         (WEB + "user = no-such-user\n", "no-such-user", 3),
+        (WEB + "log_owner = no-such-user\nlog = web.log\n", "no-such-user", 3),
+        (WEB + "cpus = 1023\n", "only the CPUs", 3),
         (WEB + "ready = exec:ture\n", "ture", 3),
         (WEB + "health = exec:ture\n", "ture", 3),
         (WEB + "[supervisor]\nenv = PATH=/nowhere\n", "not found in PATH", 2),
@@ -107,11 +109,14 @@ def test_a_script_that_can_run_is_not(tree, key, head):
     assert tree.pid("web") not in (pid, None)
 
 
-@pytest.mark.parametrize("setting", ["user = daemon", "limit_nofile = 600", "nice = -20"])
+@pytest.mark.parametrize(
+    "setting", ["user = daemon", "[supervisor]\nuser = 4321:1", "limit_nofile = 600", "nice = -20"]
+)
 def test_what_coppice_lacks_the_privilege_for_is_refused(tree, setting):
     drop = ["setpriv", "--bounding-set=-setuid,-sys_resource,-sys_nice"] if os.geteuid() == 0 else []
     tree.write(tree.config, WEB)
     argv = ["prlimit", "--nofile=500", "--nice=0", *drop, "coppice", tree.config]
     pid = tree.up(argv=argv).pid("web")
-    assert f"lacks the privilege for `{setting}`" in reload(tree, WEB + setting, code=1).stderr
+    refusal = reload(tree, WEB + setting, code=1).stderr
+    assert f"lacks the privilege for `{setting.splitlines()[-1]}`" in refusal
     assert tree.pid("web") == pid
