@@ -183,7 +183,12 @@ static void note_stopped(const struct unit *unit, struct buf *out)
 void explain_limit(const struct node *node, struct buf *out)
 {
     const struct group_rules *rules = &node->section->group;
-    size_t allowed = unit_of(node)->charges.count - unit_of(node)->expired_charges - 1;
+    size_t restarts = unit_of(node)->charges.count - unit_of(node)->expired_charges;
+    if (restarts <= rules->max_restarts && node->section->worker.start_retries != UNLIMITED) {
+        buf_puts(out, "its start_retries are used up");
+        return;
+    }
+    size_t allowed = restarts ? restarts - 1 : 0;
     buf_printf(out, "more than %zu restart%s in %s", allowed, allowed == 1 ? "" : "s",
                duration_exact(rules->period_ms).text);
 }

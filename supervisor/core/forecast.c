@@ -36,6 +36,7 @@ static void copy_unit(struct tree *copy, struct unit *unit, const struct unit *o
     unit->phase = original->going_down ? PHASE_DOWN : original->phase;
     unit->succeeded = original->succeeded;
     unit->has_given_up = original->has_given_up;
+    unit->failed_starts = original->failed_starts;
     unit->streak = original->streak;
     unit->ready_at = original->ready_at;
     unit->expired_charges = original->expired_charges;
@@ -128,6 +129,7 @@ static void play(struct rehearsal *rehearsal, const struct effect *effect)
     case EFFECT_UPDATED:
     case EFFECT_REMOVED:
     case EFFECT_STATE:
+    case EFFECT_SPAWNED:
     case EFFECT_PROVING:
     case EFFECT_SERVING:
     case EFFECT_OUTLOOK:

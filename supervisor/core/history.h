@@ -54,7 +54,8 @@ struct end {
     bool was_overdue; /* it outlasted its stop_timeout */
     bool is_setback;  /* it counts toward flapping */
     bool began_flapping;
-    char left[16]; /* after a successful exit of its own: a program that it left; or empty */
+    bool is_failed_start; /* it ended by itself before it had come up */
+    char left[16];        /* after a successful exit of its own: a program that it left; or empty */
     struct cause *cause;
 };
 

@@ -22,10 +22,13 @@ static const struct cause *origin_of(const struct cause *cause)
     return cause;
 }
 
-/* The pause before this restart: none, then doubling, with up to a fifth of jitter. */
+/* The pause before this restart: none, then doubling, with up to a fifth of jitter. Under
+ * start_retries, a second for each failed start. */
 static uint64_t take_pause(struct tree *tree, struct unit *unit)
 {
     const struct backoff *backoff = &unit->node.section->backoff;
+    if (unit->failed_starts)
+        return smaller(unit->failed_starts * UINT64_C(1000), backoff->longest_ms);
     unsigned streak = unit->streak;
     if (streak < 64)
         unit->streak++;
@@ -257,6 +260,29 @@ static bool is_within_own_limit(struct tree *tree, struct unit *worker)
     return false;
 }
 
+/* Counts the end under start_retries. Returns whether that is what decides on a restart. */
+static bool count_failed_start(struct tree *tree, struct unit *worker, bool abnormal)
+{
+    bool counts = worker->node.section->worker.start_retries != UNLIMITED && worker->launch &&
+                  worker->launch->cause && verdict_is_failed_start(tree, worker->launch, abnormal);
+    worker->failed_starts = counts ? worker->failed_starts + 1 : 0;
+    return counts;
+}
+
+static bool has_start_left(struct tree *tree, struct unit *worker)
+{
+    if (worker->failed_starts <= worker->node.section->worker.start_retries)
+        return true;
+    struct cause *cause =
+        cause_new(tree, CAUSE_GAVE_UP, worker, worker->cause, "%s gave up: %u failed start%s",
+                  worker->node.name, worker->failed_starts, worker->failed_starts == 1 ? "" : "s");
+    worker->failed_starts = 0;
+    worker->has_given_up = true;
+    cause_hold(&worker->cause, cause);
+    cause_release(cause);
+    return false;
+}
+
 /* Gives a dead worker its goal. Returns whether its group must react. */
 static bool needs_restart(struct tree *tree, struct unit *worker, bool abnormal)
 {
@@ -267,7 +293,9 @@ static bool needs_restart(struct tree *tree, struct unit *worker, bool abnormal)
     }
     enum restart restart = unit_restart(worker);
     bool is_called_for = restart == RESTART_PERMANENT || (restart == RESTART_TRANSIENT && abnormal);
-    if (is_called_for && is_within_own_limit(tree, worker))
+    bool is_retry = count_failed_start(tree, worker, abnormal);
+    if ((is_retry ? has_start_left(tree, worker) : is_called_for) &&
+        is_within_own_limit(tree, worker))
         return true;
     worker->goal = abnormal || is_called_for ? GOAL_FAILED : GOAL_DONE;
     if (unit_is_periodic(worker))

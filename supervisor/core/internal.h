@@ -204,6 +204,8 @@ uint64_t verdict_proven_at(const struct launch *launch);
 bool verdict_is_open(const struct tree *tree, const struct unit *unit);
 /* Resets the backoff after a good run. Returns the least pause that must follow even so. */
 uint64_t verdict_reward(const struct tree *tree, struct unit *worker, bool abnormal);
+/* It has just ended or failed by itself, before it was ready or had lasted its min_uptime. */
+bool verdict_is_failed_start(const struct tree *tree, const struct launch *launch, bool abnormal);
 bool verdict_is_setback(const struct tree *tree, const struct launch *launch, bool abnormal);
 /* Returns whether the worker has begun to flap. */
 bool verdict_count_setback(const struct tree *tree, struct unit *worker);

@@ -151,6 +151,9 @@ static void record_end(struct tree *tree, struct launch *launch, const struct ex
     launch->exited = true;
     bool is_setback = verdict_is_setback(tree, launch, abnormal);
     bool began_flapping = is_setback && verdict_count_setback(tree, launch->unit);
+    bool is_failed_start = verdict_is_failed_start(tree, launch, abnormal);
+    if (!abnormal && !is_failed_start)
+        launch->unit->failed_starts = 0;
     history_add(tree, launch->unit,
                 (struct end){.launch = launch->number,
                              .pid = launch->pid,
@@ -161,6 +164,7 @@ static void record_end(struct tree *tree, struct launch *launch, const struct ex
                              .was_overdue = launch->is_overdue,
                              .is_setback = is_setback,
                              .began_flapping = began_flapping,
+                             .is_failed_start = is_failed_start,
                              .cause = launch->cause});
 }
 
@@ -201,8 +205,9 @@ void launch_stop(struct tree *tree, struct launch *launch)
 {
     if (launch->exited || (launch->stage != STAGE_STARTING && launch->stage != STAGE_READY))
         return;
-    if (launch->stage == STAGE_READY && launch->section->protocol != PROTOCOL_NONE &&
-        launch->cause->kind != CAUSE_FAILURE) {
+    bool has_work =
+        launch->section->protocol != PROTOCOL_NONE || launch->section->worker.tie == TIE_DIALOGUE;
+    if (launch->stage == STAGE_READY && has_work && launch->cause->kind != CAUSE_FAILURE) {
         order(tree, launch, EFFECT_DRAIN);
         enter(tree, launch, STAGE_DRAINING,
               may_take_its_time(launch) ? TELL_OF_JOB_MS : launch->section->worker.stop_timeout_ms);
@@ -332,6 +337,7 @@ static void on_spawned(struct tree *tree, struct launch *launch, const struct ev
     launch->watchdog_ms = launch->section->health->watchdog_ms;
     launch->started_at = tree->now;
     order_touch(tree, launch->unit);
+    order(tree, launch, EFFECT_SPAWNED);
     if (launch->stage == STAGE_KILLED) {
         launch->stage = STAGE_SIGNALLED;
         launch_kill(tree, launch);

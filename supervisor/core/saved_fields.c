@@ -50,6 +50,7 @@ const struct field unit_fields[] = {
     NUMBER_FIELD("ready_at", struct unit, ready_at),
     NUMBER_FIELD("ready_step", struct unit, ready_step),
     NUMBER_FIELD("streak", struct unit, streak),
+    NUMBER_FIELD("failed_starts", struct unit, failed_starts),
     NUMBER_FIELD("setback1", struct unit, setbacks[0]),
     NUMBER_FIELD("setback2", struct unit, setbacks[1]),
     NUMBER_FIELD("setback3", struct unit, setbacks[2]),
@@ -100,6 +101,7 @@ const struct field end_fields[] = {
     NUMBER_FIELD("abnormal", struct end, abnormal),
     NUMBER_FIELD("overdue", struct end, was_overdue),
     NUMBER_FIELD("setback", struct end, is_setback),
+    NUMBER_FIELD("failed_start", struct end, is_failed_start),
     NUMBER_FIELD("began_flapping", struct end, began_flapping),
     {0},
 };

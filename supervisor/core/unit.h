@@ -95,7 +95,7 @@ struct unit {
     bool going_down;   /* it must go down, when its turn comes */
     bool leaving;      /* and then be removed */
     bool succeeded;    /* a one-shot that has done its job */
-    bool has_given_up; /* a worker that passed its own max_restarts */
+    bool has_given_up; /* a worker that passed its own max_restarts, or start_retries */
     bool awaits_log;   /* its log has yet to take what its last run wrote */
     bool changed;      /* it is in tree->changed */
 
@@ -103,9 +103,10 @@ struct unit {
     struct launch *spare; /* in a rolling restart: first the newcomer, then the one it replaced */
     struct timer timer;   /* the end of its pause, or its next periodic run */
     uint64_t ready_at;
-    uint64_t ready_step; /* the step in which it last became ready */
-    unsigned streak;     /* restarts since it was last steady */
-    struct cause *cause; /* why it last had to go down */
+    uint64_t ready_step;    /* the step in which it last became ready */
+    unsigned streak;        /* restarts since it was last steady */
+    unsigned failed_starts; /* in a row, under start_retries */
+    struct cause *cause;    /* why it last had to go down */
     struct kept_end *ends;
     uint64_t setbacks[FLAP_COUNT]; /* when each of the last ones stops counting, newest first */
 

@@ -51,6 +51,16 @@ uint64_t verdict_reward(const struct tree *tree, struct unit *worker, bool abnor
     return section->backoff.longest_ms && next_at > tree->now ? next_at - tree->now : 0;
 }
 
+bool verdict_is_failed_start(const struct tree *tree, const struct launch *launch, bool abnormal)
+{
+    if (launch->cause->kind != CAUSE_EXIT && launch->cause->kind != CAUSE_FAILURE)
+        return false;
+    if (launch->stage < STAGE_READY)
+        return abnormal;
+    return launch->section->worker.ready == READY_SPAWN && tree->now < verdict_proven_at(launch) &&
+           (abnormal || unit_always_returns(launch->unit));
+}
+
 bool verdict_is_setback(const struct tree *tree, const struct launch *launch, bool abnormal)
 {
     const struct unit *unit = launch->unit;

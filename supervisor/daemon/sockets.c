@@ -334,8 +334,31 @@ static void commit(struct sockets *sockets, const struct spec *spec)
     VEC_FREE(&uses);
 }
 
+static bool is_wanted_by_any(const struct node *group, const struct address *address)
+{
+    VEC_EACH (member, &group->members)
+        VEC_EACH (own, &(*member)->section->listen)
+            if (node_is_wanted(*member) && !strcmp(own->text, address->text))
+                return true;
+    return false;
+}
+
+/* Under `listen_when_stopped = false`. The next start binds it again. */
+static void follow_worker(struct sockets *sockets, const struct node *worker)
+{
+    VEC_EACH (address, &worker->section->listen) {
+        struct held_socket *held = socket_at(sockets, address);
+        held->is_named = node_is_wanted(worker) || is_wanted_by_any(worker->parent, address);
+        close_if_unused(sockets, held);
+    }
+}
+
 static void on_effect(void *context, const struct effect *effect)
 {
+    if ((effect->kind == EFFECT_STATE || effect->kind == EFFECT_ADDED ||
+         effect->kind == EFFECT_UPDATED) &&
+        effect->node->kind == NODE_WORKER && !effect->node->section->worker.listen_when_stopped)
+        follow_worker(context, effect->node);
     if ((effect->kind == EFFECT_ADDED || effect->kind == EFFECT_UPDATED) && !effect->node->parent)
         commit(context, effect->node->section->spec);
 }

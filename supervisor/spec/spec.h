@@ -31,6 +31,13 @@ enum stop_order { STOP_AS_STARTED, STOP_REVERSE, STOP_TOGETHER, STOP_REVERSE_AT_
 enum critical { CRITICAL_NEVER, CRITICAL_ALWAYS, CRITICAL_ON_FAILURE };
 enum readiness { READY_SPAWN, READY_NOTIFY, READY_EXIT, READY_DELAY, READY_LOG, READY_PROBE };
 enum input { INPUT_NULL, INPUT_OPEN };
+/* What the tree's companion has of a worker. Only an importer sets it. */
+enum tie {
+    TIE_NONE,
+    TIE_OUTPUT,       /* a copy of its output */
+    TIE_OUTPUT_APART, /* likewise, with stdout and stderr on a pipe each */
+    TIE_DIALOGUE,     /* its stdin and stdout, and the last word before its stop signal */
+};
 enum probe_kind { PROBE_NONE, PROBE_CONNECT, PROBE_HTTP, PROBE_EXEC };
 enum address_kind { ADDRESS_NONE, ADDRESS_TCP, ADDRESS_UNIX };
 enum log_format { LOG_DEFAULT, LOG_PREFIXED, LOG_RAW, LOG_TIMESTAMPED, LOG_JSON };
@@ -95,10 +102,13 @@ struct worker_rules {
     bool stop_group;   /* the stop signal goes to the whole process group */
     bool listen_stdin; /* its one socket is its stdin */
     enum input input;  /* its stdin, unless that carries a socket or messages */
+    bool listen_when_stopped;
+    enum tie tie;
     enum readiness ready;
     uint64_t ready_delay_ms;
     const char *ready_pattern; /* POSIX extended */
     uint64_t ready_timeout_ms; /* or UNLIMITED */
+    uint64_t start_retries;    /* or UNLIMITED: a failed start is an end like any other */
     int stop_signal;
     uint64_t stop_timeout_ms;
     const char *user;         /* null: Coppice's own */
@@ -214,6 +224,7 @@ struct dialect {
     enum config_format format;
     const char *formation; /* a Procfile's counts, such as web=2,worker=3; borrowed, or null */
     uint64_t file_limit;   /* on descriptors, before Coppice raised its own; 0: as it is now */
+    bool is_stand_in;      /* Coppice was started as `supervisord` */
 };
 
 struct spec {
@@ -228,6 +239,8 @@ struct spec {
     struct section_list sections; /* in file order; the root group is first */
     char *const *on_event;        /* null-terminated words, or null; runs in `directory` */
     bool exit_when_done;
+    const char *manifest; /* see spec/import/manifest.h; null unless it is a supervisord file */
+    bool has_companion;
     struct source_list files;    /* the file, its includes and env files */
     struct source_list patterns; /* each `include`, with a hash of the names that it matched */
 };

@@ -48,6 +48,7 @@ struct launched {
     struct checks *checks; /* null until it needs any */
     int link_fd;           /* trap_exit's pipe, or -1 */
     int stdin_fd;          /* the write end of an open stdin, or -1 */
+    int stdout_fd, log_fd; /* see launcher_pipes() */
     enum launch_stage stage;
     bool has_channel;
 };

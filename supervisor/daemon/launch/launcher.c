@@ -47,6 +47,8 @@ static void free_launch(struct launched *launch)
     list_remove(&launch->in_list);
     kept_close(&launch->link_fd);
     kept_close(&launch->stdin_fd);
+    kept_close(&launch->stdout_fd);
+    kept_close(&launch->log_fd);
     user_release(launch->user);
     spec_release(launch->section->spec);
     free(launch);
@@ -170,7 +172,9 @@ static struct launched *add_launch(struct launcher *launcher, const struct node 
                                 .node = node,
                                 .turn.take = start,
                                 .link_fd = -1,
-                                .stdin_fd = -1};
+                                .stdin_fd = -1,
+                                .stdout_fd = -1,
+                                .log_fd = -1};
     list_init(&launch->in_list);
     list_init(&launch->turn.in_queue);
     follow_section(launch);
@@ -269,7 +273,7 @@ static void carry_out(struct launched *launch, const struct effect *effect)
         break;
     case EFFECT_DRAIN:
         enter_stage(launch, LAUNCH_ENDING);
-        if (!launch->has_channel)
+        if (!launch->has_channel && launch->stdout_fd < 0)
             daemon_post(launch->launcher->daemon,
                         &(struct event){.kind = EVENT_DRAINED, .launch = launch->number});
         break;
@@ -300,6 +304,7 @@ static void carry_out(struct launched *launch, const struct effect *effect)
     case EFFECT_UPDATED:
     case EFFECT_REMOVED:
     case EFFECT_STATE:
+    case EFFECT_SPAWNED:
     case EFFECT_ENDED:
     case EFFECT_LEFT:
     case EFFECT_OUTLOOK:
@@ -366,6 +371,13 @@ int launcher_signal(struct launcher *launcher, uint64_t number, int signal)
     if (!launch || !launch->child)
         return -ESRCH;
     return child_signal(launch->child, signal, is_still_shell(launch));
+}
+
+struct launch_pipes launcher_pipes(const struct launcher *launcher, uint64_t number)
+{
+    const struct launched *launch = launch_find(launcher, number);
+    return launch ? (struct launch_pipes){launch->stdin_fd, launch->stdout_fd, launch->log_fd}
+                  : (struct launch_pipes){-1, -1, -1};
 }
 
 void launcher_list_strays(const struct launcher *launcher, process_list *strays)

@@ -24,6 +24,14 @@ void launcher_list_strays(const struct launcher *launcher, process_list *strays)
 /* Signals a launch's main process, or a shell's process group. Returns 0 or a negative errno. */
 int launcher_signal(struct launcher *launcher, uint64_t launch, int signal);
 
+/* Coppice's ends of a launch's pipes, which stay the launcher's. Each may be -1. */
+struct launch_pipes {
+    int input;       /* of an open stdin */
+    int output, log; /* under TIE_DIALOGUE: its stdout, and the way into its stdout's log */
+};
+
+struct launch_pipes launcher_pipes(const struct launcher *launcher, uint64_t launch);
+
 /* Why its probe has just failed, or its last sd_notify STATUS; null if there is neither. */
 const char *launcher_remark(const struct launcher *launcher, uint64_t launch);
 

@@ -29,7 +29,7 @@ struct kit {
     size_t descriptor_count;
     struct channel_ends channel;
     struct capture_ends capture;
-    int link_reader, stdin_reader;
+    int link_reader, stdin_reader, stdout_writer;
     bool was_short;
 };
 
@@ -227,6 +227,23 @@ static bool add_standard_streams(struct kit *kit)
     return true;
 }
 
+static bool add_dialogue(struct kit *kit)
+{
+    struct launched *launch = kit->launch;
+    if (launch->section->worker.tie != TIE_DIALOGUE)
+        return true;
+    int ends[2];
+    launch->log_fd = fcntl(kit->capture.out, F_DUPFD_CLOEXEC, 0);
+    if (launch->log_fd < 0 || pipe2(ends, O_CLOEXEC) < 0)
+        return succeeded(kit, -errno, "its stdout");
+    hand_to_user(launch, ends[1]);
+    kit->descriptors[STDOUT_FILENO] = kit->stdout_writer = ends[1];
+    launch->stdout_fd = ends[0];
+    kept_hold(launch->stdout_fd, 0, "dialogue %" PRIu64, launch->number);
+    kept_hold(launch->log_fd, 0, "dialogue log %" PRIu64, launch->number);
+    return true;
+}
+
 static bool spawn_with(struct kit *kit, const struct child_handlers *handlers)
 {
     struct launched *launch = kit->launch;
@@ -272,6 +289,7 @@ static void free_kit(struct kit *kit)
     fd_close(&kit->channel.channel);
     fd_close(&kit->link_reader);
     fd_close(&kit->stdin_reader);
+    fd_close(&kit->stdout_writer);
     user_release(kit->log_owner);
     if (kit->plan)
         plan_free(kit->plan);
@@ -289,6 +307,7 @@ static struct kit empty_kit(struct launched *launch, struct buf *error)
         .capture = {-1, -1},
         .link_reader = -1,
         .stdin_reader = -1,
+        .stdout_writer = -1,
     };
 }
 
@@ -298,6 +317,8 @@ void launch_adopt(struct launched *launch, bool awaits_readiness)
     struct kit kit = empty_kit(launch, &error);
     launch->link_fd = kept_take(NULL, "link %" PRIu64, launch->number);
     launch->stdin_fd = kept_take(NULL, "stdin %" PRIu64, launch->number);
+    launch->stdout_fd = kept_take(NULL, "dialogue %" PRIu64, launch->number);
+    launch->log_fd = kept_take(NULL, "dialogue log %" PRIu64, launch->number);
     checks_adopt(launch);
     /* Its user may have been deleted since, which is no reason to harm it. */
     if (!add_user(&kit))
@@ -323,7 +344,7 @@ bool launch_spawn(struct launched *launch, const struct child_handlers *handlers
         add_user(&kit) && add_sockets(&kit) && add_link_pipe(&kit) &&
         succeeded(&kit, checks_prepare(launch, &kit.defaults), "its notify socket") &&
         add_channel(&kit) && add_open_stdin(&kit) && add_plan(&kit) && add_log_owner(&kit) &&
-        add_standard_streams(&kit) && spawn_with(&kit, handlers);
+        add_standard_streams(&kit) && add_dialogue(&kit) && spawn_with(&kit, handlers);
     *was_short = kit.was_short;
     free_kit(&kit);
     return has_started;
