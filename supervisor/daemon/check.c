@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "daemon/view/graph.h"
+#include "daemon/control/graph.h"
 #include "spec/host.h"
 #include "spec/keys.h"
 #include "spec/load.h"

@@ -75,7 +75,7 @@ void daemon_add_party(struct daemon *daemon, struct party party);
 /* What all parties packed, until they have unpacked it. Empty after a crash. */
 struct bytes daemon_parting(const struct daemon *daemon);
 
-/* For daemon/upgrade.c. The second gives 0 or a negative errno. */
+/* For daemon/control/upgrade.c. The second gives 0 or a negative errno. */
 const char *daemon_settle(struct daemon *daemon);
 int daemon_pack(struct daemon *daemon);
 void daemon_stay(struct daemon *daemon);

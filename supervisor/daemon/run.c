@@ -13,9 +13,7 @@
 #include "daemon/log/logs.h"
 #include "daemon/pump/pump.h"
 #include "daemon/sockets.h"
-#include "daemon/upgrade.h"
 #include "daemon/upstream.h"
-#include "daemon/view/view.h"
 #include "keeper/keeper.h"
 #include "os/inherit.h"
 #include "os/mark.h"
@@ -31,10 +29,8 @@ struct modules {
     struct launcher *launcher;
     struct hooks *hooks;
     struct upstream upstream;
-    struct control *control;
-    struct view *view;
-    struct upgrade *upgrade;
     struct pump *pump;
+    struct control *control;
 
     unsigned interrupts[2]; /* those sent to the supervisor, and to the keeper */
     bool is_aborted;
@@ -160,21 +156,19 @@ static bool open_modules(struct modules *modules, struct buf *error)
          (setup->socket && !listener_may_use(setup->socket, error))))
         return false;
 
+    modules->pump = pump_open(daemon, modules->launcher, modules->logs, modules->sockets);
     struct control_setup control = {
         .socket = setup->socket,
         .runtime_directory = setup->runtime_directory,
         .logs = modules->logs,
         .launcher = modules->launcher,
         .sockets = modules->sockets,
+        .pump = modules->pump,
+        .is_from_upgrade = modules->setup->welcome->arrival == ARRIVAL_FOR_UPGRADE,
         .on_reload = on_reload,
         .context = modules,
     };
     modules->control = control_open(daemon, &control);
-    modules->view = view_open(modules->control);
-    modules->upgrade = upgrade_open(daemon, modules->control,
-                                    modules->setup->welcome->arrival == ARRIVAL_FOR_UPGRADE);
-    modules->pump =
-        pump_open(daemon, modules->launcher, modules->logs, modules->control, modules->sockets);
     return true;
 }
 
@@ -182,12 +176,9 @@ static void close_modules(struct modules *modules)
 {
     if (modules->daemon)
         daemon_halt(modules->daemon);
-    if (modules->pump)
-        pump_close(modules->pump);
     if (modules->control) {
         control_close(modules->control);
-        view_close(modules->view);
-        upgrade_close(modules->upgrade);
+        pump_close(modules->pump);
     }
     if (modules->launcher) {
         upstream_close(&modules->upstream);

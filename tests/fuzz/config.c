@@ -1,6 +1,6 @@
 #include "fuzz/config.h"
 
-#include "daemon/view/graph.h"
+#include "daemon/control/graph.h"
 #include "fuzz/sandbox.h"
 #include "spec/load.h"
 #include "spec/storage.h"

@@ -10,7 +10,6 @@
 #include "daemon/control/verbs.h"
 #include "daemon/pump/pump.h"
 #include "daemon/sockets.h"
-#include "daemon/view/view.h"
 #include "fuzz/puppets.h"
 #include "fuzz/sandbox.h"
 #include "os/endpoint.h"
@@ -40,7 +39,6 @@ struct theatre {
     struct sockets *sockets;
     struct launcher launcher;
     struct control *control;
-    struct view *view;
     struct pump *pump;
     struct client clients[CLIENTS];
 };
@@ -232,12 +230,12 @@ static void open_theatre(struct theatre *theatre, struct spec *spec)
     theatre->sockets = sockets_open(theatre->daemon);
     REQUIRE_OF(sockets_prepare(theatre->sockets, spec, &error), buf_text(&error));
     puppets_open(&theatre->launcher, theatre->daemon, theatre->logs);
-    struct control_setup setup = {
-        .logs = theatre->logs, .launcher = &theatre->launcher, .sockets = theatre->sockets};
+    theatre->pump = pump_open(theatre->daemon, &theatre->launcher, theatre->logs, theatre->sockets);
+    struct control_setup setup = {.logs = theatre->logs,
+                                  .launcher = &theatre->launcher,
+                                  .sockets = theatre->sockets,
+                                  .pump = theatre->pump};
     theatre->control = control_open(theatre->daemon, &setup);
-    theatre->view = view_open(theatre->control);
-    theatre->pump = pump_open(theatre->daemon, &theatre->launcher, theatre->logs, theatre->control,
-                              theatre->sockets);
     for (size_t i = 0; i < CLIENTS; i++)
         theatre->clients[i].fd = -1;
     daemon_post(theatre->daemon, &(struct event){.kind = EVENT_BOOT});
@@ -250,9 +248,8 @@ static void close_theatre(struct theatre *theatre)
     let_daemon_run(theatre);
     REQUIRE(theatre->launcher.has_tree_ended);
     daemon_halt(theatre->daemon);
-    pump_close(theatre->pump);
     control_close(theatre->control);
-    view_close(theatre->view);
+    pump_close(theatre->pump);
     puppets_close(&theatre->launcher);
     sockets_close(theatre->sockets);
     logs_finish(theatre->logs);

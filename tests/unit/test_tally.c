@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "daemon/view/tally.h"
+#include "daemon/control/tally.h"
 
 #include <cmocka.h>
 

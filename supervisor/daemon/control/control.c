@@ -3,20 +3,37 @@
 #include <unistd.h>
 
 #include "daemon/control/listener.h"
+#include "daemon/control/meter.h"
 #include "daemon/control/past.h"
 #include "daemon/control/server.h"
+#include "daemon/control/upgrade.h"
 #include "daemon/control/verbs.h"
 #include "wire/runtime.h"
 
-static const struct {
-    const char *name;
-    verb_handler *handler;
-} built_in_verbs[] = {
-    {"status", serve_status},     {"why", serve_why},       {"pid", serve_pid},
-    {"wait", serve_wait},         {"logs", serve_logs},     {"events", serve_events},
-    {"history", serve_history},   {"start", serve_start},   {"stop", serve_stop},
-    {"restart", serve_restart},   {"signal", serve_signal}, {"reload", serve_reload},
+static const struct verb verbs[] = {
+    {"status", serve_status},
+    {"why", serve_why},
+    {"pid", serve_pid},
+    {"wait", serve_wait},
+    {"logs", serve_logs},
+    {"events", serve_events},
+    {"history", serve_history},
+    {"start", serve_start},
+    {"stop", serve_stop},
+    {"restart", serve_restart},
+    {"signal", serve_signal},
+    {"reload", serve_reload},
     {"shutdown", serve_shutdown},
+    {"upgrade", serve_upgrade},
+    {"usage", serve_usage},
+    {"graph", serve_graph},
+    {"forecast", serve_forecast},
+    {"routees", serve_routees},
+    {"scale", serve_scale},
+    {"poison", serve_poison},
+    {"dead-letters", serve_dead_letters},
+    {"purge", serve_purge},
+    {0},
 };
 
 static char *absolute(const char *path)
@@ -97,21 +114,29 @@ static void on_effect(void *context, const struct effect *effect)
     buf_free(&control->event);
 }
 
+static void adopt_sender(void *context, int fd, const char *unread, size_t size)
+{
+    pump_adopt_client(((struct control *)context)->pump, fd, unread, size);
+}
+
 struct control *control_open(struct daemon *daemon, const struct control_setup *setup)
 {
     struct control *control = xmalloc(sizeof *control);
-    *control = (struct control){.daemon = daemon,
-                                .logs = setup->logs,
-                                .server = server_create(daemon_loop(daemon)),
-                                .launcher = setup->launcher,
-                                .sockets = setup->sockets,
-                                .on_reload = setup->on_reload,
-                                .context = setup->context};
+    *control =
+        (struct control){.daemon = daemon,
+                         .logs = setup->logs,
+                         .server = server_create(daemon_loop(daemon), verbs, adopt_sender, control),
+                         .pump = setup->pump,
+                         .meter = meter_open(daemon, setup->launcher),
+                         .upgrade = upgrade_open(daemon, setup->is_from_upgrade),
+                         .launcher = setup->launcher,
+                         .sockets = setup->sockets,
+                         .on_reload = setup->on_reload,
+                         .context = setup->context};
     list_init(&control->responders);
     list_init(&control->followers);
     uv_idle_init(daemon_loop(daemon), &control->lifetime);
-    for (size_t i = 0; i < COUNT_OF(built_in_verbs); i++)
-        control_add_verb(control, built_in_verbs[i].name, built_in_verbs[i].handler, control);
+    stored_open(control);
     daemon_subscribe(daemon, on_effect, control);
     if (daemon_settings(daemon)->began_ms)
         past_open(control);
@@ -127,7 +152,6 @@ static void free_control(uv_handle_t *lifetime)
 {
     struct control *control = CONTAINER_OF(lifetime, struct control, lifetime);
     server_free(control->server);
-    VEC_FREE(&control->extensions);
     VEC_FREE(&control->reloads);
     free(control);
 }
@@ -139,21 +163,7 @@ void control_close(struct control *control)
     if (control->listener)
         listener_close(control->listener);
     server_hang_up(control->server);
+    meter_close(control->meter);
+    upgrade_close(control->upgrade);
     uv_close((uv_handle_t *)&control->lifetime, free_control);
-}
-
-void control_add_verb(struct control *control, const char *verb, verb_handler *handler,
-                      void *context)
-{
-    server_add_verb(control->server, verb, handler, context);
-}
-
-void control_adopt_messages(struct control *control, connection_adopter *adopt, void *context)
-{
-    server_adopt_messages(control->server, adopt, context);
-}
-
-void control_extend_status(struct control *control, const struct status_extension *extension)
-{
-    VEC_PUSH(&control->extensions, *extension);
 }

@@ -89,11 +89,8 @@ void describe_note(struct control *control, const struct node *node, uint64_t no
         add_log_trouble(control, node, &part);
         add_part(out, start, "; ", &part);
     }
-    VEC_EACH (extension, &control->extensions) {
-        if (extension->annotate)
-            extension->annotate(extension->context, node, &part);
-        add_part(out, start, "; ", &part);
-    }
+    note_messages(control->pump, node, &part);
+    add_part(out, start, "; ", &part);
     buf_free(&part);
 }
 
@@ -160,10 +157,7 @@ void describe_node(struct control *control, const struct node *node, json_t *ite
     describe_note(control, node, now, &note);
     put_buf(item, "note", &note);
     buf_free(&note);
-    VEC_EACH (extension, &control->extensions) {
-        if (extension->describe)
-            extension->describe(extension->context, node, item);
-    }
+    describe_messages(control->pump, node, item);
 }
 
 static json_t *describe_cause(struct control *control, const struct cause *cause)

@@ -32,8 +32,7 @@ static struct spec *load(struct control *control, struct buf *remarks)
     if (strcmp(spec->socket ? spec->socket : "", running->socket ? running->socket : "") != 0)
         buf_printf(remarks, "%s: warning: a new `socket` takes effect when Coppice next starts\n",
                    spec->given_path);
-    if (control->remark)
-        control->remark(control->remark_context, spec, remarks);
+    pump_remark_on_reload(control->pump, spec, remarks);
     return spec;
 }
 
@@ -210,12 +209,6 @@ void serve_reload(void *context, struct request *request)
 void control_reload(struct control *control)
 {
     reload(control, NULL);
-}
-
-void control_remark_on_reloads(struct control *control, reload_remarker *remark, void *context)
-{
-    control->remark = remark;
-    control->remark_context = context;
 }
 
 void reload_hear(struct control *control, const struct effect *effect)

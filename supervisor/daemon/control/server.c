@@ -6,8 +6,7 @@
 
 #include "base/list.h"
 #include "base/record.h"
-#include "base/table.h"
-#include "daemon/control/json.h"
+#include "daemon/json.h"
 #include "daemon/kept.h"
 #include "wire/client.h"
 
@@ -45,16 +44,11 @@ struct request {
     void *state;
 };
 
-struct verb {
-    verb_handler *handler;
-    void *context;
-};
-
 struct server {
     uv_loop_t *loop;
-    struct table verbs;
+    const struct verb *verbs;
     connection_adopter *adopt;
-    void *adopt_context;
+    void *context;
     struct list connections; /* the longest inactive first */
     size_t count, lingering, capacity;
     size_t queued; /* bytes, for all clients */
@@ -75,8 +69,7 @@ static enum frame_status next_frame(const struct request *request, struct frame 
 
 static bool is_message(const struct request *request)
 {
-    return request->server->adopt &&
-           frame_peek_type(request->in.data, request->in.length) >= FRAME_FIRST_MESSAGE_TYPE;
+    return frame_peek_type(request->in.data, request->in.length) >= FRAME_FIRST_MESSAGE_TYPE;
 }
 
 static bool needs_input(const struct request *request)
@@ -308,18 +301,20 @@ static void dispatch(struct request *request, struct bytes body)
 
     const char *name = request_text(request, "verb");
     const json_t *names = json_object_get(request->body, "names");
-    const struct verb *verb = name ? table_get_name(&request->server->verbs, name) : NULL;
+    const struct verb *verb = request->server->verbs;
+    while (name && verb->name && strcmp(verb->name, name) != 0)
+        verb++;
     if (!request->body)
         request_fail(request, OUTCOME_USAGE, "the request is not JSON: %s", error.text);
     else if (!name)
         request_fail(request, OUTCOME_USAGE, "the request has no \"verb\"");
     else if (names && !is_list_of_strings(names))
         request_fail(request, OUTCOME_USAGE, "the request's \"names\" must be a list of strings");
-    else if (!verb)
+    else if (!verb->name)
         request_fail(request, OUTCOME_USAGE, "coppice " COPPICE_VERSION " has no verb \"%.64s\"",
                      name);
     else
-        verb->handler(verb->context, request);
+        verb->handler(request->server->context, request);
 }
 
 static size_t count_unfinished(const struct server *server)
@@ -335,7 +330,7 @@ static void take_request(struct request *request)
     const struct server *server = request->server;
     if (is_message(request)) {
         forget(request);
-        server->adopt(server->adopt_context, request->fd, request->in.data, request->in.length);
+        server->adopt(server->context, request->fd, request->in.data, request->in.length);
         return;
     }
     struct frame frame;
@@ -470,23 +465,12 @@ void server_adopt(struct server *server, int fd)
         make_room(server, request);
 }
 
-void server_add_verb(struct server *server, const char *verb, verb_handler *handler, void *context)
-{
-    struct verb *row = xmalloc(sizeof *row);
-    *row = (struct verb){handler, context};
-    table_put_name(&server->verbs, verb, row);
-}
-
-void server_adopt_messages(struct server *server, connection_adopter *adopt, void *context)
-{
-    server->adopt = adopt;
-    server->adopt_context = context;
-}
-
-struct server *server_create(uv_loop_t *loop)
+struct server *server_create(uv_loop_t *loop, const struct verb *verbs, connection_adopter *adopt,
+                             void *context)
 {
     struct server *server = xmalloc(sizeof *server);
-    *server = (struct server){.loop = loop, .capacity = CLIENTS_MAX};
+    *server = (struct server){
+        .loop = loop, .verbs = verbs, .adopt = adopt, .context = context, .capacity = CLIENTS_MAX};
     list_init(&server->connections);
     struct rlimit descriptors;
     if (getrlimit(RLIMIT_NOFILE, &descriptors) == 0 && descriptors.rlim_cur / 4 < CLIENTS_MAX)
@@ -507,10 +491,6 @@ void server_hang_up(struct server *server)
 
 void server_free(struct server *server)
 {
-    size_t cursor = 0;
-    for (struct verb *verb; (verb = table_next(&server->verbs, &cursor));)
-        free(verb);
-    table_free(&server->verbs);
     free(server);
 }
 

@@ -17,13 +17,21 @@ enum {
 
 struct server;
 
-struct server *server_create(uv_loop_t *loop);
+struct verb {
+    const char *name;
+    verb_handler *handler;
+};
+
+/*
+ * `verbs` is borrowed, and ends with {0}. `adopt` gets each connection on which a frame of
+ * wire/message.h comes in place of a request. All are called with `context`.
+ */
+struct server *server_create(uv_loop_t *loop, const struct verb *verbs, connection_adopter *adopt,
+                             void *context);
 /* Fails the requests that are left, and writes what their clients have room for. */
 void server_hang_up(struct server *server);
 void server_free(struct server *server);
 
-void server_add_verb(struct server *server, const char *verb, verb_handler *handler, void *context);
-void server_adopt_messages(struct server *server, connection_adopter *adopt, void *context);
 /* Takes a non-blocking descriptor. */
 void server_adopt(struct server *server, int fd);
 /* Frees a descriptor by hanging up on a client that has long asked nothing, if there is one. */

@@ -82,10 +82,7 @@ static json_t *describe_router(struct control *control, const char *name)
         return NULL;
     json_t *item = new_item("router");
     put_text(item, "name", name);
-    VEC_EACH (extension, &control->extensions) {
-        if (extension->describe_router)
-            extension->describe_router(extension->context, router, item);
-    }
+    describe_routing(control->pump, router, item);
     return item;
 }
 

@@ -1,11 +1,12 @@
-/* What the built-in verbs share. Each handler's context is the struct control. */
+/* What the verbs share. Each handler's context is the struct control. */
 #ifndef DAEMON_CONTROL_VERBS_H
 #define DAEMON_CONTROL_VERBS_H
 
 #include "base/list.h"
 #include "daemon/control/control.h"
-#include "daemon/control/json.h"
 #include "daemon/control/select.h"
+#include "daemon/json.h"
+#include "daemon/pump/pump.h"
 #include "wire/incidents.h"
 
 struct control {
@@ -17,15 +18,16 @@ struct control {
     struct listener *listener;
     struct past *past;           /* or null */
     struct incidents remembered; /* those that earlier supervisors wrote */
-    VEC(struct status_extension) extensions;
-    struct list followers; /* of logs */
-    struct buf event;      /* the frame for the effect at hand, once a client has needed it */
+    struct pump *pump;
+    struct meter *meter;
+    struct upgrade *upgrade;
+    struct list walks, purges; /* see stored.c */
+    struct list followers;     /* of logs */
+    struct buf event;          /* the frame for the effect at hand, once a client has needed it */
     struct list responders;
     VEC(uint64_t) reloads; /* the commands of those that are under way */
     void (*on_reload)(void *context, bool is_done);
     void *context;
-    reload_remarker *remark;
-    void *remark_context;
     uv_idle_t lifetime; /* never started: its close frees the rest, once no effect is under way */
 };
 
@@ -58,6 +60,22 @@ static inline const struct tree *control_tree(const struct control *control)
 verb_handler serve_status, serve_why, serve_pid, serve_wait, serve_logs, serve_events,
     serve_history;
 verb_handler serve_start, serve_stop, serve_restart, serve_signal, serve_shutdown, serve_reload;
+
+verb_handler serve_upgrade, serve_usage, serve_graph, serve_forecast;
+verb_handler serve_routees, serve_scale, serve_poison, serve_dead_letters, serve_purge;
+
+/*
+ * From a verb's handler: posts the command, with a fresh id if it has none, and ends the request
+ * with the outcome. With "no_wait" it ends as soon as the core has taken the command.
+ */
+void control_run_command(struct control *control, struct request *request, struct command command);
+
+/* What messages add to a node's item, and to its NOTE: "2 of 4 busy, 17 queued". */
+void describe_messages(const struct pump *pump, const struct node *node, json_t *item);
+void note_messages(const struct pump *pump, const struct node *node, struct buf *note);
+/* A router is no node. This adds its "state", "note" and the rest. */
+void describe_routing(const struct pump *pump, const struct section *router, json_t *item);
+void stored_open(struct control *control);
 
 /* Logs how each reload went, whether or not its client is still there. */
 void reload_hear(struct control *control, const struct effect *effect);

@@ -9,9 +9,15 @@
 #ifndef DAEMON_PUMP_CASTS_H
 #define DAEMON_PUMP_CASTS_H
 
-#include "daemon/control/request.h"
 #include "daemon/pump/internal.h"
 #include "daemon/store/store.h"
+
+/* One who has work of its own for the store, as `dead-letters` and `purge` do. */
+struct batch_guest {
+    void *context;
+    bool (*join)(void *context); /* whether it has added to the batch that is about to begin */
+    void (*hear)(void *context); /* a batch has ended */
+};
 
 struct casts {
     struct pump *pump;
@@ -38,7 +44,7 @@ struct casts {
     letter_list letters;
     size_t letter_bytes;
     uint64_t letters_dropped;
-    struct list walks, purges;
+    struct batch_guest guest;
 };
 
 /* A cast whose sender awaits its commit. */
@@ -129,13 +135,5 @@ void casters_answer(struct spool *spool, const char *error);
 void casters_pack(struct spool *spool, struct buf *out);
 void casters_unpack(struct spool *spool, const struct record *record,
                     const struct revival *revival);
-
-/* stored_verbs.c: requests that are answered from a batch. */
-
-verb_handler serve_dead_letters, serve_purge;
-/* Whether any has joined the batch that is about to begin. */
-bool stored_verbs_join(struct casts *casts);
-void stored_verbs_hear(struct casts *casts);
-void stored_verbs_close(struct casts *casts);
 
 #endif

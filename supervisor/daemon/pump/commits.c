@@ -15,8 +15,6 @@ struct casts *casts_open(struct pump *pump)
     casts->pump = pump;
     casts->dir = daemon_state_dir(pump->daemon);
     list_init(&casts->active);
-    list_init(&casts->walks);
-    list_init(&casts->purges);
     casts->is_recovering = casts->is_unread = store_exists(casts->dir);
     casts->has_work = casts->is_recovering;
     return casts;
@@ -156,7 +154,7 @@ static void on_committed(void *owner)
         spool_take_fetched(spool);
         casters_answer(spool, batch->errors[PART_ADDITIONS]);
     }
-    stored_verbs_hear(casts);
+    casts->guest.hear(casts->guest.context);
     VEC_EACH (work, &batch->queues) {
         struct spool *spool = CONTAINER_OF(*work, struct spool, work);
         buf_free(&spool->work.additions);
@@ -193,7 +191,7 @@ static void begin_batch(struct casts *casts)
 {
     struct pump *pump = casts->pump;
     struct store_batch *batch = &casts->batch;
-    bool has_requests = !pump->is_closed && stored_verbs_join(casts);
+    bool has_requests = !pump->is_closed && casts->guest.join(casts->guest.context);
     bool may_fetch = !pump->is_closed && may_try(casts, PART_FETCHES);
     may_fetch = may_fetch && !is_choked(casts);
     LIST_EACH (it, &casts->active)
@@ -239,7 +237,6 @@ void casts_commit(struct casts *casts)
 
 void casts_close(struct casts *casts)
 {
-    stored_verbs_close(casts);
     if (casts->store)
         store_await(casts->store);
     LIST_EACH (it, &casts->active)

@@ -1,6 +1,5 @@
 /* Message frames, from clients of the control socket and from library workers. */
 #include <endian.h>
-#include <unistd.h>
 
 #include "daemon/pump/internal.h"
 
@@ -202,13 +201,8 @@ bool frames_take(struct peer *peer)
     return false;
 }
 
-void frames_adopt(void *context, int fd, const char *unread, size_t size)
+void pump_adopt_client(struct pump *pump, int fd, const char *unread, size_t size)
 {
-    struct pump *pump = context;
-    if (pump->is_closed) {
-        close(fd);
-        return;
-    }
     struct tap *tap = tap_open(pump->loop, fd);
     if (!tap)
         return;

@@ -59,7 +59,6 @@ struct pump {
     struct daemon *daemon;
     uv_loop_t *loop;
     struct logs *logs;
-    struct control *control;
     struct sockets *sockets;
     struct hub *hub;
     uv_idle_t turn; /* active only while there is work */
@@ -364,7 +363,6 @@ void budget_forget(struct peer *peer);
 
 /* frames.c: clients and channels. */
 
-void frames_adopt(void *context, int fd, const char *unread, size_t size);
 /* False if the peer is to be closed. */
 bool frames_take(struct peer *peer);
 /* Passes over the frame that it has begun, and returns that one's id. */
@@ -407,15 +405,9 @@ void casts_commit(struct casts *casts);
 void casters_submit(struct peer *peer, struct target *target, const struct submission *what);
 void casters_forget_peer(struct peer *peer);
 void spool_on_news(void *owner, const struct cast_news *news);
-/* Says what a reload to this spec does to the casts that wait. */
-void spools_remark(void *casts, const struct spec *spec, struct buf *remarks);
 
 /* parting.c */
 
 struct party pump_party(struct pump *pump);
-
-/* verbs.c */
-
-void pump_add_verbs(struct pump *pump);
 
 #endif

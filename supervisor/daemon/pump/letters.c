@@ -1,7 +1,7 @@
 /* Dead letters: each goes to the store, and to its target's file if that has one. */
 #include <inttypes.h>
 
-#include "daemon/control/json.h"
+#include "daemon/json.h"
 #include "daemon/pump/casts.h"
 
 void letterbox_open(struct letterbox *box, struct pump *pump, const char *name)

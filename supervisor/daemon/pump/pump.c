@@ -1,6 +1,5 @@
 #include <malloc.h>
 
-#include "daemon/control/control.h"
 #include "daemon/pump/internal.h"
 
 static void post_outgoing(struct pump *pump)
@@ -120,13 +119,12 @@ static const struct hub_hooks hooks = {
 };
 
 struct pump *pump_open(struct daemon *daemon, struct launcher *launcher, struct logs *logs,
-                       struct control *control, struct sockets *sockets)
+                       struct sockets *sockets)
 {
     struct pump *pump = xmalloc(sizeof *pump);
     *pump = (struct pump){.daemon = daemon,
                           .loop = daemon_loop(daemon),
                           .logs = logs,
-                          .control = control,
                           .sockets = sockets,
                           .hub = hub_create(&hooks, pump_clock()),
                           .ledger.tree = daemon_tree(daemon),
@@ -138,11 +136,8 @@ struct pump *pump_open(struct daemon *daemon, struct launcher *launcher, struct 
         list_init(lists[i]);
     uv_idle_init(pump->loop, &pump->turn);
     pump->casts = casts_open(pump);
-    control_remark_on_reloads(control, spools_remark, pump->casts);
     struct channel_provider provider = runners_provider(pump);
     launcher_provide_channels(launcher, &provider);
-    control_adopt_messages(control, frames_adopt, pump);
-    pump_add_verbs(pump);
     daemon_subscribe(daemon, on_effect, pump);
     daemon_add_party(daemon, pump_party(pump));
     return pump;

@@ -269,9 +269,9 @@ static void warn_of_removal(struct spool *spool, const struct spec *spec, struct
                    count == 1 ? " becomes a dead letter" : "s become dead letters", target->name);
 }
 
-void spools_remark(void *context, const struct spec *spec, struct buf *remarks)
+void pump_remark_on_reload(struct pump *pump, const struct spec *spec, struct buf *remarks)
 {
-    struct casts *casts = context;
+    struct casts *casts = pump->casts;
     const char *old = tree_spec(daemon_tree(casts->pump->daemon))->state_dir;
     if (strcmp(old ? old : "", spec->state_dir ? spec->state_dir : "") != 0)
         buf_printf(

@@ -1,4 +1,4 @@
-/* What the pump adds to the control socket: its verbs, and its part of `status`. */
+/* The verbs for pools and routers, and what `status` says of their messages. */
 #include <inttypes.h>
 
 #include "core/history.h"
@@ -66,14 +66,14 @@ static void describe_member(const struct member *member, json_t *item)
     put_number(item, "failed", counters->failed);
 }
 
-static void describe(void *context, const struct node *node, json_t *item)
+void describe_messages(const struct pump *pump, const struct node *node, json_t *item)
 {
     if (node->section->protocol == PROTOCOL_NONE)
         return;
-    const struct target *target = target_of(context, node);
+    const struct target *target = target_of(pump, node);
     if (target && !node->instance)
         describe_target(target, node->section->routing, item);
-    const struct member *member = member_of(context, node);
+    const struct member *member = member_of(pump, node);
     if (member)
         describe_member(member, item);
 }
@@ -91,22 +91,21 @@ static void summarise(const struct target *target, size_t size, struct buf *note
         buf_puts(note, "; stops once that is done");
 }
 
-static void annotate(void *context, const struct node *node, struct buf *note)
+void note_messages(const struct pump *pump, const struct node *node, struct buf *note)
 {
     if (node->section->protocol == PROTOCOL_NONE)
         return;
-    const struct target *pool = node->kind == NODE_POOL ? target_of(context, node) : NULL;
+    const struct target *pool = node->kind == NODE_POOL ? target_of(pump, node) : NULL;
     if (pool)
         summarise(pool, node_size(node), note);
-    const struct member *member = member_of(context, node);
+    const struct member *member = member_of(pump, node);
     const struct routee_counters *counters = member ? routee_counters(member->routee) : NULL;
     if (counters && counters->held + queued_for(member) > 0)
         buf_printf(note, "holds %zu, %" PRIu64 " queued", counters->held, queued_for(member));
 }
 
-static void describe_router(void *context, const struct section *section, json_t *item)
+void describe_routing(const struct pump *pump, const struct section *section, json_t *item)
 {
-    const struct pump *pump = context;
     const struct target *target = table_get_name(&pump->routers, section->name);
     if (!target)
         return;
@@ -165,20 +164,21 @@ static void send_member(void *request, void *member)
     send_routee(request, ((struct member *)member)->node, member);
 }
 
-static void serve_routees(void *context, struct request *request)
+void serve_routees(void *context, struct request *request)
 {
-    struct pump *pump = context;
+    struct control *control = context;
+    struct pump *pump = control->pump;
     struct named named = find_named(pump, request);
     json_t *result = NULL;
     if (named.router) {
         targets_refresh_routers(pump);
         const struct target *target = table_get_name(&pump->routers, named.router->name);
         router_each_routee(target->router, send_member, request);
-        describe_router(pump, named.router, result = json_object());
+        describe_routing(pump, named.router, result = json_object());
     } else if (named.node && named.node->kind == NODE_POOL) {
         VEC_EACH (routee, &named.node->members)
             send_routee(request, *routee, member_of(pump, *routee));
-        describe(pump, named.node, result = json_object());
+        describe_messages(pump, named.node, result = json_object());
         put_number(result, "size", node_size(named.node));
     } else if (named.node) {
         request_fail(request, OUTCOME_FAILED, "%s is neither a pool nor a router",
@@ -188,18 +188,19 @@ static void serve_routees(void *context, struct request *request)
         request_finish(request, result);
 }
 
-static void run_command(struct pump *pump, struct request *request, const struct node *node,
+static void run_command(struct control *control, struct request *request, const struct node *node,
                         struct command command)
 {
     const char *names[] = {node->name};
     command.names = names;
     command.name_count = 1;
-    control_run_command(pump->control, request, command);
+    control_run_command(control, request, command);
 }
 
-static void serve_scale(void *context, struct request *request)
+void serve_scale(void *context, struct request *request)
 {
-    struct named named = find_named(context, request);
+    struct control *control = context;
+    struct named named = find_named(control->pump, request);
     if (!named.node && !named.router)
         return;
     if (named.router || named.node->kind != NODE_POOL) {
@@ -217,7 +218,7 @@ static void serve_scale(void *context, struct request *request)
                      "the size of %s must be from %" PRIu64 " to %" PRIu64 "%s", section->name,
                      least, most, resizes ? ", as its `size` says" : "");
     else
-        run_command(context, request, named.node,
+        run_command(control, request, named.node,
                     (struct command){.verb = COMMAND_SCALE, .size = (uint64_t)size});
 }
 
@@ -237,9 +238,10 @@ static void on_poison_effect(struct responder *responder, const struct effect *e
         request_fail(responder->request, OUTCOME_FAILED, "%s", effect->text);
 }
 
-static void serve_poison(void *context, struct request *request)
+void serve_poison(void *context, struct request *request)
 {
-    struct pump *pump = context;
+    struct control *control = context;
+    struct pump *pump = control->pump;
     struct named named = find_named(pump, request);
     if (named.router)
         request_fail(request, OUTCOME_FAILED,
@@ -249,7 +251,7 @@ static void serve_poison(void *context, struct request *request)
         return;
     struct target *target = target_of(pump, named.node);
     if (!target) {
-        run_command(pump, request, named.node, (struct command){.verb = COMMAND_STOP});
+        run_command(control, request, named.node, (struct command){.verb = COMMAND_STOP});
         return;
     }
     uint64_t id = target_poison(target);
@@ -259,18 +261,7 @@ static void serve_poison(void *context, struct request *request)
     }
     if (!request_may_linger(request))
         return;
-    struct pending_poison *pending = responder_begin(pump->control, request, sizeof *pending);
+    struct pending_poison *pending = responder_begin(control, request, sizeof *pending);
     pending->id = id;
     pending->responder.on_effect = on_poison_effect;
-}
-
-void pump_add_verbs(struct pump *pump)
-{
-    control_add_verb(pump->control, "routees", serve_routees, pump);
-    control_add_verb(pump->control, "scale", serve_scale, pump);
-    control_add_verb(pump->control, "poison", serve_poison, pump);
-    control_add_verb(pump->control, "dead-letters", serve_dead_letters, pump);
-    control_add_verb(pump->control, "purge", serve_purge, pump);
-    control_extend_status(pump->control,
-                          &(struct status_extension){pump, describe, annotate, describe_router});
 }

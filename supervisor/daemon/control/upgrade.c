@@ -1,10 +1,10 @@
-#include "daemon/upgrade.h"
+#include "daemon/control/upgrade.h"
 
 #include <unistd.h>
 
 #include "base/duration.h"
 #include "daemon/alarm.h"
-#include "daemon/control/json.h"
+#include "daemon/control/verbs.h"
 #include "daemon/kept.h"
 #include "daemon/log/notice.h"
 
@@ -74,9 +74,9 @@ static void answer_arrival(const struct upgrade *upgrade, struct request *reques
     request_finish(request, result);
 }
 
-static void serve_upgrade(void *context, struct request *request)
+void serve_upgrade(void *context, struct request *request)
 {
-    struct upgrade *upgrade = context;
+    struct upgrade *upgrade = ((struct control *)context)->upgrade;
     if (request_is_resumed(request)) {
         answer_arrival(upgrade, request);
     } else if (upgrade->request) {
@@ -89,13 +89,12 @@ static void serve_upgrade(void *context, struct request *request)
     }
 }
 
-struct upgrade *upgrade_open(struct daemon *daemon, struct control *control, bool has_arrived)
+struct upgrade *upgrade_open(struct daemon *daemon, bool has_arrived)
 {
     struct upgrade *upgrade = xmalloc(sizeof *upgrade);
     *upgrade = (struct upgrade){.daemon = daemon,
                                 .next_look = alarm_new(daemon_loop(daemon), look, upgrade),
                                 .has_arrived = has_arrived};
-    control_add_verb(control, "upgrade", serve_upgrade, upgrade);
     return upgrade;
 }
 

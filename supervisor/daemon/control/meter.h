@@ -1,6 +1,6 @@
 /* Workers' CPU time and memory. /proc is read only on request, and never on the loop's thread. */
-#ifndef DAEMON_VIEW_METER_H
-#define DAEMON_VIEW_METER_H
+#ifndef DAEMON_CONTROL_METER_H
+#define DAEMON_CONTROL_METER_H
 
 #include "base/list.h"
 #include "daemon/launch/launcher.h"

@@ -1,4 +1,4 @@
-#include "daemon/view/tally.h"
+#include "daemon/control/tally.h"
 
 #include <stdlib.h>
 

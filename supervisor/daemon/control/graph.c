@@ -1,4 +1,4 @@
-#include "daemon/view/graph.h"
+#include "daemon/control/graph.h"
 
 #include "daemon/control/describe.h"
 #include "spec/keys.h"
@@ -152,10 +152,8 @@ static void add_router_state(struct control *control, const char *name, json_t *
 {
     const struct section *router = spec_find(tree_spec(control_tree(control)), name);
     json_t *status = json_object();
-    VEC_EACH (extension, &control->extensions) {
-        if (router && router->kind == SECTION_ROUTER && extension->describe_router)
-            extension->describe_router(extension->context, router, status);
-    }
+    if (router && router->kind == SECTION_ROUTER)
+        describe_routing(control->pump, router, status);
     json_object_set(item, "state", json_object_get(status, "state"));
     json_decref(status);
 }

@@ -1,6 +1,6 @@
 /* Members of JSON objects. Text may be any bytes; what is not UTF-8 is replaced. */
-#ifndef DAEMON_CONTROL_JSON_H
-#define DAEMON_CONTROL_JSON_H
+#ifndef DAEMON_JSON_H
+#define DAEMON_JSON_H
 
 #include <jansson.h>
 #include <stdbool.h>

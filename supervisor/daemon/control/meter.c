@@ -1,4 +1,4 @@
-#include "daemon/view/meter.h"
+#include "daemon/control/meter.h"
 
 #include <sys/resource.h>
 #include <time.h>
@@ -6,7 +6,7 @@
 
 #include "base/table.h"
 #include "core/history.h"
-#include "daemon/view/tally.h"
+#include "daemon/control/tally.h"
 #include "os/thread.h"
 
 /* A worker's CPU time over all its runs. It is made at its first end or measurement. */

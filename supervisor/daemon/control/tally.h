@@ -2,8 +2,8 @@
  * Turns readings of a launch's processes into CPU time gained, counting no moment twice. A plain
  * sum would not do: it falls when a process ends, and jumps when its parent then waits for it.
  */
-#ifndef DAEMON_VIEW_TALLY_H
-#define DAEMON_VIEW_TALLY_H
+#ifndef DAEMON_CONTROL_TALLY_H
+#define DAEMON_CONTROL_TALLY_H
 
 #include <stddef.h>
 #include <stdint.h>

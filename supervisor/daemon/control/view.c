@@ -1,21 +1,13 @@
-#include "daemon/view/view.h"
-
+/* The verbs that let people look into a tree: usage and forecast. */
 #include "core/forecast.h"
 #include "daemon/control/describe.h"
+#include "daemon/control/meter.h"
 #include "daemon/log/logs.h"
-#include "daemon/view/graph.h"
-#include "daemon/view/meter.h"
-
-struct view {
-    struct control *control;
-    struct meter *meter;
-};
 
 /* ---- usage ---- */
 
 struct survey {
     struct responder responder;
-    struct meter *meter;
     struct meter_waiter waiter;
     size_t next; /* in the selection */
 };
@@ -41,7 +33,7 @@ static void produce_usage(void *state)
         return;
     json_t *item = new_item("usage");
     put_text(item, "name", node->name);
-    put_usage(item, meter_read(survey->meter, node));
+    put_usage(item, meter_read(responder->control->meter, node));
     struct log_stats log = logs_stats(responder->control->logs, node->name);
     put_number(item, "log_waiting_bytes", log.waiting_bytes);
     put_number(item, "log_dropped_bytes", log.dropped_bytes);
@@ -63,19 +55,17 @@ static void stop_waiting(struct responder *responder)
     list_remove(&CONTAINER_OF(responder, struct survey, responder)->waiter.entry);
 }
 
-static void serve_usage(void *context, struct request *request)
+void serve_usage(void *context, struct request *request)
 {
-    struct view *view = context;
+    struct control *control = context;
     struct survey *survey =
-        responder_names(view->control, request, sizeof *survey, SELECT_NODES_AND_ROUTERS);
+        responder_names(control, request, sizeof *survey, SELECT_NODES_AND_ROUTERS);
     if (!survey)
         return;
-    selection_expand(&survey->responder.selection, control_tree(view->control),
-                     SELECT_WORKERS_BELOW);
-    survey->meter = view->meter;
+    selection_expand(&survey->responder.selection, control_tree(control), SELECT_WORKERS_BELOW);
     survey->waiter.on_measured = on_measured;
     survey->responder.on_release = stop_waiting;
-    meter_measure(view->meter, &survey->waiter);
+    meter_measure(control->meter, &survey->waiter);
 }
 
 /* ---- forecast ---- */
@@ -105,7 +95,7 @@ static void free_steps(struct responder *responder)
     forecast_free(&CONTAINER_OF(responder, struct telling, responder)->steps);
 }
 
-static void serve_forecast(void *context, struct request *request)
+void serve_forecast(void *context, struct request *request)
 {
     struct control *control = context;
     struct telling *telling = responder_names(control, request, sizeof *telling, SELECT_NODES);
@@ -127,20 +117,4 @@ static void serve_forecast(void *context, struct request *request)
                      node->name, state_name(node->state));
     else
         request_stream(request, produce_step);
-}
-
-struct view *view_open(struct control *control)
-{
-    struct view *view = xmalloc(sizeof *view);
-    *view = (struct view){control, meter_open(control->daemon, control->launcher)};
-    control_add_verb(control, "usage", serve_usage, view);
-    control_add_verb(control, "graph", serve_graph, control);
-    control_add_verb(control, "forecast", serve_forecast, control);
-    return view;
-}
-
-void view_close(struct view *view)
-{
-    meter_close(view->meter);
-    free(view);
 }

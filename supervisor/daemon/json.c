@@ -1,4 +1,4 @@
-#include "daemon/control/json.h"
+#include "daemon/json.h"
 
 void put_value(json_t *object, const char *key, json_t *value)
 {

@@ -232,11 +232,12 @@ static bool check_walk(struct pump *pump, struct request *request)
 
 void serve_dead_letters(void *context, struct request *request)
 {
-    struct pump *pump = context;
+    struct control *control = context;
+    struct pump *pump = control->pump;
     struct casts *casts = pump->casts;
     if (!check_walk(pump, request))
         return;
-    struct job *job = begin_job(pump, &casts->walks, request);
+    struct job *job = begin_job(pump, &control->walks, request);
     job->action = request_flag(request, "retry")   ? WALK_RETRY
                   : request_flag(request, "purge") ? WALK_DELETE
                                                    : WALK_LIST;
@@ -249,11 +250,12 @@ void serve_dead_letters(void *context, struct request *request)
 
 void serve_purge(void *context, struct request *request)
 {
-    struct pump *pump = context;
+    struct control *control = context;
+    struct pump *pump = control->pump;
     struct selection selection = {0};
     if (request_has_names(request) &&
         select_names(request, daemon_tree(pump->daemon), SELECT_NODES_AND_ROUTERS, &selection))
-        begin_job(pump, &pump->casts->purges, request)->selection = selection;
+        begin_job(pump, &control->purges, request)->selection = selection;
 }
 
 static void finish_purge(struct job *job)
@@ -307,12 +309,14 @@ static bool is_any_burying(struct casts *casts)
     return false;
 }
 
-bool stored_verbs_join(struct casts *casts)
+static bool join_batch(void *context)
 {
+    struct control *control = context;
+    struct casts *casts = control->pump->casts;
     bool has_joined = false;
     if (casts->is_recovering)
         return false;
-    LIST_EACH (it, &casts->purges) {
+    LIST_EACH (it, &control->purges) {
         struct job *job = JOB_OF(it);
         targets_each(casts->pump, purge_target, job);
         has_joined = casts->store;
@@ -321,7 +325,7 @@ bool stored_verbs_join(struct casts *casts)
         else
             finish_purge(job);
     }
-    LIST_EACH (it, &casts->walks) {
+    LIST_EACH (it, &control->walks) {
         struct job *job = JOB_OF(it);
         if (job->stage != JOB_DUE || is_any_burying(casts))
             continue;
@@ -332,16 +336,17 @@ bool stored_verbs_join(struct casts *casts)
     return has_joined;
 }
 
-void stored_verbs_hear(struct casts *casts)
+static void hear_batch(void *context)
 {
-    struct list *lists[] = {&casts->purges, &casts->walks};
+    struct control *control = context;
+    struct list *lists[] = {&control->purges, &control->walks};
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
         LIST_EACH (it, lists[i]) {
             struct job *job = JOB_OF(it);
             if (job->stage != JOB_COMMITTING)
                 continue;
             job->stage = JOB_SENDING;
-            if (lists[i] == &casts->purges)
+            if (lists[i] == &control->purges)
                 hear_purge(job);
             else if (job->request)
                 hear_walk(job);
@@ -351,11 +356,9 @@ void stored_verbs_hear(struct casts *casts)
     }
 }
 
-void stored_verbs_close(struct casts *casts)
+void stored_open(struct control *control)
 {
-    struct list *lists[] = {&casts->purges, &casts->walks};
-    for (size_t i = 0; i < COUNT_OF(lists); i++)
-        LIST_EACH (it, lists[i])
-            if (JOB_OF(it)->request)
-                request_fail(JOB_OF(it)->request, OUTCOME_FAILED, "Coppice has stopped");
+    list_init(&control->walks);
+    list_init(&control->purges);
+    control->pump->casts->guest = (struct batch_guest){control, join_batch, hear_batch};
 }
