@@ -11,7 +11,7 @@
 #include "daemon/launch/hooks.h"
 #include "daemon/launch/launcher.h"
 #include "daemon/log/logs.h"
-#include "daemon/pump/pump.h"
+#include "daemon/messages/messaging.h"
 #include "daemon/sockets.h"
 #include "daemon/upstream.h"
 #include "keeper/keeper.h"
@@ -29,7 +29,7 @@ struct modules {
     struct launcher *launcher;
     struct hooks *hooks;
     struct upstream upstream;
-    struct pump *pump;
+    struct messaging *messaging;
     struct control *control;
 
     unsigned interrupts[2]; /* those sent to the supervisor, and to the keeper */
@@ -156,14 +156,14 @@ static bool open_modules(struct modules *modules, struct buf *error)
          (setup->socket && !listener_may_use(setup->socket, error))))
         return false;
 
-    modules->pump = pump_open(daemon, modules->launcher, modules->logs, modules->sockets);
+    modules->messaging = messaging_open(daemon, modules->launcher, modules->logs, modules->sockets);
     struct control_setup control = {
         .socket = setup->socket,
         .runtime_directory = setup->runtime_directory,
         .logs = modules->logs,
         .launcher = modules->launcher,
         .sockets = modules->sockets,
-        .pump = modules->pump,
+        .messaging = modules->messaging,
         .is_from_upgrade = modules->setup->welcome->arrival == ARRIVAL_FOR_UPGRADE,
         .on_reload = on_reload,
         .context = modules,
@@ -178,7 +178,7 @@ static void close_modules(struct modules *modules)
         daemon_halt(modules->daemon);
     if (modules->control) {
         control_close(modules->control);
-        pump_close(modules->pump);
+        messaging_close(modules->messaging);
     }
     if (modules->launcher) {
         upstream_close(&modules->upstream);

@@ -75,7 +75,8 @@ struct seat *choose_seat(struct router *router, struct message *message)
     case ROUTING_TAIL_CHOPPING:
         return least_loaded(router, 0);
     case ROUTING_RANDOM:
-        return router->eligible.items[random_below(&router->hub->random, router->eligible.count)];
+        return router->eligible
+            .items[random_below(&router->dispatcher->random, router->eligible.count)];
     case ROUTING_CONSISTENT_HASH:
         return choose_owner(router, message_hash(message));
     case ROUTING_NONE:

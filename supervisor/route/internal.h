@@ -6,11 +6,11 @@
 #include "base/table.h"
 #include "base/vec.h"
 #include "route/blocks.h"
-#include "route/hub.h"
+#include "route/dispatcher.h"
 #include "route/queue.h"
 
-struct hub {
-    struct hub_hooks hooks;
+struct dispatcher {
+    struct dispatcher_hooks hooks;
     uint64_t now, random, serial;
     struct blocks blocks;
     struct list unsettled; /* routers that must route anew */
@@ -25,7 +25,7 @@ struct hub {
 };
 
 struct sender {
-    struct hub *hub;
+    struct dispatcher *dispatcher;
     void *owner; /* null once closed */
     struct sender_load load;
     size_t messages; /* that point here */
@@ -107,7 +107,7 @@ typedef VEC(struct seat *) seat_list;
 enum { DISPLACED_BUCKETS = 256 };
 
 struct router {
-    struct hub *hub;
+    struct dispatcher *dispatcher;
     void *owner;
     char *name;
     enum router_kind kind;
@@ -136,7 +136,7 @@ struct router {
 };
 
 struct routee {
-    struct hub *hub;
+    struct dispatcher *dispatcher;
     void *owner; /* null once closed */
     char *name;
     uint64_t seed;
@@ -199,17 +199,17 @@ static inline struct bytes body_of(const struct message *message)
 
 static inline void router_touch(struct router *router)
 {
-    list_append_once(&router->hub->changed, &router->in_changed);
+    list_append_once(&router->dispatcher->changed, &router->in_changed);
 }
 
 static inline void router_unsettle(struct router *router)
 {
-    list_append_once(&router->hub->unsettled, &router->in_unsettled);
+    list_append_once(&router->dispatcher->unsettled, &router->in_unsettled);
 }
 
 static inline void routee_wake(struct routee *routee)
 {
-    list_append_once(&routee->hub->ready, &routee->in_ready);
+    list_append_once(&routee->dispatcher->ready, &routee->in_ready);
 }
 
 /* message.c: how a message ends. */
@@ -245,7 +245,7 @@ void router_fail_blocked(struct router *router);
 /* Sends it to one more routee, if there is one that has not had it. */
 void message_chop(struct message *message);
 void message_schedule_chop(struct message *message);
-/* Lasts until the next use of hub->text. */
+/* Lasts until the next use of dispatcher->text. */
 const char *router_stopped_reason(const struct router *router);
 
 /* choose.c: the routings. */
@@ -262,7 +262,7 @@ bool seat_gets_copy(const struct seat *seat, enum spread spread);
 
 /* The load of its routees is their pools' too. */
 void router_touch_pools(const struct router *router);
-void hub_judge_idleness(struct hub *hub);
+void dispatcher_judge_idleness(struct dispatcher *dispatcher);
 
 /* router.c and port.c */
 

@@ -60,7 +60,7 @@ static uint64_t idle_at(const struct router *router)
 {
     struct router_load load = router_load(router);
     if (load.held + load.queued + router->counters.blocked > 0)
-        return router->hub->now + router->idle_timeout;
+        return router->dispatcher->now + router->idle_timeout;
     uint64_t active_at = router->watched_since;
     VEC_EACH (seat, &router->seats)
         if ((*seat)->routee->counters.active_at > active_at)
@@ -70,33 +70,33 @@ static uint64_t idle_at(const struct router *router)
 
 void router_watch_idleness(struct router *router, uint64_t timeout)
 {
-    struct hub *hub = router->hub;
+    struct dispatcher *dispatcher = router->dispatcher;
     bool was_watched = !list_is_empty(&router->in_watched);
     if (timeout == NEVER && !was_watched)
         return;
     if (!was_watched)
-        router->watched_since = hub->now;
+        router->watched_since = dispatcher->now;
     router->idle_timeout = timeout;
     list_remove(&router->in_watched);
     if (timeout != NEVER)
-        list_append(&hub->watched, &router->in_watched);
-    hub->idleness_due = 0;
+        list_append(&dispatcher->watched, &router->in_watched);
+    dispatcher->idleness_due = 0;
     router_touch(router);
 }
 
-void hub_judge_idleness(struct hub *hub)
+void dispatcher_judge_idleness(struct dispatcher *dispatcher)
 {
-    if (hub->now < hub->idleness_due)
+    if (dispatcher->now < dispatcher->idleness_due)
         return;
-    hub->idleness_due = NEVER;
-    LIST_EACH (it, &hub->watched) {
+    dispatcher->idleness_due = NEVER;
+    LIST_EACH (it, &dispatcher->watched) {
         struct router *router = CONTAINER_OF(it, struct router, in_watched);
         uint64_t at = idle_at(router);
-        if (at <= hub->now) {
+        if (at <= dispatcher->now) {
             list_remove(it);
-            hub->hooks.idle(router->owner);
-        } else if (at < hub->idleness_due) {
-            hub->idleness_due = at;
+            dispatcher->hooks.idle(router->owner);
+        } else if (at < dispatcher->idleness_due) {
+            dispatcher->idleness_due = at;
         }
     }
 }

@@ -63,7 +63,7 @@ void mailbox_set_aside(struct parcel *parcel)
     parcel->place = PARCEL_ASIDE;
     router->counters.queued++;
     list_append(&router->aside, &parcel->link);
-    list_append_once(&router->hub->holding, &router->in_holding);
+    list_append_once(&router->dispatcher->holding, &router->in_holding);
 }
 
 static void pin(struct message *message, struct seat *seat)
@@ -123,7 +123,7 @@ static bool admit(struct router *router, struct message *message)
 
 const char *router_stopped_reason(const struct router *router)
 {
-    struct buf *text = &router->hub->text;
+    struct buf *text = &router->dispatcher->text;
     buf_clear(text);
     if (router->is_closed)
         buf_printf(text, "%s was removed", router->name);
@@ -205,10 +205,10 @@ void router_fail_blocked(struct router *router)
 void message_schedule_chop(struct message *message)
 {
     struct router *router = message->router;
-    message->chop_at = router->hub->now + router->rules.chop_interval;
+    message->chop_at = router->dispatcher->now + router->rules.chop_interval;
     list_remove(&message->link);
     list_append(&router->chopping, &message->link);
-    list_append_once(&router->hub->chopping, &router->in_chopping);
+    list_append_once(&router->dispatcher->chopping, &router->in_chopping);
 }
 
 void message_chop(struct message *message)

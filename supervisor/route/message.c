@@ -2,18 +2,18 @@
 #include "base/text.h"
 #include "route/internal.h"
 
-struct sender *sender_open(struct hub *hub, void *owner)
+struct sender *sender_open(struct dispatcher *dispatcher, void *owner)
 {
     struct sender *sender = xcalloc(1, sizeof *sender);
-    sender->hub = hub;
+    sender->dispatcher = dispatcher;
     sender->owner = owner;
     list_init(&sender->blocked);
     return sender;
 }
 
-struct sender *sender_open_store(struct hub *hub, void *owner)
+struct sender *sender_open_store(struct dispatcher *dispatcher, void *owner)
 {
-    struct sender *sender = sender_open(hub, owner);
+    struct sender *sender = sender_open(dispatcher, owner);
     sender->is_store = true;
     return sender;
 }
@@ -27,7 +27,7 @@ static void stall(struct sender *sender, bool is_stalled, uint64_t exempt_id)
 {
     bool frees_one = exempt_id != NEVER && exempt_id != sender->exempt_id;
     if (sender->is_stalled && (!is_stalled || frees_one))
-        LIST_EACH (it, &sender->hub->holding)
+        LIST_EACH (it, &sender->dispatcher->holding)
             router_unsettle(CONTAINER_OF(it, struct router, in_holding));
     sender->is_stalled = is_stalled;
     sender->exempt_id = exempt_id;
@@ -47,7 +47,7 @@ struct message *message_create(struct sender *sender, struct router *router,
                                const struct submission *what)
 {
     size_t size = what->key.size + what->body.size;
-    struct message *message = blocks_take(&router->hub->blocks, sizeof *message + size);
+    struct message *message = blocks_take(&router->dispatcher->blocks, sizeof *message + size);
     message->parcel = (struct parcel){.message = message};
     list_init(&message->parcel.link);
     list_init(&message->link);
@@ -79,7 +79,7 @@ struct message *message_create(struct sender *sender, struct router *router,
 
 static void message_free(struct message *message)
 {
-    struct blocks *blocks = &message->router->hub->blocks;
+    struct blocks *blocks = &message->router->dispatcher->blocks;
     for (struct parcel *parcel = message->parcel.sibling, *next; parcel; parcel = next) {
         next = parcel->sibling;
         blocks_give(blocks, parcel, sizeof *parcel);
@@ -105,7 +105,7 @@ static void tell(const struct message *message, struct answer *answer)
     }
     answer->id = message->id;
     if (sender->owner && !sender->is_store)
-        sender->hub->hooks.answer(sender->owner, answer);
+        sender->dispatcher->hooks.answer(sender->owner, answer);
 }
 
 static unsigned most_attempts(const struct message *message)
@@ -122,9 +122,9 @@ static void tell_store(const struct message *message, enum cast_news_kind kind)
     if (!sender->is_store)
         return;
     message->router->counters.stored += kind == CAST_RETURNED;
-    sender->hub->hooks.cast_news(sender->owner,
-                                 &(struct cast_news){kind, message->id, most_attempts(message),
-                                                     key_of(message), body_of(message)});
+    sender->dispatcher->hooks.cast_news(
+        sender->owner, &(struct cast_news){kind, message->id, most_attempts(message),
+                                           key_of(message), body_of(message)});
 }
 
 void message_note_attempts(const struct message *message)
@@ -147,7 +147,7 @@ static void bury(const struct message *message, enum fault fault, struct bytes r
     };
     for (const struct parcel *parcel = &message->parcel; parcel; parcel = parcel->sibling)
         letter.attempts += parcel->attempts;
-    message->router->hub->hooks.dead_letter(message->router->owner, &letter);
+    message->router->dispatcher->hooks.dead_letter(message->router->owner, &letter);
 }
 
 static void unblock(struct message *message)
@@ -159,19 +159,19 @@ static void unblock(struct message *message)
     queue_remove(&message->router->blocked, &message->parcel);
     message->router->counters.blocked--;
     if (--sender->load.blocked == 0 && sender->owner && !sender->is_store)
-        sender->hub->hooks.unblocked(sender->owner);
+        sender->dispatcher->hooks.unblocked(sender->owner);
 }
 
 void message_accept(struct message *message)
 {
-    struct hub *hub = message->router->hub;
+    struct dispatcher *dispatcher = message->router->dispatcher;
     unblock(message);
     message->stage = STAGE_ACCEPTED;
-    message->serial = ++hub->serial;
-    message->accepted_at = hub->now;
+    message->serial = ++dispatcher->serial;
+    message->accepted_at = dispatcher->now;
     message->router->counters.accepted++;
     if (message->spread != SPREAD_ONE) {
-        message->tally = blocks_take(&hub->blocks, sizeof *message->tally);
+        message->tally = blocks_take(&dispatcher->blocks, sizeof *message->tally);
         *message->tally = (struct tally){0};
     }
     if (message->kind == SEND_CAST)
@@ -226,7 +226,7 @@ struct parcel *message_add_parcel(struct message *message)
 {
     if (message->parcels++ == 0)
         return &message->parcel;
-    struct parcel *parcel = blocks_take(&message->router->hub->blocks, sizeof *parcel);
+    struct parcel *parcel = blocks_take(&message->router->dispatcher->blocks, sizeof *parcel);
     *parcel = (struct parcel){.message = message,
                               .sibling = message->parcel.sibling,
                               .attempts = message->earlier_attempts};
@@ -266,7 +266,7 @@ static void conclude(struct message *message, enum fault fault, struct bytes bod
         bury(message, fault, body);
     } else {
         router->counters.replied++;
-        latency_record(&router->counters.latency, router->hub->now - message->accepted_at);
+        latency_record(&router->counters.latency, router->dispatcher->now - message->accepted_at);
         tell_store(message, CAST_DONE);
     }
 

@@ -10,10 +10,10 @@ static void unsettle_routers(struct routee *routee)
         router_unsettle((*seat)->router);
 }
 
-struct routee *routee_open(struct hub *hub, const char *name, void *owner)
+struct routee *routee_open(struct dispatcher *dispatcher, const char *name, void *owner)
 {
     struct routee *routee = xcalloc(1, sizeof *routee);
-    routee->hub = hub;
+    routee->dispatcher = dispatcher;
     routee->owner = owner;
     routee->name = xstrdup(name);
     routee->seed = hash_bytes(name, strlen(name));
@@ -122,7 +122,7 @@ void port_drain(struct port *port, enum drain drain)
 {
     bool takes_queue = drain == DRAIN_QUEUE && port->stage != PORT_STARTING;
     set_stage(port, takes_queue ? PORT_DRAINING_QUEUE : PORT_SHUT);
-    list_append_once(&port->routee->hub->draining, &port->in_draining);
+    list_append_once(&port->routee->dispatcher->draining, &port->in_draining);
     routee_wake(port->routee);
 }
 
@@ -190,11 +190,11 @@ void port_hold(struct port *port, struct seat *seat, struct parcel *parcel)
 static void deliver(struct port *port, struct seat *seat, struct parcel *parcel)
 {
     struct routee *routee = port->routee;
-    struct hub *hub = routee->hub;
+    struct dispatcher *dispatcher = routee->dispatcher;
     struct message *message = parcel->message;
     port->is_quarantined = must_go_alone(port, parcel);
     parcel->id = ++port->last_id;
-    parcel->sent_at = routee->counters.active_at = hub->now;
+    parcel->sent_at = routee->counters.active_at = dispatcher->now;
     parcel->attempts++;
     message_note_attempts(message);
     port_hold(port, seat, parcel);
@@ -208,7 +208,7 @@ static void deliver(struct port *port, struct seat *seat, struct parcel *parcel)
         .key = key_of(message),
         .body = body_of(message),
     };
-    port->is_congested = !hub->hooks.deliver(port->owner, &delivery);
+    port->is_congested = !dispatcher->hooks.deliver(port->owner, &delivery);
 }
 
 #define CUT_OFF_REASON                                                                           \
@@ -260,7 +260,7 @@ static bool may_begin(struct port *port)
     if (routee->counters.held > 0)
         return false;
     if (port->last_id > 0)
-        routee->hub->hooks.forget(port->owner);
+        routee->dispatcher->hooks.forget(port->owner);
     port->must_forget = false;
     return true;
 }
@@ -268,7 +268,7 @@ static bool may_begin(struct port *port)
 void routee_dispatch(struct routee *routee)
 {
     struct port *port = routee->active;
-    if (port && routee->hub->now >= port->shuts_at) {
+    if (port && routee->dispatcher->now >= port->shuts_at) {
         port_shut(port);
         return;
     }
@@ -301,7 +301,7 @@ static void release(struct port *port, struct parcel *parcel)
     port->held_bytes -= message_size(parcel->message);
     port->is_quarantined = false;
     routee->counters.held--;
-    routee->counters.active_at = routee->hub->now;
+    routee->counters.active_at = routee->dispatcher->now;
     router->counters.held--;
     router->counters.busy -= --seat->held == 0;
     router_touch(router);
@@ -344,7 +344,7 @@ bool port_answer(struct port *port, uint64_t id, enum fault fault, struct bytes 
     if (port->protocol == PROTOCOL_LINES)
         port_excuse(port);
     if (!port->has_answered)
-        port->routee->hub->hooks.proven(port->owner);
+        port->routee->dispatcher->hooks.proven(port->owner);
     port->has_answered = true;
     port->routee->counters.replied += !fault;
     port->routee->counters.failed += !!fault;
@@ -415,7 +415,7 @@ size_t port_held(const struct port *port)
 
 void port_excuse(struct port *port)
 {
-    port->excused_until = port->routee->hub->now;
+    port->excused_until = port->routee->dispatcher->now;
 }
 
 uint64_t port_deadline(const struct port *port)

@@ -19,7 +19,7 @@ void queue_free(struct queue *queue)
 static struct lane *open_lane(struct queue *queue, struct sender *sender)
 {
     struct lane *lane =
-        queue->own.sender ? blocks_take(&sender->hub->blocks, sizeof *lane) : &queue->own;
+        queue->own.sender ? blocks_take(&sender->dispatcher->blocks, sizeof *lane) : &queue->own;
     lane->sender = sender;
     list_init(&lane->parcels);
     list_append(queue->last_served ? &queue->last_served->in_queue : &queue->lanes,
@@ -41,7 +41,7 @@ static void close_lane(struct queue *queue, struct lane *lane)
         return;
     }
     table_remove(&queue->others, &lane->sender, sizeof(void *));
-    blocks_give(&lane->sender->hub->blocks, lane, sizeof *lane);
+    blocks_give(&lane->sender->dispatcher->blocks, lane, sizeof *lane);
 }
 
 void queue_put(struct queue *queue, struct parcel *parcel)

@@ -4,10 +4,11 @@
 
 typedef VEC(struct parcel *) parcel_list;
 
-struct router *router_open(struct hub *hub, enum router_kind kind, const char *name, void *owner)
+struct router *router_open(struct dispatcher *dispatcher, enum router_kind kind, const char *name,
+                           void *owner)
 {
     struct router *router = xcalloc(1, sizeof *router);
-    router->hub = hub;
+    router->dispatcher = dispatcher;
     router->owner = owner;
     router->name = xstrdup(name);
     router->kind = kind;
@@ -36,7 +37,7 @@ bool router_release(struct router *router)
     list_remove(&router->in_changed);
     list_remove(&router->in_holding);
     list_remove(&router->in_chopping);
-    router->hub->hooks.released(router->owner);
+    router->dispatcher->hooks.released(router->owner);
     queue_free(&router->shared);
     queue_free(&router->blocked);
     VEC_FREE(&router->seats);
@@ -266,7 +267,7 @@ static int by_age(const void *left, const void *right)
 
 static void fail_stopped(struct router *router, struct parcel *parcel)
 {
-    struct buf *text = &router->hub->text;
+    struct buf *text = &router->dispatcher->text;
     if (parcel->is_pinned && !parcel->seat->is_retired) {
         buf_clear(text);
         buf_printf(text, "%s is stopped", parcel->seat->routee->name);

@@ -264,7 +264,7 @@ void port_count_from(struct port *port, uint64_t last_id)
 static void restore_tally(struct message *message, const struct record *record)
 {
     struct router *router = message->router;
-    struct tally *tally = message->tally = blocks_take(&router->hub->blocks, sizeof *tally);
+    struct tally *tally = message->tally = blocks_take(&router->dispatcher->blocks, sizeof *tally);
     struct bytes outcome = record_bytes(record, "outcome");
     *tally = (struct tally){.fault = (enum fault)record_number(record, "fault"),
                             .has_reply = record_number(record, "has_reply")};
@@ -279,14 +279,15 @@ static void restore_tally(struct message *message, const struct record *record)
            CONTAINER_OF(next->prev, struct message, link)->chop_at > message->chop_at)
         next = next->prev;
     list_append(next, &message->link);
-    list_append_once(&router->hub->chopping, &router->in_chopping);
+    list_append_once(&router->dispatcher->chopping, &router->in_chopping);
 }
 
-static void restore_message(struct hub *hub, const struct record *record, struct revival *revival)
+static void restore_message(struct dispatcher *dispatcher, const struct record *record,
+                            struct revival *revival)
 {
     /* One that had left is opened for its casts, and goes with the last of them. */
     if (!revived(revival, record, "sender"))
-        revive(revival, record, "sender", sender_open(hub, NULL));
+        revive(revival, record, "sender", sender_open(dispatcher, NULL));
     struct sender *sender = revived(revival, record, "sender");
     struct submission what = submission_restore(record);
     struct message *message = message_create(sender, revived(revival, record, "router"), &what);
@@ -296,8 +297,8 @@ static void restore_message(struct hub *hub, const struct record *record, struct
         message_block(message);
         return;
     }
-    if (message->serial > hub->serial)
-        hub->serial = message->serial;
+    if (message->serial > dispatcher->serial)
+        dispatcher->serial = message->serial;
     if (message->spread != SPREAD_ONE)
         restore_tally(message, record);
     if (message->kind == SEND_CAST || message->stage == STAGE_ENDED) {
@@ -339,12 +340,13 @@ static bool place_parcel(struct parcel *parcel, const struct record *record,
     return true;
 }
 
-void hub_restore_messages(struct hub *hub, struct bytes records, struct revival *revival)
+void dispatcher_restore_messages(struct dispatcher *dispatcher, struct bytes records,
+                                 struct revival *revival)
 {
     VEC(struct parcel *) ended = {0};
     for (struct record record; record_next(&records, &record);) {
         if (record_is(&record, "message")) {
-            restore_message(hub, &record, revival);
+            restore_message(dispatcher, &record, revival);
         } else if (record_is(&record, "parcel")) {
             struct parcel *parcel = message_add_parcel(revived(revival, &record, "message"));
             if (!place_parcel(parcel, &record, revival))

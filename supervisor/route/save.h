@@ -1,5 +1,5 @@
 /*
- * The hub's state, as records of base/record.h for the next supervisor. That one opens and
+ * The dispatcher's state, as records of base/record.h for the next supervisor. That one opens and
  * configures its senders, routers, routees and ports as usual, and then restores each of them.
  */
 #ifndef ROUTE_SAVE_H
@@ -7,7 +7,7 @@
 
 #include "base/record.h"
 #include "base/table.h"
-#include "route/hub.h"
+#include "route/dispatcher.h"
 
 /* These add to a record that the owner has begun. */
 void sender_save(const struct sender *sender, struct buf *out);
@@ -37,7 +37,8 @@ void port_restore(struct port *port, const struct record *record, struct revival
 /* For a record of the owner's that names a sender, as sender_save() does. Null if that is gone. */
 void *revival_sender_owner(const struct revival *revival, const struct record *record);
 /* Last. It frees the revival. */
-void hub_restore_messages(struct hub *hub, struct bytes records, struct revival *revival);
+void dispatcher_restore_messages(struct dispatcher *dispatcher, struct bytes records,
+                                 struct revival *revival);
 
 /* All that is known of a port after a crash: it has answered its deliveries up to this one. */
 void port_count_from(struct port *port, uint64_t last_id);

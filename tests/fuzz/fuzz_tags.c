@@ -1,7 +1,7 @@
 /* The `json` and `tagged` protocols. In an input, @ stands for the tag of the message held. */
 #include "base/hash.h"
 #include "base/text.h"
-#include "daemon/pump/tags.h"
+#include "daemon/messages/tags.h"
 #include "fuzz/fuzz.h"
 
 enum { HELD = 7, ANSWERED = 6 };

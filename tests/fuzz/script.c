@@ -8,7 +8,7 @@
 
 #include "daemon/control/server.h"
 #include "daemon/control/verbs.h"
-#include "daemon/pump/pump.h"
+#include "daemon/messages/messaging.h"
 #include "daemon/sockets.h"
 #include "fuzz/puppets.h"
 #include "fuzz/sandbox.h"
@@ -39,7 +39,7 @@ struct theatre {
     struct sockets *sockets;
     struct launcher launcher;
     struct control *control;
-    struct pump *pump;
+    struct messaging *messaging;
     struct client clients[CLIENTS];
 };
 
@@ -230,11 +230,12 @@ static void open_theatre(struct theatre *theatre, struct spec *spec)
     theatre->sockets = sockets_open(theatre->daemon);
     REQUIRE_OF(sockets_prepare(theatre->sockets, spec, &error), buf_text(&error));
     puppets_open(&theatre->launcher, theatre->daemon, theatre->logs);
-    theatre->pump = pump_open(theatre->daemon, &theatre->launcher, theatre->logs, theatre->sockets);
+    theatre->messaging =
+        messaging_open(theatre->daemon, &theatre->launcher, theatre->logs, theatre->sockets);
     struct control_setup setup = {.logs = theatre->logs,
                                   .launcher = &theatre->launcher,
                                   .sockets = theatre->sockets,
-                                  .pump = theatre->pump};
+                                  .messaging = theatre->messaging};
     theatre->control = control_open(theatre->daemon, &setup);
     for (size_t i = 0; i < CLIENTS; i++)
         theatre->clients[i].fd = -1;
@@ -249,7 +250,7 @@ static void close_theatre(struct theatre *theatre)
     REQUIRE(theatre->launcher.has_tree_ended);
     daemon_halt(theatre->daemon);
     control_close(theatre->control);
-    pump_close(theatre->pump);
+    messaging_close(theatre->messaging);
     puppets_close(&theatre->launcher);
     sockets_close(theatre->sockets);
     logs_finish(theatre->logs);

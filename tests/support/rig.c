@@ -76,24 +76,24 @@ static void ignore(void *owner)
 
 struct rig *rig_open(enum router_kind kind, enum routing routing, int size)
 {
-    static const struct hub_hooks hooks = {.answer = on_answer,
-                                           .unblocked = ignore,
-                                           .deliver = on_deliver,
-                                           .forget = on_forget,
-                                           .drained = on_drained,
-                                           .demand = on_demand,
-                                           .dead_letter = on_dead_letter,
-                                           .changed = ignore,
-                                           .released = on_released,
-                                           .idle = on_idle,
-                                           .proven = ignore};
+    static const struct dispatcher_hooks hooks = {.answer = on_answer,
+                                                  .unblocked = ignore,
+                                                  .deliver = on_deliver,
+                                                  .forget = on_forget,
+                                                  .drained = on_drained,
+                                                  .demand = on_demand,
+                                                  .dead_letter = on_dead_letter,
+                                                  .changed = ignore,
+                                                  .released = on_released,
+                                                  .idle = on_idle,
+                                                  .proven = ignore};
     struct rig *rig = xcalloc(1, sizeof *rig);
-    rig->hub = hub_create(&hooks, 1);
-    rig->router = router_open(rig->hub, kind, "pool", rig);
+    rig->dispatcher = dispatcher_create(&hooks, 1);
+    rig->router = router_open(rig->dispatcher, kind, "pool", rig);
     rig->rules = (struct router_rules){routing, 1024, 1 << 20, 0, 10000};
     rig->routee_rules = (struct routee_rules){1, NEVER, PROTOCOL_LIBRARY, false, 0};
     for (int i = 0; i < RIG_SENDERS; i++)
-        rig->senders[i] = sender_open(rig->hub, rig);
+        rig->senders[i] = sender_open(rig->dispatcher, rig);
     for (int i = 0; i < size; i++) {
         rig_add_routee(rig, i);
         rig_start(rig, i);
@@ -112,9 +112,9 @@ void rig_close(struct rig *rig)
     for (int i = 0; i < RIG_SENDERS; i++)
         sender_close(rig->senders[i]);
     router_close(rig->router);
-    hub_run(rig->hub);
+    dispatcher_run(rig->dispatcher);
     assert(rig->is_released);
-    hub_free(rig->hub);
+    dispatcher_free(rig->dispatcher);
     VEC_FREE(&rig->ports);
     free(rig);
 }
@@ -125,7 +125,7 @@ void rig_configure(struct rig *rig)
     for (int i = 0; i < RIG_ROUTEES; i++)
         if (rig->routees[i].routee)
             routee_configure(rig->routees[i].routee, &rig->routee_rules);
-    hub_run(rig->hub);
+    dispatcher_run(rig->dispatcher);
 }
 
 void rig_add_routee(struct rig *rig, int routee)
@@ -133,7 +133,7 @@ void rig_add_routee(struct rig *rig, int routee)
     char name[32];
     snprintf(name, sizeof name, "pool.%d", routee + 1);
     struct fake_routee *fake = &rig->routees[routee];
-    fake->routee = routee_open(rig->hub, name, fake);
+    fake->routee = routee_open(rig->dispatcher, name, fake);
     routee_configure(fake->routee, &rig->routee_rules);
     routee_set_prospect(fake->routee, ROUTEE_COMING);
     router_add(rig->router, fake->routee);
@@ -183,7 +183,7 @@ int rig_send(struct rig *rig, int sender, enum send_kind kind, int key)
     sender_submit(
         rig->senders[sender], rig->router,
         &(struct submission){.kind = kind, .id = (uint64_t)number, .body = bytes_of(body)});
-    hub_run(rig->hub);
+    dispatcher_run(rig->dispatcher);
     return number;
 }
 
@@ -196,19 +196,19 @@ void rig_reply(struct fake_port *port, size_t index)
     snprintf(body, sizeof body, "reply\t%d", holding.number);
     if (!port_answer(port->port, holding.id, FAULT_NONE, bytes_of(body)))
         abort();
-    hub_run(port->rig->hub);
+    dispatcher_run(port->rig->dispatcher);
 }
 
 void rig_crash(struct rig *rig, int routee, enum prospect prospect)
 {
     rig_end(rig->routees[routee].port, 0);
     routee_set_prospect(rig->routees[routee].routee, prospect);
-    hub_run(rig->hub);
+    dispatcher_run(rig->dispatcher);
 }
 
 void rig_reply_to_all(struct rig *rig)
 {
-    hub_run(rig->hub);
+    dispatcher_run(rig->dispatcher);
     while (router_counters(rig->router)->held > 0)
         VEC_EACH (port, &rig->ports)
             if ((*port)->held.count > 0)

@@ -1,9 +1,9 @@
-/* A hub with fake senders and routees, which record what they are told. */
+/* A dispatcher with fake senders and routees, which record what they are told. */
 #ifndef SUPPORT_RIG_H
 #define SUPPORT_RIG_H
 
 #include "base/vec.h"
-#include "route/hub.h"
+#include "route/dispatcher.h"
 
 enum { RIG_ROUTEES = 12, RIG_SENDERS = 3, RIG_MESSAGES = 20000 };
 
@@ -38,7 +38,7 @@ struct fake_routee {
 };
 
 struct rig {
-    struct hub *hub;
+    struct dispatcher *dispatcher;
     struct router *router;
     struct router_rules rules;
     struct routee_rules routee_rules;
@@ -64,7 +64,7 @@ void rig_remove_routee(struct rig *rig, int routee);
 struct fake_port *rig_start(struct rig *rig, int routee);
 void rig_end(struct fake_port *port, size_t unsent);
 
-/* These run the hub too. rig_send() returns the message's number. */
+/* These run the dispatcher too. rig_send() returns the message's number. */
 int rig_send(struct rig *rig, int sender, enum send_kind kind, int key);
 void rig_reply(struct fake_port *port, size_t index);
 void rig_crash(struct rig *rig, int routee, enum prospect prospect);

@@ -178,17 +178,17 @@ TEST(tail_chopping_asks_one_more_at_each_interval)
     call(rig, 0);
     for (int asked = 1; asked <= 3; asked++) {
         assert_int_equal(rig->records[0].runs, asked);
-        assert_int_equal(hub_deadline(rig->hub), asked * 10000);
-        hub_set_time(rig->hub, hub_deadline(rig->hub));
-        hub_run(rig->hub);
+        assert_int_equal(dispatcher_deadline(rig->dispatcher), asked * 10000);
+        dispatcher_set_time(rig->dispatcher, dispatcher_deadline(rig->dispatcher));
+        dispatcher_run(rig->dispatcher);
     }
-    assert_int_equal(hub_deadline(rig->hub), NEVER);
+    assert_int_equal(dispatcher_deadline(rig->dispatcher), NEVER);
     expect_all_replied(rig);
 
     call(rig, 0);
     expect_all_replied(rig);
     assert_int_equal(rig->records[1].runs, 1);
-    assert_int_equal(hub_deadline(rig->hub), NEVER);
+    assert_int_equal(dispatcher_deadline(rig->dispatcher), NEVER);
     rig_close(rig);
 }
 
@@ -240,7 +240,7 @@ TEST(a_deadly_message_takes_no_other_with_it)
     for (int attempt = 0; attempt < 3; attempt++) {
         rig_crash(rig, 0, ROUTEE_COMING);
         rig_start(rig, 0);
-        hub_run(rig->hub);
+        dispatcher_run(rig->dispatcher);
     }
     rig_reply_to_all(rig);
     expect_end(rig, 0, ANSWER_FAILURE, FAULT_CRASHED);
@@ -261,7 +261,7 @@ TEST(a_timeout_counts_from_when_the_routee_could_begin)
     call(rig, 0);
     call(rig, 0);
     assert_int_equal(port_deadline(port->port), 100);
-    hub_set_time(rig->hub, 80);
+    dispatcher_set_time(rig->dispatcher, 80);
     rig_reply(port, 0);
     assert_int_equal(port_deadline(port->port), 180);
     port_condemn(port->port, FAULT_TIMEOUT, "hung");

@@ -102,7 +102,7 @@ static void step(struct rig *rig)
         disturb(rig, roll(MOST_ROUTEES));
     }
     if (roll(2))
-        hub_run(rig->hub);
+        dispatcher_run(rig->dispatcher);
 }
 
 static void calm_down(struct rig *rig)
@@ -149,7 +149,7 @@ static void run(enum routing routing, uint64_t seed)
     if (routing == ROUTING_CONSISTENT_HASH)
         rig->on_delivery = check_keyed_delivery;
     for (uint64_t i = 0; i < STEPS; i++) {
-        hub_set_time(rig->hub, i * 2000);
+        dispatcher_set_time(rig->dispatcher, i * 2000);
         step(rig);
     }
     calm_down(rig);
@@ -170,12 +170,12 @@ TEST(senders_may_leave_and_routings_change_at_any_moment)
         dice = seed;
         struct rig *rig = rig_open(ROUTER_POOL, ROUTING_ROUND_ROBIN, 3);
         for (uint64_t i = 0; i < STEPS; i++) {
-            hub_set_time(rig->hub, i * 2000);
+            dispatcher_set_time(rig->dispatcher, i * 2000);
             step(rig);
             if (roll(50) == 0) {
                 int sender = roll(RIG_SENDERS);
                 sender_close(rig->senders[sender]);
-                rig->senders[sender] = sender_open(rig->hub, rig);
+                rig->senders[sender] = sender_open(rig->dispatcher, rig);
                 rig->rules.routing = (enum routing)(1 + roll(ROUTING_TAIL_CHOPPING));
                 rig->rules.mailbox = 1 + (uint64_t)roll(8);
                 rig->rules.retries = (uint64_t)roll(3);

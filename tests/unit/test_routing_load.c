@@ -80,7 +80,7 @@ TEST(a_pool_bears_the_load_of_a_router_in_front_of_it)
     const enum routing routings[] = {ROUTING_BALANCING, ROUTING_ROUND_ROBIN};
     for (size_t r = 0; r < COUNT_OF(routings); r++) {
         struct rig *rig = rig_open(ROUTER_GROUP, routings[r], 2);
-        struct router *pool = router_open(rig->hub, ROUTER_POOL, "behind", rig);
+        struct router *pool = router_open(rig->dispatcher, ROUTER_POOL, "behind", rig);
         for (int i = 0; i < 2; i++)
             router_add(pool, rig->routees[i].routee);
         for (int i = 0; i < 10; i++)
@@ -100,19 +100,19 @@ TEST(a_pool_bears_the_load_of_a_router_in_front_of_it)
 
 static void run_until(struct rig *rig, uint64_t time)
 {
-    while (hub_deadline(rig->hub) <= time) {
-        hub_set_time(rig->hub, hub_deadline(rig->hub));
-        hub_run(rig->hub);
+    while (dispatcher_deadline(rig->dispatcher) <= time) {
+        dispatcher_set_time(rig->dispatcher, dispatcher_deadline(rig->dispatcher));
+        dispatcher_run(rig->dispatcher);
     }
-    hub_set_time(rig->hub, time);
+    dispatcher_set_time(rig->dispatcher, time);
 }
 
 TEST(idleness_counts_from_the_last_reply)
 {
     struct rig *rig = rig_open(ROUTER_POOL, ROUTING_BALANCING, 2);
-    hub_set_time(rig->hub, 1000);
+    dispatcher_set_time(rig->dispatcher, 1000);
     router_watch_idleness(rig->router, 100);
-    hub_run(rig->hub);
+    dispatcher_run(rig->dispatcher);
     run_until(rig, 1099);
     rig_send(rig, 0, SEND_CALL, 0);
     run_until(rig, 5050);
@@ -121,7 +121,7 @@ TEST(idleness_counts_from_the_last_reply)
     assert_int_equal(rig->idles, 0);
     run_until(rig, 5150);
     assert_int_equal(rig->idles, 1);
-    assert_int_equal(hub_deadline(rig->hub), NEVER);
+    assert_int_equal(dispatcher_deadline(rig->dispatcher), NEVER);
     rig_close(rig);
 }
 

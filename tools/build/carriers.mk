@@ -1,5 +1,5 @@
 # coppice.py and coppice.js. The assembler takes them in, so the compiler does not list them.
-$(BUILD)/obj/supervisor/daemon/pump/carriers.o: workers/python/coppice.py workers/node/coppice.js
+$(BUILD)/obj/supervisor/daemon/messages/carriers.o: workers/python/coppice.py workers/node/coppice.js
 
 # Not every build of Node comes with its types.
 NODE_TYPES := $(BUILD)/obj/types/node_modules/@types

@@ -116,7 +116,7 @@ static void on_effect(void *context, const struct effect *effect)
 
 static void adopt_sender(void *context, int fd, const char *unread, size_t size)
 {
-    pump_adopt_client(((struct control *)context)->pump, fd, unread, size);
+    messaging_adopt_client(((struct control *)context)->messaging, fd, unread, size);
 }
 
 struct control *control_open(struct daemon *daemon, const struct control_setup *setup)
@@ -126,7 +126,7 @@ struct control *control_open(struct daemon *daemon, const struct control_setup *
         (struct control){.daemon = daemon,
                          .logs = setup->logs,
                          .server = server_create(daemon_loop(daemon), verbs, adopt_sender, control),
-                         .pump = setup->pump,
+                         .messaging = setup->messaging,
                          .meter = meter_open(daemon, setup->launcher),
                          .upgrade = upgrade_open(daemon, setup->is_from_upgrade),
                          .launcher = setup->launcher,

@@ -7,7 +7,7 @@
 struct control;
 struct launcher;
 struct logs;
-struct pump;
+struct messaging;
 struct sockets;
 
 /*
@@ -25,7 +25,7 @@ struct control_setup {
     struct logs *logs;
     struct launcher *launcher;
     struct sockets *sockets;
-    struct pump *pump;
+    struct messaging *messaging;
     bool is_from_upgrade; /* this supervisor came by one, whose request is to be answered */
     /* Hears of a reload's start, and of the end of the last that is under way. May be null. */
     void (*on_reload)(void *context, bool is_done);

@@ -89,7 +89,7 @@ void describe_note(struct control *control, const struct node *node, uint64_t no
         add_log_trouble(control, node, &part);
         add_part(out, start, "; ", &part);
     }
-    note_messages(control->pump, node, &part);
+    note_messages(control->messaging, node, &part);
     add_part(out, start, "; ", &part);
     buf_free(&part);
 }
@@ -157,7 +157,7 @@ void describe_node(struct control *control, const struct node *node, json_t *ite
     describe_note(control, node, now, &note);
     put_buf(item, "note", &note);
     buf_free(&note);
-    describe_messages(control->pump, node, item);
+    describe_messages(control->messaging, node, item);
 }
 
 static json_t *describe_cause(struct control *control, const struct cause *cause)

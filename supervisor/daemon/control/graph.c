@@ -153,7 +153,7 @@ static void add_router_state(struct control *control, const char *name, json_t *
     const struct section *router = spec_find(tree_spec(control_tree(control)), name);
     json_t *status = json_object();
     if (router && router->kind == SECTION_ROUTER)
-        describe_routing(control->pump, router, status);
+        describe_routing(control->messaging, router, status);
     json_object_set(item, "state", json_object_get(status, "state"));
     json_decref(status);
 }

@@ -3,7 +3,7 @@
 
 #include "core/history.h"
 #include "daemon/control/verbs.h"
-#include "daemon/pump/casts.h"
+#include "daemon/messages/casts.h"
 #include "spec/keys.h"
 
 /* ---- status ---- */
@@ -66,14 +66,14 @@ static void describe_member(const struct member *member, json_t *item)
     put_number(item, "failed", counters->failed);
 }
 
-void describe_messages(const struct pump *pump, const struct node *node, json_t *item)
+void describe_messages(const struct messaging *messaging, const struct node *node, json_t *item)
 {
     if (node->section->protocol == PROTOCOL_NONE)
         return;
-    const struct target *target = target_of(pump, node);
+    const struct target *target = target_of(messaging, node);
     if (target && !node->instance)
         describe_target(target, node->section->routing, item);
-    const struct member *member = member_of(pump, node);
+    const struct member *member = member_of(messaging, node);
     if (member)
         describe_member(member, item);
 }
@@ -91,22 +91,23 @@ static void summarise(const struct target *target, size_t size, struct buf *note
         buf_puts(note, "; stops once that is done");
 }
 
-void note_messages(const struct pump *pump, const struct node *node, struct buf *note)
+void note_messages(const struct messaging *messaging, const struct node *node, struct buf *note)
 {
     if (node->section->protocol == PROTOCOL_NONE)
         return;
-    const struct target *pool = node->kind == NODE_POOL ? target_of(pump, node) : NULL;
+    const struct target *pool = node->kind == NODE_POOL ? target_of(messaging, node) : NULL;
     if (pool)
         summarise(pool, node_size(node), note);
-    const struct member *member = member_of(pump, node);
+    const struct member *member = member_of(messaging, node);
     const struct routee_counters *counters = member ? routee_counters(member->routee) : NULL;
     if (counters && counters->held + queued_for(member) > 0)
         buf_printf(note, "holds %zu, %" PRIu64 " queued", counters->held, queued_for(member));
 }
 
-void describe_routing(const struct pump *pump, const struct section *section, json_t *item)
+void describe_routing(const struct messaging *messaging, const struct section *section,
+                      json_t *item)
 {
-    const struct target *target = table_get_name(&pump->routers, section->name);
+    const struct target *target = table_get_name(&messaging->routers, section->name);
     if (!target)
         return;
     const struct router_counters *counters = router_counters(target->router);
@@ -129,16 +130,16 @@ struct named {
     const struct section *router;
 };
 
-static struct named find_named(struct pump *pump, struct request *request)
+static struct named find_named(struct messaging *messaging, struct request *request)
 {
-    const struct tree *tree = daemon_tree(pump->daemon);
+    const struct tree *tree = daemon_tree(messaging->daemon);
     const json_t *names = json_object_get(request_body(request), "names");
     const char *name = json_string_value(json_array_get(names, 0));
     if (!name || !*name || json_array_size(names) != 1) {
         request_fail(request, OUTCOME_USAGE, "give one name");
         return (struct named){0};
     }
-    if (table_get_name(&pump->routers, name))
+    if (table_get_name(&messaging->routers, name))
         return (struct named){.router = spec_find(tree_spec(tree), name)};
     const struct node *node = tree_find(tree, name);
     if (!node)
@@ -167,18 +168,18 @@ static void send_member(void *request, void *member)
 void serve_routees(void *context, struct request *request)
 {
     struct control *control = context;
-    struct pump *pump = control->pump;
-    struct named named = find_named(pump, request);
+    struct messaging *messaging = control->messaging;
+    struct named named = find_named(messaging, request);
     json_t *result = NULL;
     if (named.router) {
-        targets_refresh_routers(pump);
-        const struct target *target = table_get_name(&pump->routers, named.router->name);
+        targets_refresh_routers(messaging);
+        const struct target *target = table_get_name(&messaging->routers, named.router->name);
         router_each_routee(target->router, send_member, request);
-        describe_routing(pump, named.router, result = json_object());
+        describe_routing(messaging, named.router, result = json_object());
     } else if (named.node && named.node->kind == NODE_POOL) {
         VEC_EACH (routee, &named.node->members)
-            send_routee(request, *routee, member_of(pump, *routee));
-        describe_messages(pump, named.node, result = json_object());
+            send_routee(request, *routee, member_of(messaging, *routee));
+        describe_messages(messaging, named.node, result = json_object());
         put_number(result, "size", node_size(named.node));
     } else if (named.node) {
         request_fail(request, OUTCOME_FAILED, "%s is neither a pool nor a router",
@@ -200,7 +201,7 @@ static void run_command(struct control *control, struct request *request, const 
 void serve_scale(void *context, struct request *request)
 {
     struct control *control = context;
-    struct named named = find_named(control->pump, request);
+    struct named named = find_named(control->messaging, request);
     if (!named.node && !named.router)
         return;
     if (named.router || named.node->kind != NODE_POOL) {
@@ -241,15 +242,15 @@ static void on_poison_effect(struct responder *responder, const struct effect *e
 void serve_poison(void *context, struct request *request)
 {
     struct control *control = context;
-    struct pump *pump = control->pump;
-    struct named named = find_named(pump, request);
+    struct messaging *messaging = control->messaging;
+    struct named named = find_named(messaging, request);
     if (named.router)
         request_fail(request, OUTCOME_FAILED,
                      "%s is a router, and its routees are not its to stop; poison those",
                      named.router->name);
     if (!named.node)
         return;
-    struct target *target = target_of(pump, named.node);
+    struct target *target = target_of(messaging, named.node);
     if (!target) {
         run_command(control, request, named.node, (struct command){.verb = COMMAND_STOP});
         return;

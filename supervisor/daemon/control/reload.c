@@ -32,7 +32,7 @@ static struct spec *load(struct control *control, struct buf *remarks)
     if (strcmp(spec->socket ? spec->socket : "", running->socket ? running->socket : "") != 0)
         buf_printf(remarks, "%s: warning: a new `socket` takes effect when Coppice next starts\n",
                    spec->given_path);
-    pump_remark_on_reload(control->pump, spec, remarks);
+    messaging_remark_on_reload(control->messaging, spec, remarks);
     return spec;
 }
 

@@ -82,7 +82,7 @@ static json_t *describe_router(struct control *control, const char *name)
         return NULL;
     json_t *item = new_item("router");
     put_text(item, "name", name);
-    describe_routing(control->pump, router, item);
+    describe_routing(control->messaging, router, item);
     return item;
 }
 

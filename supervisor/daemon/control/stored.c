@@ -1,7 +1,7 @@
 /* `dead-letters` and `purge`. Each joins a batch, so it sees all that happened before it. */
 #include "base/text.h"
 #include "daemon/control/verbs.h"
-#include "daemon/pump/casts.h"
+#include "daemon/messages/casts.h"
 
 enum {
     SHOWN_BYTES = 1024, /* of a message, unless it is asked for whole */
@@ -33,7 +33,7 @@ struct job {
 
 static const struct tree *tree_of(const struct job *job)
 {
-    return daemon_tree(job->casts->pump->daemon);
+    return daemon_tree(job->casts->messaging->daemon);
 }
 
 static void free_job(struct job *job)
@@ -54,14 +54,15 @@ static void on_released(void *state)
         free_job(job);
 }
 
-static struct job *begin_job(struct pump *pump, struct list *jobs, struct request *request)
+static struct job *begin_job(struct messaging *messaging, struct list *jobs,
+                             struct request *request)
 {
     struct job *job = xcalloc(1, sizeof *job);
-    job->casts = pump->casts;
+    job->casts = messaging->casts;
     job->request = request;
     list_append(jobs, &job->entry);
     request_hold(request, on_released, job);
-    pump_stir(pump);
+    messaging_stir(messaging);
     return job;
 }
 
@@ -106,7 +107,7 @@ static void turn_page(struct job *job)
     letter_list_free(&job->work.page);
     job->sent = 0;
     job->stage = JOB_DUE;
-    pump_stir(job->casts->pump);
+    messaging_stir(job->casts->messaging);
 }
 
 static void send_some(void *state)
@@ -119,9 +120,9 @@ static void send_some(void *state)
     turn_page(job);
 }
 
-static bool takes_messages(struct pump *pump, const char *name, struct buf *reason)
+static bool takes_messages(struct messaging *messaging, const char *name, struct buf *reason)
 {
-    return target_find(pump, name, &(enum fault){0}, reason);
+    return target_find(messaging, name, &(enum fault){0}, reason);
 }
 
 static void choose_moves(struct job *job)
@@ -136,7 +137,7 @@ static void choose_moves(struct job *job)
             continue;
         if (job->action == WALK_DELETE)
             VEC_PUSH(&job->work.moves, (struct letter_move){kept->id, NULL});
-        else if (!kept->letter.is_broadcast && takes_messages(job->casts->pump, to, &reason))
+        else if (!kept->letter.is_broadcast && takes_messages(job->casts->messaging, to, &reason))
             VEC_PUSH(&job->work.moves, (struct letter_move){kept->id, xstrdup(to)});
         else
             job->passed_over++;
@@ -217,14 +218,14 @@ static bool select_letters(struct job *job)
 }
 
 /* If false, it has failed the request. */
-static bool check_walk(struct pump *pump, struct request *request)
+static bool check_walk(struct messaging *messaging, struct request *request)
 {
     bool retries = request_flag(request, "retry"), deletes = request_flag(request, "purge");
     const char *to = request_text(request, "to");
     struct buf reason = {0};
     if ((retries && deletes) || (to && !retries))
         request_fail(request, OUTCOME_USAGE, "give --retry, with or without --to, or --purge");
-    else if (to && !takes_messages(pump, to, &reason))
+    else if (to && !takes_messages(messaging, to, &reason))
         request_fail(request, OUTCOME_FAILED, "%s", buf_text(&reason));
     buf_free(&reason);
     return request_is_open(request) && (!(retries || deletes) || request_has_names(request));
@@ -233,11 +234,11 @@ static bool check_walk(struct pump *pump, struct request *request)
 void serve_dead_letters(void *context, struct request *request)
 {
     struct control *control = context;
-    struct pump *pump = control->pump;
-    struct casts *casts = pump->casts;
-    if (!check_walk(pump, request))
+    struct messaging *messaging = control->messaging;
+    struct casts *casts = messaging->casts;
+    if (!check_walk(messaging, request))
         return;
-    struct job *job = begin_job(pump, &control->walks, request);
+    struct job *job = begin_job(messaging, &control->walks, request);
     job->action = request_flag(request, "retry")   ? WALK_RETRY
                   : request_flag(request, "purge") ? WALK_DELETE
                                                    : WALK_LIST;
@@ -251,11 +252,11 @@ void serve_dead_letters(void *context, struct request *request)
 void serve_purge(void *context, struct request *request)
 {
     struct control *control = context;
-    struct pump *pump = control->pump;
+    struct messaging *messaging = control->messaging;
     struct selection selection = {0};
     if (request_has_names(request) &&
-        select_names(request, daemon_tree(pump->daemon), SELECT_NODES_AND_ROUTERS, &selection))
-        begin_job(pump, &control->purges, request)->selection = selection;
+        select_names(request, daemon_tree(messaging->daemon), SELECT_NODES_AND_ROUTERS, &selection))
+        begin_job(messaging, &control->purges, request)->selection = selection;
 }
 
 static void finish_purge(struct job *job)
@@ -312,13 +313,13 @@ static bool is_any_burying(struct casts *casts)
 static bool join_batch(void *context)
 {
     struct control *control = context;
-    struct casts *casts = control->pump->casts;
+    struct casts *casts = control->messaging->casts;
     bool has_joined = false;
     if (casts->is_recovering)
         return false;
     LIST_EACH (it, &control->purges) {
         struct job *job = JOB_OF(it);
-        targets_each(casts->pump, purge_target, job);
+        targets_each(casts->messaging, purge_target, job);
         has_joined = casts->store;
         if (casts->store)
             job->stage = JOB_COMMITTING;
@@ -360,5 +361,5 @@ void stored_open(struct control *control)
 {
     list_init(&control->walks);
     list_init(&control->purges);
-    control->pump->casts->guest = (struct batch_guest){control, join_batch, hear_batch};
+    control->messaging->casts->guest = (struct batch_guest){control, join_batch, hear_batch};
 }

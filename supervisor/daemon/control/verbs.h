@@ -6,7 +6,7 @@
 #include "daemon/control/control.h"
 #include "daemon/control/select.h"
 #include "daemon/json.h"
-#include "daemon/pump/pump.h"
+#include "daemon/messages/messaging.h"
 #include "wire/incidents.h"
 
 struct control {
@@ -18,7 +18,7 @@ struct control {
     struct listener *listener;
     struct past *past;           /* or null */
     struct incidents remembered; /* those that earlier supervisors wrote */
-    struct pump *pump;
+    struct messaging *messaging;
     struct meter *meter;
     struct upgrade *upgrade;
     struct list walks, purges; /* see stored.c */
@@ -71,10 +71,11 @@ verb_handler serve_routees, serve_scale, serve_poison, serve_dead_letters, serve
 void control_run_command(struct control *control, struct request *request, struct command command);
 
 /* What messages add to a node's item, and to its NOTE: "2 of 4 busy, 17 queued". */
-void describe_messages(const struct pump *pump, const struct node *node, json_t *item);
-void note_messages(const struct pump *pump, const struct node *node, struct buf *note);
+void describe_messages(const struct messaging *messaging, const struct node *node, json_t *item);
+void note_messages(const struct messaging *messaging, const struct node *node, struct buf *note);
 /* A router is no node. This adds its "state", "note" and the rest. */
-void describe_routing(const struct pump *pump, const struct section *router, json_t *item);
+void describe_routing(const struct messaging *messaging, const struct section *router,
+                      json_t *item);
 void stored_open(struct control *control);
 
 /* Logs how each reload went, whether or not its client is still there. */

@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 #include "base/vec.h"
-#include "route/hub.h"
+#include "route/dispatcher.h"
 
 /* What a cast or a dead letter counts for on disk, beyond its bytes. */
 enum { ROW_OVERHEAD = 32 };

@@ -1,8 +1,0 @@
-/* The programs that carry `function` workers, which are built into the daemon. */
-#ifndef DAEMON_PUMP_CARRIERS_H
-#define DAEMON_PUMP_CARRIERS_H
-
-/* What the process needs in its environment; null-terminated. */
-char *const *carrier_environment(const char *function);
-
-#endif
