@@ -141,7 +141,8 @@ static void inherit_descriptor(const struct relay_message *message)
 
 static void inherit_child(const struct relay_message *message)
 {
-    struct kept_child child = {message->pid, message->pipe, message->number};
+    struct kept_child child = {message->pid,  message->pipe,         message->number,
+                               message->main, message->main_started, message->value};
     if (!child.launch) {
         VEC_PUSH(&tie.helpers, child);
         return;
@@ -186,20 +187,30 @@ const struct welcome *keeper_greet(int relay_fd)
     return NULL;
 }
 
-bool keeper_await(struct buf *text)
+static bool await_kind(enum relay_kind kind, struct relay_message *message, struct buf *text)
 {
     struct relay others = {0};
-    struct relay_message message;
     bool has_come;
-    while ((has_come = !keeper_is_lost() && await_message(&message)) && message.kind != RELAY_GO_ON)
-        relay_queue(&others, message);
-    if (has_come)
-        buf_append(text, message.text.data, message.text.size);
+    while ((has_come = !keeper_is_lost() && await_message(message)) && message->kind != kind)
+        relay_queue(&others, *message);
+    if (has_come && text)
+        buf_append(text, message->text.data, message->text.size);
     /* They go back in front of what is still unread. */
     buf_append(&others.out, tie.relay.in.data, tie.relay.in.length);
     buf_free(&tie.relay.in);
     tie.relay.in = others.out;
     return has_come;
+}
+
+bool keeper_await(struct buf *text)
+{
+    return await_kind(RELAY_GO_ON, &(struct relay_message){0}, text);
+}
+
+bool keeper_ask(struct relay_message order, struct relay_message *answer)
+{
+    keeper_tell_now(order, -1);
+    return await_kind(RELAY_FOLLOWING, answer, NULL);
 }
 
 static void hear_all(void)

@@ -27,6 +27,9 @@ struct kept_child {
     int pid;
     uint32_t pipe; /* the inode of its stderr */
     uint64_t launch;
+    int main; /* see keeper/main_process.h */
+    uint64_t main_started;
+    bool is_named;
 };
 
 /* The process of that launch, which an earlier supervisor started; its pid is 0 if there is none.
@@ -60,6 +63,8 @@ bool keeper_is_lost(void);
 void keeper_tell(struct relay_message message);
 /* The same at once, with `descriptor` unless that is -1. */
 void keeper_tell_now(struct relay_message message, int descriptor);
+/* Sends a RELAY_FOLLOW, and blocks until its answer. False if the keeper is gone. */
+bool keeper_ask(struct relay_message order, struct relay_message *answer);
 /* Blocks until RELAY_GO_ON, and appends its text. False if the keeper is gone. */
 bool keeper_await(struct buf *text);
 

@@ -20,7 +20,8 @@ struct kept_child {
     int pid;
     uint32_t pipe;
     uint64_t launch;
-    struct lifeline lifeline;
+    struct main_process main;
+    struct lifeline lifeline, lifeline_of_main;
 };
 
 void holdings_init(struct holdings *holdings, uint64_t descriptor_limit)
@@ -29,15 +30,30 @@ void holdings_init(struct holdings *holdings, uint64_t descriptor_limit)
     list_init(&holdings->descriptors);
 }
 
+static void forget_main(struct holdings *holdings, struct kept_child *child)
+{
+    if (table_get(&holdings->by_main, &child->main.pid, sizeof child->main.pid) == child)
+        table_remove(&holdings->by_main, &child->main.pid, sizeof child->main.pid);
+    main_process_close(&child->main);
+}
+
+static void free_child(struct holdings *holdings, struct kept_child *child)
+{
+    forget_main(holdings, child);
+    holdings->spare_lifelines += lifeline_cut(&child->lifeline);
+    holdings->spare_lifelines += lifeline_cut(&child->lifeline_of_main);
+    free(child);
+}
+
 void holdings_end_children(struct holdings *holdings)
 {
     size_t cursor = 0;
     for (struct kept_child *child; (child = table_next(&holdings->children, &cursor));) {
         signal_group(child->pid, SIGKILL);
-        lifeline_cut(&child->lifeline);
-        free(child);
+        free_child(holdings, child);
     }
     table_free(&holdings->children);
+    table_free(&holdings->by_main);
 }
 
 void holdings_free(struct holdings *holdings)
@@ -74,7 +90,9 @@ void holdings_drop(struct holdings *holdings, int number)
 void holdings_add_child(struct holdings *holdings, const struct relay_message *order)
 {
     struct kept_child *child = xmalloc(sizeof *child);
-    *child = (struct kept_child){order->pid, order->pipe, order->number, NO_LIFELINE};
+    *child =
+        (struct kept_child){order->pid,  order->pipe, order->number, main_process_first(order->pid),
+                            NO_LIFELINE, NO_LIFELINE};
     if (holdings->spare_lifelines)
         holdings->spare_lifelines -= lifeline_tie(&child->lifeline, child->pid);
     table_put(&holdings->children, &child->pid, sizeof child->pid, child);
@@ -98,10 +116,49 @@ void holdings_release(struct holdings *holdings, int pid)
     struct kept_child *child = table_remove(&holdings->children, &pid, sizeof pid);
     if (!child)
         return;
-    holdings->spare_lifelines += lifeline_cut(&child->lifeline);
-    free(child);
+    free_child(holdings, child);
     if (!reap(pid))
         VEC_PUSH(&holdings->released, pid);
+}
+
+static void tie_to_main(struct holdings *holdings, struct kept_child *child,
+                        const struct process *main)
+{
+    /* One that is still in the child's group may be about to call setsid(). */
+    int group = main->group == child->pid ? main->pid : main->group;
+    if (child->lifeline_of_main.ends[0] >= 0)
+        lifeline_move(&child->lifeline_of_main, group);
+    else if (holdings->spare_lifelines)
+        holdings->spare_lifelines -= lifeline_tie(&child->lifeline_of_main, group);
+}
+
+bool holdings_follow(struct holdings *holdings, int pid, const struct process *main, bool is_named)
+{
+    struct kept_child *child = table_get(&holdings->children, &pid, sizeof pid);
+    struct main_process next;
+    if (!child || !main_process_open(&next, main, is_named))
+        return false;
+    forget_main(holdings, child);
+    child->main = next;
+    if (main->pid != pid) {
+        table_remove(&holdings->by_main, &main->pid, sizeof main->pid);
+        table_put(&holdings->by_main, &child->main.pid, sizeof child->main.pid, child);
+        tie_to_main(holdings, child, main);
+    }
+    return true;
+}
+
+const struct main_process *holdings_main(const struct holdings *holdings, int pid)
+{
+    const struct kept_child *child = table_get(&holdings->children, &pid, sizeof pid);
+    return child ? &child->main : NULL;
+}
+
+void holdings_note_reaped(struct holdings *holdings, int pid, int status, const struct rusage *used)
+{
+    struct kept_child *child = table_remove(&holdings->by_main, &pid, sizeof pid);
+    if (child)
+        main_process_note_reaped(&child->main, status, used);
 }
 
 void holdings_reap(struct holdings *holdings)
@@ -123,8 +180,10 @@ void holdings_list(const struct holdings *holdings, struct relay *relay)
     }
     size_t cursor = 0;
     for (const struct kept_child *child; (child = table_next(&holdings->children, &cursor));)
-        relay_queue(relay, (struct relay_message){RELAY_RUNS, child->pid, .pipe = child->pipe,
-                                                  .number = child->launch});
+        relay_queue(relay, (struct relay_message){RELAY_RUNS, child->pid, child->main.is_named,
+                                                  .pipe = child->pipe, .number = child->launch,
+                                                  .main = child->main.pid,
+                                                  .main_started = child->main.started});
 }
 
 void holdings_renumber(struct holdings *holdings)

@@ -4,6 +4,7 @@
 
 #include "base/list.h"
 #include "base/table.h"
+#include "keeper/main_process.h"
 #include "keeper/relay.h"
 #include "os/proc.h"
 
@@ -11,6 +12,7 @@ struct holdings {
     struct list descriptors; /* oldest first */
     struct table by_number;  /* the same, by what the supervisor calls them */
     struct table children;   /* by pid. Each stays unreaped until it is released. */
+    struct table by_main;    /* those of them whose main process is another, by its pid */
     pid_list released;       /* and not dead yet */
     size_t spare_lifelines;
 };
@@ -27,6 +29,13 @@ void holdings_add_child(struct holdings *holdings, const struct relay_message *o
 void holdings_kill_group(const struct holdings *holdings, int pid);
 /* Kills its group, and reaps it now or once it has ended. */
 void holdings_release(struct holdings *holdings, int pid);
+/* Makes one of its descendants its main process. False if either is gone. */
+bool holdings_follow(struct holdings *holdings, int pid, const struct process *main, bool is_named);
+/* Null if that child is not held. */
+const struct main_process *holdings_main(const struct holdings *holdings, int pid);
+/* Call it for each orphan that was reaped. */
+void holdings_note_reaped(struct holdings *holdings, int pid, int status,
+                          const struct rusage *used);
 /* Call it after SIGCHLD. */
 void holdings_reap(struct holdings *holdings);
 

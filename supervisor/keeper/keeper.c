@@ -77,34 +77,44 @@ static void read_signals(struct keeper *keeper)
 /* This thread's children alone; see keeper/forker.h. */
 static void reap_orphans(struct keeper *keeper)
 {
-    for (int pid; (pid = waitpid(-1, NULL, WNOHANG | __WALL | __WNOTHREAD)) > 0;)
+    struct rusage used;
+    for (int pid, status; (pid = wait4(-1, &status, WNOHANG | __WALL | __WNOTHREAD, &used)) > 0;) {
+        holdings_note_reaped(&keeper->holdings, pid, status, &used);
         sweeper_forget(&keeper->sweeper, pid);
+    }
 }
 
-static uint64_t microseconds(struct timeval time)
-{
-    return (uint64_t)time.tv_sec * 1000000 + (uint64_t)time.tv_usec;
-}
-
-/* While a debugger holds a dead process it has no status for us; a SIGCHLD follows. */
 static void tell_statuses(struct keeper *keeper, struct relay *relay)
 {
     size_t left = 0;
     VEC_EACH (pid, &keeper->asked) {
-        siginfo_t info = {0};
-        struct rusage used = {0};
-        /* Only the raw call reports on a child without reaping it. */
-        if (syscall(SYS_waitid, P_PID, *pid, &info, WEXITED | WNOHANG | WNOWAIT, &used) == 0 &&
-            !info.si_pid) {
+        const struct main_process *main = holdings_main(&keeper->holdings, *pid);
+        struct relay_message end = {RELAY_STATUS, .pid = *pid};
+        if (main && main_process_read_end(main, &end))
+            relay_queue(relay, end);
+        else if (main)
             keeper->asked.items[left++] = *pid;
-            continue;
-        }
-        int status = info.si_code == CLD_EXITED ? W_EXITCODE(info.si_status, 0) : info.si_status;
-        relay_queue(relay, (struct relay_message){RELAY_STATUS, *pid, status,
-                                                  .number = microseconds(used.ru_utime) +
-                                                            microseconds(used.ru_stime)});
     }
     keeper->asked.count = left;
+}
+
+/* Here alone can it be done without a race: nobody else reaps orphans. */
+static void follow(struct keeper *keeper, struct relay *relay, const struct relay_message *order)
+{
+    struct relay_message answer = {RELAY_FOLLOWING, order->pid, .value = FOLLOWING_REFUSED};
+    struct process main;
+    if (sweeper_find_nominee(&keeper->sweeper, order, &main) &&
+        holdings_follow(&keeper->holdings, order->pid, &main, order->main > 0)) {
+        /* By the time it is an orphan, nothing may show whose it is. */
+        if (main.parent != getpid())
+            sweeper_claim(&keeper->sweeper, order->pid, main.pid);
+        answer.value = FOLLOWING_ACCEPTED;
+        answer.main = main.pid;
+        answer.main_started = main.started;
+    } else if (!sweeper_has_left(&keeper->sweeper, order)) {
+        answer.value = FOLLOWING_NOTHING_LEFT;
+    }
+    relay_queue(relay, answer);
 }
 
 /* ---- Orders ---- */
@@ -144,6 +154,9 @@ static void obey(struct keeper *keeper, struct relay *relay, const struct relay_
     case RELAY_ASK:
         VEC_PUSH(&keeper->asked, order->pid);
         break;
+    case RELAY_FOLLOW:
+        follow(keeper, relay, order);
+        break;
     case RELAY_RELEASE:
         holdings_release(&keeper->holdings, order->pid);
         break;
@@ -177,6 +190,7 @@ static void obey(struct keeper *keeper, struct relay *relay, const struct relay_
     case RELAY_ARRIVAL:
     case RELAY_SIGNAL:
     case RELAY_STATUS:
+    case RELAY_FOLLOWING:
     case RELAY_GONE:
     case RELAY_GO_ON:
     case RELAY_TAKE_OVER:

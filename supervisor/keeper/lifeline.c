@@ -22,6 +22,12 @@ bool lifeline_tie(struct lifeline *lifeline, int group)
     return true;
 }
 
+void lifeline_move(struct lifeline *lifeline, int group)
+{
+    for (int i = 0; i < 2 && group > 1 && group != getpgrp(); i++)
+        fcntl(lifeline->ends[i], F_SETOWN, -group);
+}
+
 bool lifeline_cut(struct lifeline *lifeline)
 {
     bool was_tied = lifeline->ends[0] >= 0;

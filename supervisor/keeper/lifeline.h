@@ -14,6 +14,8 @@ struct lifeline {
 #define NO_LIFELINE ((struct lifeline){{-1, -1}})
 
 bool lifeline_tie(struct lifeline *lifeline, int group);
+/* To another group, or to the one that a process may yet found. It spares the old. */
+void lifeline_move(struct lifeline *lifeline, int group);
 /* Kills the group. Returns false if it was not tied. */
 bool lifeline_cut(struct lifeline *lifeline);
 

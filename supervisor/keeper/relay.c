@@ -13,6 +13,8 @@ struct header {
     int32_t kind, pid, value;
     uint32_t pipe, stays_down, text_size;
     uint64_t number;
+    int64_t main;
+    uint64_t main_started;
 };
 
 union enclosure {
@@ -24,7 +26,7 @@ void relay_queue(struct relay *relay, struct relay_message message)
 {
     struct header header = {(int32_t)message.kind, message.pid,        message.value,
                             message.pipe,          message.stays_down, (uint32_t)message.text.size,
-                            message.number};
+                            message.number,        message.main,       message.main_started};
     buf_append(&relay->out, &header, sizeof header);
     buf_append(&relay->out, message.text.data, message.text.size);
 }
@@ -111,7 +113,9 @@ bool relay_next(struct relay *relay, struct relay_message *message)
                                       header.pipe,
                                       header.stays_down,
                                       header.number,
-                                      {relay->in.data + sizeof header, header.text_size}};
+                                      {relay->in.data + sizeof header, header.text_size},
+                                      (int)header.main,
+                                      header.main_started};
     buf_consume(&relay->in, sizeof header + header.text_size);
     return true;
 }

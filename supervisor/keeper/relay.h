@@ -15,30 +15,32 @@ enum { RELAY_VERSION = 1 };
 /* Makes `coppice` a supervisor. It holds the number of the relay's descriptor. */
 #define RELAY_VARIABLE "COPPICE_RELAY_FD"
 
-/* `pid` is always that of a child's main process. */
+/* `pid` is always that of a child. For `main`, see keeper/main_process.h. */
 enum relay_kind {
     /* From the keeper, first of all and in this order. */
     RELAY_HELLO,   /* value: RELAY_VERSION; number: the soft limit on descriptors, as given */
     RELAY_HELD,    /* as RELAY_HOLD gave it, but value: its number as it is inherited */
-    RELAY_RUNS,    /* as RELAY_CHILD gave it */
+    RELAY_RUNS,    /* as RELAY_CHILD gave it, with main and main_started; value: it was named */
     RELAY_ARRIVAL, /* value: an `enum arrival`; text: how the last supervisor ended */
 
     /* From the keeper. */
-    RELAY_SIGNAL, /* value: what the user sent, or TERMINAL_LOST */
-    RELAY_STATUS, /* pid, value: its status as from waitpid(); number: its CPU time in us */
-    RELAY_GONE,   /* pid: it is swept and reaped; text: the first process that it had left */
-    RELAY_GO_ON,  /* ends a wait; after RELAY_UPGRADE, text: why the sender stays */
+    RELAY_SIGNAL,    /* value: what the user sent, or TERMINAL_LOST */
+    RELAY_STATUS,    /* pid, main, value: as from waitpid(), or STATUS_UNKNOWN; number: CPU in us */
+    RELAY_FOLLOWING, /* pid, value: an `enum following`; main and main_started */
+    RELAY_GONE,      /* pid: it is swept and reaped; text: the first process that it had left */
+    RELAY_GO_ON,     /* ends a wait; after RELAY_UPGRADE, text: why the sender stays */
 
     /* To the keeper. */
-    RELAY_LOCK,          /* descriptor: a lock of os/lock.h, to hold and to answer for */
-    RELAY_BEGIN,         /* descriptor: the sender's program; number: the tree's identity */
-    RELAY_HOLD,          /* descriptor, value: its number there; text: a name; number: a note */
-    RELAY_DROP,          /* value: as in RELAY_HOLD */
-    RELAY_CHILD,         /* pid, pipe, number: its launch, or 0. The child sends this itself. */
-    RELAY_ASK,           /* pid: it has ended; answered by RELAY_STATUS */
-    RELAY_RELEASE,       /* pid: reap it, since it never got as far as its exec */
-    RELAY_CLAIM,         /* pid, value: that process is its descendant; a sweep will follow */
-    RELAY_SWEEP,         /* pid, pipe, value: that signal to all it left; see keeper/sweeper.h */
+    RELAY_LOCK,    /* descriptor: a lock of os/lock.h, to hold and to answer for */
+    RELAY_BEGIN,   /* descriptor: the sender's program; number: the tree's identity */
+    RELAY_HOLD,    /* descriptor, value: its number there; text: a name; number: a note */
+    RELAY_DROP,    /* value: as in RELAY_HOLD */
+    RELAY_CHILD,   /* pid, pipe, number: its launch, or 0. The child sends this itself. */
+    RELAY_ASK,     /* pid: its main process has ended; answered by RELAY_STATUS */
+    RELAY_FOLLOW,  /* pid, pipe, main: a pid or an `enum nominee`; answered by RELAY_FOLLOWING */
+    RELAY_RELEASE, /* pid: reap it, since it never got as far as its exec */
+    RELAY_CLAIM,   /* pid, value: that process is its descendant; a sweep will follow */
+    RELAY_SWEEP,   /* pid, pipe, value: that signal to all it left; see keeper/sweeper.h */
     RELAY_SWEEP_OUTSIDE, /* the same, but its process group has had the signal already */
     RELAY_KILL,          /* pid: SIGKILL to its group and in its sweep, if that still goes on */
     RELAY_HEARD,         /* value: that RELAY_SIGNAL need not be repeated to a successor */
@@ -50,7 +52,11 @@ enum relay_kind {
 };
 
 enum arrival { ARRIVAL_FIRST, ARRIVAL_AFTER_CRASH, ARRIVAL_FOR_UPGRADE };
-enum { TERMINAL_LOST = 0 };
+enum { TERMINAL_LOST = 0, STATUS_UNKNOWN = -1 };
+
+/* In place of a pid. Nobody is always refused, which tells whether anything is left. */
+enum nominee { NOMINEE_NOBODY = 0, NOMINEE_OLDEST_LEFT = -1 };
+enum following { FOLLOWING_ACCEPTED, FOLLOWING_REFUSED, FOLLOWING_NOTHING_LEFT };
 
 struct relay_message {
     enum relay_kind kind;
@@ -59,6 +65,8 @@ struct relay_message {
     bool stays_down; /* no replacement waits for this sweep */
     uint64_t number;
     struct bytes text; /* of one that was received: it lasts until the next relay_fill() */
+    int main;
+    uint64_t main_started; /* see struct process */
 };
 
 struct relay {

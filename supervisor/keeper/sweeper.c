@@ -12,6 +12,9 @@ enum {
     MANY_ORPHANS = 64,
     BATCH_DIVISOR = 8,
     BATCH_MS = 100,
+    /* Processes that keep forking and dying cannot hold the keeper in a search. */
+    MOST_SEARCHES = 16,
+    MOST_ANCESTORS = 1024,
 };
 
 /* An orphan, or a process below one. Remembering it is what keeps it from a second signal. */
@@ -29,6 +32,8 @@ struct stray {
 struct sweep {
     struct relay_message order; /* its signal is 0 while it only holds claims */
     int owner;
+    bool is_owner_dead; /* it may outlive a main process that is another */
+    int owner_swept_with;
     char first_left[PROC_NAME_BYTES];
     pid_list touched;
 };
@@ -230,6 +235,91 @@ static bool has_exited(int child)
            info.si_pid;
 }
 
+static bool is_owned(const struct stray *orphan, const struct relay_message *order)
+{
+    return orphan &&
+           (orphan->owner == order->pid ||
+            (order->pipe && (orphan->pipes[0] == order->pipe || orphan->pipes[1] == order->pipe)));
+}
+
+/* Returns whether it met one that has died, whose children the list may lack. */
+static bool seek_oldest(struct sweeper *sweeper, const struct brood *brood,
+                        const struct stray **oldest)
+{
+    bool has_met_dead = false;
+    for (size_t i = 0; brood && i < brood->pids.count; i++) {
+        struct stray *orphan = lookup(&sweeper->strays, brood->pids.items[i]);
+        if (!orphan || orphan->is_dead)
+            continue;
+        if (has_exited(orphan->pid)) {
+            orphan->is_dead = has_met_dead = true;
+            sweeper->orphans.dead++;
+        } else if (!*oldest || orphan->started < (*oldest)->started) {
+            *oldest = orphan;
+        }
+    }
+    return has_met_dead;
+}
+
+static int oldest_orphan(struct sweeper *sweeper, const struct relay_message *order)
+{
+    const struct stray *oldest = NULL;
+    bool is_unsure = true;
+    for (int search = 0; !oldest && is_unsure && search < MOST_SEARCHES; search++) {
+        list_orphans(sweeper);
+        is_unsure = seek_oldest(sweeper, lookup(&sweeper->orphans.by_owner, order->pid), &oldest);
+        is_unsure |=
+            seek_oldest(sweeper, lookup(&sweeper->orphans.by_pipe, (int)order->pipe), &oldest);
+    }
+    return oldest ? oldest->pid : 0;
+}
+
+/* The child of ours that it is, or is below; or 0. */
+static int top_ancestor(int pid)
+{
+    struct process process = {.parent = pid};
+    for (int steps = 0; steps < MOST_ANCESTORS; steps++) {
+        if (process.parent == getpid())
+            return process.pid;
+        /* If an ancestor has just ended, the line has changed. */
+        if (process.parent <= 1 ||
+            (!proc_read(process.parent, &process) && !proc_read(pid, &process)))
+            break;
+    }
+    return 0;
+}
+
+bool sweeper_find_nominee(struct sweeper *sweeper, const struct relay_message *order,
+                          struct process *nominee)
+{
+    if (order->main == NOMINEE_OLDEST_LEFT)
+        return proc_read(oldest_orphan(sweeper, order), nominee);
+    if (!proc_read(order->main, nominee) || proc_is_dead(nominee))
+        return false;
+    int top = top_ancestor(order->main);
+    list_orphans(sweeper);
+    return top == order->pid || is_owned(lookup(&sweeper->strays, top), order);
+}
+
+bool sweeper_has_left(struct sweeper *sweeper, const struct relay_message *order)
+{
+    return !has_exited(order->pid) || oldest_orphan(sweeper, order);
+}
+
+/* Before the list of orphans is read, to which its death adds. */
+static void visit_owner(struct sweeper *sweeper, struct sweep *sweep,
+                        const struct holdings *holdings)
+{
+    if (sweep->is_owner_dead)
+        return;
+    const struct main_process *main = holdings_main(holdings, sweep->owner);
+    sweep->is_owner_dead = !main || main->pid == sweep->owner || has_exited(sweep->owner);
+    if (!sweep->is_owner_dead && sweep->owner_swept_with != sweep->order.value) {
+        sweep->owner_swept_with = sweep->order.value;
+        signal_family(sweeper, sweep, sweep->owner);
+    }
+}
+
 /* Returns whether anything may remain of it. */
 static bool visit_brood(struct sweeper *sweeper, struct sweep *sweep, const struct brood *brood)
 {
@@ -269,6 +359,8 @@ void sweeper_run(struct sweeper *sweeper, struct holdings *holdings, struct rela
     sweeper->must_run_again = false;
     if (!sweeper->active.count)
         return;
+    VEC_EACH (sweep, &sweeper->active)
+        visit_owner(sweeper, *sweep, holdings);
     list_orphans(sweeper);
 
     size_t kept = 0;
@@ -277,7 +369,7 @@ void sweeper_run(struct sweeper *sweeper, struct holdings *holdings, struct rela
         const struct brood *marked = lookup(&sweeper->orphans.by_owner, sweep->order.pid);
         const struct brood *writers = lookup(&sweeper->orphans.by_pipe, (int)sweep->order.pipe);
         bool has_remains = visit_brood(sweeper, sweep, marked);
-        if (visit_brood(sweeper, sweep, writers) || has_remains) {
+        if (visit_brood(sweeper, sweep, writers) || has_remains || !sweep->is_owner_dead) {
             sweeper->active.items[kept++] = sweep;
         } else {
             relay_queue(relay, (struct relay_message){RELAY_GONE, sweep->owner,

@@ -27,6 +27,12 @@ struct sweeper {
     bool must_run_again, owes_reaping;
 };
 
+/* The process that a RELAY_FOLLOW asks for, if it is alive and is that child's own. */
+bool sweeper_find_nominee(struct sweeper *sweeper, const struct relay_message *order,
+                          struct process *nominee);
+/* Whether anything of the order's child is alive. */
+bool sweeper_has_left(struct sweeper *sweeper, const struct relay_message *order);
+
 /* For the owner's coming sweep: a descendant that has neither its mark nor its session. */
 void sweeper_claim(struct sweeper *sweeper, int owner, int pid);
 /*

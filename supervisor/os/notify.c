@@ -12,18 +12,27 @@ static bool line_is(const char *line, size_t length, const char *text)
     return length == strlen(text) && memcmp(line, text, length) == 0;
 }
 
-/* Whether the line is `key` and then microseconds. They are rounded up. */
-static bool read_time(const char *line, size_t length, const char *key, uint64_t *ms)
+/* Whether the line is `key` and then a number. */
+static bool read_number(const char *line, size_t length, const char *key, uint64_t *number)
 {
     size_t at = strlen(key);
-    uint64_t us = 0;
+    *number = 0;
     if (length <= at || !line_is(line, at, key))
         return false;
     for (; at < length; at++) {
-        if (line[at] < '0' || line[at] > '9' || __builtin_mul_overflow(us, 10, &us) ||
-            __builtin_add_overflow(us, line[at] - '0', &us))
+        if (line[at] < '0' || line[at] > '9' || __builtin_mul_overflow(*number, 10, number) ||
+            __builtin_add_overflow(*number, line[at] - '0', number))
             return false;
     }
+    return true;
+}
+
+/* Microseconds, which are rounded up. */
+static bool read_time(const char *line, size_t length, const char *key, uint64_t *ms)
+{
+    uint64_t us;
+    if (!read_number(line, length, key, &us))
+        return false;
     *ms = us / 1000 + (us % 1000 != 0);
     return true;
 }
@@ -41,6 +50,9 @@ struct notification notify_parse(const char *bytes, size_t size)
         found.is_alive |= line_is(line, length, "WATCHDOG=1");
         found.is_hung |= line_is(line, length, "WATCHDOG=trigger");
         found.is_stopping |= line_is(line, length, "STOPPING=1");
+        uint64_t pid;
+        if (read_number(line, length, "MAINPID=", &pid) && pid <= INT32_MAX)
+            found.main_pid = (int)pid;
         read_time(line, length, "EXTEND_TIMEOUT_USEC=", &found.extend_ms);
         if (read_time(line, length, "WATCHDOG_USEC=", &found.watchdog_ms) && !found.watchdog_ms)
             found.watchdog_ms = UINT64_MAX;

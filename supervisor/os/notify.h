@@ -15,6 +15,7 @@ struct notification {
     bool is_stopping;     /* STOPPING=1 */
     uint64_t extend_ms;   /* EXTEND_TIMEOUT_USEC=, or 0 */
     uint64_t watchdog_ms; /* WATCHDOG_USEC=, or 0; UINT64_MAX turns the watchdog off */
+    int main_pid;         /* MAINPID=, or 0 */
     const char *status;   /* STATUS=, not terminated; or null */
     size_t status_length;
 };

@@ -19,6 +19,9 @@ struct child {
     struct watch exit;
     char *cgroup; /* or null */
     int pid;
+    int main;
+    uint64_t main_started; /* 0 until it has followed one */
+    bool is_main_named;
     int group_signal;        /* the last stop signal that its whole group got */
     uint64_t clean_up_began; /* the proc_moment() of its stop signal, unless that just ended it */
     uint32_t pipe;           /* the inode of its stderr */
@@ -71,12 +74,20 @@ static void on_status(struct child *child, struct exit_status status)
         child_sweep(child, SIGKILL, true);
 }
 
+static struct exit_status read_status(const struct relay_message *message)
+{
+    if (message->value == STATUS_UNKNOWN)
+        return (struct exit_status){.code = EXIT_FAILURE};
+    return (struct exit_status){WEXITSTATUS(message->value), WTERMSIG(message->value),
+                                .cpu_us = message->number};
+}
+
 void children_hear(struct children *children, const struct relay_message *message)
 {
     struct child *child = table_get(&children->by_pid, &message->pid, sizeof message->pid);
-    if (child && child->phase == CHILD_RUNNING && message->kind == RELAY_STATUS) {
-        on_status(child, (struct exit_status){WEXITSTATUS(message->value), WTERMSIG(message->value),
-                                              message->number});
+    if (child && child->phase == CHILD_RUNNING && message->kind == RELAY_STATUS &&
+        message->main == child->main) {
+        on_status(child, read_status(message));
     } else if (child && child->phase == CHILD_SWEEPING && message->kind == RELAY_GONE) {
         char *left = xstrndup(message->text.data, message->text.size);
         finish(child, left);
@@ -111,7 +122,9 @@ void children_write_off(struct children *children)
     for (struct child *child; (child = table_next(&children->by_pid, &cursor));)
         VEC_PUSH(&pids, child->pid);
     VEC_EACH (pid, &pids) {
-        children_hear(children, &(struct relay_message){RELAY_STATUS, *pid, .value = SIGKILL});
+        struct child *child = table_get(&children->by_pid, pid, sizeof *pid);
+        if (child && child->phase == CHILD_RUNNING)
+            on_status(child, (struct exit_status){.signal = SIGKILL});
         children_hear(children, &(struct relay_message){RELAY_GONE, *pid, .text = bytes_of("")});
     }
     VEC_FREE(&pids);
@@ -133,6 +146,7 @@ static struct child *add_child(struct children *children, int pid, uint32_t pipe
                             .context = context,
                             .exit = NO_WATCH,
                             .pid = pid,
+                            .main = pid,
                             .pipe = pipe};
     table_put(&children->by_pid, &child->pid, sizeof child->pid, child);
     return child;
@@ -144,6 +158,25 @@ static void await_exit(struct child *child, int pidfd)
     if (pidfd < 0 ||
         watch_open(child->children->loop, &child->exit, pidfd, UV_READABLE, ask_for_status))
         ask_for_status(&child->exit);
+}
+
+static bool has_moved(const struct child *child)
+{
+    return child->main != child->pid;
+}
+
+/* Unlike the child itself, a main process that is another may be reaped, and its pid reused. */
+static bool read_main(const struct child *child, struct process *main)
+{
+    return proc_read(child->main, main) && main->started == child->main_started;
+}
+
+static void await_exit_of_main(struct child *child)
+{
+    int pidfd = (int)syscall(SYS_pidfd_open, child->main, 0);
+    if (has_moved(child) && !read_main(child, &(struct process){0}))
+        fd_close(&pidfd);
+    await_exit(child, pidfd);
 }
 
 static uint32_t pipe_at(int fd)
@@ -204,10 +237,13 @@ struct child *child_adopt(struct children *children, struct kept_child kept, con
 {
     struct child *child = add_child(children, kept.pid, kept.pipe, handlers, context);
     child->cgroup = name_cgroup(children, name, kept.launch);
+    child->main = kept.main;
+    child->main_started = kept.main_started;
+    child->is_main_named = kept.is_named;
     if (has_exited)
         child->phase = CHILD_EXITED;
     else
-        await_exit(child, (int)syscall(SYS_pidfd_open, kept.pid, 0));
+        await_exit_of_main(child);
     return child;
 }
 
@@ -226,6 +262,38 @@ void children_disown_kept(void *children, struct kept_child kept)
 int child_pid(const struct child *child)
 {
     return child->pid;
+}
+
+int child_main_pid(const struct child *child)
+{
+    return child->main;
+}
+
+bool child_has_exited(const struct child *child)
+{
+    return child->phase != CHILD_RUNNING;
+}
+
+bool child_main_is_named(const struct child *child)
+{
+    return child->is_main_named;
+}
+
+enum following child_follow(struct child *child, int nominee)
+{
+    struct relay_message order = {RELAY_FOLLOW, child->pid, .pipe = child->pipe, .main = nominee};
+    struct relay_message answer;
+    if (child->phase == CHILD_SWEEPING || !keeper_ask(order, &answer))
+        return FOLLOWING_NOTHING_LEFT;
+    if (answer.value == FOLLOWING_ACCEPTED) {
+        child->main = answer.main;
+        child->main_started = answer.main_started;
+        child->is_main_named = nominee > 0;
+        child->phase = CHILD_RUNNING;
+        watch_close(&child->exit);
+        await_exit_of_main(child);
+    }
+    return (enum following)answer.value;
 }
 
 struct cgroup_shortages child_shortages(const struct child *child)
@@ -281,7 +349,12 @@ int child_signal(struct child *child, int signal, bool to_group)
 {
     if (child->phase != CHILD_RUNNING || keeper_is_lost())
         return -ESRCH;
-    return to_group ? signal_group(child->pid, signal) : signal_child(child->pid, signal);
+    if (!has_moved(child))
+        return to_group ? signal_group(child->pid, signal) : signal_child(child->pid, signal);
+    struct process main;
+    if (!read_main(child, &main))
+        return -ESRCH;
+    return to_group ? signal_group(main.group, signal) : proc_signal(&main, signal);
 }
 
 static void claim(struct child *child, int pid)
@@ -294,6 +367,8 @@ static void claim_unmarked(struct child *child)
 {
     process_list family = {0};
     proc_list_family(child->pid, &family);
+    if (has_moved(child) && read_main(child, &(struct process){0}))
+        proc_list_family(child->main, &family);
     VEC_EACH (process, &family) {
         if (process->session != child->pid &&
             !mark_find(child->children->spawner->tree, process->pid))
@@ -318,7 +393,7 @@ static void claim_login_session(struct child *child)
 void child_note_terminated(struct child *child, int signal, bool to_group)
 {
     child->clean_up_began = proc_moment();
-    if (to_group)
+    if (to_group && !has_moved(child))
         child->group_signal = signal;
 }
 
@@ -326,7 +401,7 @@ void child_terminate(struct child *child, int signal, bool to_group)
 {
     /* Only if this signal may end an su or a sudo, since the search would slow a large stop. */
     if (child->phase == CHILD_RUNNING &&
-        (to_group || !mark_read(child->children->spawner->tree, child->pid)))
+        (to_group || !mark_read(child->children->spawner->tree, child->main)))
         claim_unmarked(child);
     child_note_terminated(child, signal, to_group);
     child_signal(child, signal, to_group);
@@ -338,6 +413,8 @@ void child_kill(struct child *child)
     child->group_signal = SIGKILL;
     if (child->cgroup)
         cgroup_kill(child->children->delegation, child->cgroup);
+    if (has_moved(child))
+        child_signal(child, SIGKILL, true);
     /* Once it is swept, or the keeper is lost, the pid may be anyone's. */
     if (child->phase == CHILD_SWEEPING)
         keeper_tell((struct relay_message){RELAY_KILL, .pid = child->pid});
@@ -374,7 +451,8 @@ void child_disown(struct child *child)
     child->handlers = NULL;
     /* A main process that SIGKILL cannot end would never hand its children to the keeper. */
     if (child->phase == CHILD_RUNNING && !keeper_is_lost())
-        proc_kill_family(child->pid);
+        proc_kill_family(has_moved(child) && read_main(child, &(struct process){0}) ? child->main
+                                                                                    : child->pid);
     child_kill(child);
     child_sweep(child, SIGKILL, true);
 }

@@ -58,7 +58,18 @@ struct child *child_start(struct children *children, struct spawn_request reques
 NEVER_NULL struct child *child_adopt(struct children *children, struct kept_child kept,
                                      const char *name, bool has_exited,
                                      const struct child_handlers *handlers, void *context);
+/* The one that was spawned, which stands for all of it. */
 int child_pid(const struct child *child);
+/* The one that gets its signals, and whose end is its end. */
+int child_main_pid(const struct child *child);
+bool child_has_exited(const struct child *child);
+/*
+ * Makes `nominee`, a pid or an `enum nominee`, the main process, if it is one of the child's own.
+ * That takes back an on_exit, so long as there has been no sweep.
+ */
+enum following child_follow(struct child *child, int nominee);
+/* Its main process was given to child_follow() as a pid. */
+bool child_main_is_named(const struct child *child);
 /* All false if it has no cgroup. */
 struct cgroup_shortages child_shortages(const struct child *child);
 /* Appends the keeper's orphans that no child's end would take along. */
