@@ -83,7 +83,7 @@ static const char *revise(struct scribe *scribe, const char *path, struct buf *t
     if (format > INCIDENTS_FORMAT)
         return "a newer Coppice wrote it";
     size_t size = text->length;
-    bool is_whole = format == INCIDENTS_FORMAT && text->data[size - 1] == '\n';
+    bool is_whole = size && format == INCIDENTS_FORMAT && text->data[size - 1] == '\n';
     buf_putc(text, '\n');
     buf_append(text, scribe->ends.data, scribe->ends.length);
     incidents_parse(&scribe->incidents, bytes_in(text));
