@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -107,7 +108,10 @@ static void *visit(void *context)
         buf_printf(&scribe->error, "cannot use %s: %s", path, wrong);
     if (!scribe->wants_incidents)
         incidents_free(&scribe->incidents);
+    bool was_large = text.length > SLACK_BYTES;
     buf_free(&text);
+    if (was_large)
+        malloc_trim(0);
     free(path);
     state_dir_free(scribe->dir);
     uv_async_t *bell = atomic_exchange(&scribe->bell, NULL);
