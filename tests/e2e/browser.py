@@ -99,6 +99,20 @@ def test_earlier_incidents_are_shown_once_and_repeats_are_folded(tree, web, brow
     assert browser.texts(".story > p .chip") == ["×2"]
 
 
+def test_incidents_of_earlier_runs_and_supervisors_are_shown_once(tree, web, browser):
+    tree.up(SHOP + web.section()).tell("db", "say=out of disk")
+    tree.end("db", 7).settle()
+    tree.stop()
+    tree.up()
+    browser.visit(web.url)
+    browser.wait_text(".story .last-line", "out of disk")
+    tree.ctl("upgrade")
+    tree.crash().end("db", 7).settle()
+    browser.wait_text(".story > p .chip", "×2")
+    browser.wait_text("#contact", "live")
+    assert browser.texts(".story > p .state") == ["db exited with code 7"]
+
+
 def test_a_long_chain_of_causes_is_pieced_together_in_order(tree, web, browser):
     chain = {f"w{i}": f"requires = w{i - 1}" if i else "" for i in range(40)}
     tree.up(sketch(**chain) + web.section())
