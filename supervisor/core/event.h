@@ -21,6 +21,7 @@ struct exit_status {
 enum failure {
     FAILURE_SPAWN,
     FAILURE_READY_TIMEOUT,
+    FAILURE_RUN_TIMEOUT,
     FAILURE_HEALTH,
     FAILURE_WATCHDOG,
     FAILURE_LINK_PIPE,
@@ -86,6 +87,7 @@ struct event {
     enum event_kind kind;
     uint64_t launch;
     uint64_t ms;
+    uint64_t wall_ms; /* of any event: the wall clock at its step; 0 if that has just run on */
     int pid;
     uint64_t release;
     struct exit_status status;
@@ -118,6 +120,7 @@ enum effect_kind {
     EFFECT_AWAITED, /* node, launch, text: its job is being waited for, however long it takes */
     EFFECT_ENDED,   /* node, end: a launch's main process ended, or a group gave up */
     EFFECT_LEFT,    /* node, end: it exited as if all were well, and what it left has been ended */
+    EFFECT_SKIPPED, /* node, text: a job's turn came before it had finished with the last */
     EFFECT_OUTCOME, /* command, ok, text; on failure also the node and launch at fault, if any */
     EFFECT_EXIT,    /* exit_code, text: nothing runs any more */
 };

@@ -1,6 +1,7 @@
 /* States and ends in words. */
 #include "base/duration.h"
 #include "base/signals.h"
+#include "base/zone.h"
 #include "core/internal.h"
 
 /* Every end is followed by a search for leftovers. One that takes longer than this found some. */
@@ -193,6 +194,30 @@ void explain_limit(const struct node *node, struct buf *out)
                duration_exact(rules->period_ms).text);
 }
 
+/* "in 5h, at 2027-03-28 03:00 +0200" */
+static void note_next_run(const struct node *node, uint64_t now, struct buf *out)
+{
+    struct next_run next = node_next_run(node);
+    buf_printf(out, "in %s", duration_rough(next.at > now ? next.at - now : 0).text);
+    if (next.wall_ms) {
+        buf_puts(out, ", at ");
+        zone_format(node->section->zone, (int64_t)(next.wall_ms / 1000), out);
+    }
+}
+
+static void note_turns(const struct node *node, uint64_t now, size_t start, struct buf *out)
+{
+    const struct unit *unit = unit_of(node);
+    bool is_between_runs = unit->goal != GOAL_RUN && node->state != STATE_STOPPING;
+    if (node_is_overdue(node)) {
+        buf_printf(out, "%soverdue: %u run%s skipped", out->length > start ? "; " : "",
+                   unit->skipped_turns, unit->skipped_turns == 1 ? "" : "s");
+    } else if (is_between_runs && node_next_run(node).at != NO_DEADLINE) {
+        buf_puts(out, out->length > start ? ", next run " : "next run ");
+        note_next_run(node, now, out);
+    }
+}
+
 void explain_state(const struct node *node, uint64_t now, struct buf *out)
 {
     const struct unit *unit = unit_of(node);
@@ -242,13 +267,15 @@ void explain_state(const struct node *node, uint64_t now, struct buf *out)
             buf_puts(out, ", gave up: ");
             explain_limit(node, out);
         }
-        if (unit_ruler(unit) == unit && timer_is_armed(&unit->timer))
-            buf_printf(out, ", next run in %s", time_until(&unit->timer, now).text);
         break;
     case STATE_IDLE:
-        buf_puts(out, "starts on demand");
+        if (!unit_is_scheduled(unit))
+            buf_puts(out, "starts on demand");
+        else if (unit->ends)
+            buf_printf(out, "its last run was cut short (%s)", unit->ends->end.cause->text);
         break;
     }
+    note_turns(node, now, start, out);
     /* Also while the next run is new, since that will do the same. */
     const struct end *end = node_end(node, 0);
     if (end && end->left[0] && (node->state != STATE_RUNNING || node_is_on_trial(node, now))) {
@@ -270,7 +297,7 @@ static const char *plight(const struct unit *unit)
     case GOAL_RUN:
         return unit_is_paused(unit) ? "is being retried" : "is not ready yet";
     case GOAL_IDLE:
-        return "is idle";
+        return unit_is_scheduled(unit) ? "was cut short" : "is idle";
     case GOAL_UNSTARTED:
         return "has not been started";
     case GOAL_STOPPED:
@@ -325,6 +352,13 @@ static void next_when_wanted(const struct unit *unit, uint64_t now, struct buf *
     }
 }
 
+static void next_when_timed(const struct node *node, uint64_t now, struct buf *out)
+{
+    buf_puts(out, unit_of(node)->ends ? "It runs again " : "It runs ");
+    note_next_run(node, now, out);
+    buf_putc(out, '.');
+}
+
 static void next_when_given_up(const struct node *node, struct buf *out)
 {
     buf_puts(out, "It gave up: ");
@@ -342,10 +376,10 @@ void explain_next(const struct node *node, uint64_t now, struct buf *out)
         buf_puts(out, "It is removed once it has stopped.");
     else if (ruler->goal == GOAL_RUN)
         next_when_wanted(unit, now, out);
+    else if (ruler == unit && node_next_run(node).at != NO_DEADLINE)
+        next_when_timed(node, now, out);
     else if (ruler->goal == GOAL_IDLE)
         buf_puts(out, "It starts at the next connection or message.");
-    else if (ruler == unit && goal_is_end(unit->goal) && timer_is_armed(&unit->timer))
-        buf_printf(out, "It runs again in %s.", time_until(&unit->timer, now).text);
     else if (node_has_given_up(node))
         next_when_given_up(node, out);
     else if (unit->succeeded)

@@ -135,9 +135,17 @@ static void play(struct rehearsal *rehearsal, const struct effect *effect)
     case EFFECT_OUTLOOK:
     case EFFECT_AWAITED:
     case EFFECT_LEFT:
+    case EFFECT_SKIPPED:
     case EFFECT_OUTCOME:
         break;
     }
+}
+
+static bool is_of_next_run(const struct timer *timer)
+{
+    return timer->owner == TIMER_OF_TURN ||
+           (timer->owner == TIMER_OF_UNIT &&
+            !unit_is_paused(CONTAINER_OF(timer, struct unit, timer)));
 }
 
 /* Skips to the end of the next pause or delay. Periodic runs are no part of the incident. */
@@ -145,8 +153,7 @@ static bool pass_time(struct rehearsal *rehearsal)
 {
     timer_heap *timers = &rehearsal->tree->timers;
     struct timer *timer;
-    while ((timer = timer_earliest(timers)) && timer->owner == TIMER_OF_UNIT &&
-           !unit_is_paused(CONTAINER_OF(timer, struct unit, timer)))
+    while ((timer = timer_earliest(timers)) && is_of_next_run(timer))
         timer_cancel(timers, timer);
     if (tree_deadline(rehearsal->tree) >= FROZEN)
         return false;

@@ -17,7 +17,8 @@ static void forgive(struct unit *unit)
 void goal_renew(struct tree *tree, struct unit *top, struct cause *cause)
 {
     for (struct unit *unit = top; unit;) {
-        if (unit->goal == GOAL_STOPPED || unit->goal == GOAL_UNSTARTED) {
+        if (unit->goal == GOAL_STOPPED || unit->goal == GOAL_UNSTARTED ||
+            unit_awaits_period(unit)) {
             order_touch_all(tree, unit);
             unit = unit_skip(unit, top);
             continue;
@@ -110,7 +111,7 @@ static bool starts_with_group(const struct summons *summons, const struct unit *
     case GOAL_DONE:
         return is_named && !member->succeeded;
     case GOAL_FAILED:
-        return summons->by_operator;
+        return summons->by_operator && (is_named || !unit_awaits_period(member));
     case GOAL_DROPPED:
         break;
     }
@@ -122,14 +123,14 @@ static void summon(struct summons *summons, struct unit *top, bool is_named)
     if (top->node.parent)
         open_group(summons, unit_parent(top));
     if (top->goal != GOAL_RUN)
-        revive(summons, top, GOAL_RUN);
+        revive(summons, top, unit_is_scheduled(top) ? GOAL_IDLE : GOAL_RUN);
 
     for (struct unit *unit = top; unit;) {
         if (starts_with_group(summons, unit, is_named))
             revive(summons, unit, unit_first_goal(unit) == GOAL_IDLE ? GOAL_IDLE : GOAL_RUN);
         if (unit->goal == GOAL_RUN || unit->goal == GOAL_IDLE)
             note_needy(summons, unit);
-        if (unit->goal != GOAL_RUN || unit->leaving) {
+        if (unit->goal != GOAL_RUN || unit->leaving || unit_is_scheduled(unit)) {
             unit = unit_skip(unit, top);
             continue;
         }
@@ -188,6 +189,19 @@ static struct cause *operator_cause(struct tree *tree, const unit_list *named, c
                      name, named->count - 1);
 }
 
+/* Only a command that names it, or its pool, runs a scheduled job out of turn. */
+static void run_jobs_now(struct summons *summons, struct unit *top)
+{
+    UNIT_EACH (job, top) {
+        if (!unit_is_scheduled(job) || !node_is_wanted(&job->node))
+            continue;
+        if (job->goal == GOAL_IDLE)
+            revive(summons, job, GOAL_RUN);
+        hurry(summons->tree, job);
+        VEC_PUSH(summons->awaited, job);
+    }
+}
+
 static void start_named(struct tree *tree, const unit_list *named, bool is_restart,
                         unit_list *awaited)
 {
@@ -203,6 +217,8 @@ static void start_named(struct tree *tree, const unit_list *named, bool is_resta
         }
         /* Restarting a group leaves the members that an operator stopped as they are. */
         summon(&summons, unit, !is_restart || !is_running);
+        if (unit->node.section->schedule)
+            run_jobs_now(&summons, unit);
     }
     summon_required(&summons);
 
@@ -233,7 +249,9 @@ void goal_stop(struct tree *tree, const unit_list *named)
     struct cause *cause = operator_cause(tree, named, "stopped");
     VEC_EACH (unit, named) {
         (*unit)->goal = GOAL_STOPPED;
-        timer_cancel(&tree->timers, &(*unit)->timer);
+        UNIT_EACH (within, *unit)
+            if (within == *unit || unit_is_periodic(within))
+                timer_cancel(&tree->timers, &within->timer);
         outage_take_down(tree, *unit, cause);
     }
     outage_close(tree, NULL);
@@ -254,7 +272,7 @@ void goal_demand(struct tree *tree, struct unit *unit)
 {
     if (unit->node.instance)
         unit = unit_parent(unit);
-    if (unit->goal != GOAL_IDLE || unit_fate(unit) != GOAL_IDLE)
+    if (unit->goal != GOAL_IDLE || unit_fate(unit) != GOAL_IDLE || unit_is_scheduled(unit))
         return;
     unit->goal = GOAL_RUN;
     order_touch_all(tree, unit);
@@ -276,9 +294,17 @@ void goal_idle(struct tree *tree, struct unit *unit)
 /* Runs keep their rhythm, and those that fell due while one was running are skipped. */
 void goal_schedule(struct tree *tree, struct unit *unit, uint64_t last_started_at)
 {
-    uint64_t every = unit->node.section->every_ms;
-    uint64_t periods = (tree->now - last_started_at) / every + 1;
-    timer_arm(&tree->timers, &unit->timer, last_started_at + periods * every);
+    timer_arm(&tree->timers, &unit->timer, turns_next_period(tree, unit, last_started_at));
+}
+
+void goal_take_turn(struct tree *tree, struct unit *job)
+{
+    if (job->has_given_up)
+        job->streak = 0;
+    forgive(job);
+    job->goal = GOAL_RUN;
+    job->occasion = OCCASION_LONE_START;
+    order_touch(tree, job);
 }
 
 void goal_timer_due(struct tree *tree, struct unit *unit)
@@ -288,9 +314,7 @@ void goal_timer_due(struct tree *tree, struct unit *unit)
             timer_arm(&tree->timers, &unit->timer, tree->now + LOG_RECHECK_MS);
             return;
         }
-        forgive(unit);
-        unit->goal = GOAL_RUN;
-        unit->occasion = OCCASION_LONE_START;
+        goal_take_turn(tree, unit);
     }
     order_touch(tree, unit);
 }

@@ -29,6 +29,7 @@ static struct unit *create(struct tree *tree, struct unit *parent, const struct 
     unit->goal = unit_first_goal(unit);
     node->state = unit_state(unit);
     list_init(&unit->bonds);
+    unit->turn.owner = TIMER_OF_TURN;
     list_init(&unit->queued);
     list_init(&unit->waiters);
     list_init(&unit->in_outage);
@@ -45,6 +46,7 @@ static void retire(struct tree *tree, struct unit *unit)
     order_wake_waiters(tree, unit);
     list_remove(&unit->queued);
     timer_cancel(&tree->timers, &unit->timer);
+    timer_cancel(&tree->timers, &unit->turn);
     LIST_EACH (entry, &unit->bonds) {
         struct bond *bond = CONTAINER_OF(entry, struct bond, in_peer);
         order_note_change(tree, bond->owner->unit);
@@ -92,6 +94,7 @@ void graph_free(struct tree *tree)
     UNIT_EACH (unit, tree->root) {
         outage_leave(tree, unit);
         timer_cancel(&tree->timers, &unit->timer);
+        timer_cancel(&tree->timers, &unit->turn);
         if (unit->launch)
             launch_free(tree, unit->launch);
         if (unit->spare)

@@ -59,6 +59,26 @@ struct end {
     struct cause *cause;
 };
 
+/* What a job remembers, in ms since 1970. Each is 0 until there is such a time. */
+struct turns {
+    uint64_t counted_to;   /* no turn of its schedule up to here is owed */
+    uint64_t last_at;      /* its last turn */
+    uint64_t succeeded_at; /* of any one-shot */
+};
+
+const struct turns *node_turns(const struct node *node);
+/* Before the first boot: what an earlier run of Coppice remembered. */
+void node_recall_turns(struct node *node, struct turns turns);
+
+struct next_run {
+    uint64_t at;      /* or NO_DEADLINE */
+    uint64_t wall_ms; /* for a schedule; else 0 */
+};
+
+struct next_run node_next_run(const struct node *node);
+/* A job that has had to skip a turn, and has still not finished. */
+bool node_is_overdue(const struct node *node);
+
 /* The node's `age`th last end, from 0; null past the oldest that is kept. */
 const struct end *node_end(const struct node *node, size_t age);
 

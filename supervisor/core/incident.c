@@ -135,13 +135,13 @@ static void restart_casualty(struct tree *tree, struct unit *member, uint64_t pa
 static void restart_bystander(struct tree *tree, struct unit *member, struct cause *cause,
                               uint64_t pause)
 {
-    if (member->leaving || node_has_given_up(&member->node) ||
+    if (member->leaving || node_has_given_up(&member->node) || unit_awaits_period(member) ||
         (member->goal != GOAL_RUN && !goal_is_end(member->goal)))
         return;
     if (unit_restart(member) == RESTART_TEMPORARY && !unit_is_critical(member)) {
         /* One that has yet to start is not stopped, and so keeps its one run. */
         if (member->goal == GOAL_RUN && (member->phase != PHASE_DOWN || member->going_down)) {
-            member->goal = GOAL_DROPPED;
+            member->goal = unit_is_scheduled(member) ? GOAL_IDLE : GOAL_DROPPED;
             if (unit_is_periodic(member))
                 goal_schedule(tree, member, tree->now);
         }
@@ -298,6 +298,8 @@ static bool needs_restart(struct tree *tree, struct unit *worker, bool abnormal)
         is_within_own_limit(tree, worker))
         return true;
     worker->goal = abnormal || is_called_for ? GOAL_FAILED : GOAL_DONE;
+    if (unit_is_scheduled(worker))
+        worker->goal = GOAL_IDLE;
     if (unit_is_periodic(worker))
         goal_schedule(tree, worker, worker->launch->started_at);
     if (worker->goal == GOAL_DONE && section->on_demand && !unit_is_one_shot(worker))
@@ -359,12 +361,14 @@ void incident_begin(struct tree *tree, struct unit *worker, const struct death *
 
 bool node_has_given_up(const struct node *node)
 {
-    return unit_of(node)->has_given_up && unit_of(node)->goal == GOAL_FAILED;
+    const struct unit *unit = unit_of(node);
+    return unit->has_given_up && (unit->goal == GOAL_FAILED || unit->goal == GOAL_IDLE);
 }
 
 void incident_excuse(struct tree *tree, struct unit *worker, struct cause *cause)
 {
     outage_take_down(tree, worker, cause);
+    worker->goal = GOAL_RUN;
     schedule_restart(tree, worker, larger(least_pause(tree, cause), take_pause(tree, worker)));
     conclude(tree, worker);
 }

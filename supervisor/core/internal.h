@@ -84,6 +84,8 @@ struct tree {
     struct outage *reload_outage; /* held until the new config is in place */
     uint64_t lost_ms; /* by which EVENT_LATE has put off the deadlines of launches, in all */
 
+    uint64_t wall_lead; /* the wall clock less the core's, as of its last step */
+
     struct {
         spec_list specs; /* borrowed; empty if the next save must be of the whole */
         uint64_t serial_floor, last_serial;
@@ -93,7 +95,7 @@ struct tree {
     } saved;
 
     /* Scratch for one step. */
-    uint64_t now;
+    uint64_t now, wall;
     effect_list *effects;
     struct list queue;
     struct outage *gathering;
@@ -252,8 +254,19 @@ void goal_start_required(struct tree *tree, const unit_list *units, struct cause
 void goal_demand(struct tree *tree, struct unit *unit);
 void goal_idle(struct tree *tree, struct unit *unit);
 void goal_timer_due(struct tree *tree, struct unit *unit);
+void goal_take_turn(struct tree *tree, struct unit *job);
 /* Arms a periodic worker's next run. */
 void goal_schedule(struct tree *tree, struct unit *unit, uint64_t last_started_at);
+
+/* turns.c: when jobs fall due. */
+/* Sets tree->wall, and every schedule's timer if the clock has been stepped. */
+void turns_follow_clock(struct tree *tree, uint64_t wall);
+/* Arms or cancels its `turn`, as its state calls for. */
+void turns_review(struct tree *tree, struct unit *unit);
+void turns_timer_due(struct tree *tree, struct unit *job);
+/* A reload has given it another section. */
+void turns_update(struct tree *tree, struct unit *job, const struct section *old);
+uint64_t turns_next_period(const struct tree *tree, const struct unit *job, uint64_t started_at);
 
 /* reload.c */
 void reload_begin(struct tree *tree, const struct spec *spec, unit_list *awaited);

@@ -10,6 +10,7 @@ static const struct {
 } failures[] = {
     [FAILURE_SPAWN] = {"spawn", "could not start"},
     [FAILURE_READY_TIMEOUT] = {"ready_timeout", "did not get ready"},
+    [FAILURE_RUN_TIMEOUT] = {"run_timeout", "took too long"},
     [FAILURE_HEALTH] = {"health", "failed its health check"},
     [FAILURE_WATCHDOG] = {"watchdog", "missed its watchdog"},
     [FAILURE_LINK_PIPE] = {"link_pipe", "let its link pipe fill"},
@@ -329,6 +330,18 @@ static bool is_ready_after_delay(const struct worker_rules *rules)
     return rules->ready == READY_DELAY && rules->ready_delay_ms <= rules->ready_timeout_ms;
 }
 
+static bool has_run_timeout(const struct worker_rules *rules)
+{
+    return rules->run_timeout_ms != UNLIMITED && rules->run_timeout_ms <= rules->ready_timeout_ms;
+}
+
+static uint64_t time_to_get_ready(const struct worker_rules *rules)
+{
+    if (is_ready_after_delay(rules))
+        return rules->ready_delay_ms;
+    return has_run_timeout(rules) ? rules->run_timeout_ms : rules->ready_timeout_ms;
+}
+
 static void on_spawned(struct tree *tree, struct launch *launch, const struct event *event)
 {
     const struct worker_rules *rules = &launch->section->worker;
@@ -343,8 +356,7 @@ static void on_spawned(struct tree *tree, struct launch *launch, const struct ev
         launch_kill(tree, launch);
         return;
     }
-    enter(tree, launch, STAGE_STARTING,
-          is_ready_after_delay(rules) ? rules->ready_delay_ms : rules->ready_timeout_ms);
+    enter(tree, launch, STAGE_STARTING, time_to_get_ready(rules));
     if (launch->cause && !launch->unit->going_down)
         launch_stop(tree, launch);
     else if (!launch->cause && rules->ready == READY_SPAWN)
@@ -551,6 +563,10 @@ void launch_timer_due(struct tree *tree, struct launch *launch)
     case STAGE_STARTING:
         if (is_ready_after_delay(rules))
             become_ready(tree, launch);
+        else if (has_run_timeout(rules))
+            launch_declare_failed(tree, launch, FAILURE_RUN_TIMEOUT,
+                                  step_text(tree, "its run_timeout of %s passed",
+                                            duration_exact(rules->run_timeout_ms).text));
         else
             launch_declare_failed(tree, launch, FAILURE_READY_TIMEOUT,
                                   step_text(tree, "its ready_timeout of %s passed%s%s",

@@ -114,7 +114,8 @@ static void plan_roll(struct tree *tree, struct roll *roll, const unit_list *nam
     roll->launches_before = tree->last_launch;
     VEC_EACH (it, &workers) {
         const struct unit *worker = *it;
-        bool is_outdated = worker->launch && worker->launch->section != worker->node.section;
+        bool is_outdated = worker->launch && !unit_is_scheduled(worker) &&
+                           worker->launch->section != worker->node.section;
         if (unit_is_coming(worker) && (named ? worker->mark == mark : is_outdated))
             VEC_PUSH(&roll->workers, xstrdup(worker->node.name));
     }
@@ -236,19 +237,27 @@ static bool have_all_stopped(const struct tree *tree, struct operation *operatio
     return true;
 }
 
+static bool has_run_since(const struct operation *operation, const struct unit *job)
+{
+    return unit_is_scheduled(job) && job->ready_step > operation->began_step;
+}
+
 static bool is_settled(const struct tree *tree, const struct operation *operation,
                        const struct unit *unit)
 {
     if (!unit || unit->leaving)
         return true;
+    bool is_start = operation->verb == COMMAND_START || operation->verb == COMMAND_RESTART;
     /* A one-shot is not done until what it left is gone. */
-    if (unit->succeeded && unit->launch && unit->launch->exited)
+    if ((unit->succeeded || has_run_since(operation, unit)) && unit->launch && unit->launch->exited)
         return false;
+    if (unit_is_scheduled(unit))
+        return !is_start || has_run_since(operation, unit);
     bool got_ready = unit->ready_step > operation->began_step || unit_is_available(unit);
     if (got_ready && !verdict_is_open(tree, unit))
         return true;
     /* Only a start must get past what an operator holds back. */
-    if (operation->verb == COMMAND_START || operation->verb == COMMAND_RESTART)
+    if (is_start)
         return false;
     return !unit_is_coming(unit) || unit->hope == HOPE_HELD;
 }
@@ -294,7 +303,7 @@ static bool advance(struct tree *tree, struct operation *operation)
         return false;
     struct unit *unit = first_unready(tree, operation);
     if (unit) {
-        bool is_ready = unit_is_ready(unit);
+        bool is_ready = unit_is_ready(unit) || has_run_since(operation, unit);
         if (is_ready && verdict_is_open(tree, unit))
             timer_arm(&tree->timers, &operation->trial, verdict_proven_at(unit->launch));
         else if (!is_ready && (!unit_is_coming(unit) || unit->hope != HOPE_COMING))

@@ -32,8 +32,11 @@ void order_touch(struct tree *tree, struct unit *unit)
     order_note_change(tree, unit);
     order_wake_waiters(tree, unit);
     enqueue(tree, unit);
-    /* A spent group waits on one member, but any may revive it. */
-    if (parent && parent->phase == PHASE_STARTING && parent->hope == HOPE_LOST)
+    /* A spent group waits on one member, but any within it may revive it. */
+    while (parent && (parent->phase != PHASE_STARTING ||
+                      (parent->hope != HOPE_LOST && parent->node.state != STATE_FAILED)))
+        parent = unit_parent(parent);
+    if (parent)
         order_touch(tree, parent);
 }
 
@@ -46,7 +49,8 @@ void order_touch_all(struct tree *tree, struct unit *top)
 void order_become_ready(struct tree *tree, struct unit *unit)
 {
     if (unit_is_one_shot(unit)) {
-        unit->succeeded = true;
+        unit->succeeded = !unit_is_scheduled(unit);
+        unit->turns.succeeded_at = tree->wall;
         unit->streak = 0;
     } else {
         unit->phase = PHASE_UP;
@@ -63,14 +67,15 @@ static bool is_unavailable(const struct unit *unit)
 
 static bool is_pending(const struct unit *unit)
 {
-    return !unit_is_ready(unit) && unit_is_coming(unit) &&
+    return !unit_is_ready(unit) && unit_is_coming(unit) && !unit_is_scheduled(unit) &&
            (unit->phase == PHASE_DOWN || unit->going_down || !unit_spent_by(unit));
 }
 
 /* For `after` and sequential order. */
 static bool holds_order(const struct unit *unit)
 {
-    return unit_is_one_shot(unit) ? is_unavailable(unit) : is_pending(unit);
+    return unit_is_one_shot(unit) && !unit_is_scheduled(unit) ? is_unavailable(unit)
+                                                              : is_pending(unit);
 }
 
 /* Resumes where the last search stopped, which keeps a long wait for many things linear. */
@@ -265,6 +270,7 @@ static void wait_for(struct tree *tree, struct unit *unit, struct unit *blocker)
 
 void order_advance(struct tree *tree, struct unit *unit)
 {
+    turns_review(tree, unit);
     if (unit->going_down) {
         wait_for(tree, unit, NULL);
         try_to_stop(tree, unit);

@@ -139,6 +139,10 @@ static void take_down(struct tree *tree, struct unit *unit, struct cause *cause)
     if (unit->going_down)
         return;
 
+    /* However its run ends, only `restart` gives a scheduled job another before its next turn. */
+    if (unit_is_scheduled(unit) && unit->launch && unit->goal == GOAL_RUN &&
+        unit_restart(unit) == RESTART_TEMPORARY)
+        unit->goal = GOAL_IDLE;
     unit->going_down = true;
     tree->gathering->going_down++;
     count_going_down(tree, unit);

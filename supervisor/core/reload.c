@@ -104,9 +104,12 @@ static bool update_goal(struct tree *tree, struct unit *unit, const struct secti
         if (new->every_ms)
             goal_schedule(tree, unit, unit->ends ? unit->ends->end.started_at : tree->now);
     }
+    if (unit_is_worker(unit))
+        turns_update(tree, unit, old);
     if (unit->goal == GOAL_UNSTARTED && !old->autostart && new->autostart)
         unit->goal = unit_first_goal(unit);
-    else if (unit->goal == GOAL_IDLE && !new->on_demand)
+    else if (unit->goal == GOAL_IDLE && !unit_is_scheduled(unit) &&
+             (!new->on_demand || unit->node.instance))
         unit->goal = GOAL_RUN;
     else
         return false;

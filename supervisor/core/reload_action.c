@@ -84,5 +84,8 @@ enum reload_action reload_action_for(struct comparer *comparer, const struct uni
     if (!unit_is_worker(unit) ||
         !reload_needs_new_process(comparer, reload_running_edition(unit), new))
         return RELOAD_UPDATE;
+    /* A job takes up new settings at its next turn. */
+    if ((unit_is_scheduled(unit) && new->schedule) || (unit_awaits_period(unit) && new->every_ms))
+        return RELOAD_UPDATE;
     return can_roll(unit, new) ? RELOAD_ROLL : RELOAD_RESTART;
 }

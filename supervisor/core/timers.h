@@ -7,7 +7,13 @@
 
 #include "base/vec.h"
 
-enum timer_owner { TIMER_OF_UNIT, TIMER_OF_LAUNCH, TIMER_OF_WATCHDOG, TIMER_OF_OPERATION };
+enum timer_owner {
+    TIMER_OF_UNIT,
+    TIMER_OF_TURN,
+    TIMER_OF_LAUNCH,
+    TIMER_OF_WATCHDOG,
+    TIMER_OF_OPERATION
+};
 
 struct timer {
     uint64_t at;

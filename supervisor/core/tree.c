@@ -120,6 +120,9 @@ static void fire_timers(struct tree *tree)
         case TIMER_OF_UNIT:
             goal_timer_due(tree, CONTAINER_OF(timer, struct unit, timer));
             break;
+        case TIMER_OF_TURN:
+            turns_timer_due(tree, CONTAINER_OF(timer, struct unit, turn));
+            break;
         case TIMER_OF_LAUNCH:
             launch_timer_due(tree, CONTAINER_OF(timer, struct launch, timer));
             break;
@@ -242,6 +245,7 @@ void tree_step(struct tree *tree, const struct event *event, uint64_t now, effec
     tree->effects = effects;
     tree->now = now;
     tree->step++;
+    turns_follow_clock(tree, event->wall_ms);
 
     dispatch(tree, event);
     if (tree->life == LIFE_UNBORN)

@@ -27,11 +27,12 @@ enum restart unit_restart(const struct unit *unit)
 
 enum goal unit_first_goal(const struct unit *unit)
 {
-    if (unit->node.instance || !unit->node.parent)
-        return GOAL_RUN;
-    if (!unit->node.section->autostart)
+    const struct section *section = unit->node.section;
+    bool follows_parent = unit->node.instance || !unit->node.parent;
+    if (!follows_parent && !section->autostart)
         return GOAL_UNSTARTED;
-    return unit->node.section->on_demand ? GOAL_IDLE : GOAL_RUN;
+    return unit_is_scheduled(unit) || (!follows_parent && section->on_demand) ? GOAL_IDLE
+                                                                              : GOAL_RUN;
 }
 
 const struct unit *unit_ruler(const struct unit *unit)
@@ -57,6 +58,17 @@ bool unit_is_one_shot(const struct unit *unit)
 bool unit_is_periodic(const struct unit *unit)
 {
     return unit_is_worker(unit) && unit->node.section->every_ms;
+}
+
+bool unit_is_scheduled(const struct unit *unit)
+{
+    return unit_is_worker(unit) && unit->node.section->schedule;
+}
+
+bool unit_awaits_period(const struct unit *unit)
+{
+    return unit_is_periodic(unit) && unit->succeeded && goal_is_end(unit->goal) &&
+           timer_is_armed(&unit->timer);
 }
 
 bool unit_is_critical(const struct unit *unit)
@@ -86,6 +98,8 @@ bool unit_is_ready(const struct unit *unit)
 
 bool unit_is_available(const struct unit *unit)
 {
+    if (unit_is_scheduled(unit))
+        return node_is_wanted(&unit->node);
     return unit_is_ready(unit) || (!unit->leaving && unit_fate(unit) == GOAL_IDLE);
 }
 
@@ -121,6 +135,15 @@ bool unit_can_overlap(const struct unit *unit)
            unit->node.section->worker.ready != READY_EXIT;
 }
 
+/* Between its turns, a scheduled job shows how its last run went. */
+static enum state state_when_idle(const struct unit *unit)
+{
+    const struct end *end = unit_is_scheduled(unit) ? node_end(&unit->node, 0) : NULL;
+    if (end && end->abnormal)
+        return STATE_FAILED;
+    return end && end->cause->kind == CAUSE_EXIT ? STATE_DONE : STATE_IDLE;
+}
+
 static enum state state_when_down(const struct unit *unit)
 {
     if (unit->leaving)
@@ -130,7 +153,7 @@ static enum state state_when_down(const struct unit *unit)
     case GOAL_RUN:
         return unit_is_paused(unit) ? STATE_BACKOFF : STATE_WAITING;
     case GOAL_IDLE:
-        return STATE_IDLE;
+        return state_when_idle(unit);
     case GOAL_DONE:
         return STATE_DONE;
     case GOAL_FAILED:
@@ -156,7 +179,7 @@ enum state unit_state(const struct unit *unit)
         return state_when_down(unit);
     if (unit->going_down || says_stopping(unit))
         return STATE_STOPPING;
-    if (unit_is_ready(unit))
+    if (unit_is_ready(unit) || unit_is_scheduled(unit))
         return STATE_RUNNING;
     return unit_spent_by(unit) ? STATE_FAILED : STATE_STARTING;
 }
@@ -168,7 +191,8 @@ struct node *node_next(const struct node *node, const struct node *top)
 
 bool node_is_ready(const struct node *node)
 {
-    return unit_is_ready(unit_of(node));
+    const struct unit *unit = unit_of(node);
+    return unit_is_scheduled(unit) ? node->state == STATE_DONE : unit_is_ready(unit);
 }
 
 bool node_is_wanted(const struct node *node)
@@ -190,7 +214,12 @@ bool node_is_down(const struct node *node)
     const struct unit *ruler = unit_ruler(unit);
     switch (ruler->goal) {
     case GOAL_RUN:
-        return !unit_is_ready(unit) || unit_is_paused(unit) || says_stopping(unit);
+        if (unit_is_scheduled(unit))
+            return !unit->launch || node_is_overdue(node);
+        return !unit_is_ready(unit) || unit_is_paused(unit) || says_stopping(unit) ||
+               node_is_overdue(node);
+    case GOAL_IDLE:
+        return state_when_idle(unit) == STATE_FAILED;
     case GOAL_STOPPED:
         return unit_first_goal(unit) != GOAL_UNSTARTED &&
                unit_first_goal(ruler) != GOAL_UNSTARTED &&
@@ -198,7 +227,6 @@ bool node_is_down(const struct node *node)
     case GOAL_FAILED:
     case GOAL_DROPPED:
         return true;
-    case GOAL_IDLE:
     case GOAL_UNSTARTED:
     case GOAL_DONE:
         break;

@@ -44,7 +44,7 @@
 /* Where it should be, once its parent runs. The last three are the ends "for good". */
 enum goal {
     GOAL_RUN,
-    GOAL_IDLE,      /* until needed */
+    GOAL_IDLE,      /* until needed, or until its schedule's next turn */
     GOAL_UNSTARTED, /* nothing has asked for it yet */
     GOAL_STOPPED,   /* by an operator */
     GOAL_DONE,
@@ -109,6 +109,12 @@ struct unit {
     struct cause *cause;    /* why it last had to go down */
     struct kept_end *ends;
     uint64_t setbacks[FLAP_COUNT]; /* when each of the last ones stops counting, newest first */
+
+    /* Jobs: see turns.c. */
+    struct timer turn;
+    struct turns turns;
+    uint64_t next_turn; /* on the wall clock, while `turn` is armed for a schedule */
+    uint32_t skipped_turns;
 
     /* It is in the tree's queue, or among the waiters of one other unit, or in neither. */
     struct list queued;
@@ -187,6 +193,9 @@ static inline enum goal unit_fate(const struct unit *unit)
 bool unit_always_returns(const struct unit *worker);
 bool unit_is_one_shot(const struct unit *unit);
 bool unit_is_periodic(const struct unit *unit);
+bool unit_is_scheduled(const struct unit *unit);
+/* A periodic job that has done its work, and that only its turn or an operator runs again. */
+bool unit_awaits_period(const struct unit *unit);
 bool unit_is_critical(const struct unit *unit);
 enum start_order unit_start_order(const struct unit *group);
 bool unit_is_paused(const struct unit *unit);

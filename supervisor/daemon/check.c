@@ -7,6 +7,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/clock.h"
+#include "base/cron.h"
 #include "daemon/control/graph.h"
 #include "spec/host.h"
 #include "spec/keys.h"
@@ -40,6 +42,11 @@ static bool starts_at_boot(const struct section *section)
     return !section;
 }
 
+static int64_t next_run(const struct section *job)
+{
+    return cron_next(job->schedule, job->zone, (int64_t)(wall_clock_ms() / 1000));
+}
+
 static json_t *describe_process(const struct section *section, unsigned instance, struct host *host)
 {
     struct plan *plan =
@@ -59,6 +66,8 @@ static json_t *describe_process(const struct section *section, unsigned instance
                   group->index ? group->name : NULL, "argv", argv, "env", env, "directory",
                   json_from_text(plan->directory), "user", json_from_text(section->worker.user),
                   "autostart", starts_at_boot(section), "restart", restart_names[section->restart]);
+    if (section->schedule)
+        json_object_set_new(process, "next_run_ms", json_integer(next_run(section) * 1000));
     plan_free(plan);
     return process;
 }
@@ -97,6 +106,15 @@ static void print_summary(const char *path, const struct spec *spec, size_t warn
     if (warnings)
         printf(", %zu warning%s", warnings, plural(warnings));
     putchar('\n');
+    VEC_EACH (section, &spec->sections) {
+        if (!(*section)->schedule)
+            continue;
+        struct buf time = {0};
+        zone_format((*section)->zone, next_run(*section), &time);
+        printf("%s: next run at %s%s\n", (*section)->name, buf_text(&time),
+               starts_at_boot(*section) ? "" : ", if it has been started");
+        buf_free(&time);
+    }
 }
 
 static void print_graph(const struct spec *spec, enum diagram_format format)

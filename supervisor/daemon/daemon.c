@@ -256,6 +256,7 @@ void daemon_post(struct daemon *daemon, const struct event *event)
         list_remove(&next->in_queue);
         uint64_t now = daemon_now(daemon);
         report_lateness(daemon, now);
+        next->event.wall_ms = wall_clock_ms() - (daemon_now(daemon) - now);
         step(daemon, &next->event, now);
         free_event(next);
     }

@@ -12,6 +12,7 @@
 #include "daemon/launch/launcher.h"
 #include "daemon/log/logs.h"
 #include "daemon/messages/messaging.h"
+#include "daemon/schedules.h"
 #include "daemon/sockets.h"
 #include "daemon/upstream.h"
 #include "keeper/keeper.h"
@@ -28,6 +29,7 @@ struct modules {
     struct sockets *sockets;
     struct launcher *launcher;
     struct hooks *hooks;
+    struct schedules *schedules;
     struct upstream upstream;
     struct messaging *messaging;
     struct control *control;
@@ -147,6 +149,7 @@ static bool open_modules(struct modules *modules, struct buf *error)
     modules->launcher =
         launcher_open(daemon, &modules->children, modules->logs, modules->sockets, setup->socket);
     modules->hooks = hooks_open(daemon, &modules->children, modules->logs, setup->socket);
+    modules->schedules = schedules_open(daemon, modules->setup->welcome->arrival == ARRIVAL_FIRST);
     upstream_open(&modules->upstream, daemon);
     daemon_subscribe(daemon, note_exit, modules);
     /* A successor has its sockets already, and must not give up a running tree for want of one. */
@@ -182,6 +185,7 @@ static void close_modules(struct modules *modules)
     }
     if (modules->launcher) {
         upstream_close(&modules->upstream);
+        schedules_close(modules->schedules);
         hooks_close(modules->hooks);
         launcher_close(modules->launcher);
         sockets_close(modules->sockets);

@@ -148,6 +148,7 @@ struct spec *spec_build(struct document *document, char *const *environment,
         arena_copy(&storage->arena, host.obstacles.items, count * sizeof(struct obstacle)), count};
     host_free(&host);
     assign_forget_layers(storage);
+    table_free(&storage->zones);
 
     const struct sources *sources = &document->sources;
     struct spec *spec = &storage->spec;

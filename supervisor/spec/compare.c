@@ -1,4 +1,5 @@
 /* What a reload must do about each difference between two versions of a section. */
+#include "base/cron.h"
 #include "base/hash.h"
 #include "spec/files.h"
 #include "spec/keys.h"
@@ -144,6 +145,10 @@ static bool same_value(const struct key *key, const struct version *old, const s
         return same_addresses(a, b);
     case VALUE_CPUS:
         return same_cpus(a, b);
+    case VALUE_SCHEDULE:
+        return cron_equals(old->section->schedule, new->section->schedule);
+    case VALUE_ZONE:
+        return zone_equals(old->section->zone, new->section->zone);
     case VALUE_HOOK:
         return same_words(old->plan->argv, new->plan->argv);
     case VALUE_COMMAND:

@@ -52,6 +52,11 @@ static bool read_file(const char *path, struct buf *bytes)
     return !problem;
 }
 
+bool file_read_bytes(const char *path, struct buf *bytes)
+{
+    return transcript_ask("read", read_file, path, bytes);
+}
+
 static bool check_line(const char *line, size_t size, struct origin origin,
                        struct diagnostics *diagnostics)
 {
@@ -104,7 +109,7 @@ char *sources_read(struct sources *sources, const char *path, struct origin want
     }
     struct buf bytes = {0};
     char *text = NULL;
-    if (!transcript_ask("read", read_file, path, &bytes)) {
+    if (!file_read_bytes(path, &bytes)) {
         report_error(diagnostics, wanted_by, "cannot read %s: %s",
                      wanted_by.line ? path : "this file", buf_text(&bytes));
     } else {

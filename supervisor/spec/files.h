@@ -50,4 +50,7 @@ NEVER_NULL char *path_real(const char *path);
 int path_mode(const char *path);
 uint64_t usable_cpus(void);
 
+/* Fills an empty buffer with a regular file, or else with why it cannot be read. */
+bool file_read_bytes(const char *path, struct buf *bytes);
+
 #endif

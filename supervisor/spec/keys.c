@@ -102,6 +102,11 @@ const struct key config_keys[] = {
     KEY(idle_timeout, PROCESSES, DURATION, APPLY, "none", MESSAGES(idle_timeout_ms),
         RANGE(1, UNLIMITED), .need = NEEDS_MESSAGES),
     KEY(every, PROCESSES, DURATION, APPLY, NULL, SECTION(every_ms), RANGE(1, YEAR_MS)),
+    KEY(schedule, PROCESSES, SCHEDULE, APPLY, NULL, SECTION(schedule)),
+    PASSED_DOWN(timezone, ZONE, APPLY, NULL, SECTION(zone)),
+    KEY(catch_up, PROCESSES, BOOLEAN, APPLY, "false", SECTION(catch_up), .need = NEEDS_SCHEDULE),
+    KEY(run_timeout, PROCESSES, DURATION, APPLY, "none", SECTION(worker.run_timeout_ms),
+        RANGE(1, UNLIMITED)),
 
     PASSED_DOWN(log, LOG, RESTART, "stdout", TEMPLATES(log)),
     PASSED_DOWN(stderr_log, STDERR_LOG, RESTART, NULL, TEMPLATES(stderr_log)),
@@ -220,6 +225,9 @@ static const struct {
     {"startretries", "start_retries"},
     {"priority", "after"},
     {"parent", "group"},
+    {"cron", "schedule"},
+    {"cron_restart", "schedule"},
+    {"tz", "timezone"},
     {"healthcheck", "health"},
 };
 

@@ -38,6 +38,8 @@ enum value_type {
     VALUE_CODES,
     VALUE_CPUS,
     VALUE_HOOK,
+    VALUE_SCHEDULE,
+    VALUE_ZONE,
 
     /* Kept as written, since they may differ between routees. */
     VALUE_COMMAND,
@@ -68,6 +70,7 @@ enum key_need {
     NEEDS_RESIZING,
     NEEDS_TAIL_CHOPPING,
     NEEDS_HEALTH,
+    NEEDS_SCHEDULE,
 };
 
 struct key {

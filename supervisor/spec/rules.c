@@ -1,6 +1,7 @@
 /* Defaults that follow from other keys, and keys of one section that do not go together. */
 #include "spec/builder.h"
 #include "spec/function.h"
+#include "spec/timezone.h"
 
 static const char ways_to_talk[] =
     "    function = FILE:NAME  a Python or JavaScript function, from message to reply\n"
@@ -75,17 +76,48 @@ static void check_command(const struct rules *rules)
                      draft_header(rules->builder, rules->draft));
 }
 
+/* The key that gives it turns to run, or null. */
+static const char *timing_key(const struct section *section)
+{
+    return section->schedule ? "schedule" : section->every_ms ? "every" : NULL;
+}
+
+static void refuse_for_timing(const struct rules *rules, const char *key, const char *reason)
+{
+    report_error(rules->builder->diagnostics, draft_origin(rules->draft, key), "%s: `%s` %s", key,
+                 timing_key(rules->section), reason);
+}
+
+static void settle_timing(const struct rules *rules)
+{
+    struct section *section = rules->section;
+    if (is_given(rules, "ready") && section->worker.ready != READY_EXIT)
+        refuse_for_timing(rules, "ready",
+                          "runs a one-shot, which is ready at its exit; remove `ready`");
+    section->worker.ready = READY_EXIT;
+    if (section->schedule && section->every_ms)
+        refuse_for_timing(rules, "every", "already says when it runs; keep one of the two");
+    if (section->on_demand)
+        refuse_for_timing(rules, "on_demand", "already says when it runs; keep one of the two");
+
+    struct buf error = {0};
+    if (section->schedule && !section->zone && !raw_find_above(rules->draft->raw, "timezone") &&
+        !(section->zone = timezone_find(section->spec, NULL, &error)))
+        refuse(rules, "schedule", buf_text(&error));
+    buf_free(&error);
+}
+
 static void settle_lifetime(const struct rules *rules)
 {
     struct section *section = rules->section;
     struct worker_rules *worker = &section->worker;
-    if (section->every_ms && is_given(rules, "ready") && worker->ready != READY_EXIT)
-        refuse(rules, "ready",
-               "`every` runs a one-shot, which is ready at its exit; remove `ready`");
-    if (section->every_ms)
-        worker->ready = READY_EXIT;
+    if (timing_key(section))
+        settle_timing(rules);
 
     bool is_one_shot = worker->ready == READY_EXIT;
+    if (!is_one_shot && worker->run_timeout_ms != UNLIMITED)
+        refuse(rules, "run_timeout",
+               "only a one-shot has one; add `ready = exit`, `every` or `schedule`");
     if (is_one_shot && !is_given(rules, "ready_timeout"))
         worker->ready_timeout_ms = UNLIMITED;
     if (worker->ready == READY_DELAY && worker->ready_delay_ms >= worker->ready_timeout_ms) {
@@ -95,14 +127,16 @@ static void settle_lifetime(const struct rules *rules)
     }
 
     const struct entry *restart = raw_find(rules->draft->raw, "restart");
-    if (!restart && worker->critical != CRITICAL_NEVER)
+    if (!restart && section->schedule)
+        section->restart = RESTART_TEMPORARY;
+    else if (!restart && worker->critical != CRITICAL_NEVER)
         section->restart = is_given(rules, "max_restarts") ? RESTART_TRANSIENT : RESTART_TEMPORARY;
     else if (!restart && is_one_shot)
         section->restart = RESTART_TRANSIENT;
     else if (is_one_shot && section->restart == RESTART_PERMANENT)
         refuse(rules, "restart",
-               "a one-shot (`ready = exit` or `every`) cannot be permanent; use transient or "
-               "temporary");
+               "a one-shot (`ready = exit`, `every` or `schedule`) cannot be permanent; use "
+               "transient or temporary");
 }
 
 static void settle_group(const struct rules *rules)
@@ -173,7 +207,7 @@ static void check_messages(const struct rules *rules)
     const struct section *section = rules->section;
     const struct message_rules *messages = section->messages;
     if (section->protocol && section->worker.ready == READY_EXIT)
-        refuse(rules, is_given(rules, "ready") ? "ready" : "every",
+        refuse(rules, is_given(rules, "ready") ? "ready" : timing_key(section),
                "a one-shot cannot take messages; remove this line, or `protocol` and `routing`");
     if (messages->serve.kind && !section->protocol)
         refuse(rules, "serve",
@@ -190,10 +224,8 @@ static void check_messages(const struct rules *rules)
         refuse(rules, "listen_stdin",
                "there is one stdin; give one `listen` address and no `protocol`");
 
-    if (section->on_demand && section->every_ms)
-        refuse(rules, "on_demand", "`every` already says when it runs; keep one of the two");
-    else if (section->on_demand && !section->listen.count && !section->protocol &&
-             !is_given(rules, "listen"))
+    if (section->on_demand && !timing_key(section) && !section->listen.count &&
+        !section->protocol && !is_given(rules, "listen"))
         refuse(rules, "on_demand",
                "nothing could ever ask for it; add `listen`, or let it take messages");
     if (messages->idle_timeout_ms != UNLIMITED && section->protocol && !section->on_demand)
@@ -216,6 +248,8 @@ static const char *unmet(enum key_need need, const struct section *section)
         return section->min_size < section->max_size ? NULL : "`size = MIN..MAX`";
     case NEEDS_TAIL_CHOPPING:
         return section->routing == ROUTING_TAIL_CHOPPING ? NULL : "`routing = tail_chopping`";
+    case NEEDS_SCHEDULE:
+        return section->schedule ? NULL : "`schedule`";
     case NEEDS_HEALTH:
         return section->health->has_probe ? NULL : "`health`";
     }

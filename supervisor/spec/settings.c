@@ -3,11 +3,13 @@
 #include <inttypes.h>
 #include <signal.h>
 
+#include "base/cron.h"
 #include "base/duration.h"
 #include "base/signals.h"
 #include "base/suggest.h"
 #include "spec/characters.h"
 #include "spec/storage.h"
+#include "spec/timezone.h"
 #include "spec/words.h"
 
 struct setting {
@@ -349,6 +351,20 @@ static void set_hook(const struct setting *setting)
     }
 }
 
+static void set_schedule(const struct setting *setting)
+{
+    struct cron cron;
+    cron_parse(setting->text, &cron, setting->place->error);
+    /* Even a bad one, or the keys that go with it would draw errors too. */
+    setting->section->schedule = arena_share(setting->place->arena, &cron, sizeof cron);
+}
+
+static void set_zone(const struct setting *setting)
+{
+    struct section *section = setting->section;
+    section->zone = timezone_find(section->spec, setting->text, setting->place->error);
+}
+
 static void set_template(const struct setting *setting)
 {
     *(const char **)setting->field = arena_share_text(setting->place->arena, setting->value);
@@ -435,6 +451,8 @@ static const struct setter {
     [VALUE_ADDRESSES] = {set_addresses, EXPANDED},
     [VALUE_CODES] = {set_codes, AS_WRITTEN},
     [VALUE_CPUS] = {set_cpus, AS_WRITTEN},
+    [VALUE_SCHEDULE] = {set_schedule, EXPANDED},
+    [VALUE_ZONE] = {set_zone, EXPANDED},
     [VALUE_HOOK] = {set_hook, AS_WRITTEN},
     [VALUE_COMMAND] = {set_template, AS_WRITTEN},
     [VALUE_SHELL] = {set_shell, AS_WRITTEN},

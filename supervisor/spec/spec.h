@@ -109,6 +109,7 @@ struct worker_rules {
     const char *ready_pattern; /* POSIX extended */
     uint64_t ready_timeout_ms; /* or UNLIMITED */
     uint64_t start_retries;    /* or UNLIMITED: a failed start is an end like any other */
+    uint64_t run_timeout_ms;   /* a one-shot's; or UNLIMITED */
     int stop_signal;
     uint64_t stop_timeout_ms;
     const char *user;         /* null: Coppice's own */
@@ -197,6 +198,9 @@ struct section {
     struct address_list listen;
     bool on_demand;
     uint64_t every_ms;           /* 0: not periodic */
+    const struct cron *schedule; /* or null */
+    const struct zone *zone;     /* never null if there is a schedule */
+    bool catch_up;
     struct section_list routees; /* a router's: workers and pools, with globs resolved */
 
     /* Never null. Sections with equal values share them. */

@@ -33,6 +33,7 @@ struct spec_storage {
     struct table real_bases; /* where each `base` led when it was loaded */
     struct obstacle_list obstacles;
     struct table layers; /* of variables, while it is being loaded */
+    struct table zones;  /* by name, likewise */
     char *formation;
     struct buf transcript;
 };

@@ -29,7 +29,7 @@ def scrape(tree, *names):
 
 def test_promtool_accepts_every_metric_and_the_manual_lists_them(tree):
     ini = sketch(root="name = 'a\"b\\c'", g="strategy = one_for_all", größe="group = g", off="")
-    tree.up(ini + POOL + ROUTER)
+    tree.up(ini + POOL + ROUTER + "[worker:job]\ncommand = true\nevery = 1h\n")
     tree.ctl("stop", "off")
     text = tree.ctl("metrics").stdout
     tree.run("promtool", "check", "metrics", input=text)

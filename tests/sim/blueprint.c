@@ -36,6 +36,12 @@ static void write_group(struct buf *text, uint64_t *state, bool is_root)
     write_limits(text, state, is_root);
 }
 
+static void write_schedule(struct buf *text, uint64_t *state)
+{
+    buf_printf(text, "schedule = %s * * * *\ntimezone = UTC\ncatch_up = %s\n",
+               ONE_OF(state, "*/2", "0"), ONE_OF(state, "true", "false"));
+}
+
 static void write_process(struct buf *text, uint64_t *state, const struct row *row, size_t index)
 {
     buf_printf(text, "command = run %u\nstop_timeout = %dms\n", (unsigned)(row->version % 1000),
@@ -50,6 +56,8 @@ static void write_process(struct buf *text, uint64_t *state, const struct row *r
         if (!is_one_shot)
             buf_puts(text, ONE_OF(state, "", "protocol = lines\n",
                                   "protocol = lines\non_demand = true\n"));
+        else if (!random_below(state, 3))
+            write_schedule(text, state);
         write_limits(text, state, false);
         return;
     }
@@ -62,6 +70,8 @@ static void write_process(struct buf *text, uint64_t *state, const struct row *r
         buf_puts(text, "trap_exit = true\n");
     else if (extra < 16 && is_one_shot)
         buf_puts(text, "every = 1h\n");
+    else if (extra < 30 && is_one_shot)
+        write_schedule(text, state);
     else if (extra < 16)
         buf_printf(text, "listen = tcp:%zu\non_demand = %s\n", 8000 + index,
                    ONE_OF(state, "false", "false", "true"));

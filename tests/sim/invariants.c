@@ -53,7 +53,8 @@ static void check_requirements(struct world *world, const struct unit *worker)
          unit = world->has_reloaded ? NULL : unit_parent(unit)) {
         VEC_EACH (it, &unit->required) {
             const struct unit *required = *it;
-            if (required->node.section->on_demand || unit_parent(required)->node.section->on_demand)
+            if (unit_is_scheduled(required) || required->node.section->on_demand ||
+                unit_parent(required)->node.section->on_demand)
                 continue;
             bool is_process = unit_is_worker(required) && !unit_is_one_shot(required);
             if (is_process ? !is_serving(world, required) : !node_is_ready(&required->node))
@@ -225,6 +226,10 @@ static void check_unit(struct world *world, const struct unit *unit)
         VEC_EACH (required, &unit->required)
             if (!unit_is_available(*required) && !(*required)->node.section->on_demand)
                 violation(world, "%s runs without %s", name, (*required)->node.name);
+    if (unit_is_scheduled(unit) && timer_is_armed(&unit->turn) != node_is_wanted(&unit->node))
+        violation(world, "%s has a next turn that it should not, or lacks one", name);
+    if (unit_is_scheduled(unit) && goal_is_end(unit->goal))
+        violation(world, "%s has ended for good, despite its schedule", name);
     for (size_t i = 0; i < unit->charges.count; i++)
         for (size_t j = 0; j < i; j++)
             if (unit->charges.items[i].incident == unit->charges.items[j].incident)

@@ -37,6 +37,7 @@ struct world {
     bool is_in_doubt; /* the last supervisor died among the effects of a step */
     struct blueprint blueprint;
     struct tree *tree;
+    uint64_t clock_shift; /* of the wall clock, which is stepped now and then */
     effect_list effects;
     struct buf journal;
     spec_list journal_specs;

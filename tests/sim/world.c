@@ -182,7 +182,11 @@ void world_step(struct world *world, const struct event *event)
     if (world->is_tracing)
         trace_event(world, event);
     note_event(world, event);
-    tree_step(world->tree, event, world->now, &world->effects);
+    if (!world->is_calm && !pick(world, 200))
+        world->clock_shift = pick(world, 7200000);
+    struct event stamped = *event;
+    stamped.wall_ms = world->now + world->clock_shift + UINT64_C(1800000000000);
+    tree_step(world->tree, &stamped, world->now, &world->effects);
     world->steps++;
     handover_save_step(world);
     /* The supervisor may die before it has carried out every order. */

@@ -83,6 +83,7 @@ static void run(struct story *story, struct event event)
     VEC_PUSH(&story->answers, event);
     for (size_t i = 0; i < story->answers.count; i++) {
         event = story->answers.items[i];
+        event.wall_ms = story->now + story->wall_lead;
         tree_step(story->tree, &event, story->now, &story->effects);
         VEC_EACH (effect, &story->effects)
             obey(story, effect);

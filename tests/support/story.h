@@ -7,7 +7,8 @@
 struct story {
     struct tree *tree;
     uint64_t now;
-    int exit_code; /* -1 until the tree exits */
+    uint64_t wall_lead; /* the wall clock less `now` */
+    int exit_code;      /* -1 until the tree exits */
     /* Names, each between spaces, of workers that wait for the test to make them ready, or exit. */
     const char *slow_to_start, *slow_to_stop;
     const char *at_work;          /* likewise, for EVENT_DRAINED */

@@ -92,6 +92,14 @@ static void write_presence(const struct series *series, const json_t *owner, con
     write_number(series, owner, json_boolean(!json_is_null(value)));
 }
 
+/* From ms to seconds, and 0 for never. */
+static void write_time(const struct series *series, const json_t *owner, const json_t *value)
+{
+    (void)owner;
+    begin_line(series, "");
+    end_line(series->out, json_number_value(value) / 1000);
+}
+
 static void write_group(const struct series *series, const json_t *node, const json_t *value)
 {
     (void)value;
@@ -149,6 +157,11 @@ static const struct metric metrics[] = {
     GAUGE("ready", OF_WORKER, "ready", "1 if the worker is ready."),
     GAUGE("down", OF_WORKER, "down", "1 if the worker is not as configured."),
     GAUGE("flapping", OF_WORKER, "flapping", "1 if the worker keeps ending."),
+    GAUGE("overdue", OF_WORKER, "overdue", "1 if the job has run past its next turn."),
+    {"last_success_timestamp_seconds", "gauge", OF_WORKER, "last_success_ms",
+     "When the one-shot last succeeded, or 0.", write_time},
+    {"next_run_timestamp_seconds", "gauge", OF_WORKER, "next_run_ms",
+     "When the job is next due, or 0.", write_time},
     COUNTER("restarts", OF_WORKER, "restarts", "Restarts of the worker."),
     GAUGE("uptime_seconds", OF_WORKER, "uptime_seconds", "Age of the worker's process."),
     COUNTER("cpu_seconds", OF_WORKER, "cpu_seconds", "CPU time of all runs, with descendants."),

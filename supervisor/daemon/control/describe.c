@@ -106,6 +106,18 @@ static void put_status(json_t *item, const struct end *end)
     put_text(item, "signal", end->has_status && !has_code ? signal_name(end->status.signal) : NULL);
 }
 
+static void describe_job(struct control *control, const struct node *node, json_t *item)
+{
+    struct next_run next = node_next_run(node);
+    uint64_t success = node_turns(node)->succeeded_at;
+    if (!next.wall_ms && next.at != NO_DEADLINE)
+        next.wall_ms = daemon_wall_time(control->daemon, next.at);
+    put_value(item, "next_run_ms",
+              next.wall_ms ? json_integer((json_int_t)next.wall_ms) : json_null());
+    put_value(item, "last_success_ms", success ? json_integer((json_int_t)success) : json_null());
+    put_flag(item, "overdue", node_is_overdue(node));
+}
+
 static void describe_process(struct control *control, const struct node *node, uint64_t now,
                              json_t *item)
 {
@@ -121,6 +133,8 @@ static void describe_process(struct control *control, const struct node *node, u
     put_value(item, "last_exit", last_exit);
     put_flag(item, "down", node_is_down(node));
     put_flag(item, "flapping", node_is_flapping(node, now));
+    if (node->section->worker.ready == READY_EXIT)
+        describe_job(control, node, item);
     struct log_stats stats = logs_stats(control->logs, node->name);
     put_flag(item, "log_waiting", stats.is_waiting);
     put_number(item, "log_dropped_lines", stats.dropped_lines);

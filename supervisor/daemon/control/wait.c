@@ -28,7 +28,8 @@ static bool has_arrived(const struct waiter *waiter, const struct node *node)
     if (node_is_ready(node) && !is_on_trial(waiter, node) && !node_is_down(node))
         return true;
     bool is_meant_to_rest =
-        node->state == STATE_STOPPED || node->state == STATE_DONE || node->state == STATE_IDLE;
+        node->state == STATE_STOPPED || node->state == STATE_DONE || node->state == STATE_IDLE ||
+        (node->kind == NODE_WORKER && node->section->schedule && !node_is_down(node));
     return is_meant_to_rest && !selection_has(&waiter->responder.selection, node->name) &&
            !tree_is_stopping(control_tree(waiter->responder.control));
 }
@@ -68,11 +69,12 @@ static void check_trials(void *context)
 static bool is_still_hopeful(struct waiter *waiter, const struct node *node)
 {
     bool has_ended = node->state == STATE_FAILED || node->state == STATE_DONE;
+    bool will_retry = node_is_wanted(node) && !node->section->schedule;
     bool is_stuck = node_is_stuck(node);
     struct control *control = waiter->responder.control;
     const struct cause *stop = tree_stop_cause(control_tree(control));
     mind_trial(waiter, node);
-    if (waiter->is_for_state || (!stop && !is_stuck && (!has_ended || node_is_wanted(node))))
+    if (waiter->is_for_state || (!stop && !is_stuck && (!has_ended || will_retry)))
         return true;
     struct buf note = {0};
     if (stop) {

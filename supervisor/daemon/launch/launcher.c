@@ -307,6 +307,7 @@ static void carry_out(struct launched *launch, const struct effect *effect)
     case EFFECT_SPAWNED:
     case EFFECT_ENDED:
     case EFFECT_LEFT:
+    case EFFECT_SKIPPED:
     case EFFECT_OUTLOOK:
     case EFFECT_AWAITED:
     case EFFECT_OUTCOME:

@@ -63,8 +63,9 @@ static bool has_readiness(const struct node *node)
 
 static void narrate_state(const struct node *node, uint64_t now)
 {
-    if (node->state == STATE_STARTING && node->kind == NODE_WORKER &&
-        node->section->worker.ready != READY_SPAWN)
+    if ((node->state == STATE_STARTING ||
+         (node->state == STATE_RUNNING && node->section->schedule)) &&
+        node->kind == NODE_WORKER && node->section->worker.ready != READY_SPAWN)
         notice("%s is starting", node->name);
     else if ((node->state == STATE_BACKOFF || node->state == STATE_FAILED) && node->parent &&
              node->parent->state != STATE_FAILED)
@@ -109,7 +110,9 @@ void narrate(struct narrator *narrator, const struct effect *effect, uint64_t no
         narrate_end(effect->node, effect->end, stop);
     else if (effect->kind == EFFECT_LEFT)
         narrate_left(effect->node, effect->end);
-    else if ((effect->kind == EFFECT_KILL || effect->kind == EFFECT_AWAITED) && effect->text)
+    else if ((effect->kind == EFFECT_KILL || effect->kind == EFFECT_AWAITED ||
+              effect->kind == EFFECT_SKIPPED) &&
+             effect->text)
         notice("%s", effect->text);
     else if (effect->kind == EFFECT_EXIT && stop)
         narrate_exit(stop, effect->exit_code);
