@@ -1,16 +1,14 @@
-#include <errno.h>
 #include <getopt.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "daemon/check.h"
 #include "daemon/log/notice.h"
 #include "daemon/startup.h"
 #include "keeper/keeper.h"
-#include "keeper/relay.h"
 #include "os/inherit.h"
+#include "spec/files.h"
 #include "spec/load.h"
 
 static const char usage[] =
@@ -20,6 +18,9 @@ static const char usage[] =
     "Runs the supervision tree in FILE, by default ./" DEFAULT_CONFIG_PATH ", in the foreground.\n"
     "`coppice check` validates FILE and starts nothing. `coppicectl` controls a running tree.\n"
     "\n"
+    "  -d, --daemon          go into the background, and return once the tree is ready\n"
+    "      --log FILE        write there, not to stdout and stderr; with -d, in the state_dir\n"
+    "      --pid-file FILE   keep Coppice's pid there while it runs\n"
     "  -s, --socket PATH     where the control socket is\n"
     "      --format FORMAT   " FORMAT_CHOICES "; by default, as FILE looks\n"
     "  -m, --formation LIST  how many of each line of a Procfile, as in web=2,worker=3\n"
@@ -30,12 +31,18 @@ static const char usage[] =
     "the file. SIGUSR1 reopens the logs.\n"
     "\n"
     "The exit status is 0 after an orderly stop, 1 if the root group gave up, 2 if the tree\n"
-    "could not be started, or else that of a critical worker.\n";
+    "could not be started, or else that of a critical worker. With -d it is 0 or 1.\n";
 
 static const struct option options[] = {
-    {"socket", required_argument, NULL, 's'},    {"format", required_argument, NULL, 'f'},
-    {"formation", required_argument, NULL, 'm'}, {"help", no_argument, NULL, 'h'},
-    {"version", no_argument, NULL, 'V'},         {0},
+    {"socket", required_argument, NULL, 's'},
+    {"format", required_argument, NULL, 'f'},
+    {"formation", required_argument, NULL, 'm'},
+    {"help", no_argument, NULL, 'h'},
+    {"version", no_argument, NULL, 'V'},
+    {"daemon", no_argument, NULL, 'd'},
+    {"log", required_argument, NULL, 'l'},
+    {"pid-file", required_argument, NULL, 'p'},
+    {0},
 };
 
 static int misuse(void)
@@ -50,20 +57,29 @@ int main(int argc, char **argv)
     if (argc > 1 && strcmp(argv[1], "check") == 0)
         return check_main(argc - 1, argv + 1);
 
-    const char *socket = NULL;
-    struct dialect dialect = {0};
-    for (int option; (option = getopt_long(argc, argv, "s:m:hV", options, NULL)) != -1;) {
+    const char *log = NULL, *pid_file = NULL;
+    struct start_options start = {0};
+    for (int option; (option = getopt_long(argc, argv, "ds:m:hV", options, NULL)) != -1;) {
         switch (option) {
+        case 'd':
+            start.is_in_background = true;
+            break;
+        case 'l':
+            log = optarg;
+            break;
+        case 'p':
+            pid_file = optarg;
+            break;
         case 's':
-            socket = optarg;
+            start.socket = optarg;
             break;
         case 'f':
-            if (format_from_name(optarg, &dialect.format))
+            if (format_from_name(optarg, &start.dialect.format))
                 break;
             notice("--format takes " FORMAT_CHOICES);
             return misuse();
         case 'm':
-            dialect.formation = optarg;
+            start.dialect.formation = optarg;
             break;
         case 'h':
             fputs(usage, stdout);
@@ -82,12 +98,11 @@ int main(int argc, char **argv)
         return misuse();
     }
 
-    const char *relay = getenv(RELAY_VARIABLE);
-    if (!relay)
-        return keeper_run(argv);
-    int relay_fd = (int)strtol(relay, NULL, 10);
-    unsetenv(RELAY_VARIABLE);
-    /* One that is run from a descriptor would be named after its number. */
-    prctl(PR_SET_NAME, program_invocation_short_name);
-    return supervise(relay_fd, (struct start_options){argv[optind], socket, dialect});
+    start.file = argv[optind];
+    start.log = log ? path_absolute(log) : NULL;
+    start.pid_file = pid_file ? path_absolute(pid_file) : NULL;
+    int status = run_coppice(argv, start);
+    free(start.log);
+    free(start.pid_file);
+    return status;
 }

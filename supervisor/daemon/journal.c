@@ -28,6 +28,7 @@ static const struct {
     {"socket", offsetof(struct settings, socket)},
     {"runtime_directory", offsetof(struct settings, runtime_directory)},
     {"lock_file", offsetof(struct settings, lock_file)},
+    {"log", offsetof(struct settings, log)},
     {"state_dir", offsetof(struct settings, state_dir)},
 };
 

@@ -20,6 +20,7 @@ struct settings {
     uint64_t began_ms;           /* since 1970. It names the run; with 0, none is remembered. */
     char *config, *given_config; /* the spec's `path` and `given_path` */
     char *socket, *runtime_directory, *lock_file, *state_dir;
+    char *log; /* the file that has become Coppice's stdout and stderr */
 };
 
 void settings_free(struct settings *settings);

@@ -7,6 +7,7 @@
 
 #include "daemon/control/control.h"
 #include "daemon/control/listener.h"
+#include "daemon/debut.h"
 #include "daemon/launch/child.h"
 #include "daemon/launch/hooks.h"
 #include "daemon/launch/launcher.h"
@@ -31,6 +32,7 @@ struct modules {
     struct hooks *hooks;
     struct schedules *schedules;
     struct upstream upstream;
+    struct debut debut;
     struct messaging *messaging;
     struct control *control;
 
@@ -151,6 +153,8 @@ static bool open_modules(struct modules *modules, struct buf *error)
     modules->hooks = hooks_open(daemon, &modules->children, modules->logs, setup->socket);
     modules->schedules = schedules_open(daemon, modules->setup->welcome->arrival == ARRIVAL_FIRST);
     upstream_open(&modules->upstream, daemon);
+    if (modules->setup->is_in_background)
+        debut_open(&modules->debut, daemon, modules->logs);
     daemon_subscribe(daemon, note_exit, modules);
     /* A successor has its sockets already, and must not give up a running tree for want of one. */
     if (modules->setup->welcome->arrival == ARRIVAL_FIRST &&
@@ -185,6 +189,7 @@ static void close_modules(struct modules *modules)
     }
     if (modules->launcher) {
         upstream_close(&modules->upstream);
+        debut_close(&modules->debut);
         schedules_close(modules->schedules);
         hooks_close(modules->hooks);
         launcher_close(modules->launcher);
@@ -236,6 +241,8 @@ int run_tree(struct run_setup *setup)
         logs_await(modules.logs);
     } else {
         notice("%s", buf_text(&error));
+        keeper_tell(
+            (struct relay_message){RELAY_DEBUT, .value = DEBUT_STOPPED, .text = bytes_in(&error)});
     }
     close_modules(&modules);
     buf_free(&error);

@@ -8,6 +8,7 @@
 
 struct run_setup {
     const struct welcome *welcome;
+    bool is_in_background;
     struct spawner spawner;
     struct settings settings;
     struct journal journal;

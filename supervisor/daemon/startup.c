@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -12,16 +13,20 @@
 #include "daemon/control/control.h"
 #include "daemon/log/notice.h"
 #include "daemon/run.h"
+#include "keeper/background.h"
 #include "keeper/keeper.h"
 #include "os/fd.h"
 #include "os/inherit.h"
 #include "os/lock.h"
+#include "os/logfile.h"
 #include "os/mark.h"
+#include "os/pid_file.h"
 #include "spec/load.h"
 #include "wire/connect.h"
 #include "wire/runtime.h"
 
 #define LOCK_SUFFIX ".lock"
+#define BACKGROUND_LOG "coppice.log"
 #define STOP_IT "stop it with `coppicectl shutdown`"
 
 /* Returns whether to go on. */
@@ -179,7 +184,12 @@ static struct spec *load(const struct start_options *options)
     struct spec *spec = spec_load(options->file ? options->file : DEFAULT_CONFIG_PATH,
                                   options->dialect, environ, &diagnostics);
     diagnostics_render(&diagnostics, &report);
-    fputs(buf_text(&report), stderr);
+    if (spec)
+        notice_as_in(spec);
+    if (spec && spec->sections.items[0]->worker.log_format == LOG_JSON)
+        notice("%s", buf_text(&report));
+    else
+        fputs(buf_text(&report), stderr);
     buf_free(&report);
     diagnostics_free(&diagnostics);
     if (!spec)
@@ -208,6 +218,46 @@ static void offer_program(enum relay_kind kind, uint64_t number)
     fd_close(&program);
 }
 
+static bool write_pid_file(const char *path, int pid)
+{
+    int error = pid_file_write(path, pid);
+    if (error)
+        notice("cannot write the pid file %s: %s", path, logfile_explain(error));
+    return !error;
+}
+
+static char *log_in_state_dir(const struct settings *settings)
+{
+    struct buf error = {0};
+    struct state_dir *dir = state_dir_find(settings->state_dir, settings->given_config);
+    char *path = state_dir_file(dir, BACKGROUND_LOG, &error);
+    if (!path)
+        notice("%s\nname a file for the output with --log", buf_text(&error));
+    state_dir_free(dir);
+    buf_free(&error);
+    return path;
+}
+
+/* Both processes let go of the stdout and stderr that they were given. */
+static bool open_own_log(struct settings *settings, const char *given, int mode)
+{
+    settings->log = given ? xstrdup(given) : log_in_state_dir(settings);
+    if (!settings->log)
+        return false;
+    struct stat status;
+    int fd =
+        logpath_open_path(settings->log, (struct file_access){mode, (uid_t)-1, (gid_t)-1}, &status);
+    if (fd < 0) {
+        notice("cannot write to %s: %s", settings->log, logfile_explain(-fd));
+        return false;
+    }
+    dup2(fd, STDOUT_FILENO);
+    dup2(fd, STDERR_FILENO);
+    keeper_tell_now((struct relay_message){.kind = RELAY_OUTPUT}, fd);
+    close(fd);
+    return true;
+}
+
 static bool begin(struct run_setup *setup, const struct start_options *options, struct lock *own)
 {
     struct spec *spec = load(options);
@@ -219,12 +269,17 @@ static bool begin(struct run_setup *setup, const struct start_options *options, 
     spec_release(spec);
     if (!make_way(&setup->settings, own))
         return false;
+    int log_mode = tree_root(setup->legacy.tree)->section->worker.log_mode;
     int error = journal_create(&setup->journal, &setup->settings);
     if (error)
         notice("cannot start: %s%s", strerror(-error), spawn_shortage_remedy(-error));
-    else
-        offer_program(RELAY_BEGIN, setup->settings.identity);
-    return !error;
+    if (error ||
+        (options->pid_file && !write_pid_file(options->pid_file, setup->welcome->keeper_pid)) ||
+        ((options->log || options->is_in_background) &&
+         !open_own_log(&setup->settings, options->log, log_mode)))
+        return false;
+    offer_program(RELAY_BEGIN, setup->settings.identity);
+    return true;
 }
 
 static bool take_over(struct run_setup *setup, struct lock *own)
@@ -243,11 +298,13 @@ static bool take_over(struct run_setup *setup, struct lock *own)
     return is_read;
 }
 
-int supervise(int relay_fd, struct start_options options)
+static int supervise(int relay_fd, struct start_options options)
 {
     take_over_signals();
     raise_file_limit();
-    struct run_setup setup = {.welcome = keeper_greet(relay_fd), .journal.files = {-1, -1}};
+    struct run_setup setup = {.welcome = keeper_greet(relay_fd),
+                              .is_in_background = options.is_in_background,
+                              .journal.files = {-1, -1}};
     int error = setup.welcome ? spawner_open(&setup.spawner, setup.welcome->keeper_pid,
                                              setup.welcome->given_file_limit)
                               : -EPROTO;
@@ -273,5 +330,24 @@ int supervise(int relay_fd, struct start_options options)
     journal_close(&setup.journal);
     settings_free(&setup.settings);
     spawner_close(&setup.spawner);
+    return status;
+}
+
+int run_coppice(char **argv, struct start_options options)
+{
+    const char *relay = getenv(RELAY_VARIABLE);
+    if (relay) {
+        int relay_fd = (int)strtol(relay, NULL, 10);
+        unsetenv(RELAY_VARIABLE);
+        /* One that is run from a descriptor would be named after its number. */
+        prctl(PR_SET_NAME, program_invocation_short_name);
+        return supervise(relay_fd, options);
+    }
+    int status;
+    if (options.is_in_background && !background_enter(&status))
+        return status;
+    status = keeper_run(argv);
+    if (options.pid_file)
+        pid_file_remove(options.pid_file, getpid());
     return status;
 }

@@ -6,11 +6,16 @@
 
 struct start_options {
     const char *file, *socket; /* either may be null */
+    char *log, *pid_file;      /* absolute, or null */
     struct dialect dialect;
+    bool is_in_background;
 };
 
-/* Runs as the supervisor of the keeper at `relay_fd`. Returns the exit status. */
-int supervise(int relay_fd, struct start_options options);
+/*
+ * Runs as the keeper, or as a supervisor if a keeper has started this program again with the same
+ * `argv`. Returns the exit status.
+ */
+int run_coppice(char **argv, struct start_options options);
 /* For a first run with no file, and for `coppice status`. */
 void hint_at_use(const char *given);
 

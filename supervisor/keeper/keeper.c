@@ -13,6 +13,7 @@
 
 #include "base/announce.h"
 #include "base/clock.h"
+#include "keeper/background.h"
 #include "keeper/succession.h"
 #include "keeper/sweeper.h"
 #include "os/cgroup.h"
@@ -184,6 +185,11 @@ static void obey(struct keeper *keeper, struct relay *relay, const struct relay_
     case RELAY_FINISH:
         succession_obey(&keeper->succession, order);
         break;
+    case RELAY_OUTPUT:
+    case RELAY_VOICE:
+    case RELAY_DEBUT:
+        background_obey(relay, order);
+        break;
     case RELAY_HELLO:
     case RELAY_HELD:
     case RELAY_RUNS:
@@ -282,8 +288,7 @@ static void end_everything(struct keeper *keeper)
         reap_orphans(keeper);
     }
     if (left)
-        keeper_say("coppice: %zu of the workers' processes survived SIGKILL; passing over them\n",
-                   left);
+        keeper_say("%zu of the workers' processes survived SIGKILL; passing over them", left);
 }
 
 /* Before the first fork, so that each supervisor is born in the right place. */
@@ -313,7 +318,7 @@ int keeper_run(char **argv)
     int delegation = take_cgroup(&keeper.holdings);
     if (keeper.signal_fd < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 ||
         !succession_open(&keeper.succession, argv, &keeper.holdings, files.given)) {
-        keeper_say("coppice: cannot start the supervisor process: %s\n", strerror(errno));
+        keeper_say("cannot start the supervisor process: %s", strerror(errno));
         cgroup_give_back(&delegation);
         return EXIT_NOT_STARTED;
     }

@@ -49,8 +49,12 @@ enum relay_kind {
     RELAY_TAKE_OVER, /* descriptor: the sender's program; RELAY_GO_ON once the old is gone */
     RELAY_DECLINE,   /* text: why the sender cannot take over */
     RELAY_FINISH,    /* the tree is over, and the sender's exit status is Coppice's */
+    RELAY_OUTPUT,    /* descriptor: the keeper's stdout and stderr from now on */
+    RELAY_VOICE,     /* value: whether its messages are JSON */
+    RELAY_DEBUT,     /* value: an `enum debut_verdict`; text: for the user of `coppice -d` */
 };
 
+enum debut_verdict { DEBUT_READY, DEBUT_TROUBLED, DEBUT_STOPPED };
 enum arrival { ARRIVAL_FIRST, ARRIVAL_AFTER_CRASH, ARRIVAL_FOR_UPGRADE };
 enum { TERMINAL_LOST = 0, STATUS_UNKNOWN = -1 };
 

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <stdio.h>
 #include <sys/wait.h>
 
 #include "base/clock.h"
@@ -11,6 +10,7 @@
 #include "base/signals.h"
 #include "keeper/keeper.h"
 #include "os/fd.h"
+#include "os/voice.h"
 
 enum {
     TAKE_OVER_WITHIN_MS = 10000,
@@ -29,10 +29,15 @@ void keeper_say(const char *format, ...)
 {
     if (poll(&(struct pollfd){.fd = STDERR_FILENO, .events = POLLOUT}, 1, 100) != 1)
         return;
+    struct buf text = {0}, lines = {0};
     va_list arguments;
     va_start(arguments, format);
-    vdprintf(STDERR_FILENO, format, arguments);
+    buf_vprintf(&text, format, arguments);
     va_end(arguments);
+    voice_put(&lines, buf_text(&text));
+    (void)!write(STDERR_FILENO, lines.data, lines.length);
+    buf_free(&text);
+    buf_free(&lines);
 }
 
 static void forget(struct supervisor *supervisor)
@@ -211,16 +216,16 @@ static void on_crash(struct succession *succession)
 {
     const char *how = buf_text(&succession->last_end);
     if (was_told_to_stop(succession) && ++succession->failed_stops >= MOST_FAILED_STOPS) {
-        keeper_say("coppice: the supervisor %s, and none has lasted to stop the tree in order, so "
-                   "every worker is killed\n",
+        keeper_say("the supervisor %s, and none has lasted to stop the tree in order, so "
+                   "every worker is killed",
                    how);
         end_with(succession, W_EXITCODE(EXIT_FAILURE, 0));
         return;
     }
     uint64_t pause = take_pause(succession);
     if (pause)
-        keeper_say("coppice: the supervisor %s, which makes %u in a row; the workers run on, and "
-                   "the next starts in %s\n",
+        keeper_say("the supervisor %s, which makes %u in a row; the workers run on, and "
+                   "the next starts in %s",
                    how, succession->streak, duration_exact(pause).text);
     succession->reign = REIGN_VACANT;
     succession->deadline = monotonic_ms() + pause;
@@ -235,7 +240,7 @@ static void on_end(struct succession *succession)
     case REIGN_STARTING:
     case REIGN_FINISHING:
         if (WIFSIGNALED(current->status) || current->refusal.length)
-            keeper_say("coppice: the supervisor %s\n", buf_text(&succession->last_end));
+            keeper_say("the supervisor %s", buf_text(&succession->last_end));
         end_with(succession, current->status);
         break;
     case REIGN_TRYING:

@@ -53,7 +53,7 @@ void succession_advance(struct succession *succession);
 void succession_obey(struct succession *succession, const struct relay_message *order);
 void succession_pass_signal(struct succession *succession, int signal);
 
-/* To stderr, unless nobody reads that. */
+/* As os/voice.h has it. To stderr, unless nobody reads that. */
 void keeper_say(const char *format, ...) PRINTF_LIKE(1, 2);
 
 #endif

@@ -14,6 +14,13 @@ enum {
     MOST_FRUITLESS_OPENS = 16,
 };
 
+static const char *own_path;
+
+void logfile_own(const char *path)
+{
+    own_path = path;
+}
+
 static struct file_id id_of(const struct stat *status)
 {
     return (struct file_id){status->st_dev, status->st_ino};
@@ -50,13 +57,16 @@ void logfile_close(struct logfile *file)
 static bool inherit_if_ours(struct logfile *file)
 {
     struct stat named, ours;
-    if (stat(file->path, &named) < 0)
+    if (file->path == own_path || stat(file->path, &named) < 0)
         return false;
     for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++) {
-        if (fstat(fd, &ours) == 0 && file_id_equals(id_of(&named), id_of(&ours))) {
+        if (fstat(fd, &ours) < 0 || !file_id_equals(id_of(&named), id_of(&ours)))
+            continue;
+        if (own_path)
+            file->path = own_path;
+        else
             adopt(file, fd, LOGFILE_INHERITED, &ours);
-            return true;
-        }
+        return !own_path;
     }
     return false;
 }
@@ -73,6 +83,10 @@ static int open_path(struct logfile *file)
     if (fd < 0)
         return fd;
     adopt(file, fd, place.is_descriptor ? LOGFILE_BY_DESCRIPTOR : LOGFILE_BY_NAME, &status);
+    if (file->path == own_path) {
+        dup2(fd, STDOUT_FILENO);
+        dup2(fd, STDERR_FILENO);
+    }
     return 0;
 }
 

@@ -53,6 +53,11 @@ enum logfile_result {
     LOGFILE_FAILED,      /* see `error` and `unread`; `*written` is the first byte not kept */
 };
 
+/*
+ * Says that Coppice's stdout and stderr are the regular file at `path`, which is borrowed. It is
+ * then written by that name, however it is reached, and rotated; both descriptors follow it.
+ */
+void logfile_own(const char *path);
 void logfile_inherit(struct logfile *file, int fd);
 /*
  * Writes from `*written` on, and advances it. Follows the path to a new file if the old one was

@@ -214,6 +214,17 @@ int logpath_open(const struct logpath *place, struct file_access access, struct 
     return open_checked(place, flags | FOR_APPENDING, mode_of(access), status);
 }
 
+int logpath_open_path(const char *path, struct file_access access, struct stat *status)
+{
+    struct logpath place;
+    int error = logpath_resolve(path, &place);
+    if (error)
+        return error;
+    int fd = logpath_open(&place, access, status);
+    close(place.directory);
+    return fd;
+}
+
 int logpath_create(const struct logpath *place, struct file_access access)
 {
     int fd = openat(place->directory, place->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,

@@ -36,6 +36,8 @@ int logpath_resolve(const char *path, struct logpath *place);
 int logpath_find_directory(const char *path, struct logpath *place);
 /* Opens or creates the file for appending, non-blocking. -ESTALE: it was moved meanwhile. */
 int logpath_open(const struct logpath *place, struct file_access access, struct stat *status);
+/* Both of those steps. */
+int logpath_open_path(const char *path, struct file_access access, struct stat *status);
 /* Makes an empty file, if there is none, with exactly that mode. */
 int logpath_create(const struct logpath *place, struct file_access access);
 

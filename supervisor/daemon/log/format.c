@@ -2,19 +2,10 @@
 
 #include <jansson.h>
 #include <string.h>
-#include <time.h>
 
 #include "base/screen.h"
+#include "base/timestamp.h"
 #include "wire/json_text.h"
-
-static void put_time(struct buf *out, uint64_t wall_ms)
-{
-    time_t seconds = (time_t)(wall_ms / 1000);
-    struct tm parts;
-    char text[32];
-    buf_append(out, text, strftime(text, sizeof text, "%FT%T", gmtime_r(&seconds, &parts)));
-    buf_printf(out, ".%03uZ", (unsigned)(wall_ms % 1000));
-}
 
 static void put_json_string(struct buf *out, const char *bytes, size_t size)
 {
@@ -23,11 +14,29 @@ static void put_json_string(struct buf *out, const char *bytes, size_t size)
     json_decref(string);
 }
 
+/* It goes out as it was written, so that no number is rounded and no member moves. */
+static bool put_if_object(struct buf *out, const struct log_line *line)
+{
+    size_t length = line->length - (line->length && line->text[line->length - 1] == '\r');
+    size_t indent = 0;
+    while (indent < length && (line->text[indent] == ' ' || line->text[indent] == '\t'))
+        indent++;
+    if (indent == length || line->text[indent] != '{' || memchr(line->text, '\r', length) ||
+        memchr(line->text, '\0', length))
+        return false;
+    json_t *object = json_loadb(line->text, length, JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, NULL);
+    if (!object)
+        return false;
+    json_decref(object);
+    buf_append(out, line->text + indent, length - indent);
+    return true;
+}
+
 static void format_json(struct buf *out, const struct lines *lines, const char *name)
 {
     struct buf head = {0};
     buf_puts(&head, "{\"time\":\"");
-    put_time(&head, lines->wall_ms);
+    timestamp_put(&head, lines->wall_ms);
     buf_puts(&head, "\",\"name\":");
     put_json_string(&head, name, strlen(name));
     if (lines->stream != STREAM_BOTH)
@@ -38,7 +47,8 @@ static void format_json(struct buf *out, const struct lines *lines, const char *
     struct log_line line;
     for (struct lines rest = *lines; lines_next(&rest, &line);) {
         buf_append(out, head.data, head.length);
-        put_json_string(out, line.text, line.length);
+        if (!put_if_object(out, &line))
+            put_json_string(out, line.text, line.length);
         buf_append(out, "}\n", 2);
     }
     buf_free(&head);
@@ -66,7 +76,7 @@ static void format_text(struct buf *out, const struct lines *lines, const struct
 {
     struct buf head = {0};
     if (style->format == LOG_TIMESTAMPED) {
-        put_time(&head, lines->wall_ms);
+        timestamp_put(&head, lines->wall_ms);
         buf_putc(&head, ' ');
     }
     if (style->format != LOG_RAW)

@@ -89,6 +89,7 @@ static void on_effect(void *context, const struct effect *effect)
 {
     struct logs *logs = context;
     const struct node *node = effect->node;
+    notice_as_in(tree_spec(daemon_tree(logs->daemon)));
     narrate(&logs->narrator, effect, daemon_now(logs->daemon));
     if (!node || node->kind != NODE_WORKER)
         return;
@@ -142,7 +143,12 @@ struct logs *logs_create(struct daemon *daemon)
     logs->narrator.tree = daemon_tree(daemon);
     logs->patience_ms = FINAL_PATIENCE_MS;
     logs->deadline = UINT64_MAX;
-    logs->sinks = sinks_create(loop);
+    const struct worker_rules *root = &tree_root(daemon_tree(daemon))->section->worker;
+    logs->sinks =
+        sinks_create(loop, daemon_settings(daemon)->log,
+                     (struct file_rules){root->log_max_size ? root->log_max_size : UNLIMITED,
+                                         root->log_keep, USUAL_ACCESS});
+    notice_as_in(tree_spec(daemon_tree(daemon)));
     sources_init(&logs->sources, logs->sinks);
     captures_init(&logs->captures, loop);
     uv_prepare_init(loop, &logs->before_sleep);

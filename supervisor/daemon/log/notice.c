@@ -1,16 +1,28 @@
 #include "daemon/log/notice.h"
 
 #include <stdio.h>
-#include <string.h>
 
-#include "base/text.h"
+#include "daemon/kept.h"
 #include "daemon/log/sink.h"
+#include "os/voice.h"
+#include "spec/spec.h"
 
 static struct sinks *speaker;
 
 void notice_through(struct sinks *sinks)
 {
     speaker = sinks;
+}
+
+void notice_as_in(const struct spec *spec)
+{
+    static int told = -1;
+    bool is_json = spec->sections.items[0]->worker.log_format == LOG_JSON;
+    if (is_json == told)
+        return;
+    told = is_json;
+    voice_use_json(is_json);
+    keeper_tell((struct relay_message){RELAY_VOICE, .value = is_json});
 }
 
 void notice(const char *format, ...)
@@ -21,12 +33,7 @@ void notice(const char *format, ...)
     buf_vprintf(&text, format, args);
     va_end(args);
 
-    for (const char *line = buf_text(&text), *end; *line; line = end + (*end == '\n')) {
-        end = strchrnul(line, '\n');
-        buf_puts(&lines, "coppice: ");
-        text_plain(&lines, line, (size_t)(end - line));
-        buf_putc(&lines, '\n');
-    }
+    voice_put(&lines, buf_text(&text));
     if (speaker)
         sinks_say(speaker, lines.data, lines.length);
     else

@@ -10,6 +10,11 @@
  */
 void notice(const char *format, ...) PRINTF_LIKE(1, 2);
 
+struct spec;
+
+/* From now on both processes speak JSON if [supervisor] has `log_format = json`. */
+void notice_as_in(const struct spec *spec);
+
 struct sinks;
 
 /* For logs_create() and logs_finish(). With null, notices are written directly. */

@@ -258,6 +258,8 @@ static void follow_file(struct sink *sink)
     if (sink->holds_fd)
         kept_hold(sink->fd, 0, "log %s", sink->path);
     kept_close(&old);
+    if (file->access == LOGFILE_BY_NAME && file->path == sink->sinks->own_log)
+        keeper_tell_now((struct relay_message){.kind = RELAY_OUTPUT}, STDERR_FILENO);
 }
 
 static void on_done(struct job *job)

@@ -51,6 +51,7 @@ struct sinks {
     uv_loop_t *loop;
     struct writers *writers;
     struct sink *out, *err; /* one sink if they are one file, which keeps their order */
+    const char *own_log;    /* the name by which that file is rotated, or null */
     struct table by_path, by_claim;
     struct list due, lingering, stranded, busy;
     VEC(struct sink *) mid_line; /* those whose last write left a line open */

@@ -24,7 +24,7 @@ static struct sink *sink_inherit(struct sinks *sinks, int fd)
     return sink;
 }
 
-struct sinks *sinks_create(uv_loop_t *loop)
+struct sinks *sinks_create(uv_loop_t *loop, const char *own_log, struct file_rules rules)
 {
     struct sinks *sinks = xmalloc(sizeof *sinks);
     *sinks = (struct sinks){.loop = loop, .writers = writers_create(loop)};
@@ -38,11 +38,17 @@ struct sinks *sinks_create(uv_loop_t *loop)
         sink_free(sinks->err);
         sinks->err = sinks->out;
     }
+    if (own_log && sinks->out->type == LOGFILE_REGULAR) {
+        logfile_own(sinks->own_log = own_log);
+        sinks->out->file = (struct logfile){.path = own_log, .rules = rules};
+    }
     return sinks;
 }
 
 void sinks_reopen(struct sinks *sinks)
 {
+    sinks->out->wants_check |= sinks->out->file.path != NULL;
+    sink_wake(sinks->out);
     size_t cursor = 0;
     for (struct sink *sink; (sink = table_next(&sinks->by_path, &cursor));) {
         sink->wants_check = true;
@@ -191,6 +197,7 @@ void sinks_close(struct sinks *sinks)
         return;
     }
     VEC_FREE(&sinks->mid_line);
+    logfile_close(&sinks->out->file);
     if (sinks->err != sinks->out)
         sink_free(sinks->err);
     sink_free(sinks->out);

@@ -20,7 +20,8 @@ struct sink_user {
     struct list link, waiting;
 };
 
-struct sinks *sinks_create(uv_loop_t *loop);
+/* `own_log` is the file that Coppice has made its stdout and stderr, or null. It is borrowed. */
+struct sinks *sinks_create(uv_loop_t *loop, const char *own_log, struct file_rules rules);
 /* Starts the writes that are due. Call it before each sleep. Returns when to call again. */
 uint64_t sinks_run(struct sinks *sinks, uint64_t now);
 /* Has each path checked now, not only at its next line. */
