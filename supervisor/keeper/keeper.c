@@ -22,7 +22,7 @@
 #include "os/lock.h"
 #include "os/mark.h"
 
-enum { MOST_LOCKS = 4 };
+enum { MOST_LOCKS = 4, MANY_STARTS = 16, NAP_MS = 3 };
 
 struct keeper {
     struct holdings holdings;
@@ -31,7 +31,8 @@ struct keeper {
     int signal_fd;
     int locks[MOST_LOCKS];
     size_t lock_count;
-    pid_list asked; /* children whose status the supervisor waits for */
+    pid_list asked;         /* children whose status the supervisor waits for */
+    size_t starts_in_a_row; /* with no order between them that needs an answer */
 
     /* As it was started. */
     int first_parent;
@@ -139,6 +140,8 @@ static void pass_upstream(struct bytes text)
 
 static void obey(struct keeper *keeper, struct relay *relay, const struct relay_message *order)
 {
+    if (order->kind != RELAY_HOLD)
+        keeper->starts_in_a_row = order->kind == RELAY_CHILD ? keeper->starts_in_a_row + 1 : 0;
     switch (order->kind) {
     case RELAY_LOCK:
         take_lock(keeper, relay_take_descriptor(relay));
@@ -215,6 +218,17 @@ static int sooner(int timeout, int other)
     return timeout < 0 || (other >= 0 && other < timeout) ? other : timeout;
 }
 
+/* In a large start, waking for each child would hold it up. Its news is safe in the relay. */
+static void await_work(struct keeper *keeper, struct pollfd *fds, size_t count, int timeout)
+{
+    if (keeper->starts_in_a_row >= MANY_STARTS && timeout < 0) {
+        if (poll(fds, count, 0) || poll(NULL, 0, NAP_MS) || poll(fds, count, 0))
+            return;
+        keeper->starts_in_a_row = 0;
+    }
+    poll(fds, count, timeout);
+}
+
 static void serve_once(struct keeper *keeper)
 {
     enum { SIGNALS, SUPERVISOR, CANDIDATE, LOCKS };
@@ -227,8 +241,8 @@ static void serve_once(struct keeper *keeper)
     };
     for (size_t i = 0; i < keeper->lock_count; i++)
         fds[LOCKS + i] = (struct pollfd){.fd = keeper->locks[i], .events = POLLIN};
-    poll(fds, LOCKS + keeper->lock_count,
-         sooner(sweeper_timeout(&keeper->sweeper), succession_timeout(succession)));
+    await_work(keeper, fds, LOCKS + keeper->lock_count,
+               sooner(sweeper_timeout(&keeper->sweeper), succession_timeout(succession)));
 
     if (fds[SUPERVISOR].revents && !relay_fill(relay))
         fd_close(&relay->fd);
