@@ -43,10 +43,9 @@ def test_ids_are_long_and_follow_no_count(tree, protocol):
 
 
 @both
-@pytest.mark.parametrize("result", ["body.upper()", "body"])
-def test_a_reply_is_found_after_output_with_no_newline(tree, protocol, result):
-    run(tree, protocol, "print('Loading… {\"50', end='')", f"reply(tag, {result})")
-    assert map_lines(tree, "p", "ab") == [eval(result, dict(body=body)) for body in "ab"]
+def test_a_reply_is_found_after_output_with_no_newline(tree, protocol):
+    run(tree, protocol, "print('Loading… {\"50', end='')", "reply(tag, body.upper())")
+    assert map_lines(tree, "p", "ab") == ["A", "B"]
     tree.wait_output('Loading… {"50')
 
 
@@ -59,6 +58,18 @@ def test_a_debug_print_of_the_request_is_no_reply(tree, protocol):
     wait_load(tree, held=1)
     tree.write("open", "")
     assert job.finish() == ["A", "1", "B"]
+
+
+@both
+def test_nor_is_it_for_a_routee_that_gave_messages_back_and_awaits_more(tree, protocol):
+    batch = "print('got', line, end=''); kept = tag; continue"
+    steps = [f"if body == 'a': {batch}", "if body == 'b': reply(kept, 'A')", "reply(tag, body)"]
+    run(tree, protocol, *steps, window=2)
+    assert map_lines(tree, "p", ["same"]) == ["same"]
+    job = Background(tree, "call", "p", "a")
+    wait_for(lambda: "print a newline before each reply" in job.errors, "the advice")
+    assert map_lines(tree, "p", ["b"]) == ["b"]
+    assert job.finish() == ["A"]
 
 
 @pytest.mark.parametrize(

@@ -115,9 +115,6 @@ struct target {
     bool is_poison_posted;
 };
 
-/* What its replies so far have done with their messages. */
-enum habit { HABIT_UNKNOWN, HABIT_GIVES_BACK, HABIT_CHANGES };
-
 /* A worker or routee that has a protocol. */
 struct member {
     struct messaging *messaging;
@@ -125,7 +122,6 @@ struct member {
     struct routee *routee;
     struct target *direct; /* a routee's is made at its first use */
     bool has_replied;
-    enum habit habit;
 };
 
 enum runner_stage {
@@ -169,10 +165,8 @@ struct runner {
     bool has_printed;
     struct buf last_reply; /* its start */
 
-    struct tags tags;     /* `tagged` and `json` */
-    VEC(uint64_t) echoes; /* the ids that echoes.c holds back */
-    uint64_t echoed_at, echo_look_at;
-    bool has_told_of_echo;
+    struct tags tags;                   /* `tagged` and `json` */
+    uint64_t echoed_id, echo_advice_at; /* a message that it printed after other output */
 
     struct batch batch;
 };
@@ -295,7 +289,7 @@ void runner_log(struct runner *runner, struct bytes line);
 size_t runner_awaited(const struct runner *runner);
 /* False once its stdin is closed. */
 bool runner_has_read_nothing(const struct runner *runner);
-/* Whether it certainly owes a reply that it will not print before it gets more input. */
+/* Whether it seems to owe a reply that it will not print before more input. For advice only. */
 bool runner_awaits_input(struct runner *runner);
 
 /* replies.c: the protocols of stdin and stdout. */
@@ -303,14 +297,6 @@ bool runner_awaits_input(struct runner *runner);
 void replies_begin(struct runner *runner);
 void replies_format(const struct runner *runner, const struct delivery *delivery, struct buf *out);
 void replies_take(struct runner *runner);
-bool replies_answer(struct runner *runner, uint64_t id, enum fault fault, struct bytes reply);
-
-/* echoes.c */
-
-/* Whether the line may only repeat its request, and so is not to be taken as the reply yet. */
-bool echoes_hold_back(struct runner *runner, const struct tagged_reply *reply);
-/* Due at `echo_look_at`, unless that is 0. */
-void echoes_look(struct runner *runner);
 
 /* batches.c */
 
@@ -324,8 +310,10 @@ bool batches_answer(struct runner *runner, const struct wire_message *replies);
 char *const *unbuffered_environment(struct messaging *messaging);
 /* Tells whoever waits for a silent routee's first reply. Returns when to look again. */
 uint64_t silence_advise(struct runner *runner);
-/* Tells whoever waits for its oldest message, or else the log. `what` follows its name. */
-void silence_tell(struct runner *runner, const char *what);
+/* It printed this message, which may have been meant as the reply. */
+void silence_note_echo(struct runner *runner, uint64_t id);
+/* Due at `echo_advice_at`, unless that is 0. */
+void silence_advise_on_echo(struct runner *runner);
 /* Keeps the time that a program spends loading out of its first message's timeout. */
 void silence_excuse_loading(struct runner *runner);
 /* Tells callers who have waited a while that no routee is up. */

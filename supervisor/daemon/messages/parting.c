@@ -13,8 +13,6 @@ static const char *const resizer_phases[] = {
     [RESIZER_MEASURING] = "measuring", [RESIZER_SHRINKING] = "shrinking",
     [RESIZER_OVERDUE] = "overdue",
 };
-static const char *const habits[] = {
-    [HABIT_UNKNOWN] = "unknown", [HABIT_GIVES_BACK] = "gives_back", [HABIT_CHANGES] = "changes"};
 static const char *const runner_stages[] = {
     [RUNNER_OPEN] = "open",
     [RUNNER_HUNG_UP] = "hung_up",
@@ -34,7 +32,6 @@ static const struct field target_fields[] = {
 
 static const struct field member_fields[] = {
     NUMBER_FIELD("has_replied", struct member, has_replied),
-    ENUM_FIELD("habit", struct member, habit, habits),
     {0},
 };
 
@@ -53,9 +50,8 @@ static const struct field runner_fields[] = {
     NUMBER_FIELD("tag_offset", struct runner, tags.offset),
     NUMBER_FIELD("tag_factor", struct runner, tags.factor),
     NUMBER_FIELD("tag_inverse", struct runner, tags.inverse),
-    NUMBER_FIELD("echoed_at", struct runner, echoed_at),
-    NUMBER_FIELD("echo_look_at", struct runner, echo_look_at),
-    NUMBER_FIELD("told_of_echo", struct runner, has_told_of_echo),
+    NUMBER_FIELD("echoed_id", struct runner, echoed_id),
+    NUMBER_FIELD("echo_advice_at", struct runner, echo_advice_at),
     {0},
 };
 
@@ -116,7 +112,6 @@ static void pack_runner(const struct runner *runner, struct buf *out)
     record_put_bytes(out, "from_output", bytes_in(&runner->from_output));
     record_put_bytes(out, "last_reply", bytes_in(&runner->last_reply));
     record_put_numbers(out, "starts", runner->starts.items, runner->starts.count);
-    record_put_numbers(out, "echoes", runner->echoes.items, runner->echoes.count);
     port_save(runner->port, out);
     record_end(out);
 }
@@ -241,8 +236,6 @@ static void unpack_runner(struct messaging *messaging, const struct record *reco
     fill(&runner->last_reply, record, "last_reply");
     for (size_t i = 0; i < record_count(record, "starts"); i++)
         VEC_PUSH(&runner->starts, record_number_at(record, "starts", i));
-    for (size_t i = 0; i < record_count(record, "echoes"); i++)
-        VEC_PUSH(&runner->echoes, record_number_at(record, "echoes", i));
     runner->entry->takes_batches = (uint32_t)record_number(record, "takes_batches");
     runner->entry->last_id = record_number(record, "last_id");
     port_restore(runner->port, record, revival);

@@ -65,25 +65,39 @@ static void condemn_stray(struct runner *runner, struct bytes line)
     buf_free(&detail);
 }
 
-bool replies_answer(struct runner *runner, uint64_t id, enum fault fault, struct bytes reply)
+static void answer(struct runner *runner, uint64_t id, enum fault fault, struct bytes reply)
 {
     bool is_too_large = reply.size > MESSAGE_MAX_BODY;
     if (is_too_large)
         reply = bytes_of("the reply is larger than 16MB");
-    if (!port_answer(runner->port, id, is_too_large ? FAULT_INVALID : fault, reply))
-        return false;
-    runner->member->has_replied = true;
-    return true;
+    if (port_answer(runner->port, id, is_too_large ? FAULT_INVALID : fault, reply))
+        runner->member->has_replied = true;
+}
+
+/*
+ * Other text and then the very request is how a debug print looks. An unchanged reply after output
+ * with no newline has the same bytes, so nothing can tell them apart. It is log, which never gives
+ * a wrong result.
+ */
+static bool is_echo(const struct runner *runner, const struct tagged_reply *reply)
+{
+    struct bytes request;
+    return reply->before.size > 0 && !reply->fault &&
+           port_request(runner->port, reply->id, &request) && request.size == reply->body.size &&
+           (request.size == 0 || memcmp(request.data, reply->body.data, request.size) == 0);
 }
 
 static void take_tagged_line(struct runner *runner, struct bytes line)
 {
     struct tagged_reply reply;
-    while (runner->stage != RUNNER_CONDEMNED && tags_find(&runner->tags, line, &reply) &&
-           !echoes_hold_back(runner, &reply)) {
+    while (runner->stage != RUNNER_CONDEMNED && tags_find(&runner->tags, line, &reply)) {
+        if (is_echo(runner, &reply)) {
+            silence_note_echo(runner, reply.id);
+            break;
+        }
         if (reply.before.size > 0)
             runner_log(runner, reply.before);
-        replies_answer(runner, reply.id, reply.fault, reply.body);
+        answer(runner, reply.id, reply.fault, reply.body);
         if (reply.after.size == 0)
             return;
         line = reply.after;
@@ -112,7 +126,7 @@ static void take_in_order(struct runner *runner)
         /* More follows the last reply that is due, so this may be no reply either. */
         if (awaited == 1 && output->length > 0 && runner->stage != RUNNER_FINISHED)
             continue;
-        replies_answer(runner, port_oldest(runner->port), FAULT_NONE, line);
+        answer(runner, port_oldest(runner->port), FAULT_NONE, line);
     }
     if (last.data)
         remember(runner, last);

@@ -118,7 +118,7 @@ static uint64_t loading_deadline(const struct runner *runner)
 
 static uint64_t echo_deadline(const struct runner *runner)
 {
-    return runner->echo_look_at ? runner->echo_look_at : NEVER;
+    return runner->echo_advice_at ? runner->echo_advice_at : NEVER;
 }
 
 static void on_reminder(void *owner)
@@ -134,7 +134,7 @@ static void on_reminder(void *owner)
     if (now >= loading_deadline(runner))
         silence_excuse_loading(runner);
     if (now >= echo_deadline(runner))
-        echoes_look(runner);
+        silence_advise_on_echo(runner);
     if (now >= port_deadline(runner->port))
         runner_condemn(runner, FAILURE_HUNG, "no reply within its timeout of %s%s",
                        duration_exact(runner->member->node->section->messages->timeout_ms).text,
@@ -370,7 +370,6 @@ void runner_close(struct runner *runner, const char *how)
     buf_free(&runner->from_output);
     buf_free(&runner->last_reply);
     buf_free(&runner->tags.body);
-    VEC_FREE(&runner->echoes);
     VEC_FREE(&runner->starts);
     free(runner);
     messaging_stir(messaging);

@@ -8,6 +8,7 @@ enum {
     LONGEST_LOADING = 10 * SECOND,
     LOADING_LOOK_INTERVAL = 20 * MILLISECOND,
     ADVICE_INTERVAL = SECOND,
+    ECHO_ADVICE_AFTER = 2 * SECOND,
     LONG_SILENCE = 10 * SECOND,
     OUTAGE_NOTICE_AFTER = 2 * SECOND,
 };
@@ -49,7 +50,8 @@ char *const *unbuffered_environment(struct messaging *messaging)
     return messaging->unbuffering.items;
 }
 
-void silence_tell(struct runner *runner, const char *what)
+/* Tells whoever waits for its oldest message, or else the log. `what` follows its name. */
+static void tell(struct runner *runner, const char *what)
 {
     char *text = xasprintf("%s %s", runner->member->node->name, what);
     uint64_t id;
@@ -93,8 +95,30 @@ uint64_t silence_advise(struct runner *runner)
     uint64_t now = now_us();
     const char *advice = port_held(runner->port) > 0 ? advice_for(runner, now) : NULL;
     if (advice)
-        silence_tell(runner, advice);
+        tell(runner, advice);
     return advice || port_held(runner->port) == 0 ? NEVER : now + ADVICE_INTERVAL;
+}
+
+static bool is_echo_unanswered(const struct runner *runner)
+{
+    return runner->echoed_id && port_request(runner->port, runner->echoed_id, &(struct bytes){0});
+}
+
+void silence_note_echo(struct runner *runner, uint64_t id)
+{
+    if (is_echo_unanswered(runner))
+        return;
+    runner->echoed_id = id;
+    runner->echo_advice_at = now_us() + ECHO_ADVICE_AFTER;
+    runner->advice_at = 0;
+}
+
+void silence_advise_on_echo(struct runner *runner)
+{
+    runner->echo_advice_at = 0;
+    if (is_echo_unanswered(runner))
+        tell(runner, "printed a message unchanged after other output, which counts as log. If that "
+                     "was its reply, print a newline before each reply");
 }
 
 /* Or each replacement for a hung routee would be hung too, if it loads for longer than that. */
