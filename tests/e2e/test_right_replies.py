@@ -1,6 +1,7 @@
 """Whatever routees print, and however they end, no reply is ever another message's.
 
-Each case is seeded, and together they send 100,000 messages. $COPPICE_SEED tries another seed.
+Each case is seeded, and each kind of routee gets 100,000 messages. $COPPICE_SEED tries another
+seed, and $COPPICE_MESSAGES sends that many in every case.
 """
 
 import json
@@ -18,7 +19,7 @@ from test_pools_protocols import CALL, REPLY, frame, read_frame
 
 SEED = int(os.environ.get("COPPICE_SEED", 1))
 CALLERS = 8
-MESSAGES = {"call": 4000, "map": 12000, "serve": 7000, "nats": 2000}  # for each kind of routee
+MESSAGES = {"call": 4000, "map": 87_000, "serve": 7000, "nats": 2000}  # for each kind of routee
 
 # A message is NUMBER,PAUSE,FATE,NOISE. Its routee prints that noise, waits, and meets that fate.
 NOISES = [
@@ -142,7 +143,7 @@ def by_serve(tree, messages):
 @pytest.mark.parametrize("way", ["call", "map", "serve", pytest.param("nats", marks=needs_nats)])
 def test_no_reply_is_another_messages(tree, request, kind, way):
     dice = random.Random(f"{SEED} {kind} {way}")
-    messages = make_messages(dice, MESSAGES[way])
+    messages = make_messages(dice, int(os.environ.get("COPPICE_MESSAGES", MESSAGES[way])))
     home = tree.write("noisy.py", PYTHON).parent
     tree.write("noisy.js", JAVASCRIPT)
     # More retries than deaths, so only an exception may fail a message.
