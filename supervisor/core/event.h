@@ -62,10 +62,11 @@ enum event_kind {
     EVENT_FAILED,    /* launch, failure, text. FAILURE_SPAWN is the launch's last event. */
     EVENT_OVERGROWN, /* launch, text: restart it in order, as no crash */
     EVENT_CUT_OFF, /* launch: the same, as the last supervisor died in the middle of its messages */
-    EVENT_ANSWERED,   /* launch: it has answered a message, and so can start well */
-    EVENT_DRAINED,    /* launch: answers EFFECT_DRAIN */
-    EVENT_SIGNALLED,  /* launch, status.signal: an operator sent it that */
-    EVENT_EXITED,     /* launch, status: the main process ended; text, or null: what hindered it */
+    EVENT_ANSWERED,    /* launch: it has answered a message, and so can start well */
+    EVENT_INTERRUPTED, /* launch: it had answered, and its coming exit is in mid-message */
+    EVENT_DRAINED,     /* launch: answers EFFECT_DRAIN */
+    EVENT_SIGNALLED,   /* launch, status.signal: an operator sent it that */
+    EVENT_EXITED,      /* launch, status: the main process ended; text, or null: what hindered it */
     EVENT_GONE,       /* launch: so has all that it left, of which `text` may name one. Its last. */
     EVENT_LINK,       /* launch, name: link it to that worker for as long as it lives */
     EVENT_UNLINK,     /* launch, name */
@@ -117,7 +118,7 @@ enum effect_kind {
     EFFECT_PROVING, /* node, launch: it is ready, and on probation beside the current launch */
     EFFECT_SERVING, /* node, launch: it is ready, and is the node's current launch */
     EFFECT_OUTLOOK, /* node: node_is_stuck() may have changed */
-    EFFECT_AWAITED, /* node, launch, text: its job is being waited for, however long it takes */
+    EFFECT_AWAITED, /* node, launch, text: a long wait for its job goes on, or is given up */
     EFFECT_ENDED,   /* node, end: a launch's main process ended, or a group gave up */
     EFFECT_LEFT,    /* node, end: it exited as if all were well, and what it left has been ended */
     EFFECT_SKIPPED, /* node, text: a job's turn came before it had finished with the last */

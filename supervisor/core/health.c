@@ -4,10 +4,10 @@
 #include "base/duration.h"
 #include "core/internal.h"
 
-/* A one-shot is never ready while it runs, yet it can hang. */
+/* A one-shot is never ready while it runs, yet it can hang. So can a job that is waited for. */
 static bool is_at_work(const struct launch *launch)
 {
-    return launch->stage == STAGE_READY ||
+    return launch->stage == STAGE_READY || launch_is_awaited(launch) ||
            (launch->stage == STAGE_STARTING && launch->section->worker.ready == READY_EXIT);
 }
 

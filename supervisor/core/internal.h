@@ -37,7 +37,8 @@ struct launch {
     int pid;
     bool exited; /* its main process has; what that left may live on */
     bool traps_exits;
-    bool is_overdue; /* its stop_timeout ran out */
+    bool is_overdue;      /* its stop_timeout ran out */
+    bool was_interrupted; /* see EVENT_INTERRUPTED */
     uint64_t started_at, ready_at;
     uint64_t stop_step;  /* the step that ordered its stop signal */
     int operator_signal; /* the last that an operator sent it, at `signalled_at` */

@@ -192,14 +192,21 @@ void launch_hurry(struct tree *tree, struct launch *launch)
         enter(tree, launch, STAGE_DRAINING, launch->section->worker.stop_timeout_ms);
 }
 
+static void tell_of_wait(struct tree *tree, const struct launch *launch, const char *text)
+{
+    emit(tree, (struct effect){.kind = EFFECT_AWAITED,
+                               .node = &launch->unit->node,
+                               .launch = launch->number,
+                               .text = text});
+}
+
 static void tell_of_job(struct tree *tree, const struct launch *launch)
 {
     struct node *node = &launch->unit->node;
     const char *text = step_text(
         tree, "waiting for %s to finish its job (%s); `coppicectl %s %s` cuts that short",
         node->name, launch->cause->text, launch->unit->leaving ? "stop" : "restart", node->name);
-    emit(tree, (struct effect){
-                   .kind = EFFECT_AWAITED, .node = node, .launch = launch->number, .text = text});
+    tell_of_wait(tree, launch, text);
 }
 
 void launch_stop(struct tree *tree, struct launch *launch)
@@ -285,10 +292,12 @@ void launch_declare_failed(struct tree *tree, struct launch *launch, enum failur
 {
     bool is_news = !launch->cause;
     bool has_detail = detail && *detail;
+    const char *text = step_text(tree, "%s %s%s%s", launch->unit->node.name, failures[failure].verb,
+                                 has_detail ? ": " : "", has_detail ? detail : "");
     if (is_news)
-        launch->cause =
-            cause_new(tree, CAUSE_FAILURE, launch->unit, NULL, "%s %s%s%s", launch->unit->node.name,
-                      failures[failure].verb, has_detail ? ": " : "", has_detail ? detail : "");
+        launch->cause = cause_new(tree, CAUSE_FAILURE, launch->unit, NULL, "%s", text);
+    else if (launch_is_awaited(launch))
+        tell_of_wait(tree, launch, step_text(tree, "%s; its job is waited for no longer", text));
     if (failure == FAILURE_SPAWN)
         record_end(tree, launch, NULL, is_news);
     if (is_news)
@@ -510,6 +519,9 @@ void launch_handle(struct tree *tree, struct launch *launch, const struct event 
     case EVENT_ANSWERED:
         if (is_alive && !launch->cause && launch == launch->unit->launch)
             launch->unit->streak = 0;
+        break;
+    case EVENT_INTERRUPTED:
+        launch->was_interrupted = true;
         break;
     case EVENT_DRAINED:
         if (launch->stage == STAGE_DRAINING)

@@ -185,6 +185,7 @@ static void dispatch(struct tree *tree, const struct event *event)
     case EVENT_OVERGROWN:
     case EVENT_CUT_OFF:
     case EVENT_ANSWERED:
+    case EVENT_INTERRUPTED:
     case EVENT_DRAINED:
     case EVENT_SIGNALLED:
     case EVENT_EXITED:

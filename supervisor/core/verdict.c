@@ -67,6 +67,9 @@ bool verdict_is_setback(const struct tree *tree, const struct launch *launch, bo
     /* A newcomer on probation is not the worker yet. */
     if (unit->launch && launch->number > unit->launch->number)
         return false;
+    /* That is put down to the message, or any sender could degrade the tree. */
+    if (launch->was_interrupted && launch->cause->kind == CAUSE_EXIT)
+        return false;
     if (abnormal || launch->cause->kind == CAUSE_MEMORY)
         return true;
     return launch->cause->kind == CAUSE_EXIT && unit_always_returns(unit) &&

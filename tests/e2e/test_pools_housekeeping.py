@@ -101,6 +101,41 @@ def test_an_operator_can_cut_the_wait_short(tree, arguments):
     assert "p.2 ended before it replied" in job.errors
 
 
+def test_a_failed_health_check_ends_the_wait(tree):
+    probe = dict(health="exec:test ! -e sick", health_interval="20ms", health_failures=1)
+    tree.up(pool(**IMPATIENT, **probe))
+    job = hold(tree)
+    command = Background(tree, "scale", "p", "0")
+    await_notice(command)
+    tree.write("sick", "")
+    command.finish()
+    assert "p.2 failed its health check" in command.errors
+    job.finish(1)
+
+
+def test_a_missed_watchdog_ends_the_wait(tree):
+    tree.write(
+        "stuck.py",
+        """
+        import os, socket, time
+        def run(message):
+            while not os.path.exists("sick"):
+                time.sleep(0.01)
+            address = os.environ["NOTIFY_SOCKET"].replace("@", "\\0")
+            socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM).sendto(b"WATCHDOG_USEC=1000", address)
+            time.sleep(600)
+        """,
+    )
+    tree.up(pool(**IMPATIENT, function="stuck.py:run", watchdog="1h"))
+    job = hold(tree)
+    command = Background(tree, "scale", "p", "1")
+    await_notice(command)
+    tree.write("sick", "")
+    command.finish()
+    assert "p.2 missed its watchdog" in command.errors
+    job.finish(1)
+
+
 def test_a_pool_shrinks_only_by_idle_routees(tree):
     tree.up(pool(**IMPATIENT | dict(size="1..4", shrink_after="1h", shrink_below="90%")))
     tree.ctl("scale", "p", "4")
@@ -130,6 +165,16 @@ def test_a_call_does_not_wait_for_a_batch(tree):
 def test_a_routee_that_has_replied_returns_at_once(tree):
     tree.up(pool(backoff="1h", size=1))
     assert echoed(map_lines(tree, "p", ["a", "die"] * 20, code=1)) == ["a", ""] * 20
+    assert not tree.status()["p.1"]["flapping"]
+
+
+def test_a_routee_that_dies_between_messages_is_flapping(tree):
+    tree.up(pool(size=1))
+    for restarts in range(1, 4):
+        map_lines(tree, "p", ["a"])
+        tree.ctl("signal", "KILL", "p.1")
+        wait_for(lambda n=restarts: tree.status()["p.1"]["restarts"] == n, "a restart")
+    assert tree.status()["p.1"]["flapping"]
 
 
 def test_so_does_one_that_exits_right_after_its_reply(tree):

@@ -141,10 +141,10 @@ static void trace_effect(const struct effect *effect)
 static void trace_event(const struct world *world, const struct event *event)
 {
     static const char *const names[] = {
-        "boot",   "tick",   "shutdown", "abort",     "command",  "late",    "spawned",
-        "ready",  "remark", "failed",   "overgrown", "answered", "drained", "signalled",
-        "exited", "gone",   "link",     "unlink",    "trap",     "probed",  "unwatched",
-        "alive",  "extend", "stopping", "demand",    "idle"};
+        "boot",    "tick",      "shutdown", "abort",     "command",  "late",     "spawned",
+        "ready",   "remark",    "failed",   "overgrown", "cut off",  "answered", "interrupted",
+        "drained", "signalled", "exited",   "gone",      "link",     "unlink",   "trap",
+        "probed",  "unwatched", "alive",    "extend",    "stopping", "demand",   "idle"};
     static const char *const verbs[] = {"start", "stop", "restart", "roll", "scale", "reload"};
     printf("%7" PRIu64 " %s #%" PRIu64 " %s", world->now, names[event->kind],
            event->launch + event->command.id, event->name ? event->name : "");

@@ -272,7 +272,8 @@ static void carry_out(struct launched *launch, const struct effect *effect)
         enter_stage(launch, LAUNCH_SERVING);
         break;
     case EFFECT_DRAIN:
-        enter_stage(launch, LAUNCH_ENDING);
+        /* A routee's checks go on, since its job may hang. */
+        enter_stage(launch, launch->has_channel ? LAUNCH_SERVING : LAUNCH_ENDING);
         if (!launch->has_channel && launch->stdout_fd < 0)
             daemon_post(launch->launcher->daemon,
                         &(struct event){.kind = EVENT_DRAINED, .launch = launch->number});

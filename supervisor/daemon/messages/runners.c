@@ -28,9 +28,13 @@ static void on_exited(void *context, uint64_t launch)
     runner_catch_up(runner);
     port_shut(runner->port);
     /* The core is about to hear of the exit, which will not wait for our next turn. */
-    if (runner->has_answered)
-        daemon_post(runner->member->messaging->daemon,
-                    &(struct event){.kind = EVENT_ANSWERED, .launch = launch});
+    if (!runner->has_answered)
+        return;
+    struct daemon *daemon = runner->member->messaging->daemon;
+    bool is_interrupted = runner_awaited(runner) > 0;
+    daemon_post(daemon, &(struct event){.kind = EVENT_ANSWERED, .launch = launch});
+    if (is_interrupted)
+        daemon_post(daemon, &(struct event){.kind = EVENT_INTERRUPTED, .launch = launch});
 }
 
 static const char *state_file_of(const struct runner *runner)
