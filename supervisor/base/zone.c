@@ -167,8 +167,9 @@ static bool add_type(zone_spans *spans, int64_t from, const struct block *block,
         return false;
     const unsigned char *types = block->times + block->changes * (block->time_bytes + 1);
     int64_t offset = signed_at(types + type * TYPE_BYTES, 4);
+    bool is_sane = !spans->count || (from > INT64_MIN / 2 && from < INT64_MAX / 2);
     add_span(spans, from, offset);
-    return llabs(offset) < 2LL * DAY_SECONDS && from < INT64_MAX / 2;
+    return is_sane && llabs(offset) < 2LL * DAY_SECONDS;
 }
 
 bool zone_read_file(struct bytes file, zone_spans *spans)

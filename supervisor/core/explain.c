@@ -379,7 +379,8 @@ void explain_next(const struct node *node, uint64_t now, struct buf *out)
     else if (ruler == unit && node_next_run(node).at != NO_DEADLINE)
         next_when_timed(node, now, out);
     else if (ruler->goal == GOAL_IDLE)
-        buf_puts(out, "It starts at the next connection or message.");
+        buf_puts(out, unit_is_scheduled(unit) ? "It runs at its next turn."
+                                              : "It starts at the next connection or message.");
     else if (node_has_given_up(node))
         next_when_given_up(node, out);
     else if (unit->succeeded)

@@ -101,10 +101,12 @@ void tree_stop(struct tree *tree, int exit_code, struct cause *cause)
 
 static void shut_down(struct tree *tree, bool at_once, const char *why)
 {
-    struct cause *cause = cause_new(tree, CAUSE_SHUTDOWN, tree->root, NULL, "%s",
-                                    why ? why : "Coppice is shutting down");
-    tree_stop(tree, 0, cause);
-    cause_release(cause);
+    if (!tree_is_stopping(tree)) {
+        struct cause *cause = cause_new(tree, CAUSE_SHUTDOWN, tree->root, NULL, "%s",
+                                        why ? why : "Coppice is shutting down");
+        tree_stop(tree, 0, cause);
+        cause_release(cause);
+    }
 
     struct launch *launch;
     for (size_t cursor = 0; at_once && (launch = table_next(&tree->launches, &cursor));)

@@ -40,7 +40,8 @@ static void review_worker(struct review *review, const struct node *node, bool i
     const struct end *end = node_end(node, 0);
     bool is_down = node_is_down(node), is_flapping = node_is_flapping(node, now);
     bool has_crashed = is_down && end && end->abnormal;
-    bool is_trying = is_down && node_is_wanted(node) && node->state != STATE_WAITING;
+    bool is_trying = is_down && node_is_wanted(node) && node->state != STATE_WAITING &&
+                     node->state != STATE_FAILED;
     review->has_flapping |= is_flapping;
     review->has_hope |=
         is_trying && !is_flapping && !(has_crashed && end->cause->kind == CAUSE_FAILURE);
