@@ -7,7 +7,10 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/socket.h>
 #include <unistd.h>
+
+#include "base/socket_name.h"
 
 enum {
     /* Some filesystems never give the same inode number twice. Write to those all the same. */
@@ -90,11 +93,43 @@ static int open_path(struct logfile *file)
     return 0;
 }
 
+static int dial(const struct sockaddr_un *address, socklen_t size, int type)
+{
+    int fd = socket(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd >= 0 && connect(fd, (const struct sockaddr *)address, size) == 0)
+        return fd;
+    int error = errno;
+    if (fd >= 0)
+        close(fd);
+    return -error;
+}
+
+/* As syslog(3), it takes a socket of either type. That call itself blocks, and reports no loss. */
+static int open_syslog(struct logfile *file)
+{
+    struct sockaddr_un address;
+    struct stat status;
+    socklen_t size = socket_name_parse(file->path, &address);
+    if (!size || stat(file->path, &status) < 0)
+        return size ? -errno : -ENAMETOOLONG;
+    int fd = dial(&address, size, SOCK_DGRAM);
+    bool is_stream = fd == -EPROTOTYPE;
+    if (is_stream)
+        fd = dial(&address, size, SOCK_STREAM);
+    if (fd < 0)
+        return fd;
+    adopt(file, fd, LOGFILE_BY_NAME, &status);
+    file->type = is_stream ? LOGFILE_STREAM : LOGFILE_SYSLOG;
+    return 0;
+}
+
 static enum logfile_result reopen(struct logfile *file)
 {
     logfile_close(file);
     do {
-        file->error = inherit_if_ours(file) ? 0 : -open_path(file);
+        file->error = file->is_syslog         ? -open_syslog(file)
+                      : inherit_if_ours(file) ? 0
+                                              : -open_path(file);
     } while (++file->fruitless_opens < MOST_FRUITLESS_OPENS && file->error == ESTALE);
     if (!file->error)
         return LOGFILE_OPENED;
@@ -204,16 +239,26 @@ static enum logfile_result fail(struct logfile *file, int error)
     return LOGFILE_FAILED;
 }
 
+/* The newline counts as sent. */
+static ssize_t send_line(int fd, const char *lines, size_t size)
+{
+    size_t length = next_piece(lines, size, 0);
+    return send(fd, lines, length - 1, MSG_NOSIGNAL) < 0 ? -1 : (ssize_t)length;
+}
+
 static enum logfile_result put(struct logfile *file, const char *lines, size_t end,
                                atomic_size_t *written)
 {
     /* A pipe takes PIPE_BUF bytes whole or not at all, whoever else writes to it. */
     uint64_t most = file->type == LOGFILE_REGULAR ? UINT64_MAX : PIPE_BUF;
+    bool has_worked = !file->fruitless_opens;
     file->fruitless_opens = 0;
     if (*written == end && has_lost_reader(file) && keep_unread(file))
         return fail(file, EPIPE);
     for (size_t at; (at = *written) < end;) {
-        ssize_t count = write(file->fd, lines + at, next_piece(lines + at, end - at, most));
+        ssize_t count = file->type == LOGFILE_SYSLOG
+                            ? send_line(file->fd, lines + at, end - at)
+                            : write(file->fd, lines + at, next_piece(lines + at, end - at, most));
         if (count > 0) {
             *written = at + (size_t)count;
             file->is_mid_line = lines[*written - 1] != '\n';
@@ -221,6 +266,9 @@ static enum logfile_result put(struct logfile *file, const char *lines, size_t e
             return errno == EAGAIN ? LOGFILE_WOULD_BLOCK : LOGFILE_INTERRUPTED;
         } else {
             int error = count ? errno : ENOSPC;
+            /* A syslog that has restarted may have a new socket with the old one's inode number. */
+            if (file->is_syslog && has_worked)
+                return reopen(file);
             if (error != EPIPE || !keep_unread(file))
                 retract(file, lines, written);
             return fail(file, error);
@@ -262,6 +310,7 @@ const char *logfile_explain(int error)
                "link)";
     case LOGPATH_HARD_LINK:
         return "it is a hard link in a directory that other users can write (remove the link)";
+    case ECONNREFUSED:
     case ENXIO:
     case EPIPE:
         return "nothing is reading from it";

@@ -27,11 +27,12 @@ enum logfile_access {
     LOGFILE_INHERITED,     /* Coppice's own stdout or stderr, whose flags are not ours to change */
 };
 
-enum logfile_type { LOGFILE_REGULAR, LOGFILE_TERMINAL, LOGFILE_STREAM };
+enum logfile_type { LOGFILE_REGULAR, LOGFILE_TERMINAL, LOGFILE_STREAM, LOGFILE_SYSLOG };
 
 /* Set `path` and `rules` in a zeroed one, or call logfile_inherit(). */
 struct logfile {
     const char *path; /* absolute; borrowed */
+    bool is_syslog;   /* `path` is a socket that takes each line as one message */
     struct file_rules rules;
     enum logfile_access access;
     enum logfile_type type;

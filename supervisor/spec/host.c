@@ -316,6 +316,16 @@ static void check_cpus(struct host *host, const struct section *section, const s
                   xasprintf("this machine has only the CPUs from 0 to %ld", count - 1), NULL);
 }
 
+static void check_group(struct host *host, const struct section *section, const char *group,
+                        const struct entry *entry, struct diagnostics *diagnostics)
+{
+    uint64_t id = 0;
+    if (!parse_count(group, &id) && !getgrnam(group))
+        note_obstacle(host, section, entry,
+                      xasprintf("there is no group \"%.200s\" on this machine", group),
+                      diagnostics);
+}
+
 static void check_user(struct host *host, const struct section *section, const char *user,
                        const struct entry *entry, struct diagnostics *diagnostics)
 {
@@ -324,10 +334,8 @@ static void check_user(struct host *host, const struct section *section, const c
     if (!host_user_variables(host, name) && !parse_count(name, &id))
         note_obstacle(host, section, entry,
                       xasprintf("there is no user \"%.200s\" on this machine", name), diagnostics);
-    else if (group && !parse_count(group, &id) && !getgrnam(group))
-        note_obstacle(host, section, entry,
-                      xasprintf("there is no group \"%.200s\" on this machine", group),
-                      diagnostics);
+    else if (group)
+        check_group(host, section, group, entry, diagnostics);
     free(name);
 }
 
@@ -339,6 +347,9 @@ void host_check(struct host *host, const struct section *section, const struct p
     if (section->index && section->worker.log_owner)
         check_user(host, section, section->worker.log_owner, raw_find_above(raw, "log_owner"),
                    diagnostics);
+    if (!section->index && section->spec->socket_group)
+        check_group(host, section, section->spec->socket_group, raw_find(raw, "socket_group"),
+                    diagnostics);
     if (section->index && section->limits->cpus.count)
         check_cpus(host, section, raw_find_above(raw, "cpus"));
     if (section->index)

@@ -15,6 +15,7 @@ const char *const strategy_names[] = {"one_for_one", "one_for_all", "rest_for_on
 static const char *const orders[] = {"sequential", "parallel", "staggered", NULL};
 static const char *const stop_orders[] = {"", "reverse", "together", "reverse_at_shutdown", NULL};
 static const char *const log_formats[] = {"", "prefixed", "raw", "timestamped", "json", NULL};
+static const char *const copies[] = {"none", "stdout", "stderr", "both", NULL};
 static const char *const inputs[] = {"null", "open", NULL};
 static const char *const overflows[] = {"wait", "drop", NULL};
 static const char *const protocols[] = {"none", "lines", "tagged", "json", "library", NULL};
@@ -52,6 +53,7 @@ enum {
 const struct key config_keys[] = {
     KEY(name, FOR_ROOT, TEXT, APPLY, NULL, SPEC(name)),
     KEY(socket, FOR_ROOT, PATH, APPLY, NULL, SPEC(socket)),
+    KEY(socket_group, FOR_ROOT, TEXT, APPLY, NULL, SPEC(socket_group)),
     KEY(state_dir, FOR_ROOT, PATH, APPLY, NULL, SPEC(state_dir)),
     KEY(include, FOR_ROOT, INCLUDE, SAME, NULL, SPEC(patterns)),
     KEY(on_event, FOR_ROOT, HOOK, APPLY, NULL, SPEC(on_event)),
@@ -110,6 +112,8 @@ const struct key config_keys[] = {
 
     PASSED_DOWN(log, LOG, RESTART, "stdout", TEMPLATES(log)),
     PASSED_DOWN(stderr_log, STDERR_LOG, RESTART, NULL, TEMPLATES(stderr_log)),
+    PASSED_DOWN(log_syslog, KEYWORD, RESTART, "none", SECTION(worker.log_syslog),
+                .keywords = copies),
     PASSED_DOWN(log_max_size, SIZE, APPLY, "64MB", SECTION(worker.log_max_size),
                 RANGE(1, UNLIMITED)),
     PASSED_DOWN(log_keep, COUNT, APPLY, "5", SECTION(worker.log_keep), RANGE(0, 10000)),

@@ -99,11 +99,20 @@ static struct log_target plan_log(const struct setting_place *place, struct path
         return (struct log_target){.kind = LOG_TO_STDOUT};
     if (is_keyword(text, "none"))
         return (struct log_target){.kind = LOG_TO_NOTHING};
+    if (is_keyword(text, "syslog"))
+        return (struct log_target){.kind = LOG_TO_SYSLOG};
     if (*text && text[strlen(text) - 1] == '/')
         buf_printf(place->error, "%s is a directory; name a file in it", text);
     const char *path =
         resolve_from(value.base, is_keyword(text, "stderr") ? "/dev/stderr" : text, *place);
-    return (struct log_target){LOG_TO_PATH, path};
+    return (struct log_target){LOG_TO_PATH, .path = path};
+}
+
+static void copy_to_syslog(struct log_target *target)
+{
+    if (target->kind == LOG_TO_NOTHING)
+        target->kind = LOG_TO_SYSLOG;
+    target->is_copied = target->kind != LOG_TO_SYSLOG;
 }
 
 static char **plan_argv(const struct section *section, const struct setting_place *place)
@@ -137,6 +146,10 @@ static void plan_process(struct planner *planner, struct plan *plan)
     if (templates->stderr_log.text)
         plan->stderr_log = plan_log(place, templates->stderr_log);
     check(planner, "stderr_log");
+    if (planner->section->worker.log_syslog & COPY_STDOUT)
+        copy_to_syslog(&plan->log);
+    if (planner->section->worker.log_syslog & COPY_STDERR)
+        copy_to_syslog(&plan->stderr_log);
     if (templates->ready_probe)
         parse_probe(templates->ready_probe, place, &plan->ready_probe);
     check(planner, "ready");

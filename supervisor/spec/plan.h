@@ -12,11 +12,12 @@ struct probe {
     const char *text; /* for messages */
 };
 
-enum log_target_kind { LOG_TO_STDOUT, LOG_TO_PATH, LOG_TO_NOTHING };
+enum log_target_kind { LOG_TO_STDOUT, LOG_TO_PATH, LOG_TO_SYSLOG, LOG_TO_NOTHING };
 
 struct log_target {
     enum log_target_kind kind;
     const char *path; /* absolute */
+    bool is_copied;   /* to syslog as well */
 };
 
 struct plan {

@@ -41,6 +41,7 @@ enum tie {
 enum probe_kind { PROBE_NONE, PROBE_CONNECT, PROBE_HTTP, PROBE_EXEC };
 enum address_kind { ADDRESS_NONE, ADDRESS_TCP, ADDRESS_UNIX };
 enum log_format { LOG_DEFAULT, LOG_PREFIXED, LOG_RAW, LOG_TIMESTAMPED, LOG_JSON };
+enum log_copy { COPY_NONE, COPY_STDOUT, COPY_STDERR, COPY_BOTH }; /* these are bits too */
 enum log_overflow { OVERFLOW_WAIT, OVERFLOW_DROP };
 enum protocol { PROTOCOL_NONE, PROTOCOL_LINES, PROTOCOL_TAGGED, PROTOCOL_JSON, PROTOCOL_LIBRARY };
 enum routing {
@@ -118,6 +119,7 @@ struct worker_rules {
     const char *listen_owner; /* USER[:GROUP], or null */
 
     enum log_format log_format;
+    enum log_copy log_syslog;
     enum log_overflow log_overflow;
     uint64_t log_max_size; /* or UNLIMITED */
     uint64_t log_keep;
@@ -237,7 +239,8 @@ struct spec {
     const char *directory;     /* the file's */
     const char *name;          /* what `status` calls the tree */
     const char *socket;        /* absolute, or null */
-    const char *state_dir;     /* likewise */
+    const char *socket_group;  /* a name or a number, or null */
+    const char *state_dir;     /* absolute, or null */
     struct dialect dialect;    /* what a reload should read it with */
     enum config_format format; /* what it turned out to be */
     struct section_list sections; /* in file order; the root group is first */

@@ -4,8 +4,13 @@
 #include <string.h>
 
 #include "base/screen.h"
+#include "base/text.h"
 #include "base/timestamp.h"
 #include "wire/json_text.h"
+
+#define SYSLOG_PRIORITY "<30>" /* daemon.info */
+
+enum { LONGEST_SYSLOG_TEXT = 7800 }; /* with its head, within rsyslog's default of 8096 */
 
 static void put_json_string(struct buf *out, const char *bytes, size_t size)
 {
@@ -102,6 +107,39 @@ void format_lines(struct buf *out, const struct lines *lines, const struct line_
         buf_append(out, lines->text, lines->size);
     else
         format_text(out, lines, style);
+}
+
+void format_for_syslog(struct buf *out, const struct lines *lines, const struct line_style *style)
+{
+    struct buf text = {0};
+    format_lines(&text, lines, style);
+    struct log_line line;
+    for (struct lines rest = {.text = text.data, .size = text.length}; lines_next(&rest, &line);) {
+        do {
+            size_t length = text_fit(line.text, line.length, LONGEST_SYSLOG_TEXT);
+            buf_printf(out, SYSLOG_PRIORITY "%s: ", style->name);
+            buf_append(out, line.text, length);
+            /* A NUL would end the message, and on a stream would let the rest pose as another. */
+            for (char *at = out->data + out->length - length; at < out->data + out->length; at++)
+                if (!*at)
+                    *at = ' ';
+            buf_putc(out, '\n');
+            line.text += length;
+            line.length -= length;
+        } while (line.length);
+    }
+    buf_free(&text);
+}
+
+void format_without_priority(struct buf *out, const struct lines *lines)
+{
+    size_t head = strlen(SYSLOG_PRIORITY);
+    struct log_line line;
+    for (struct lines rest = *lines; lines_next(&rest, &line);) {
+        size_t skip =
+            line.length >= head && memcmp(line.text, SYSLOG_PRIORITY, head) == 0 ? head : 0;
+        buf_append(out, line.text + skip, line.length + 1 - skip);
+    }
 }
 
 void format_rest(struct buf *out, const struct lines *line, const struct line_style *style)

@@ -15,6 +15,10 @@ struct line_style {
 };
 
 void format_lines(struct buf *out, const struct lines *lines, const struct line_style *style);
+/* Each as "<PRIORITY>NAME: LINE". One that a syslog would cut short is split instead. */
+void format_for_syslog(struct buf *out, const struct lines *lines, const struct line_style *style);
+/* Leaves "NAME: LINE" of each of those. */
+void format_without_priority(struct buf *out, const struct lines *lines);
 /* Appends the rest of a text format's line, of which `logged` bytes are out, and the newline. */
 void format_rest(struct buf *out, const struct lines *line, const struct line_style *style);
 

@@ -127,9 +127,9 @@ void parting_pack(struct sources *sources, const struct captures *captures, stru
 static void unpack_sink(struct sinks *sinks, const struct record *record)
 {
     char *path = record_text(record, "path");
-    struct sink *sink = *path == '/'             ? sink_at(sinks, path)
-                        : strcmp(path, "stdout") ? sinks->err
-                                                 : sinks->out;
+    struct sink *sink = strcmp(path, "stdout") == 0   ? sinks->out
+                        : strcmp(path, "stderr") == 0 ? sinks->err
+                                                      : sink_at(sinks, path);
     struct bytes text = record_bytes(record, "text");
     buf_append(sink_queue(sink), text.data, text.size);
     record_get_fields(record, sink_fields, sink);
@@ -144,8 +144,8 @@ static struct source *unpack_source(struct sources *sources, const struct record
     char *out = record_text(record, "out"), *err = record_text(record, "err");
     struct source *source = sources_named(sources, name);
     record_get_fields(record, source_fields, source);
-    source_aim(source, (struct log_target){out ? LOG_TO_PATH : LOG_TO_NOTHING, out},
-               (struct log_target){err ? LOG_TO_PATH : LOG_TO_NOTHING, err});
+    source_aim(source, (struct log_target){out ? LOG_TO_PATH : LOG_TO_NOTHING, .path = out},
+               (struct log_target){err ? LOG_TO_PATH : LOG_TO_NOTHING, .path = err});
     free(name);
     free(out);
     free(err);

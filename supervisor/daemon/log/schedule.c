@@ -8,6 +8,7 @@
 
 #include "daemon/kept.h"
 #include "daemon/log/bounds.h"
+#include "daemon/log/format.h"
 #include "daemon/log/handle.h"
 #include "daemon/log/lines.h"
 #include "daemon/log/notice.h"
@@ -53,6 +54,12 @@ void sink_wake(struct sink *sink)
 {
     if (is_idle(sink->state))
         make_due(sink);
+}
+
+static const char *syslog_socket(void)
+{
+    const char *chosen = getenv("COPPICE_SYSLOG_SOCKET");
+    return chosen && *chosen ? chosen : "/dev/log";
 }
 
 const char *sink_label(const struct sink *sink)
@@ -183,6 +190,18 @@ static void salvage(struct sink *sink)
     sink->written = 0;
 }
 
+void sink_pass_to_stderr(const struct sink *sink, const struct lines *lines)
+{
+    struct sink *err = sink->sinks->err;
+    struct buf bare = {0};
+    if (sink_is_syslog(sink))
+        format_without_priority(&bare, lines);
+    lines_copy(sink_queue(err),
+               bare.length ? &(struct lines){.text = bare.data, .size = bare.length} : lines,
+               sink_is_terminal(err));
+    buf_free(&bare);
+}
+
 /* Hands what could not be written to stderr. */
 static void divert(struct sink *sink)
 {
@@ -196,7 +215,7 @@ static void divert(struct sink *sink)
         if (sink == sinks->err) {
             sinks->lost_lines += lines_count(&rest);
         } else if (sink_has_room(sinks->err)) {
-            lines_copy(sink_queue(sinks->err), &rest, sink_is_terminal(sinks->err));
+            sink_pass_to_stderr(sink, &rest);
         } else {
             strand(sink);
             return;
@@ -213,7 +232,8 @@ static void report_health(struct sink *sink, enum sink_health health)
         return;
     if (health == HEALTH_FAILING)
         notice("cannot write to %s: %s; its lines go to stderr until that changes",
-               sink_label(sink), logfile_explain(sink->file.error));
+               sink_is_syslog(sink) ? syslog_socket() : sink_label(sink),
+               logfile_explain(sink->file.error));
     else if (health == HEALTH_UNROTATED)
         notice("cannot rotate %s: %s; it grows past log_max_size until that changes",
                sink_label(sink), logfile_explain(sink->file.rotation_error));
@@ -444,7 +464,8 @@ struct sink *sink_at(struct sinks *sinks, const char *path)
     if (sink)
         return sink;
     sink = sink_create(sinks, path);
-    sink->file.path = sink->path;
+    sink->file.is_syslog = strcmp(path, SYSLOG_SINK) == 0;
+    sink->file.path = sink->file.is_syslog ? syslog_socket() : sink->path;
     sink->holds_fd = (sink->fd = kept_take(NULL, "log %s", path)) >= 0;
     table_put_name(&sinks->by_path, sink->path, sink);
     sink->wants_check = true;

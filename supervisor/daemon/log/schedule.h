@@ -4,6 +4,7 @@
 
 #include "base/table.h"
 #include "base/vec.h"
+#include "daemon/log/lines.h"
 #include "daemon/log/sink.h"
 #include "daemon/log/writers.h"
 
@@ -64,8 +65,10 @@ struct sinks {
 
 /* An empty path is for one of Coppice's own descriptors. */
 struct sink *sink_create(struct sinks *sinks, const char *path);
-/* The one for an absolute path, which is made if there is none. */
+/* The one for an absolute path or SYSLOG_SINK, which is made if there is none. */
 struct sink *sink_at(struct sinks *sinks, const char *path);
+/* Lines that were made for `sink`. */
+void sink_pass_to_stderr(const struct sink *sink, const struct lines *lines);
 void sink_free(struct sink *sink);
 /* Has the next sinks_run() look at it. */
 void sink_wake(struct sink *sink);

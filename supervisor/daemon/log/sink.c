@@ -162,7 +162,7 @@ static void divert_unwritten(struct sink *sink)
     if (lines.size) {
         notice("gave up waiting for %s; its last %zu lines go to stderr", sink_label(sink),
                lines_count(&lines));
-        lines_copy(sink_queue(err), &lines, sink_is_terminal(err));
+        sink_pass_to_stderr(sink, &lines);
     }
     buf_free(&rest);
 }
@@ -251,6 +251,11 @@ bool sink_has_room(const struct sink *sink)
     return sink->health != HEALTH_UNKNOWN && sink->queue.length < limit;
 }
 
+bool sink_is_syslog(const struct sink *sink)
+{
+    return sink->file.is_syslog;
+}
+
 bool sink_is_terminal(const struct sink *sink)
 {
     return sink->type == LOGFILE_TERMINAL;
@@ -277,7 +282,7 @@ struct buf *sink_queue(struct sink *sink)
 
 bool sink_takes_pieces(const struct sink *sink)
 {
-    return sink->health != HEALTH_FAILING;
+    return sink->health != HEALTH_FAILING && !sink_is_syslog(sink);
 }
 
 void sink_leave_open(struct sink *sink, uint64_t writer)

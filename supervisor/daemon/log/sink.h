@@ -8,6 +8,9 @@
 #include "base/list.h"
 #include "os/logfile.h"
 
+/* In place of a path: the system's log socket. Its lines must be those of format_for_syslog(). */
+#define SYSLOG_SINK "syslog"
+
 struct sinks;
 struct sink;
 
@@ -57,6 +60,7 @@ void sink_await_room(struct sink_user *user);
 bool sink_is_for(const struct sink *sink, const char *path);
 /* Advice that keeps the queue short; the queue itself takes anything. */
 bool sink_has_room(const struct sink *sink);
+bool sink_is_syslog(const struct sink *sink);
 /* Known once it has had room. */
 bool sink_is_terminal(const struct sink *sink);
 /* It has lines to take, and has taken none for STALLED_AFTER_MS. */

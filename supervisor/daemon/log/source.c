@@ -12,6 +12,7 @@ struct outlet {
     struct source *source;
     unsigned references; /* a backlog holds one */
     struct sink_user user;
+    struct outlet *copy; /* to syslog, or null */
     struct list link, backlog, waiters;
 };
 
@@ -59,7 +60,9 @@ static void forward(struct outlet *outlet, const struct lines *lines)
         first.size = line.length + 1;
         forward_rest(outlet->user.sink, first, &style);
     }
-    if (rest.size)
+    if (rest.size && sink_is_syslog(outlet->user.sink))
+        format_for_syslog(sink_queue(outlet->user.sink), &rest, &style);
+    else if (rest.size)
         format_lines(sink_queue(outlet->user.sink), &rest, &style);
 }
 
@@ -119,15 +122,22 @@ void outlet_release(struct outlet *outlet)
 {
     if (!outlet || --outlet->references)
         return;
+    struct outlet *copy = outlet->copy;
     sink_detach(&outlet->user);
     list_remove(&outlet->link);
     source_release(outlet->source);
     free(outlet);
+    outlet_release(copy);
+}
+
+static bool has_room(const struct outlet *outlet)
+{
+    return list_is_empty(&outlet->backlog) && sink_has_room(outlet->user.sink);
 }
 
 bool outlet_is_clear(const struct outlet *outlet)
 {
-    return !outlet || (list_is_empty(&outlet->backlog) && sink_has_room(outlet->user.sink));
+    return !outlet || (has_room(outlet) && outlet_is_clear(outlet->copy));
 }
 
 const struct sink *outlet_sink(const struct outlet *outlet)
@@ -137,12 +147,12 @@ const struct sink *outlet_sink(const struct outlet *outlet)
 
 bool outlet_is_stalled(const struct outlet *outlet)
 {
-    return sink_is_stalled(outlet->user.sink);
+    return sink_is_stalled(outlet->user.sink) || (outlet->copy && outlet_is_stalled(outlet->copy));
 }
 
 struct buf *outlet_shortcut(struct outlet *outlet)
 {
-    if (!outlet || !outlet_is_clear(outlet))
+    if (!outlet || !has_room(outlet) || outlet->copy || sink_is_syslog(outlet->user.sink))
         return NULL;
     struct line_style style = style_of(outlet);
     bool is_verbatim = style.format == LOG_RAW && style.display == DISPLAY_NONE;
@@ -153,7 +163,8 @@ void outlet_put(struct outlet *outlet, const struct lines *lines)
 {
     if (!outlet)
         return;
-    if (outlet_is_clear(outlet)) {
+    outlet_put(outlet->copy, lines);
+    if (has_room(outlet)) {
         forward(outlet, lines);
         return;
     }
@@ -177,7 +188,7 @@ void outlet_put(struct outlet *outlet, const struct lines *lines)
 
 bool outlet_offer(struct outlet *outlet, const struct lines *line)
 {
-    if (!outlet || !outlet_is_clear(outlet) || !sink_takes_pieces(outlet->user.sink) ||
+    if (!outlet || !has_room(outlet) || outlet->copy || !sink_takes_pieces(outlet->user.sink) ||
         style_of(outlet).format == LOG_JSON)
         return false;
     forward(outlet, line);
@@ -187,20 +198,14 @@ bool outlet_offer(struct outlet *outlet, const struct lines *line)
 
 void outlet_await(struct outlet *outlet, struct outlet_waiter *waiter)
 {
+    if (outlet->copy && has_room(outlet))
+        outlet = outlet->copy;
     list_append(&outlet->waiters, &waiter->link);
     sink_await_room(&outlet->user);
 }
 
-/* Returns a new reference. An outlet that is in use is shared, which keeps lines in order. */
-static struct outlet *outlet_for(struct source *source, struct log_target target)
+static struct outlet *outlet_create(struct source *source, const char *path)
 {
-    if (target.kind == LOG_TO_NOTHING)
-        return NULL;
-    const char *path = target.kind == LOG_TO_PATH ? target.path : NULL;
-    if (source->out && sink_is_for(source->out->user.sink, path))
-        return outlet_retain(source->out);
-    if (source->err && sink_is_for(source->err->user.sink, path))
-        return outlet_retain(source->err);
     struct outlet *outlet = xmalloc(sizeof *outlet);
     *outlet = (struct outlet){.source = source_retain(source),
                               .references = 1,
@@ -209,6 +214,28 @@ static struct outlet *outlet_for(struct source *source, struct log_target target
     list_init(&outlet->waiters);
     list_append(&source->sources->outlets, &outlet->link);
     sink_attach(source->sources->sinks, path, &outlet->user);
+    return outlet;
+}
+
+static bool leads_to(const struct outlet *outlet, const char *path, bool is_copied)
+{
+    return outlet && sink_is_for(outlet->user.sink, path) && is_copied == (outlet->copy != NULL);
+}
+
+/* Returns a new reference. An outlet that is in use is shared, which keeps lines in order. */
+static struct outlet *outlet_for(struct source *source, struct log_target target)
+{
+    if (target.kind == LOG_TO_NOTHING)
+        return NULL;
+    const char *path = target.kind == LOG_TO_SYSLOG ? SYSLOG_SINK : target.path;
+    if (leads_to(source->out, path, target.is_copied))
+        return outlet_retain(source->out);
+    if (leads_to(source->err, path, target.is_copied))
+        return outlet_retain(source->err);
+    /* The copy is listed first, so that freeing both does not upset a walk of the list. */
+    struct outlet *copy = target.is_copied ? outlet_create(source, SYSLOG_SINK) : NULL;
+    struct outlet *outlet = outlet_create(source, path);
+    outlet->copy = copy;
     return outlet;
 }
 
