@@ -149,6 +149,8 @@ static void print_section(const struct document *document, const struct raw_sect
 void document_print(const struct document *document, struct buf *out)
 {
     VEC_EACH (section, &document->sections) {
+        if ((*section)->tie == TIE_DIALOGUE)
+            continue;
         if (section != document->sections.items)
             buf_putc(out, '\n');
         print_section(document, *section, out);

@@ -27,6 +27,9 @@ struct raw_section {
     struct origin origin;
     struct comments comments;
     VEC(struct entry) entries;
+    /* A native file cannot say these, so a section in dialogue is not printed. */
+    enum tie tie;
+    const char *server_url;          /* for $SUPERVISOR_SERVER_URL, or null */
     const struct raw_section *group; /* once the builder has found it */
 };
 
@@ -37,6 +40,8 @@ struct document {
     enum config_format format;
     VEC(struct raw_section *) sections;
     const char *last_comment;
+    const char *manifest; /* these two as in a spec */
+    bool has_companion;
     struct sources sources;
     struct arena arena;
 };

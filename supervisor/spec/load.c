@@ -7,6 +7,7 @@
 #include "spec/builder.h"
 #include "spec/characters.h"
 #include "spec/import/import.h"
+#include "spec/import/manifest.h"
 #include "spec/include.h"
 #include "spec/reader.h"
 #include "spec/transcript.h"
@@ -32,14 +33,14 @@ static void read_with_includes(struct document *document, char *text, char *cons
 }
 
 static void read_foreign(struct document *document, char *text, char *const *environment,
-                         struct diagnostics *diagnostics, struct diagnostics *omissions)
+                         struct diagnostics *diagnostics)
 {
     struct rlimit files;
     if (!document->dialect.file_limit && !getrlimit(RLIMIT_NOFILE, &files))
         document->dialect.file_limit = files.rlim_cur;
     struct scope scope = {0};
     scope_inherit(&scope, environment);
-    struct import import = {document, &document->dialect, &scope, diagnostics, omissions};
+    struct import import = {document, &document->dialect, &scope, diagnostics};
     if (document->format == FORMAT_PROCFILE)
         import_procfile(&import, text);
     else
@@ -53,7 +54,6 @@ static struct spec *load(struct document *document, char *text, char *const *env
 {
     if (!text)
         return NULL;
-    struct diagnostics omissions = {0};
     const struct dialect *dialect = &document->dialect;
     document->format = dialect->format ? dialect->format : format_detect(document->path, text);
     if (dialect->formation && document->format != FORMAT_PROCFILE)
@@ -63,22 +63,14 @@ static struct spec *load(struct document *document, char *text, char *const *env
     if (document->format == FORMAT_NATIVE)
         read_with_includes(document, text, environment, diagnostics);
     else
-        read_foreign(document, text, environment, diagnostics, &omissions);
+        read_foreign(document, text, environment, diagnostics);
     free(text);
     struct spec *spec = spec_build(document, environment, diagnostics, look_at_host);
-    VEC_EACH (omission, &omissions.list)
-        report_error(diagnostics, (struct origin){omission->file, omission->line}, "%s",
-                     omission->text);
-    diagnostics_free(&omissions);
+    if (spec && document->manifest) {
+        spec->manifest = arena_text(&storage_of(spec)->arena, document->manifest);
+        spec->has_companion = document->has_companion;
+    }
     return spec;
-}
-
-static struct spec *only_if_whole(struct spec *spec, const struct diagnostics *diagnostics)
-{
-    if (!diagnostics->errors)
-        return spec;
-    spec_release(spec);
-    return NULL;
 }
 
 static const char *const formats[] = {
@@ -91,8 +83,21 @@ static const char *const formats[] = {
 static const struct field dialect_fields[] = {
     ENUM_FIELD("format", struct dialect, format, formats),
     NUMBER_FIELD("file_limit", struct dialect, file_limit),
+    NUMBER_FIELD("stand_in", struct dialect, is_stand_in),
     {0},
 };
+
+static void print(const struct document *document, struct buf *native,
+                  struct diagnostics *diagnostics)
+{
+    document_print(document, native);
+    VEC_EACH (section, &document->sections)
+        if ((*section)->tie == TIE_DIALOGUE && !raw_find(*section, "group"))
+            report_warning(diagnostics, (*section)->origin,
+                           "a native file has no event listeners, so %s is left out; the comment "
+                           "at the end says what replaces it",
+                           (*section)->name);
+}
 
 static struct spec *examine(const char *path, struct dialect dialect, struct bytes transcript,
                             char *const *environment, struct diagnostics *diagnostics,
@@ -105,7 +110,7 @@ static struct spec *examine(const char *path, struct dialect dialect, struct byt
     char *text = sources_read(&document.sources, path, (struct origin){path, 0}, diagnostics);
     struct spec *spec = load(&document, text, environment, diagnostics, true);
     if (spec && native)
-        document_print(&document, native);
+        print(&document, native, diagnostics);
 
     struct buf records = {0};
     record_begin(&records, "load");
@@ -146,13 +151,29 @@ struct spec *spec_load_again(struct bytes transcript, char *const *environment,
     struct spec *spec = examine(path, dialect, transcript, environment, diagnostics, NULL);
     free(formation);
     free(path);
-    return only_if_whole(spec, diagnostics);
+    return spec;
+}
+
+struct spec *spec_load_patched(const struct spec *running, struct bytes patch,
+                               char *const *environment, struct diagnostics *diagnostics)
+{
+    struct buf transcript = {0}, joined = {0};
+    transcript_begin(spec_transcript(running));
+    patches_join(transcript_note(PATCH_NOTE), patch, &joined);
+    transcript_end(&transcript);
+    buf_clear(&transcript);
+    buf_append(&transcript, spec_transcript(running).data, spec_transcript(running).size);
+    transcript_put_note(&transcript, PATCH_NOTE, bytes_in(&joined));
+    struct spec *spec = spec_load_again(bytes_in(&transcript), environment, diagnostics);
+    buf_free(&transcript);
+    buf_free(&joined);
+    return spec;
 }
 
 struct spec *spec_load(const char *path, struct dialect dialect, char *const *environment,
                        struct diagnostics *diagnostics)
 {
-    return only_if_whole(spec_examine(path, dialect, environment, diagnostics, NULL), diagnostics);
+    return spec_examine(path, dialect, environment, diagnostics, NULL);
 }
 
 struct spec *spec_load_text(const char *path, const char *text, char *const *environment,
@@ -163,5 +184,5 @@ struct spec *spec_load_text(const char *path, const char *text, char *const *env
     struct spec *spec = load(&document, text_from_bytes(text, strlen(text), path, diagnostics),
                              environment, diagnostics, false);
     document_free(&document);
-    return only_if_whole(spec, diagnostics);
+    return spec;
 }

@@ -16,10 +16,7 @@
 struct spec *spec_load(const char *path, struct dialect dialect, char *const *environment,
                        struct diagnostics *diagnostics);
 
-/*
- * For `check`. Also appends the config to `native`, unless that is null, as one native file. If the
- * only errors are sections of another tool's that Coppice has no use for, the result is the rest.
- */
+/* For `check`. Also appends the config to `native`, unless that is null, as one native file. */
 struct spec *spec_examine(const char *path, struct dialect dialect, char *const *environment,
                           struct diagnostics *diagnostics, struct buf *native);
 
@@ -27,6 +24,10 @@ struct spec *spec_examine(const char *path, struct dialect dialect, char *const 
 struct bytes spec_transcript(const struct spec *spec);
 struct spec *spec_load_again(struct bytes transcript, char *const *environment,
                              struct diagnostics *diagnostics);
+
+/* The same as `running`, but for a patch of spec/import/manifest.h. A new load forgets patches. */
+struct spec *spec_load_patched(const struct spec *running, struct bytes patch,
+                               char *const *environment, struct diagnostics *diagnostics);
 
 /* Takes the value of --format. Returns false if it is not one of FORMAT_CHOICES. */
 bool format_from_name(const char *name, enum config_format *format);

@@ -25,8 +25,11 @@ void transcript_begin(struct bytes earlier)
 {
     is_open = true;
     for (struct record record; record_find(&earlier, "asked", &record);) {
-        struct exchange *exchange = add_exchange(record_bytes(&record, "question"));
-        struct bytes answer = record_bytes(&record, "answer");
+        struct bytes asked = record_bytes(&record, "question"),
+                     answer = record_bytes(&record, "answer");
+        struct exchange *exchange = table_get(&exchanges, asked.data, asked.size);
+        exchange = exchange ? exchange : add_exchange(asked);
+        buf_clear(&exchange->answer);
         buf_append(&exchange->answer, answer.data, answer.size);
         exchange->has_failed = record_number(&record, "failed");
     }
@@ -45,6 +48,20 @@ bool transcript_ask(const char *topic, question *ask, const char *subject, struc
     free(asked);
     buf_append(answer, exchange->answer.data, exchange->answer.length);
     return !exchange->has_failed;
+}
+
+struct bytes transcript_note(const char *topic)
+{
+    const struct exchange *exchange = table_get_name(&exchanges, topic);
+    return exchange ? bytes_in(&exchange->answer) : (struct bytes){0};
+}
+
+void transcript_put_note(struct buf *transcript, const char *topic, struct bytes note)
+{
+    record_begin(transcript, "asked");
+    record_put_text(transcript, "question", topic);
+    record_put_bytes(transcript, "answer", note);
+    record_end(transcript);
 }
 
 void transcript_end(struct buf *out)

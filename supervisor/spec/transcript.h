@@ -14,6 +14,10 @@ typedef bool question(const char *subject, struct buf *answer);
 void transcript_begin(struct bytes earlier);
 /* Outside a load it just asks. */
 bool transcript_ask(const char *topic, question *ask, const char *subject, struct buf *answer);
+/* What an earlier transcript was given by transcript_put_note(); it lasts until the end. */
+struct bytes transcript_note(const char *topic);
+/* Adds to a finished transcript. It takes the place of any note on that topic. */
+void transcript_put_note(struct buf *transcript, const char *topic, struct bytes note);
 /* Appends records of base/record.h. */
 void transcript_end(struct buf *out);
 

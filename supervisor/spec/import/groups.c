@@ -2,13 +2,17 @@
 
 #include <inttypes.h>
 
+#include "base/record.h"
 #include "spec/characters.h"
 #include "spec/import/program.h"
+#include "spec/storage.h"
+#include "spec/transcript.h"
 
-enum { USUAL_PRIORITY = 999 };
+enum { USUAL_PRIORITY = 999, LISTENER_PRIORITY = -1 };
 
 struct member {
     const char *name;
+    struct converted theirs;
     int64_t priority;
     size_t position;
     struct raw_section keys;
@@ -21,6 +25,7 @@ struct group {
     int64_t priority;
     enum { AS_GROUP, AS_WORKER, AS_POOL } form;
     VEC(struct member) members;
+    struct buf source, record; /* for the manifest */
 };
 
 struct grouping {
@@ -30,6 +35,7 @@ struct grouping {
     struct table listed;  /* the programs of a [group:NAME], by header */
     struct table names;   /* every name in use */
     struct table repeats; /* those that are wanted more than once */
+    struct table patched; /* the groups that the file itself has no more say in */
     int64_t process_count;
     bool is_full;
 };
@@ -67,6 +73,13 @@ static void drop_members(struct group *group)
     VEC_FREE(&group->members);
 }
 
+static void free_group(struct group *group)
+{
+    drop_members(group);
+    buf_free(&group->source);
+    buf_free(&group->record);
+}
+
 static bool has_room(struct grouping *grouping, const struct ini_section *program, int64_t count)
 {
     if (grouping->is_full)
@@ -90,7 +103,8 @@ static void add_members(struct grouping *grouping, struct group *group, struct i
          i++, instance.number++) {
         struct member member = {
             .priority = priority, .position = group->members.count, .keys.origin = program->origin};
-        member.name = convert_process(grouping->conversion, &instance, &member.keys);
+        member.theirs = convert_process(grouping->conversion, &instance, &member.keys);
+        member.name = member.theirs.name;
         if (i == 0)
             member.keys.comments = program->comments;
         for (size_t j = 0; i > 0 && j < member.keys.entries.count; j++)
@@ -122,6 +136,7 @@ static void add_program(struct grouping *grouping, struct group *group,
         .number = read_integer(grouping, group, program, "numprocs_start", 0),
         .count = read_integer(grouping, group, program, "numprocs", 1),
         .has_socket = is_alone && is_kind(program, "fcgi-program"),
+        .is_listener = is_kind(program, "eventlistener"),
     };
     if (instance.count < 1) {
         report_warning(grouping->import->diagnostics, program->origin,
@@ -172,7 +187,9 @@ static void add_listed(struct grouping *grouping, struct group *group, struct re
             reading, option,
             "in a group, the fcgi-program \"%.200s\" gets no socket, as under supervisord", name);
     table_put_name(&grouping->listed, program->header, (void *)program);
-    add_program(grouping, group, program);
+    ini_save(program, &group->source);
+    if (!table_get_name(&grouping->patched, group->section->name))
+        add_program(grouping, group, program);
 }
 
 static void add_all_listed(struct grouping *grouping, struct group *group)
@@ -195,10 +212,20 @@ static void add_group(struct grouping *grouping, const struct ini_section *secti
 {
     struct group group = {section, import_name(grouping->import, section->name, section->origin),
                           .form = AS_GROUP};
-    group.priority = read_integer(grouping, &group, section, "priority", USUAL_PRIORITY);
+    bool is_listener = is_kind(section, "eventlistener");
+    group.priority = read_integer(grouping, &group, section, "priority",
+                                  is_listener ? LISTENER_PRIORITY : USUAL_PRIORITY);
+    if (grouping->conversion->ini.defaults.options.count)
+        ini_save(&grouping->conversion->ini.defaults, &group.source);
+    ini_save(section, &group.source);
+    record_begin(&group.record, "group");
+    record_put_text(&group.record, "name", section->name);
+    record_put_number(&group.record, "priority", (uint64_t)group.priority);
+    if (is_listener)
+        manifest_put_pool(grouping->conversion, section, &group.record);
     if (is_kind(section, "group"))
         add_all_listed(grouping, &group);
-    else
+    else if (!table_get_name(&grouping->patched, section->name))
         add_program(grouping, &group, section);
     VEC_EACH (member, &group.members)
         member->name = import_name(grouping->import, member->name, member->keys.origin);
@@ -206,6 +233,8 @@ static void add_group(struct grouping *grouping, const struct ini_section *secti
         group.form = AS_WORKER;
     if (group.members.count)
         VEC_PUSH(&grouping->groups, group);
+    else
+        free_group(&group);
 }
 
 static void want_name(struct grouping *grouping, const char *name)
@@ -255,6 +284,8 @@ static int by_group_priority(const void *left, const void *right)
 /* Leaves out the key called `except`, if any. */
 static void copy_keys(struct raw_section *to, const struct raw_section *from, const char *except)
 {
+    to->tie = from->tie;
+    to->server_url = from->server_url;
     VEC_EACH (entry, &from->entries)
         if (!except || strcmp(entry->key, except) != 0)
             VEC_PUSH(&to->entries, *entry);
@@ -306,12 +337,26 @@ static void put_group(const struct import *import, struct group *group)
         document_add_section(import->document, kinds[group->form], group->name,
                              group->form == AS_GROUP ? group->section->origin : first->origin);
     top->comments = group->form == AS_GROUP ? group->section->comments : first->comments;
+    top->tie = first->tie == TIE_DIALOGUE ? TIE_DIALOGUE : TIE_NONE;
     if (group->form == AS_POOL)
         import_entry(import, top, "size", top->origin, "%zu", group->members.count);
     if (group->form == AS_GROUP)
         put_members(import, group, top);
     else
         copy_keys(top, first, NULL);
+}
+
+static void add_to_manifest(struct buf *out, const struct group *group)
+{
+    buf_append(out, group->record.data, group->record.length);
+    record_put_bytes(out, "source", bytes_in(&group->source));
+    record_end(out);
+    VEC_EACH (member, &group->members) {
+        record_begin(out, "process");
+        record_put_text(out, "name", member->theirs.name);
+        record_put_text(out, "node", member->name);
+        buf_puts(out, member->theirs.description);
+    }
 }
 
 static void note_copies(const struct grouping *grouping)
@@ -341,16 +386,49 @@ static void put_order(struct grouping *grouping, struct raw_section *root)
         ->comments.beside = "# sections are in order of priority and name";
 }
 
+static void add_groups(struct grouping *grouping)
+{
+    const struct ini *ini = &grouping->conversion->ini;
+    VEC_EACH (section, &ini->sections)
+        if (is_kind(*section, "group"))
+            add_group(grouping, *section);
+    VEC_EACH (section, &ini->sections)
+        if ((is_kind(*section, "program") || is_kind(*section, "fcgi-program") ||
+             is_kind(*section, "eventlistener")) &&
+            !table_get_name(&grouping->listed, (*section)->header))
+            add_group(grouping, *section);
+    table_free(&grouping->listed);
+    table_free(&grouping->patched);
+    grouping->listed = grouping->patched = (struct table){0};
+}
+
+static void add_patched_groups(struct grouping *grouping, struct bytes patch)
+{
+    struct record record;
+    bool is_cleared = false;
+    for (struct bytes rest = patch; record_next(&rest, &record);) {
+        struct bytes name = record_bytes(&record, "name");
+        is_cleared |= record_is(&record, "clear");
+        if (name.data)
+            table_put(&grouping->patched, name.data, name.size, grouping);
+    }
+    struct ini *ini = &grouping->conversion->ini, file = *ini;
+    if (is_cleared)
+        *ini = (struct ini){.arena = file.arena};
+    add_groups(grouping);
+    while (record_find(&patch, "group", &record)) {
+        *ini = (struct ini){.arena = file.arena};
+        ini_restore(ini, record_bytes(&record, "source"));
+        add_groups(grouping);
+        ini_free(ini);
+    }
+    *ini = file;
+}
+
 void convert_groups(struct conversion *conversion, struct raw_section *root)
 {
     struct grouping grouping = {.conversion = conversion, .import = conversion->import};
-    VEC_EACH (section, &conversion->ini.sections)
-        if (is_kind(*section, "group"))
-            add_group(&grouping, *section);
-    VEC_EACH (section, &conversion->ini.sections)
-        if ((is_kind(*section, "program") || is_kind(*section, "fcgi-program")) &&
-            !table_get_name(&grouping.listed, (*section)->header))
-            add_group(&grouping, *section);
+    add_patched_groups(&grouping, transcript_note(PATCH_NOTE));
     qualify_names(&grouping);
     note_copies(&grouping);
 
@@ -358,10 +436,10 @@ void convert_groups(struct conversion *conversion, struct raw_section *root)
     VEC_EACH (group, &grouping.groups) {
         if (!grouping.is_full)
             put_group(conversion->import, group);
-        drop_members(group);
+        add_to_manifest(&conversion->manifest, group);
+        free_group(group);
     }
     VEC_FREE(&grouping.groups);
-    table_free(&grouping.listed);
     table_free(&grouping.names);
     table_free(&grouping.repeats);
 }
@@ -371,6 +449,8 @@ void supervisord_identify(const struct section *section, const char *name, struc
     bool is_member = section->kind == SECTION_WORKER && section->parent->index;
     const char *colon = strchr(name, ':');
     scope_set(scope, "SUPERVISOR_ENABLED", "1", RANK_GIVEN);
+    if (section->templates && section->templates->server_url)
+        scope_set(scope, "SUPERVISOR_SERVER_URL", section->templates->server_url, RANK_GIVEN);
     scope_set(scope, "SUPERVISOR_PROCESS_NAME", colon ? colon + 1 : name, RANK_GIVEN);
     scope_set(scope, "SUPERVISOR_GROUP_NAME", is_member ? section->parent->name : section->name,
               RANK_GIVEN);

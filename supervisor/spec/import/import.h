@@ -10,7 +10,6 @@ struct import {
     const struct dialect *dialect;
     const struct scope *environment; /* Coppice's own */
     struct diagnostics *diagnostics;
-    struct diagnostics *omissions; /* errors that leave the rest of the file worth converting */
 };
 
 /* By the file's name, or else by its sections. Never FORMAT_UNKNOWN. */

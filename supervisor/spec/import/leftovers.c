@@ -7,13 +7,13 @@
 #define KEYS(...) ((const char *const[]){__VA_ARGS__, NULL})
 #define PROGRAM_KEYS                                                                               \
     "command", "process_name", "numprocs", "numprocs_start", "priority", "autostart", "startsecs", \
-        "autorestart", "exitcodes", "stopsignal", "stopwaitsecs", "stopasgroup", "user", "umask",  \
-        "directory", "environment", "redirect_stderr", "stdout_logfile",                           \
+        "startretries", "autorestart", "exitcodes", "stopsignal", "stopwaitsecs", "stopasgroup",   \
+        "user", "umask", "directory", "environment", "redirect_stderr", "stdout_logfile",          \
         "stdout_logfile_maxbytes", "stdout_logfile_backups", "stdout_syslog", "stderr_logfile",    \
         "stderr_logfile_maxbytes", "stderr_logfile_backups", "stderr_syslog"
-#define NEEDLESS_PROGRAM_KEYS                                              \
-    "startretries", "killasgroup", "serverurl", "stdout_capture_maxbytes", \
-        "stderr_capture_maxbytes", "stdout_events_enabled", "stderr_events_enabled"
+#define NEEDLESS_PROGRAM_KEYS                                                         \
+    "killasgroup", "serverurl", "stdout_capture_maxbytes", "stderr_capture_maxbytes", \
+        "stdout_events_enabled", "stderr_events_enabled"
 
 /* A kind of section. One with no `converted` keys is needless as a whole. */
 static const struct kind {
@@ -35,7 +35,8 @@ static const struct kind {
     {"inet_http_server", false, NULL, NULL},
     {"rpcinterface", true, NULL, NULL},
     {"ctlplugin", true, NULL, NULL},
-    {"eventlistener", true, NULL, NULL},
+    {"eventlistener", true, KEYS(PROGRAM_KEYS, "events", "buffer_size", "result_handler"),
+     KEYS(NEEDLESS_PROGRAM_KEYS)},
 };
 
 struct ledger {
@@ -43,6 +44,7 @@ struct ledger {
     const struct ini *ini;
     struct table noted;
     struct buf needless;
+    size_t listeners;
 };
 
 static bool is_listed(const char *key, const char *const *list)
@@ -148,31 +150,42 @@ static const char *replacement_for(const char *text)
     return "run a command on crashes with `on_event`";
 }
 
-static void refuse_listener(const struct ledger *ledger, const struct ini_section *section)
+static void note_listener(struct ledger *ledger, const struct ini_section *section)
 {
     const struct ini_option *command = ini_find(ledger->ini, section, "command");
     const struct ini_option *events = ini_find(ledger->ini, section, "events");
     char *text = xasprintf("%s %s %s", section->name, command ? command->value : "",
                            events ? events->value : "");
     const char *replacement = replacement_for(text);
-    report_error(
-        ledger->import->omissions, section->origin,
-        "[%.200s]: Coppice runs no event listeners, but has `critical`, `health`, "
-        "`max_memory` and `on_event`; convert the rest with `coppice check --print`, and %s",
-        section->header, replacement);
-    if (ledger->import->omissions->errors <= MAX_DIAGNOSTICS)
-        import_note(ledger->import, "To do: [%.200s] was not converted. In its place, %s.",
-                    section->header, replacement);
+    if (++ledger->listeners <= MAX_DIAGNOSTICS)
+        import_note(
+            ledger->import,
+            "To do: [%.200s] was left out, as only a supervisord file has listeners. In its "
+            "place, %s.",
+            section->header, replacement);
     free(text);
+}
+
+static void warn_of_plugin(const struct ledger *ledger, const struct ini_section *section)
+{
+    const struct ini_option *factory =
+        table_get_name(&section->by_key, "supervisor.rpcinterface_factory");
+    if (factory && !strstr(factory->value, "supervisor.rpcinterface:make_main_rpcinterface"))
+        report_warning(ledger->import->diagnostics, section->origin,
+                       "[%.200s] is a Python plug-in, which Coppice cannot run, so its methods "
+                       "answer UNKNOWN_METHOD; remove the section, and what calls them",
+                       section->header);
 }
 
 static void check_section(struct ledger *ledger, const struct ini_section *section)
 {
     const struct kind *kind = NULL;
     struct guess guess = {.typed = section->kind};
+    bool may_have_name = strstr(section->kind, "_http_server");
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
         guess_offer(&guess, kinds[i].name);
-        if (!strcmp(kinds[i].name, section->kind) && kinds[i].is_named == !!section->name)
+        if (!strcmp(kinds[i].name, section->kind) &&
+            (kinds[i].is_named == !!section->name || may_have_name))
             kind = &kinds[i];
     }
     if (!kind) {
@@ -181,11 +194,12 @@ static void check_section(struct ledger *ledger, const struct ini_section *secti
                        section->header, guess.best ? guess.best : "program",
                        section->name || !guess.best || !strcmp(guess.best, "program") ? ":NAME"
                                                                                       : "");
-    } else if (!strcmp(kind->name, "eventlistener")) {
-        refuse_listener(ledger, section);
     } else if (!kind->converted) {
+        warn_of_plugin(ledger, section);
         note_needless(ledger, section->header, true);
     } else {
+        if (!strcmp(kind->name, "eventlistener"))
+            note_listener(ledger, section);
         VEC_EACH (option, &section->options)
             check_option(ledger, kind, *option);
     }

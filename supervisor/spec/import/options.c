@@ -98,7 +98,8 @@ static const char *expand(struct reading *reading, const struct ini_option *opti
 
 const char *option_text(struct reading *reading, const struct ini_option *option)
 {
-    return option ? expand(reading, option, KEEP_NONE, &reading->conversion->replaced) : NULL;
+    struct scope *replaced = reading->is_aside ? NULL : &reading->conversion->replaced;
+    return option ? expand(reading, option, KEEP_NONE, replaced) : NULL;
 }
 
 bool option_boolean(struct reading *reading, const struct ini_option *option, bool fallback)

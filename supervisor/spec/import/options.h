@@ -21,6 +21,12 @@ struct conversion {
     const char *log_directory; /* or null */
     unsigned log_umask;        /* its own */
     const struct ini_option *user, *umask, *file_limit;
+    const char *server_url; /* or null */
+    /* A listener or supervisord's own command expects `startsecs` and `startretries` to the letter.
+     */
+    bool is_strict;
+
+    struct buf manifest; /* see manifest.h */
 };
 
 /* A section that is being read. */
@@ -31,6 +37,7 @@ struct reading {
     struct scope theirs; /* what %(ENV_X)s sees */
     struct scope ours;   /* what ${X} will see */
     struct arena arena;  /* for results */
+    bool is_aside;       /* what is read does not go into the native file */
 };
 
 /* A word as it is now, and with marks where a variable can go on standing for its value. */

@@ -30,8 +30,6 @@ static void advise_on_argument(struct reading *reading, const struct ini_option 
                            "no shell runs, so \"%s\" is a plain argument, as under supervisord; "
                            "use sh -c \"...\"",
                            word);
-    if (strstr(word, "supervisorctl"))
-        option_warning(reading, option, "supervisorctl cannot reach Coppice; use coppicectl");
 }
 
 static void put_command(struct reading *reading, struct raw_section *out)
@@ -121,17 +119,23 @@ static void put_start(struct reading *reading, struct raw_section *out)
         put_word(reading, out, "autostart", option, autostart.marked);
 
     /*
-     * An end before readiness is a crash, and Coppice never gives up. So the usual one second would
+     * An end before readiness is a crash. Where Coppice never gives up, the usual one second would
      * run every quick one-off job for ever.
      */
     option = option_find(reading, "startsecs");
     int64_t seconds = option_integer(reading, option, 1);
-    if (seconds > 1)
+    bool is_strict = reading->conversion->is_strict;
+    if (seconds > 1 || (seconds == 1 && is_strict))
         put_key(reading, out, "ready", option, "delay:%" PRId64 "s", seconds);
     else if (seconds < 1)
         put_key(reading, out, "min_uptime", option, "0");
     /* Any run that outlasts startsecs resets it. This counts from readiness. */
-    put_key(reading, out, "backoff_reset", NULL, "%s", seconds == 1 ? "1s" : "0");
+    put_key(reading, out, "backoff_reset", NULL, "%s", seconds == 1 && !is_strict ? "1s" : "0");
+
+    option = option_find(reading, "startretries");
+    int64_t retries = option_integer(reading, option, 3);
+    if (option || is_strict)
+        put_key(reading, out, "start_retries", option, "%" PRId64, retries < 0 ? 0 : retries);
 }
 
 static void put_restart(struct reading *reading, struct raw_section *out)
@@ -198,6 +202,7 @@ static void put_socket(struct reading *reading, struct raw_section *out)
         xasprintf("%s:%s", is_unix ? "unix" : "tcp", rest ? rest : url.text + strlen(scheme));
     put_word(reading, out, "listen", option, address);
     put_key(reading, out, "listen_stdin", NULL, "true");
+    put_key(reading, out, "listen_when_stopped", NULL, "false");
     free(address);
     if (!is_unix)
         return;
@@ -210,6 +215,28 @@ static void put_socket(struct reading *reading, struct raw_section *out)
         put_as_it_is(reading, out, "listen_owner", owner, NULL);
     else if (user)
         put_key(reading, out, "listen_owner", NULL, "%s", user->value);
+}
+
+static void tie_to_companion(struct reading *reading, const struct instance *instance,
+                             struct raw_section *out)
+{
+    reading->is_aside = true;
+    bool has_events =
+        option_boolean(reading, option_find(reading, "stdout_events_enabled"), false) ||
+        option_boolean(reading, option_find(reading, "stderr_events_enabled"), false) ||
+        option_size(reading, option_find(reading, "stdout_capture_maxbytes"), 0) ||
+        option_size(reading, option_find(reading, "stderr_capture_maxbytes"), 0);
+    if (instance->is_listener)
+        out->tie = TIE_DIALOGUE;
+    else if (has_events)
+        out->tie = option_boolean(reading, option_find(reading, "redirect_stderr"), false)
+                       ? TIE_OUTPUT
+                       : TIE_OUTPUT_APART;
+    const char *url = option_text(reading, option_find(reading, "serverurl"));
+    out->server_url = url && *url && !is_keyword(url, "auto")
+                          ? arena_text(&reading->conversion->import->document->arena, url)
+                          : reading->conversion->server_url;
+    reading->is_aside = false;
 }
 
 static const char *name_process(struct reading *reading, const struct instance *instance)
@@ -225,8 +252,8 @@ static const char *name_process(struct reading *reading, const struct instance *
                       name ? name : instance->program->name);
 }
 
-const char *convert_process(struct conversion *conversion, const struct instance *instance,
-                            struct raw_section *out)
+struct converted convert_process(struct conversion *conversion, const struct instance *instance,
+                                 struct raw_section *out)
 {
     struct reading reading;
     char number[24], count[24];
@@ -264,8 +291,9 @@ const char *convert_process(struct conversion *conversion, const struct instance
     VEC_EACH (entry, &later.entries)
         VEC_PUSH(&out->entries, *entry);
     const char *name = name_process(&reading, instance);
-    put_logs(&reading, name, out);
+    tie_to_companion(&reading, instance, out);
+    const char *description = manifest_describe_process(&reading, put_logs(&reading, name, out));
     VEC_FREE(&later.entries);
     reading_close(&reading);
-    return name;
+    return (struct converted){name, description};
 }

@@ -10,6 +10,7 @@ enum { THEIR_SIZE = 50 << 20, THEIR_BACKUPS = 10, OUR_SIZE = 64 << 20, OUR_BACKU
 struct stream {
     const struct ini_option *option, *size_option, *backups_option;
     const char *target; /* a marked native value */
+    const char *path;   /* as the file has it; null for a log that is none, or has no name */
     bool is_file;
     unsigned mode;
     uint64_t size; /* or UNLIMITED */
@@ -74,10 +75,12 @@ static struct stream read_stream(struct reading *reading, const char *name, cons
         stream.is_file = directory && !to_syslog;
         stream.mode &= 0600; /* it makes these as temporary files */
         if (stream.is_file)
-            stream.target = keep(reading, xasprintf("%s/%s-%s.log", directory, process, name));
+            stream.target = stream.path =
+                keep(reading, xasprintf("%s/%s-%s.log", directory, process, name));
     } else if (!is_keyword(text, "syslog")) {
         stream.target = file_target(reading, path);
         stream.is_file = !is_device(text);
+        stream.path = after_prefix(text, "~/") ? stream.target : text;
     }
     if (to_syslog || is_keyword(text, "syslog"))
         option_warning(reading, to_syslog ? syslog : stream.option,
@@ -131,11 +134,16 @@ static void put_access(struct reading *reading, const struct stream *output,
     put_word(reading, out, "log_owner", owner, option_word(reading, owner).marked);
 }
 
-void put_logs(struct reading *reading, const char *process_name, struct raw_section *out)
+struct log_files put_logs(struct reading *reading, const char *process_name,
+                          struct raw_section *out)
 {
     struct stream output = read_stream(reading, "stdout", process_name), errors = output;
     const struct ini_option *ignored = option_find(reading, "stderr_logfile");
-    if (!option_boolean(reading, option_find(reading, "redirect_stderr"), false))
+    /* Nobody wants to read READY and OK among the programs' output. */
+    if (out->tie == TIE_DIALOGUE && !output.path)
+        output.target = "none";
+    bool is_redirected = option_boolean(reading, option_find(reading, "redirect_stderr"), false);
+    if (!is_redirected)
         errors = read_stream(reading, "stderr", process_name);
     else if (ignored && !is_keyword(ignored->value, "auto") && !is_keyword(ignored->value, "none"))
         option_warning(reading, ignored,
@@ -151,4 +159,5 @@ void put_logs(struct reading *reading, const char *process_name, struct raw_sect
         put_rotation(reading, output.is_file ? &output : &errors, out);
         put_access(reading, &output, &errors, out);
     }
+    return (struct log_files){output.path, is_redirected ? NULL : errors.path};
 }

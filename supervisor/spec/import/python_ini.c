@@ -1,5 +1,6 @@
 #include "spec/import/python_ini.h"
 
+#include "base/record.h"
 #include "spec/characters.h"
 
 struct ini_reader {
@@ -167,6 +168,57 @@ const struct ini_option *ini_find(const struct ini *ini, const struct ini_sectio
         return NULL;
     const struct ini_option *option = table_get_name(&section->by_key, key);
     return option ? option : table_get_name(&ini->defaults.by_key, key);
+}
+
+void ini_save(const struct ini_section *section, struct buf *out)
+{
+    const char *file = section->origin.file, *here = NULL;
+    record_begin(out, "section");
+    record_put_text(out, "header", section->header ? section->header : "default");
+    record_put_text(out, "file", file);
+    record_put_number(out, "line", section->origin.line);
+    record_end(out);
+    VEC_EACH (it, &section->options) {
+        const struct ini_option *option = *it;
+        record_begin(out, "option");
+        record_put_text(out, "key", option->key);
+        record_put_text(out, "value", option->value);
+        record_put_text(out, "file", option->origin.file == file ? NULL : option->origin.file);
+        record_put_text(out, "here", option->here == here ? NULL : option->here);
+        record_put_number(out, "line", option->origin.line);
+        record_end(out);
+        file = option->origin.file;
+        here = option->here;
+    }
+}
+
+static char *kept_text(struct ini *ini, const struct record *record, const char *key)
+{
+    struct bytes bytes = record_bytes(record, key);
+    char *text = arena_alloc(ini->arena, bytes.size + 1);
+    return bytes.size ? memcpy(text, bytes.data, bytes.size) : text;
+}
+
+void ini_restore(struct ini *ini, struct bytes records)
+{
+    struct ini_reader reader = {ini, .origin.file = "", .here = "/"};
+    for (struct record record; record_next(&records, &record);) {
+        if (record_bytes(&record, "file").data)
+            reader.origin.file = kept_text(ini, &record, "file");
+        if (record_bytes(&record, "here").data)
+            reader.here = kept_text(ini, &record, "here");
+        reader.origin.line = (unsigned)record_number(&record, "line");
+        if (record_is(&record, "section")) {
+            open_section(&reader, kept_text(ini, &record, "header"));
+        } else if (reader.section) {
+            struct ini_option *option = arena_alloc(ini->arena, sizeof *option);
+            *option = (struct ini_option){kept_text(ini, &record, "key"),
+                                          kept_text(ini, &record, "value"), reader.here,
+                                          .origin = reader.origin};
+            table_put_name(&reader.section->by_key, option->key, option);
+            VEC_PUSH(&reader.section->options, option);
+        }
+    }
 }
 
 static void free_section(struct ini_section *section)

@@ -5,6 +5,7 @@
 #ifndef SPEC_IMPORT_PYTHON_INI_H
 #define SPEC_IMPORT_PYTHON_INI_H
 
+#include "base/bytes.h"
 #include "spec/document.h"
 
 struct ini_option {
@@ -38,6 +39,9 @@ void ini_read(struct ini *ini, const char *path, const char *here, char *text,
 /* Falls back on [DEFAULT]. Null if neither has the key, or `section` is null. */
 const struct ini_option *ini_find(const struct ini *ini, const struct ini_section *section,
                                   const char *key);
+/* Appends a section as records of base/record.h, from which ini_restore() adds it again. */
+void ini_save(const struct ini_section *section, struct buf *out);
+void ini_restore(struct ini *ini, struct bytes records);
 void ini_free(struct ini *ini);
 
 #endif

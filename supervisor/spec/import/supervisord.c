@@ -5,6 +5,7 @@
 #include "spec/characters.h"
 #include "spec/import/groups.h"
 #include "spec/import/leftovers.h"
+#include "spec/import/manifest.h"
 #include "spec/include.h"
 
 static const char *keep_path(const struct conversion *conversion, char *text)
@@ -168,6 +169,14 @@ static void note_differences(const struct conversion *conversion)
                     conversion->directory);
 }
 
+static bool has_listener(const struct ini *ini)
+{
+    VEC_EACH (section, &ini->sections)
+        if ((*section)->name && !strcmp((*section)->kind, "eventlistener"))
+            return true;
+    return false;
+}
+
 void import_supervisord(const struct import *import, char *text)
 {
     struct document *document = import->document;
@@ -189,13 +198,19 @@ void import_supervisord(const struct import *import, char *text)
 
     struct raw_section *root = document_add_section(document, "supervisor", NULL, origin);
     read_daemon(&conversion, root);
+    conversion.is_strict = import->dialect->is_stand_in || has_listener(&conversion.ini);
+    if (!import->diagnostics->errors)
+        manifest_add_daemon(&conversion);
     convert_groups(&conversion, root);
-    if (!root->entries.count && document->sections.count > 1)
+    document->manifest = arena_text(&document->arena, buf_text(&conversion.manifest));
+    document->has_companion = conversion.is_strict || conversion.server_url;
+    if (!root->entries.count && document->sections.count > 1 && !has_listener(&conversion.ini))
         memmove(document->sections.items, document->sections.items + 1,
                 --document->sections.count * sizeof *document->sections.items);
     account_for_leftovers(&conversion);
     note_differences(&conversion);
 
+    buf_free(&conversion.manifest);
     ini_free(&conversion.ini);
     scope_free(&conversion.globals);
     scope_free(&conversion.replaced);
