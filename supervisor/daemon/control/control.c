@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "daemon/control/launches.h"
 #include "daemon/control/listener.h"
 #include "daemon/control/meter.h"
 #include "daemon/control/past.h"
@@ -33,6 +34,10 @@ static const struct verb verbs[] = {
     {"poison", serve_poison},
     {"dead-letters", serve_dead_letters},
     {"purge", serve_purge},
+    {"launches", serve_launches},
+    {"manifest", serve_manifest},
+    {"pipes", serve_pipes},
+    {"drained", serve_drained},
     {0},
 };
 
@@ -166,4 +171,9 @@ void control_close(struct control *control)
     meter_close(control->meter);
     upgrade_close(control->upgrade);
     uv_close((uv_handle_t *)&control->lifetime, free_control);
+}
+
+void control_serve(struct control *control, int fd, const char *request)
+{
+    server_serve(control->server, fd, bytes_of(request));
 }

@@ -43,4 +43,7 @@ void control_close(struct control *control);
 /* What SIGHUP does: as `coppicectl reload`, with the report in Coppice's own log. */
 void control_reload(struct control *control);
 
+/* Takes a non-blocking descriptor, and answers on it as if that request had come. */
+void control_serve(struct control *control, int fd, const char *request);
+
 #endif

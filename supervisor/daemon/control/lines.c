@@ -1,7 +1,7 @@
 /* `logs`: workers' recent lines, and then their live ones. */
 #include "daemon/log/lines.h"
 #include "base/screen.h"
-#include "daemon/control/verbs.h"
+#include "daemon/control/launches.h"
 #include "wire/client.h"
 
 enum { RECENT_LINES_DEFAULT = 20, RECENT_LINES_MAX = 10000 };
@@ -84,6 +84,14 @@ static void on_lines(void *context, const char *name, const struct lines *lines)
     json_decref(batch.item);
     buf_free(&batch.frames);
     VEC_FREE(&batch.ends);
+    if (control->output_followers)
+        launches_hear_lines(control, name, lines);
+}
+
+void lines_heed(struct control *control)
+{
+    bool is_heard = control->output_followers || !list_is_empty(&control->followers);
+    logs_listen(control->logs, is_heard ? on_lines : NULL, control);
 }
 
 static void on_effect(struct responder *responder, const struct effect *effect)
@@ -95,8 +103,7 @@ static void on_effect(struct responder *responder, const struct effect *effect)
 static void on_release(struct responder *responder)
 {
     list_remove(&CONTAINER_OF(responder, struct reader, responder)->in_followers);
-    if (list_is_empty(&responder->control->followers))
-        logs_listen(responder->control->logs, NULL, NULL);
+    lines_heed(responder->control);
 }
 
 static void send_recent(struct reader *reader, size_t limit)
@@ -138,7 +145,7 @@ void serve_logs(void *context, struct request *request)
         return;
     }
     list_append(&control->followers, &reader->in_followers);
-    logs_listen(control->logs, on_lines, control);
+    lines_heed(control);
     reader->responder.on_effect = on_effect;
     reader->responder.on_release = on_release;
 }

@@ -1,6 +1,7 @@
 /* `reload` and SIGHUP. Whatever can fail is done first, so that a failure changes nothing. */
 #include <unistd.h>
 
+#include "base/base64.h"
 #include "core/reload_vet.h"
 #include "daemon/control/describe.h"
 #include "daemon/control/verbs.h"
@@ -15,11 +16,16 @@
 enum { STEPS_LOGGED = 20 };
 
 /* Null if it cannot be used. Errors and warnings go to `remarks`, a line each. */
-static struct spec *load(struct control *control, struct buf *remarks)
+static struct spec *load(struct control *control, const char *patch, struct buf *remarks)
 {
     const struct spec *running = tree_spec(control_tree(control));
     struct diagnostics diagnostics = {0};
-    struct spec *spec = spec_load(running->given_path, running->dialect, environ, &diagnostics);
+    struct buf records = {0};
+    struct spec *spec =
+        !patch ? spec_load(running->given_path, running->dialect, environ, &diagnostics)
+        : base64_decode(&records, bytes_of(patch))
+            ? spec_load_patched(running, bytes_in(&records), environ, &diagnostics) : NULL;
+    buf_free(&records);
     diagnostics_render(&diagnostics, remarks);
     diagnostics_free(&diagnostics);
     if (!spec)
@@ -40,7 +46,7 @@ static struct spec *load(struct control *control, struct buf *remarks)
 static struct spec *load_and_remark(struct control *control, struct request *request)
 {
     struct buf remarks = {0};
-    struct spec *spec = load(control, &remarks);
+    struct spec *spec = load(control, request ? request_text(request, "patch") : NULL, &remarks);
     char *text = buf_take(&remarks), *rest;
     for (char *line = strtok_r(text, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
         if (request) {
@@ -153,7 +159,7 @@ static bool can_start(struct control *control, struct request *request, const st
                       const reload_plan *plan)
 {
     const struct obstacle *obstacle = reload_vet(control_tree(control), spec, plan);
-    if (!obstacle)
+    if (!obstacle || (request && request_flag(request, "force")))
         return true;
     char *text = xasprintf("nothing was changed, because %s could not run: %s:%u: %s",
                            obstacle->section->name, obstacle->section->origin.file, obstacle->line,

@@ -11,6 +11,8 @@
 #include "base/buf.h"
 #include "wire/outcome.h"
 
+enum { REQUEST_DESCRIPTORS_MAX = 4 };
+
 struct request;
 
 /* The handler finishes, fails or holds the request before it returns. */
@@ -36,6 +38,8 @@ void request_skip(struct request *request, size_t count);
 
 /* These end the request. `result` is an object, whose reference is taken, or null. */
 void request_finish(struct request *request, json_t *result);
+/* Copies of the descriptors go with the first byte of the answer, if the client has room for it. */
+void request_finish_with(struct request *request, const int *fds, size_t count);
 void request_fail(struct request *request, enum outcome code, const char *format, ...)
     PRINTF_LIKE(3, 4);
 

@@ -237,6 +237,25 @@ void request_finish(struct request *request, json_t *result)
     end_request(request, PHASE_AWAITING);
 }
 
+void request_finish_with(struct request *request, const int *fds, size_t count)
+{
+    request_finish(request, NULL);
+    union {
+        struct cmsghdr header;
+        char room[CMSG_SPACE(REQUEST_DESCRIPTORS_MAX * sizeof(int))];
+    } rights = {.header = {.cmsg_len = CMSG_LEN(count * sizeof *fds), .cmsg_level = SOL_SOCKET,
+                           .cmsg_type = SCM_RIGHTS}};
+    memcpy(CMSG_DATA(&rights.header), fds, count * sizeof *fds);
+    struct msghdr message = {.msg_iov = &(struct iovec){request->out.data, 1},
+                             .msg_iovlen = 1,
+                             .msg_control = &rights,
+                             .msg_controllen = CMSG_SPACE(count * sizeof *fds)};
+    if (sendmsg(request->fd, &message, MSG_NOSIGNAL) == 1) {
+        buf_consume(&request->out, 1);
+        request->server->queued--;
+    }
+}
+
 void request_fail(struct request *request, enum outcome code, const char *format, ...)
 {
     struct buf text = {0};
@@ -463,6 +482,13 @@ void server_adopt(struct server *server, int fd)
         dismiss(request, OUTCOME_FAILED, "only the tree's owner and root may connect");
     else if (server->count > server->capacity)
         make_room(server, request);
+}
+
+void server_serve(struct server *server, int fd, struct bytes request)
+{
+    struct request *connection = add_connection(server, fd);
+    if (connection)
+        dispatch(connection, request);
 }
 
 struct server *server_create(uv_loop_t *loop, const struct verb *verbs, connection_adopter *adopt,

@@ -34,6 +34,8 @@ void server_free(struct server *server);
 
 /* Takes a non-blocking descriptor. */
 void server_adopt(struct server *server, int fd);
+/* The same for one of Coppice's own making, with its first request. */
+void server_serve(struct server *server, int fd, struct bytes request);
 /* Frees a descriptor by hanging up on a client that has long asked nothing, if there is one. */
 bool server_shed_silent(struct server *server);
 /* Carries every connection through an upgrade. */

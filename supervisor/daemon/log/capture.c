@@ -221,7 +221,8 @@ int capture_make_pipes(const struct source *source, const struct capture_request
     if (error || request->stdout_taken)
         return error;
     /* One pipe keeps the order of the two streams; JSON names the stream instead. */
-    if (source->out == source->err && source->format != LOG_JSON) {
+    if (source->out == source->err && source->format != LOG_JSON &&
+ request->node->section->worker.tie != TIE_OUTPUT_APART) {
         ends->out = ends->err;
         readers->out = readers->err;
     } else if ((error = make_pipe(request, &ends->out, &readers->out))) {
