@@ -55,7 +55,8 @@ static void on_exited(void *context, struct exit_status status)
         return;
     }
     if (status.signal)
-        notice(COMPANION_PROGRAM " was killed by SIG%s; starting another", signal_name(status.signal));
+        notice(COMPANION_PROGRAM " was killed by SIG%s; starting another",
+               signal_name(status.signal));
     try_later(companion);
 }
 
@@ -69,7 +70,8 @@ static char *find_program(void)
     const char *path = has_proc ? own : own_program_path(), *slash = strrchr(path, '/');
     if (companion_main)
         return xasprintf("%s%s", slash ? "" : "./", has_proc ? OWN_PROGRAM : path);
-    return xasprintf("%.*s/" COMPANION_PROGRAM, slash ? (int)(slash - path) : 1, slash ? path : ".");
+    return xasprintf("%.*s/" COMPANION_PROGRAM, slash ? (int)(slash - path) : 1,
+                     slash ? path : ".");
 }
 
 static int open_manifest(const char *manifest)
@@ -109,10 +111,12 @@ static int start(struct companion *companion, struct buf *error)
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, feed) < 0)
         buf_puts(&reason, strerror(errno));
     else if (spawn_with(companion,
-                        (int[]){-1, STDOUT_FILENO, STDERR_FILENO, manifest, feed[1], report[1]}, &reason))
+                        (int[]){-1, STDOUT_FILENO, STDERR_FILENO, manifest, feed[1], report[1]},
+                        &reason))
         control_serve(companion->control, feed[0], "{\"verb\": \"launches\"}");
     if (!companion->child) {
-        buf_printf(error, "cannot start " COMPANION_PROGRAM ", which XML-RPC and event listeners need: %s",
+        buf_printf(error,
+                   "cannot start " COMPANION_PROGRAM ", which XML-RPC and event listeners need: %s",
                    buf_text(&reason));
         fd_close(&feed[0]);
         fd_close(&report[0]);

@@ -183,6 +183,7 @@ def test_the_conversion_is_a_file_to_keep(tree):
         command = true --port ${ONE} "${WORDS} and more"
         ready = delay:5s
         backoff_reset = 0
+        start_retries = 9
         stop_signal = QUIT  ; drains first
         stop_timeout = 30s
         stop_group = true
@@ -192,7 +193,7 @@ def test_the_conversion_is_a_file_to_keep(tree):
         log_keep = 10
         log_mode = 0644
 
-        # Left out, as Coppice has no use for them: [supervisorctl], startretries.
+        # Left out, as Coppice has no use for them: [supervisorctl].
         """)
     assert remarks(tree, "s.conf") == []
 
@@ -228,13 +229,13 @@ def test_what_supervisord_sets_for_itself_reaches_its_programs(tree):
     assert "limit_nofile =" not in converted(tree, "s.conf", preexec_fn=limit)
 
 
-def test_an_event_listener_is_an_error_but_the_rest_converts(tree):
-    write(tree, "[program:a]\ncommand = touch ran\n[eventlistener:m]\ncommand = memmon -a 1GB")
-    (error,) = remarks(tree, "s.conf", code=2)
-    assert error.startswith("s.conf:3: [eventlistener:m]") and "set `max_memory`" in error
-    assert "[worker:a]" in converted(tree, "s.conf", code=2)
-    tree.run("coppice", "s.conf", code=2)
-    assert not (tree.dir / "ran").exists()
+def test_an_event_listener_loads_and_a_conversion_says_what_replaces_it(tree):
+    listener = "[eventlistener:m]\ncommand = true memmon -a 1GB\nevents = TICK_60"
+    write(tree, "[program:a]\ncommand = true\n" + listener)
+    assert remarks(tree, "s.conf") == [] and set(listed(tree, "s.conf")) == {"a", "m"}
+    printed = tree.run("coppice", "check", "--print", "s.conf")
+    assert "[worker:a]" in printed.stdout and "[worker:m]" not in printed.stdout
+    assert "`max_memory`" in printed.stdout and "m is left out" in printed.stderr
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,8 @@ struct call {
 
     /* For the methods that wait. */
     VEC(struct task) tasks;
-    struct answer (*judge)(const struct call *call, const struct task *task, const struct process *process);
+    struct answer (*judge)(const struct call *call, const struct task *task,
+                           const struct process *process);
     bool waits, gives_list;
     unsigned feeds; /* the site's, as it began */
     struct call *inner;

@@ -47,7 +47,8 @@ static void index_processes(struct config *config)
         }
     }
     if (config->alphabetical.count)
-        qsort(config->alphabetical.items, config->alphabetical.count, sizeof(struct process *), by_name);
+        qsort(config->alphabetical.items, config->alphabetical.count, sizeof(struct process *),
+              by_name);
 }
 
 struct config *config_parse(struct bytes manifest)
@@ -69,8 +70,9 @@ struct config *config_parse(struct bytes manifest)
         } else if (record_is(&record, "group")) {
             group = add_group(config, &record);
         } else if (group && record_is(&record, "process")) {
-            VEC_PUSH(&group->processes, (struct process){text_or_empty(&record, "name"),
-                                                         text_or_empty(&record, "node"), group, .place = whole});
+            VEC_PUSH(&group->processes,
+                     (struct process){text_or_empty(&record, "name"),
+                                      text_or_empty(&record, "node"), group, .place = whole});
         } else if (group && group->processes.count && record_is(&record, "settings")) {
             struct process *process = &group->processes.items[group->processes.count - 1];
             process->settings = whole;
@@ -121,8 +123,8 @@ bool config_find(const struct config *config, const char *name, const struct gro
     if (!*group || (*colon && (!*own || !strcmp(own, "*"))))
         return *group;
     struct process key = {.name = (char *)own, .group = *group}, *wanted = &key;
-    struct process **found = bsearch(&wanted, config->alphabetical.items, config->alphabetical.count,
-                                     sizeof(struct process *), by_name);
+    struct process **found = bsearch(&wanted, config->alphabetical.items,
+                                     config->alphabetical.count, sizeof(struct process *), by_name);
     *process = found ? *found : NULL;
     return found;
 }

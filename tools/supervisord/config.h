@@ -24,7 +24,7 @@ struct history {
     char *spawn_error;          /* or null */
     unsigned tries;
     unsigned starts, failures, runs; /* how often it has entered STARTING, BACKOFF and RUNNING */
-    unsigned stops; /* how often the tree has brought it to rest */
+    unsigned stops;                  /* how often the tree has brought it to rest */
     bool is_draining;                /* its stop signal waits for the verb `drained` */
 };
 
@@ -48,7 +48,7 @@ struct group {
 struct config {
     struct buf manifest;
     struct record daemon;
-    struct bytes servers;      /* their records */
+    struct bytes servers;       /* their records */
     VEC(struct group *) groups; /* by priority */
     VEC(struct process *) alphabetical;
     struct table groups_by_name, processes_by_node;

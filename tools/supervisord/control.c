@@ -17,13 +17,16 @@ struct action {
     /* For a group, the processes that it applies to. */
     bool (*applies)(const struct process *process);
     /* Each gives an answer, or an empty one if there is none yet. */
-    struct answer (*refuse)(const struct call *call, struct task *task, const struct process *process);
-    struct answer (*judge)(const struct call *call, const struct task *task, const struct process *process);
+    struct answer (*refuse)(const struct call *call, struct task *task,
+                            const struct process *process);
+    struct answer (*judge)(const struct call *call, const struct task *task,
+                           const struct process *process);
 };
 
 static const struct answer pending = {0};
 
-static struct answer fault_of(const struct call *call, const struct process *process, enum rpc_code code)
+static struct answer fault_of(const struct call *call, const struct process *process,
+                              enum rpc_code code)
 {
     char *name = call->gives_list ? process_full_name(process) : xstrdup(call_text(call, 0));
     struct answer answer = answer_fault(code, name);
@@ -38,7 +41,8 @@ static bool is_startable(const struct process *process)
     return !process_is_running(process);
 }
 
-static struct answer refuse_start(const struct call *call, struct task *task, const struct process *process)
+static struct answer refuse_start(const struct call *call, struct task *task,
+                                  const struct process *process)
 {
     struct buf reason = {0};
     enum rpc_code fault = process_check_command(call->site, process, &reason);
@@ -54,7 +58,8 @@ static struct answer refuse_start(const struct call *call, struct task *task, co
     return pending;
 }
 
-static struct answer judge_start(const struct call *call, const struct task *task, const struct process *process)
+static struct answer judge_start(const struct call *call, const struct task *task,
+                                 const struct process *process)
 {
     const struct history *history = &process->history;
     bool has_started = history->starts != task->starts;
@@ -64,7 +69,9 @@ static struct answer judge_start(const struct call *call, const struct task *tas
         return fault_of(call, process, RPC_SPAWN_ERROR);
     if (history->runs != task->runs)
         return answer_with(json_true());
-    if ((has_started && history->state != PROCESS_STARTING) || (history->stops != task->stops && process_is_down(process)) || call->site->mood != MOOD_RUNNING)
+    if ((has_started && history->state != PROCESS_STARTING) ||
+        (history->stops != task->stops && process_is_down(process)) ||
+        call->site->mood != MOOD_RUNNING)
         return fault_of(call, process, RPC_ABNORMAL_TERMINATION);
     return pending;
 }
@@ -77,7 +84,8 @@ static bool is_stoppable(const struct process *process)
     return process_is_running(process) || process->history.course == COURSE_COMING;
 }
 
-static struct answer refuse_stop(const struct call *call, struct task *task, const struct process *process)
+static struct answer refuse_stop(const struct call *call, struct task *task,
+                                 const struct process *process)
 {
     if (!is_stoppable(process))
         return fault_of(call, process, RPC_NOT_RUNNING);
@@ -85,12 +93,12 @@ static struct answer refuse_stop(const struct call *call, struct task *task, con
     return pending;
 }
 
-static struct answer judge_stop(const struct call *call, const struct task *task, const struct process *process)
+static struct answer judge_stop(const struct call *call, const struct task *task,
+                                const struct process *process)
 {
     bool is_under_way = !call->waits && process->history.state == PROCESS_STOPPING;
-    return is_under_way || process->history.stops != task->stops
-               ? answer_with(json_true())
-               : pending;
+    return is_under_way || process->history.stops != task->stops ? answer_with(json_true())
+                                                                 : pending;
 }
 
 /* ---- Signal ---- */
@@ -105,18 +113,21 @@ static const char *signal_asked(const struct call *call)
     return call_text(call, json_array_size(call->params) - 1);
 }
 
-static struct answer refuse_signal(const struct call *call, struct task *task, const struct process *process)
+static struct answer refuse_signal(const struct call *call, struct task *task,
+                                   const struct process *process)
 {
     (void)task;
     if (!signal_from_name(signal_asked(call)))
         return answer_fault(RPC_BAD_SIGNAL, signal_asked(call));
     if (!is_signallable(process))
         return fault_of(call, process, RPC_NOT_RUNNING);
-    json_t *request = json_pack("{ss ss s[s]}", "verb", "signal", "signal", signal_asked(call), "names", process->node);
+    json_t *request = json_pack("{ss ss s[s]}", "verb", "signal", "signal", signal_asked(call),
+                                "names", process->node);
     struct buf error = {0};
     struct answer answer = site_order(call->site, request, &error) ? answer_with(json_true())
-                           : strstr(buf_text(&error), "has no process") ? fault_of(call, process, RPC_NOT_RUNNING)
-                                                                        : answer_fault(RPC_FAILED, buf_text(&error));
+                           : strstr(buf_text(&error), "has no process")
+                               ? fault_of(call, process, RPC_NOT_RUNNING)
+                               : answer_fault(RPC_FAILED, buf_text(&error));
     buf_free(&error);
     return answer;
 }
@@ -147,7 +158,8 @@ static void conclude(struct call *call)
     call->answer = answer_with(json_array());
     VEC_EACH (task, &call->tasks) {
         json_incref(task->answer.value);
-        json_array_append_new(call->answer.value, result_for(task->name, task->group, task->answer));
+        json_array_append_new(call->answer.value,
+                              result_for(task->name, task->group, task->answer));
     }
 }
 
@@ -157,8 +169,10 @@ static void follow_tasks(struct call *call)
     VEC_EACH (task, &call->tasks) {
         if (task->answer.value)
             continue;
-        const struct process *process = table_get_name(&call->site->config->processes_by_node, task->node);
-        task->answer = process ? call->judge(call, task, process) : answer_fault(RPC_BAD_NAME, task->name);
+        const struct process *process =
+            table_get_name(&call->site->config->processes_by_node, task->node);
+        task->answer =
+            process ? call->judge(call, task, process) : answer_fault(RPC_BAD_NAME, task->name);
         if (task->answer.fault && task->delay)
             task->delay = 1;
         is_done = is_done && task->answer.value;
@@ -170,8 +184,14 @@ static void follow_tasks(struct call *call)
 static void add_task(struct call *call, const struct action *action, const struct process *process)
 {
     const struct history *history = &process->history;
-    struct task task = {xstrdup(process->node), xstrdup(process->name), xstrdup(process->group->name),
-                        history->starts, history->failures, history->runs, history->stops, .position = call->tasks.count};
+    struct task task = {xstrdup(process->node),
+                        xstrdup(process->name),
+                        xstrdup(process->group->name),
+                        history->starts,
+                        history->failures,
+                        history->runs,
+                        history->stops,
+                        .position = call->tasks.count};
     task.answer = action->refuse(call, &task, process);
     VEC_PUSH(&call->tasks, task);
 }
@@ -197,7 +217,8 @@ static void act(struct call *call, const struct action *action, enum scope scope
     struct process *one = NULL;
     if (scope == GROUP)
         named = table_get_name(&config->groups_by_name, call_text(call, 0));
-    if (scope == GROUP ? !named : scope == ONE && !config_find(config, call_text(call, 0), &named, &one)) {
+    if (scope == GROUP ? !named
+                       : scope == ONE && !config_find(config, call_text(call, 0), &named, &one)) {
         call_fail(call, RPC_BAD_NAME, call_text(call, 0));
         return;
     }
@@ -206,7 +227,8 @@ static void act(struct call *call, const struct action *action, enum scope scope
     if (one)
         add_task(call, action, one);
     VEC_EACH (group, &config->groups)
-        for (size_t i = 0; !one && (!named || *group == named) && i < (*group)->processes.count; i++)
+        for (size_t i = 0; !one && (!named || *group == named) && i < (*group)->processes.count;
+             i++)
             if (action->applies(&(*group)->processes.items[i]))
                 add_task(call, action, &(*group)->processes.items[i]);
     give_order(call, action);
@@ -214,23 +236,50 @@ static void act(struct call *call, const struct action *action, enum scope scope
     call->resume = follow_tasks;
 }
 
-void start_process(struct call *call) { act(call, &starting, ONE); }
+void start_process(struct call *call)
+{
+    act(call, &starting, ONE);
+}
 
-void start_group(struct call *call) { act(call, &starting, GROUP); }
+void start_group(struct call *call)
+{
+    act(call, &starting, GROUP);
+}
 
-void start_all(struct call *call) { act(call, &starting, ALL); }
+void start_all(struct call *call)
+{
+    act(call, &starting, ALL);
+}
 
-void stop_process(struct call *call) { act(call, &stopping, ONE); }
+void stop_process(struct call *call)
+{
+    act(call, &stopping, ONE);
+}
 
-void stop_group(struct call *call) { act(call, &stopping, GROUP); }
+void stop_group(struct call *call)
+{
+    act(call, &stopping, GROUP);
+}
 
-void stop_all(struct call *call) { act(call, &stopping, ALL); }
+void stop_all(struct call *call)
+{
+    act(call, &stopping, ALL);
+}
 
-void signal_process(struct call *call) { act(call, &signalling, ONE); }
+void signal_process(struct call *call)
+{
+    act(call, &signalling, ONE);
+}
 
-void signal_whole_group(struct call *call) { act(call, &signalling, GROUP); }
+void signal_whole_group(struct call *call)
+{
+    act(call, &signalling, GROUP);
+}
 
-void signal_all(struct call *call) { act(call, &signalling, ALL); }
+void signal_all(struct call *call)
+{
+    act(call, &signalling, ALL);
+}
 
 /* ---- Stdin ---- */
 
@@ -258,7 +307,8 @@ void send_stdin(struct call *call)
         return;
     }
     int fds[3];
-    json_t *request = json_pack("{ss sI}", "verb", "pipes", "launch", (json_int_t)process->history.launch);
+    json_t *request =
+        json_pack("{ss sI}", "verb", "pipes", "launch", (json_int_t)process->history.launch);
     json_decref(site_ask(call->site, request, NULL, fds));
     struct bytes text = {call_text(call, 1), json_string_length(json_array_get(call->params, 1))};
     int error = fds[0] < 0 ? EPIPE : write_whole(fds[0], text);

@@ -112,7 +112,8 @@ static void await_addition(struct call *call)
 
 void add_group(struct call *call)
 {
-    const struct group *group = table_get_name(&site_offer(call->site)->groups_by_name, call_text(call, 0));
+    const struct group *group =
+        table_get_name(&site_offer(call->site)->groups_by_name, call_text(call, 0));
     if (!group || active_group(call))
         call_fail(call, group ? RPC_ALREADY_ADDED : RPC_BAD_NAME, call_text(call, 0));
     else
@@ -208,7 +209,8 @@ void site_continue_restart(struct site *site)
         is_well = reload(site, NULL, &error);
     }
     if (!is_well) {
-        site_log(site, LEVEL_CRITICAL, "the restart failed, and nothing runs until the next: %s", buf_text(&error));
+        site_log(site, LEVEL_CRITICAL, "the restart failed, and nothing runs until the next: %s",
+                 buf_text(&error));
         site->mood = MOOD_RUNNING;
     }
     buf_free(&patch);

@@ -56,7 +56,10 @@ static void put_bytes(json_t *object, const char *key, struct bytes bytes, const
 /* XML-RPC's integers have 32 bits. */
 static void put_number(json_t *object, const char *key, int64_t number)
 {
-    put(object, key, json_integer(number > INT32_MAX ? INT32_MAX : number < INT32_MIN ? INT32_MIN : number));
+    put(object, key,
+        json_integer(number > INT32_MAX   ? INT32_MAX
+                     : number < INT32_MIN ? INT32_MIN
+                                          : number));
 }
 
 static json_t *process_info(const struct process *process, time_t now)
@@ -133,7 +136,8 @@ static json_t *uid_of(const struct record *settings)
     return user ? json_integer(user->pw_uid) : json_string("none");
 }
 
-static void put_log(json_t *info, const struct process *process, const char *key, const char *stream)
+static void put_log(json_t *info, const struct process *process, const char *key,
+                    const char *stream)
 {
     struct record place = record_in(process->place), settings = record_in(process->settings);
     char *written = record_text(&settings, key);
@@ -145,12 +149,18 @@ static void put_log(json_t *info, const struct process *process, const char *key
 
 static json_t *config_info(const struct site *site, const struct process *process)
 {
-    static const char *const flags[] = {"autostart", "redirect_stderr", "stdout_events_enabled", "stdout_syslog",
-                                        "stderr_events_enabled", "stderr_syslog"};
-    static const char *const numbers[] = {
-        "startretries", "startsecs", "stopwaitsecs",
-        "stdout_capture_maxbytes", "stdout_logfile_backups", "stdout_logfile_maxbytes",
-        "stderr_capture_maxbytes", "stderr_logfile_backups", "stderr_logfile_maxbytes"};
+    static const char *const flags[] = {
+        "autostart",     "redirect_stderr",       "stdout_events_enabled",
+        "stdout_syslog", "stderr_events_enabled", "stderr_syslog"};
+    static const char *const numbers[] = {"startretries",
+                                          "startsecs",
+                                          "stopwaitsecs",
+                                          "stdout_capture_maxbytes",
+                                          "stdout_logfile_backups",
+                                          "stdout_logfile_maxbytes",
+                                          "stderr_capture_maxbytes",
+                                          "stderr_logfile_backups",
+                                          "stderr_logfile_maxbytes"};
     struct record settings = record_in(process->settings);
     json_t *info = json_object(), *codes = json_array();
     for (size_t i = 0; i < COUNT_OF(flags); i++)
@@ -161,14 +171,16 @@ static json_t *config_info(const struct site *site, const struct process *proces
     put_text(info, "group", process->group->name);
     put_number(info, "group_prio", process->group->priority);
     put_number(info, "process_prio", (int64_t)record_number(&settings, "priority"));
-    put(info, "inuse", json_boolean(table_get_name(&site->config->groups_by_name, process->group->name)));
+    put(info, "inuse",
+        json_boolean(table_get_name(&site->config->groups_by_name, process->group->name)));
     put_bytes(info, "command", record_bytes(&settings, "command"), "");
     put_bytes(info, "directory", record_bytes(&settings, "directory"), "none");
     put(info, "uid", uid_of(&settings));
     process_list_exit_codes(process, codes);
     put(info, "exitcodes", codes);
     put(info, "killasgroup",
-        json_boolean(record_number(&settings, "killasgroup") || record_number(&settings, "stopasgroup")));
+        json_boolean(record_number(&settings, "killasgroup") ||
+                     record_number(&settings, "stopasgroup")));
     put_log(info, process, "stdout_logfile", "stdout");
     put_log(info, process, "stderr_logfile", "stderr");
 

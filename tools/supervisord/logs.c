@@ -13,10 +13,12 @@ enum { READ_SIZE_MAX = 64 << 20, REMEMBERED_LINES = 10000 };
 
 static bool is_device(const char *path)
 {
-    return (!strncmp(path, "/dev/", 5) && strncmp(path, "/dev/shm/", 9) != 0) || !strncmp(path, "/proc/", 6);
+    return (!strncmp(path, "/dev/", 5) && strncmp(path, "/dev/shm/", 9) != 0) ||
+           !strncmp(path, "/proc/", 6);
 }
 
-struct log_place log_find(const struct site *site, const struct process *process, const char *stream)
+struct log_place log_find(const struct site *site, const struct process *process,
+                          const char *stream)
 {
     struct record place = process ? record_in(process->place) : site->config->daemon;
     struct bytes written = record_bytes(&place, process ? stream : "logfile");
@@ -61,8 +63,8 @@ int log_open(const struct site *site, const char *path, int flags)
 
 json_t *log_request(const struct process *process, bool follows)
 {
-    return json_pack("{ss s[s] si sb}", "verb", "logs", "names", process->node, "lines", REMEMBERED_LINES,
-                     "follow", follows);
+    return json_pack("{ss s[s] si sb}", "verb", "logs", "names", process->node, "lines",
+                     REMEMBERED_LINES, "follow", follows);
 }
 
 void log_add_line(const json_t *item, const char *stream, uint64_t since_ms, struct buf *out)
@@ -132,12 +134,14 @@ static struct answer read_part(struct log *log, int64_t offset, int64_t length)
     if (log->fd < 0)
         return answer_with(rpc_string(log->text.data + offset, (size_t)length));
     ssize_t size = pread(log->fd, buf_reserve(&log->text, (size_t)length), (size_t)length, offset);
-    return size < 0 ? answer_fault(RPC_FAILED, NULL) : answer_with(rpc_string(log->text.data, (size_t)size));
+    return size < 0 ? answer_fault(RPC_FAILED, NULL)
+                    : answer_with(rpc_string(log->text.data, (size_t)size));
 }
 
 static void read_log(struct call *call, const struct process *process, const char *stream)
 {
-    int64_t offset = call_number(call, process != NULL), length = call_number(call, 1 + (process != NULL));
+    int64_t offset = call_number(call, process != NULL),
+            length = call_number(call, 1 + (process != NULL));
     struct log log;
     call->answer = open_log(call->site, process, stream, &log);
     if (!call->answer.fault && (length < 0 || (offset < 0 && length)))
@@ -183,8 +187,9 @@ static void tail_log(struct call *call, const char *stream)
         length = 0;
     call->answer = read_part(&log, log.size > length && length > 0 ? log.size - length : 0, length);
     if (!call->answer.fault)
-        call->answer.value = json_pack("[o I b]", call->answer.value,
-                                       (json_int_t)(log.size < INT32_MAX ? log.size : INT32_MAX), overflows);
+        call->answer.value =
+            json_pack("[o I b]", call->answer.value,
+                      (json_int_t)(log.size < INT32_MAX ? log.size : INT32_MAX), overflows);
     close_log(&log);
 }
 
@@ -244,8 +249,8 @@ void clear_all_logs(struct call *call)
     VEC_EACH (group, &call->site->config->groups) {
         VEC_EACH (process, &(*group)->processes) {
             char *name = process_full_name(process);
-            json_array_append_new(call->answer.value,
-                                  result_for(process->name, (*group)->name, clear(call->site, process, name)));
+            json_array_append_new(call->answer.value, result_for(process->name, (*group)->name,
+                                                                 clear(call->site, process, name)));
             free(name);
         }
     }

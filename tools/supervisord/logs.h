@@ -16,7 +16,8 @@ struct log_place {
 };
 
 /* `stream` is "stdout" or "stderr". With no process, it is the main log. */
-struct log_place log_find(const struct site *site, const struct process *process, const char *stream);
+struct log_place log_find(const struct site *site, const struct process *process,
+                          const char *stream);
 /*
  * Opens a regular file with the rights of the `user` of [supervisord], who may own its directory,
  * and so have put a link there. Gives -1 on failure.

@@ -17,7 +17,8 @@ const char *call_text(const struct call *call, size_t index)
 int64_t call_number(const struct call *call, size_t index)
 {
     const json_t *value = json_array_get(call->params, index);
-    double number = json_is_string(value) ? strtod(json_string_value(value), NULL) : json_number_value(value);
+    double number =
+        json_is_string(value) ? strtod(json_string_value(value), NULL) : json_number_value(value);
     /* So that sums of two cannot overflow. */
     const double most = (double)(INT64_C(1) << 53);
     return number > -most && number < most ? (int64_t)number : (int64_t)(number < 0 ? -most : most);
@@ -35,10 +36,10 @@ struct process *call_process(struct call *call)
 
 json_t *result_for(const char *name, const char *group, struct answer answer)
 {
-    json_t *result = json_pack(
-        "{so so si ss}", "name", rpc_string(name, strlen(name)), "group",
-        rpc_string(group, strlen(group)), "status", answer.fault ? (int)answer.fault : RPC_SUCCESS,
-        "description", answer.fault ? json_string_value(answer.value) : "OK");
+    json_t *result = json_pack("{so so si ss}", "name", rpc_string(name, strlen(name)), "group",
+                               rpc_string(group, strlen(group)), "status",
+                               answer.fault ? (int)answer.fault : RPC_SUCCESS, "description",
+                               answer.fault ? json_string_value(answer.value) : "OK");
     json_decref(answer.value);
     return result;
 }
@@ -56,13 +57,15 @@ static void get_version(struct call *call)
 static void get_identification(struct call *call)
 {
     struct bytes name = record_bytes(&call->site->config->daemon, "identifier");
-    call->answer = answer_with(name.data ? rpc_string(name.data, name.size) : json_string("supervisor"));
+    call->answer =
+        answer_with(name.data ? rpc_string(name.data, name.size) : json_string("supervisor"));
 }
 
 /* In any other mood it is not called. */
 static void get_state(struct call *call)
 {
-    call->answer = answer_with(json_pack("{si ss}", "statecode", MOOD_RUNNING, "statename", "RUNNING"));
+    call->answer =
+        answer_with(json_pack("{si ss}", "statecode", MOOD_RUNNING, "statename", "RUNNING"));
 }
 
 static void get_pid(struct call *call)
@@ -90,11 +93,13 @@ static void send_remote_event(struct call *call)
 
 static void add_result(struct call *call, struct answer answer)
 {
-    call->weight += json_string_length(answer.value) + json_string_length(json_array_get(answer.value, 0)) +
+    call->weight += json_string_length(answer.value) +
+                    json_string_length(json_array_get(answer.value, 0)) +
                     (json_array_size(answer.value) + 1) * ENTRY_WEIGHT;
-    json_array_append_new(call->results, !answer.fault ? answer.value
-                                                       : json_pack("{si so}", "faultCode", (int)answer.fault,
-                                                                   "faultString", answer.value));
+    json_array_append_new(call->results, !answer.fault
+                                             ? answer.value
+                                             : json_pack("{si so}", "faultCode", (int)answer.fault,
+                                                         "faultString", answer.value));
 }
 
 static void multicall(struct call *call)
@@ -114,7 +119,8 @@ static void multicall(struct call *call)
         else if (!name)
             add_result(call, answer_fault(RPC_INCORRECT_PARAMETERS, "No methodName"));
         else if (!strcmp(name, "system.multicall"))
-            add_result(call, answer_fault(RPC_INCORRECT_PARAMETERS, "Recursive system.multicall forbidden"));
+            add_result(call, answer_fault(RPC_INCORRECT_PARAMETERS,
+                                          "Recursive system.multicall forbidden"));
         else if (call->weight > MULTICALL_WEIGHT_MAX)
             add_result(call, answer_fault(RPC_FAILED, "the results are past the limit of 256 MB"));
         else
@@ -125,7 +131,10 @@ static void multicall(struct call *call)
 
 static method list_methods, method_help, method_signature;
 
-#define SUPERVISOR(name, ...) {"supervisor." name, __VA_ARGS__}
+#define SUPERVISOR(name, ...)           \
+    {                                   \
+        "supervisor." name, __VA_ARGS__ \
+    }
 
 /*
  * In order of name. A signature has the result's type, then each parameter's: s, i, b, a, or t for
@@ -197,7 +206,8 @@ static void list_methods(struct call *call)
 static void method_help(struct call *call)
 {
     const struct row *row = find_row(call_text(call, 0));
-    call->answer = row ? answer_with(json_string(row->help)) : answer_fault(RPC_SIGNATURE_UNSUPPORTED, NULL);
+    call->answer =
+        row ? answer_with(json_string(row->help)) : answer_fault(RPC_SIGNATURE_UNSUPPORTED, NULL);
 }
 
 static void method_signature(struct call *call)
@@ -207,7 +217,8 @@ static void method_signature(struct call *call)
     const struct row *row = find_row(call_text(call, 0));
     call->answer = row ? answer_with(json_array()) : answer_fault(RPC_SIGNATURE_UNSUPPORTED, NULL);
     for (const char *type = row ? row->signature : ""; *type; type++)
-        json_array_append_new(call->answer.value, json_string(types[strchr(letters, *type) - letters]));
+        json_array_append_new(call->answer.value,
+                              json_string(types[strchr(letters, *type) - letters]));
 }
 
 static bool is_integer_text(const char *text)
@@ -216,7 +227,8 @@ static bool is_integer_text(const char *text)
     return *text && !text[strspn(text, "0123456789")];
 }
 
-/* As leniently as Python: a number may come as text, and a signal as a number. Null if it is bad. */
+/* As leniently as Python: a number may come as text, and a signal as a number. Null if it is bad.
+ */
 static json_t *convert(json_t *value, char type)
 {
     if (type == 'b')
@@ -224,8 +236,8 @@ static json_t *convert(json_t *value, char type)
                             json_string_length(value));
     if (type == 's' && json_is_integer(value))
         return json_sprintf("%lld", json_integer_value(value));
-    bool fits = type == 's'   ? json_is_string(value)
-                : type == 'a' ? json_is_array(value)
+    bool fits = type == 's'             ? json_is_string(value)
+                : type == 'a'           ? json_is_array(value)
                 : json_is_string(value) ? is_integer_text(json_string_value(value))
                                         : json_is_number(value);
     return fits ? json_incref(value) : NULL;
@@ -249,7 +261,8 @@ struct call *call_begin(struct site *site, const char *name, json_t *params)
         call_fail(call, RPC_UNKNOWN_METHOD, NULL);
     else if (!take_params(call, row->signature + 1, params))
         call_fail(call, RPC_INCORRECT_PARAMETERS, NULL);
-    else if (site->mood != MOOD_RUNNING && row->run != send_remote_event && strncmp(name, "system.", strlen("system.")) != 0)
+    else if (site->mood != MOOD_RUNNING && row->run != send_remote_event &&
+             strncmp(name, "system.", strlen("system.")) != 0)
         call_fail(call, RPC_SHUTDOWN_STATE, NULL);
     else
         row->run(call);
@@ -294,7 +307,8 @@ struct answer method_call(struct site *site, const char *name, json_t *params)
     /* Much may have happened since the last call. */
     do
         await_news(site, site->is_current ? 0 : site_timeout(site));
-    while (!site->has_ended && (!site->is_current || poll(&(struct pollfd){site->feed.fd, POLLIN, 0}, 1, 0) > 0));
+    while (!site->has_ended &&
+           (!site->is_current || poll(&(struct pollfd){site->feed.fd, POLLIN, 0}, 1, 0) > 0));
     if (site->has_ended)
         return answer_fault(RPC_SHUTDOWN_STATE, NULL);
     struct call *call = call_begin(site, name, params);

@@ -22,7 +22,8 @@ static void receive_descriptors(struct client *client, int *fds)
                              .msg_iovlen = 1,
                              .msg_control = &rights,
                              .msg_controllen = CMSG_LEN(DESCRIPTORS_MAX * sizeof(int))};
-    if (!client_await(client, client->fd, POLLIN) || recvmsg(client->fd, &message, MSG_CMSG_CLOEXEC) < 1)
+    if (!client_await(client, client->fd, POLLIN) ||
+        recvmsg(client->fd, &message, MSG_CMSG_CLOEXEC) < 1)
         return;
     buf_commit(&client->in, 1);
     const struct cmsghdr *header = CMSG_FIRSTHDR(&message);
@@ -169,8 +170,8 @@ static void hear_of_stop(struct site *site, const char *why)
     const char *signal = strstr(why, "got SIG");
     if (signal && site->mood != MOOD_SHUTDOWN) {
         signal += strlen("got ");
-        site_log(site, LEVEL_WARN, "received %.*s indicating exit request", (int)strcspn(signal, " "),
-                 signal);
+        site_log(site, LEVEL_WARN, "received %.*s indicating exit request",
+                 (int)strcspn(signal, " "), signal);
     }
     site_wind_down(site, MOOD_SHUTDOWN);
 }
@@ -250,7 +251,8 @@ struct site *site_make(const struct wire_target *target, int feed, struct config
 {
     struct site *site = xmalloc(sizeof *site);
     *site = (struct site){.target = {target->socket ? xstrdup(target->socket) : NULL,
-                                     target->config ? xstrdup(target->config) : NULL, target->only_reads},
+                                     target->config ? xstrdup(target->config) : NULL,
+                                     target->only_reads},
                           .feed.fd = feed,
                           .config = config,
                           .mood = MOOD_RUNNING};

@@ -42,7 +42,8 @@ struct site {
 };
 
 /* Takes `config`, which may be null, and `feed`, on which `launches` has been asked. */
-NEVER_NULL struct site *site_make(const struct wire_target *target, int feed, struct config *config);
+NEVER_NULL struct site *site_make(const struct wire_target *target, int feed,
+                                  struct config *config);
 /* Takes in what has come and what is due, without waiting. */
 void site_advance(struct site *site);
 /* For poll(): how long that can wait if nothing comes. */

@@ -212,14 +212,16 @@ static void finish(const struct site *site, struct process *process, const json_
     struct history *history = &process->history;
     const char *signal = reply_text(item, "signal");
     int status = *signal ? -1 : (int)reply_number(item, "code");
-    char *how = *signal ? xasprintf("terminated by SIG%s", signal) : xasprintf("exit status %d", status);
+    char *how =
+        *signal ? xasprintf("terminated by SIG%s", signal) : xasprintf("exit status %d", status);
     bool is_expected = process_succeeds_with(process, status);
     history->stop_ms = (uint64_t)reply_number(item, "time_ms");
     if (json_is_true(json_object_get(item, "stopped")) || history->state == PROCESS_STOPPING) {
         begin_to_stop(site, process, history->stop_ms);
         history->exit_status = status;
         enter(site, process, PROCESS_STOPPED);
-        site_log(site, is_expected ? LEVEL_INFO : LEVEL_WARN, "stopped: %s (%s)", process->name, how);
+        site_log(site, is_expected ? LEVEL_INFO : LEVEL_WARN, "stopped: %s (%s)", process->name,
+                 how);
     } else if (json_is_true(json_object_get(item, "failed_start"))) {
         set_error(process, xstrdup(TOO_QUICK));
         enter(site, process, PROCESS_BACKOFF);
@@ -261,19 +263,23 @@ static void hear_of_state(struct site *site, struct process *process, const char
     enum course before = history->course;
     history->course = !strcmp(state, "running")    ? COURSE_UP
                       : !strcmp(state, "stopping") ? COURSE_GOING
-                      : has_failed || !strcmp(state, "stopped") || !strcmp(state, "done") ? COURSE_DOWN
-                                                                                          : COURSE_COMING;
+                      : has_failed || !strcmp(state, "stopped") || !strcmp(state, "done")
+                          ? COURSE_DOWN
+                          : COURSE_COMING;
     /* After a stop, that is all there is to hear if somebody has started it again at once. */
     history->stops += history->course == COURSE_DOWN
                           ? before != COURSE_DOWN
-                          : before == COURSE_GOING && history->course != COURSE_GOING && history->state == PROCESS_STOPPED;
+                          : before == COURSE_GOING && history->course != COURSE_GOING &&
+                                history->state == PROCESS_STOPPED;
     if (history->course == COURSE_UP)
         hear_of_readiness(site, process);
     if (history->course != COURSE_DOWN || history->state != PROCESS_BACKOFF)
         return;
-    enter(site, process, has_failed || site->mood != MOOD_RUNNING ? PROCESS_FATAL : PROCESS_STOPPED);
+    enter(site, process,
+          has_failed || site->mood != MOOD_RUNNING ? PROCESS_FATAL : PROCESS_STOPPED);
     if (has_failed)
-        site_log(site, LEVEL_INFO, "gave up: %s entered FATAL state, too many start retries too quickly",
+        site_log(site, LEVEL_INFO,
+                 "gave up: %s entered FATAL state, too many start retries too quickly",
                  process->name);
 }
 

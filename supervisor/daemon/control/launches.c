@@ -94,8 +94,9 @@ static void replay(struct control *control, struct request *request, const struc
     if (launch.pid)
         request_send(request, describe_spawn(control, node, launch.number));
     if (launch.pid && node->state == STATE_STOPPING)
-        request_send(request, about(node->section->worker.tie == TIE_DIALOGUE ? "draining" : "signalled",
-                                    node->name, launch.number));
+        request_send(request,
+                     about(node->section->worker.tie == TIE_DIALOGUE ? "draining" : "signalled",
+                           node->name, launch.number));
     request_send(request, describe_state(node));
 }
 

@@ -24,7 +24,8 @@ static struct spec *load(struct control *control, const char *patch, struct buf 
     struct spec *spec =
         !patch ? spec_load(running->given_path, running->dialect, environ, &diagnostics)
         : base64_decode(&records, bytes_of(patch))
-            ? spec_load_patched(running, bytes_in(&records), environ, &diagnostics) : NULL;
+            ? spec_load_patched(running, bytes_in(&records), environ, &diagnostics)
+            : NULL;
     buf_free(&records);
     diagnostics_render(&diagnostics, remarks);
     diagnostics_free(&diagnostics);

@@ -243,7 +243,8 @@ void request_finish_with(struct request *request, const int *fds, size_t count)
     union {
         struct cmsghdr header;
         char room[CMSG_SPACE(REQUEST_DESCRIPTORS_MAX * sizeof(int))];
-    } rights = {.header = {.cmsg_len = CMSG_LEN(count * sizeof *fds), .cmsg_level = SOL_SOCKET,
+    } rights = {.header = {.cmsg_len = CMSG_LEN(count * sizeof *fds),
+                           .cmsg_level = SOL_SOCKET,
                            .cmsg_type = SCM_RIGHTS}};
     memcpy(CMSG_DATA(&rights.header), fds, count * sizeof *fds);
     struct msghdr message = {.msg_iov = &(struct iovec){request->out.data, 1},

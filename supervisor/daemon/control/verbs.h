@@ -23,7 +23,7 @@ struct control {
     struct upgrade *upgrade;
     struct list walks, purges; /* see stored.c */
     struct list followers;     /* of logs */
-    size_t output_followers; /* see launches.c */
+    size_t output_followers;   /* see launches.c */
     struct buf event;          /* the frame for the effect at hand, once a client has needed it */
     struct list responders;
     VEC(uint64_t) reloads; /* the commands of those that are under way */

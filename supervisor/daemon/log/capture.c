@@ -222,7 +222,7 @@ int capture_make_pipes(const struct source *source, const struct capture_request
         return error;
     /* One pipe keeps the order of the two streams; JSON names the stream instead. */
     if (source->out == source->err && source->format != LOG_JSON &&
- request->node->section->worker.tie != TIE_OUTPUT_APART) {
+        request->node->section->worker.tie != TIE_OUTPUT_APART) {
         ends->out = ends->err;
         readers->out = readers->err;
     } else if ((error = make_pipe(request, &ends->out, &readers->out))) {
