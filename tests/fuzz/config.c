@@ -64,9 +64,15 @@ static void check_reads_back(const struct spec *spec, struct buf *native)
     sandbox_write("coppice.ini", bytes_in(native));
     struct spec *again = examine("coppice.ini", (struct dialect){0}, &detail, NULL);
     buf_printf(&detail, "as printed:\n%s\n", buf_text(native));
-    REQUIRE_OF(again && again->sections.count == spec->sections.count, buf_text(&detail));
-    for (size_t i = 0; i < spec->sections.count; i++) {
-        const struct section *old = spec->sections.items[i], *new = again->sections.items[i];
+    size_t listeners = 0; /* which a native file cannot have */
+    VEC_EACH (section, &spec->sections)
+        listeners += (*section)->worker.tie == TIE_DIALOGUE;
+    REQUIRE_OF(again && again->sections.count == spec->sections.count - listeners,
+               buf_text(&detail));
+    for (size_t i = 0, j = 0; i < spec->sections.count; i++) {
+        if (spec->sections.items[i]->worker.tie == TIE_DIALOGUE)
+            continue;
+        const struct section *old = spec->sections.items[i], *new = again->sections.items[j++];
         REQUIRE_OF(!strcmp(old->name, new->name), buf_text(&detail));
         REQUIRE_OF(section_compare(old, new, &detail) == SECTION_SAME, buf_text(&detail));
     }
