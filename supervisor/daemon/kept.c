@@ -4,6 +4,7 @@
 #include <poll.h>
 
 #include "base/table.h"
+#include "daemon/watch.h"
 #include "os/fd.h"
 
 struct inherited {
@@ -21,7 +22,7 @@ static struct {
     VEC(struct kept_child) helpers; /* children that are no launch */
     struct relay_message next_child;
 
-    uv_poll_t poll;
+    struct watch watch;
     uv_prepare_t before_sleep;
     keeper_listener *listener;
     void *context;
@@ -220,14 +221,13 @@ static void hear_all(void)
         tie.listener(tie.context, &message);
 }
 
-static void on_readable(uv_poll_t *poll, int status, int events)
+static void on_readable(struct watch *watch)
 {
-    (void)status, (void)events;
     if (relay_fill(&tie.relay)) {
         hear_all();
         return;
     }
-    uv_poll_stop(poll);
+    watch_end(watch);
     relay_close(&tie.relay);
     tie.listener(tie.context, NULL);
 }
@@ -243,8 +243,7 @@ void keeper_listen(uv_loop_t *loop, keeper_listener *listener, void *context)
 {
     tie.listener = listener;
     tie.context = context;
-    uv_poll_init(loop, &tie.poll, tie.relay.fd);
-    uv_poll_start(&tie.poll, UV_READABLE, on_readable);
+    watch_begin(loop, &tie.watch, tie.relay.fd, UV_READABLE, on_readable);
     /* libuv runs these newest first, so what any other one tells the keeper goes in this turn. */
     uv_prepare_init(loop, &tie.before_sleep);
     uv_prepare_start(&tie.before_sleep, on_sleep);
@@ -252,7 +251,7 @@ void keeper_listen(uv_loop_t *loop, keeper_listener *listener, void *context)
 
 void keeper_stop_listening(void)
 {
-    uv_close((uv_handle_t *)&tie.poll, NULL);
+    watch_end(&tie.watch);
     uv_close((uv_handle_t *)&tie.before_sleep, NULL);
 }
 

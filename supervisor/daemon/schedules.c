@@ -1,16 +1,15 @@
 #include "daemon/schedules.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <stdio.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
 #include "base/record.h"
 #include "core/history.h"
 #include "daemon/alarm.h"
-#include "daemon/launch/watch.h"
 #include "daemon/log/notice.h"
+#include "daemon/task.h"
+#include "daemon/watch.h"
+#include "os/replace.h"
 #include "spec/files.h"
 
 #define FILE_NAME "schedules"
@@ -27,10 +26,10 @@ static const struct field turns_fields[] = {
 struct schedules {
     struct daemon *daemon;
     struct watch clock;
-    struct alarm *alarm; /* null once closed */
-    bool is_stale, is_writing, has_complained;
-    uv_work_t work;
-    struct buf jobs, error; /* the thread's, while it writes */
+    struct alarm *alarm;
+    bool is_stale, has_complained;
+    struct task *writing;
+    struct buf jobs, error; /* the task's, while it runs */
 };
 
 /* ---- The clock ---- */
@@ -112,70 +111,54 @@ static void list_jobs(const struct node *root, struct buf *out)
     }
 }
 
-static bool replace_file(const char *path, struct buf *jobs)
+static void write_jobs(void *context)
 {
-    char *draft = xasprintf("%s.new", path);
-    int fd = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0600);
-    bool is_done = fd >= 0 &&
-                   dprintf(fd, FILE_NAME " version=%d\n%s", FORMAT_VERSION, buf_text(jobs)) > 0 &&
-                   !fsync(fd) && !rename(draft, path);
-    int error = errno;
-    if (fd >= 0)
-        close(fd);
-    free(draft);
-    errno = error;
-    return is_done;
-}
-
-static void write_jobs(uv_work_t *work)
-{
-    struct schedules *schedules = work->data;
+    struct schedules *schedules = context;
     struct state_dir *dir = daemon_state_dir(schedules->daemon);
     char *path = state_dir_file(dir, FILE_NAME, &schedules->error);
-    if (path && replace_file(path, &schedules->jobs))
-        state_dir_sync(dir);
+    char *text = xasprintf(FILE_NAME " version=%d\n%s", FORMAT_VERSION, buf_text(&schedules->jobs));
+    int error = path ? replace_file(path, bytes_of(text), true) : 0;
+    if (error)
+        buf_printf(&schedules->error, "%s: %s", path, strerror(error));
     else if (path)
-        buf_printf(&schedules->error, "%s: %s", path, strerror(errno));
+        state_dir_sync(dir);
+    free(text);
     free(path);
 }
 
-static void save(void *context);
-
-static void on_written(uv_work_t *work, int status)
+/* Returns whether there is anything new to write. */
+static bool refresh(struct schedules *schedules)
 {
-    (void)status;
-    struct schedules *schedules = work->data;
-    bool has_failed = schedules->error.length;
-    if (has_failed && !schedules->has_complained && schedules->alarm)
-        notice("cannot record when jobs ran, so the next start of Coppice will not know: %s",
-               buf_text(&schedules->error));
-    if (has_failed)
-        buf_clear(&schedules->jobs);
-    schedules->has_complained = has_failed;
-    schedules->is_writing = false;
-    buf_free(&schedules->error);
-    save(schedules);
+    if (!schedules->is_stale)
+        return false;
+    struct buf jobs = {0};
+    list_jobs(tree_root(daemon_tree(schedules->daemon)), &jobs);
+    bool is_new = strcmp(buf_text(&jobs), buf_text(&schedules->jobs)) != 0;
+    buf_free(&schedules->jobs);
+    schedules->jobs = jobs;
+    schedules->is_stale = false;
+    return is_new;
 }
 
 static void save(void *context)
 {
     struct schedules *schedules = context;
-    if (schedules->is_writing)
-        return;
-    if (schedules->is_stale) {
-        struct buf jobs = {0};
-        list_jobs(tree_root(daemon_tree(schedules->daemon)), &jobs);
-        schedules->is_stale = false;
-        schedules->is_writing = strcmp(buf_text(&jobs), buf_text(&schedules->jobs)) != 0;
-        buf_free(&schedules->jobs);
-        schedules->jobs = jobs;
-    }
-    if (schedules->is_writing) {
-        uv_queue_work(daemon_loop(schedules->daemon), &schedules->work, write_jobs, on_written);
-    } else if (!schedules->alarm) {
-        buf_free(&schedules->jobs);
-        free(schedules);
-    }
+    if (!task_is_running(schedules->writing) && refresh(schedules))
+        task_start(schedules->writing);
+}
+
+static void on_written(void *context)
+{
+    struct schedules *schedules = context;
+    bool has_failed = schedules->error.length;
+    if (has_failed && !schedules->has_complained)
+        notice("cannot record when jobs ran, so the next start of Coppice will not know: %s",
+               buf_text(&schedules->error));
+    if (has_failed)
+        buf_clear(&schedules->jobs);
+    schedules->has_complained = has_failed;
+    buf_free(&schedules->error);
+    save(schedules);
 }
 
 static void on_effect(void *context, const struct effect *effect)
@@ -192,16 +175,18 @@ static void on_effect(void *context, const struct effect *effect)
 static const char *settle(void *context)
 {
     const struct schedules *schedules = context;
-    return schedules->is_writing ? "the jobs' last runs are still being recorded" : NULL;
+    return task_is_running(schedules->writing) ? "the jobs' last runs are still being recorded"
+                                               : NULL;
 }
 
 struct schedules *schedules_open(struct daemon *daemon, bool is_first)
 {
     struct schedules *schedules = xmalloc(sizeof *schedules);
-    *schedules = (struct schedules){.daemon = daemon,
-                                    .clock = NO_WATCH,
-                                    .alarm = alarm_new(daemon_loop(daemon), save, schedules),
-                                    .work.data = schedules};
+    *schedules = (struct schedules){
+        .daemon = daemon,
+        .clock = NO_WATCH,
+        .alarm = alarm_new(daemon_loop(daemon), save, schedules),
+        .writing = task_new(daemon_loop(daemon), write_jobs, on_written, schedules)};
     if (is_first)
         recall(daemon);
     daemon_subscribe(daemon, on_effect, schedules);
@@ -213,5 +198,10 @@ void schedules_close(struct schedules *schedules)
 {
     watch_close(&schedules->clock);
     alarm_free(&schedules->alarm);
-    save(schedules);
+    task_free(schedules->writing);
+    if (refresh(schedules))
+        write_jobs(schedules);
+    buf_free(&schedules->jobs);
+    buf_free(&schedules->error);
+    free(schedules);
 }

@@ -11,8 +11,10 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "daemon/alarm.h"
 #include "daemon/kept.h"
 #include "daemon/log/notice.h"
+#include "daemon/watch.h"
 #include "os/listen.h"
 #include "os/logpath.h"
 #include "wire/connect.h"
@@ -26,27 +28,20 @@ enum {
 /* What a listener keeps in place: the socket, and the links of wire/runtime.h. */
 enum file_role { FILE_SOCKET, FILE_POINTER, FILE_ALIAS, FILE_ROLES };
 
-/* A listening descriptor, from its bind to the close of its handle. */
-struct binding {
-    uv_poll_t poll;
-    int fd;
-    dev_t device;
-    ino_t inode;
-};
-
 struct listener {
     uv_loop_t *loop;
     struct server *server;
     char *paths[FILE_ROLES]; /* null for a link that is not needed */
     char *config;            /* as it was given */
     char *runtime_directory;
-    struct binding *binding; /* null while it cannot listen */
-    int spare_fd;            /* given up to accept a client when descriptors run out */
+    struct watch socket; /* none while it cannot listen */
+    dev_t device;
+    ino_t inode;
+    int spare_fd; /* given up to accept a client when descriptors run out */
     uint64_t repair_delay_ms;
-    uv_timer_t repair, resume;
-    int inotify_fd; /* or -1 */
-    uv_poll_t changes;
-    size_t open_handles;
+    bool is_repair_due;
+    struct alarm *repair, *resume;
+    struct watch changes; /* inotify */
 };
 
 bool listener_may_use(const char *path, struct buf *error)
@@ -106,28 +101,19 @@ static bool has_file(const struct listener *listener, int role)
 static bool is_in_place(const struct listener *listener)
 {
     struct stat status;
-    return listener->binding && lstat(listener->paths[FILE_SOCKET], &status) == 0 &&
-           status.st_dev == listener->binding->device && status.st_ino == listener->binding->inode;
-}
-
-static void free_binding(uv_handle_t *handle)
-{
-    free(CONTAINER_OF(handle, struct binding, poll));
+    return listener->socket.fd >= 0 && lstat(listener->paths[FILE_SOCKET], &status) == 0 &&
+           status.st_dev == listener->device && status.st_ino == listener->inode;
 }
 
 static void unbind(struct listener *listener)
 {
-    if (!listener->binding)
-        return;
-    uv_timer_stop(&listener->resume);
-    uv_close((uv_handle_t *)&listener->binding->poll, free_binding);
-    kept_close(&listener->binding->fd);
-    listener->binding = NULL;
+    int fd = watch_end(&listener->socket);
+    kept_close(&fd);
 }
 
 static int accept_one(const struct listener *listener)
 {
-    int fd = accept4(listener->binding->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    int fd = accept4(listener->socket.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     return fd < 0 ? -errno : fd;
 }
 
@@ -146,19 +132,16 @@ static void take_spare(struct listener *listener)
         listener->spare_fd = open("/", O_PATH | O_CLOEXEC);
 }
 
-static void on_connection(uv_poll_t *poll, int status, int events);
-
-static void on_resume(uv_timer_t *timer)
+static void on_resume(void *context)
 {
-    struct listener *listener = timer->data;
+    struct listener *listener = context;
     take_spare(listener);
-    uv_poll_start(&listener->binding->poll, UV_READABLE, on_connection);
+    watch_change(&listener->socket, UV_READABLE);
 }
 
-static void on_connection(uv_poll_t *poll, int status, int events)
+static void on_connection(struct watch *watch)
 {
-    (void)status, (void)events;
-    struct listener *listener = poll->data;
+    struct listener *listener = CONTAINER_OF(watch, struct listener, socket);
     take_spare(listener);
     int fd = accept_one(listener);
     bool is_short = fd == -EMFILE || fd == -ENFILE;
@@ -167,26 +150,21 @@ static void on_connection(uv_poll_t *poll, int status, int events)
     if (fd >= 0) {
         server_adopt(listener->server, fd);
     } else if (fd != -EAGAIN && fd != -ECONNABORTED && fd != -EINTR) {
-        uv_poll_stop(poll);
-        uv_timer_start(&listener->resume, on_resume, ACCEPT_PAUSE_MS, 0);
+        watch_change(watch, 0);
+        alarm_set(listener->resume, ACCEPT_PAUSE_MS);
     }
 }
 
 /* Takes over `fd`. Returns 0 or a negative errno. */
 static int accept_on(struct listener *listener, int fd, dev_t device, ino_t inode)
 {
-    struct binding *binding = xmalloc(sizeof *binding);
-    *binding = (struct binding){.fd = fd, .device = device, .inode = inode};
-    int result = uv_poll_init(listener->loop, &binding->poll, fd);
-    if (result < 0) {
-        kept_close(&fd);
-        free(binding);
-        return result;
-    }
     unbind(listener);
-    listener->binding = binding;
-    binding->poll.data = listener;
-    return uv_poll_start(&binding->poll, UV_READABLE, on_connection);
+    listener->device = device;
+    listener->inode = inode;
+    int result = watch_begin(listener->loop, &listener->socket, fd, UV_READABLE, on_connection);
+    if (result < 0)
+        kept_close(&fd);
+    return result;
 }
 
 static bool bind_socket(struct listener *listener, struct buf *error)
@@ -276,50 +254,42 @@ static void renew_runtime_directory(struct listener *listener)
     listener->runtime_directory = fresh;
 }
 
-static void on_repair(uv_timer_t *timer);
-
-static void repair_soon(struct listener *listener)
+static void repair_after(struct listener *listener, uint64_t delay_ms)
 {
-    if (!uv_is_active((uv_handle_t *)&listener->repair))
-        uv_timer_start(&listener->repair, on_repair, REPAIR_DELAY_MS, 0);
+    if (!listener->is_repair_due)
+        alarm_set(listener->repair, delay_ms);
+    listener->is_repair_due = true;
 }
 
-static void on_file_change(uv_poll_t *poll, int status, int events)
+static void on_file_change(struct watch *watch)
 {
-    (void)status, (void)events;
-    struct listener *listener = poll->data;
     char changes[1024];
-    if (read(listener->inotify_fd, changes, sizeof changes) > 0)
-        repair_soon(listener);
+    if (read(watch->fd, changes, sizeof changes) > 0)
+        repair_after(CONTAINER_OF(watch, struct listener, changes), REPAIR_DELAY_MS);
 }
 
 /* libuv's watcher would follow the links. */
 static void open_inotify(struct listener *listener)
 {
     int fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
-    int result = fd < 0 ? -errno : uv_poll_init(listener->loop, &listener->changes, fd);
-    if (result < 0) {
+    int result =
+        fd < 0 ? -errno
+               : watch_open(listener->loop, &listener->changes, fd, UV_READABLE, on_file_change);
+    if (result < 0)
         notice("warning: no inotify (%s), so the control socket will not come back if deleted",
                strerror(-result));
-        if (fd >= 0)
-            close(fd);
-        return;
-    }
-    listener->inotify_fd = fd;
-    listener->changes.data = listener;
-    uv_poll_start(&listener->changes, UV_READABLE, on_file_change);
 }
 
 /* Each file itself and not its directory, whose other files would wake an idle tree. */
 static void watch_files(struct listener *listener)
 {
-    for (int role = 0; role < FILE_ROLES && listener->inotify_fd >= 0; role++) {
+    for (int role = 0; role < FILE_ROLES && listener->changes.fd >= 0; role++) {
         if (has_file(listener, role))
-            inotify_add_watch(listener->inotify_fd, listener->paths[role],
+            inotify_add_watch(listener->changes.fd, listener->paths[role],
                               IN_ATTRIB | IN_DELETE_SELF | IN_MOVE_SELF | IN_DONT_FOLLOW);
     }
     if (!is_in_place(listener))
-        repair_soon(listener);
+        repair_after(listener, REPAIR_DELAY_MS);
 }
 
 static void put_in_place(struct listener *listener)
@@ -338,14 +308,15 @@ static void put_in_place(struct listener *listener)
             notice("warning: running without a control socket: %s", buf_text(&error));
         uint64_t delay = was_failing ? 2 * listener->repair_delay_ms : REPAIR_DELAY_MS;
         listener->repair_delay_ms = delay < REPAIR_DELAY_MAX_MS ? delay : REPAIR_DELAY_MAX_MS;
-        uv_timer_start(&listener->repair, on_repair, listener->repair_delay_ms, 0);
+        repair_after(listener, listener->repair_delay_ms);
     }
     buf_free(&error);
 }
 
-static void on_repair(uv_timer_t *timer)
+static void on_repair(void *context)
 {
-    struct listener *listener = timer->data;
+    struct listener *listener = context;
+    listener->is_repair_due = false;
     if (listener->runtime_directory)
         renew_runtime_directory(listener);
     put_in_place(listener);
@@ -374,35 +345,17 @@ struct listener *listener_open(uv_loop_t *loop, const char *path, const char *ru
                                   .paths[FILE_SOCKET] = xstrdup(path),
                                   .config = xstrdup(settings->given_config),
                                   .spare_fd = -1,
-                                  .inotify_fd = -1};
+                                  .socket = NO_WATCH,
+                                  .changes = NO_WATCH,
+                                  .repair = alarm_new(loop, on_repair, listener),
+                                  .resume = alarm_new(loop, on_resume, listener)};
     if (runtime_directory)
         name_links(listener, runtime_directory, settings);
-    uv_timer_init(loop, &listener->repair);
-    uv_timer_init(loop, &listener->resume);
-    listener->repair.data = listener->resume.data = listener;
     open_inotify(listener);
     take_spare(listener);
     take_if_kept(listener);
     put_in_place(listener);
     return listener;
-}
-
-static void on_handle_closed(uv_handle_t *handle)
-{
-    struct listener *listener = handle->data;
-    if (--listener->open_handles)
-        return;
-    for (int role = 0; role < FILE_ROLES; role++)
-        free(listener->paths[role]);
-    free(listener->config);
-    free(listener->runtime_directory);
-    free(listener);
-}
-
-static void close_handle(struct listener *listener, void *handle)
-{
-    listener->open_handles++;
-    uv_close(handle, on_handle_closed);
 }
 
 void listener_close(struct listener *listener)
@@ -415,10 +368,12 @@ void listener_close(struct listener *listener)
     }
     unbind(listener);
     give_up_spare(listener);
-    close_handle(listener, &listener->repair);
-    close_handle(listener, &listener->resume);
-    if (listener->inotify_fd >= 0) {
-        close_handle(listener, &listener->changes);
-        close(listener->inotify_fd);
-    }
+    alarm_free(&listener->repair);
+    alarm_free(&listener->resume);
+    watch_close(&listener->changes);
+    for (int role = 0; role < FILE_ROLES; role++)
+        free(listener->paths[role]);
+    free(listener->config);
+    free(listener->runtime_directory);
+    free(listener);
 }

@@ -4,10 +4,10 @@
 #include <fcntl.h>
 #include <malloc.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <sys/stat.h>
 
 #include "os/fd.h"
+#include "os/replace.h"
 #include "os/thread.h"
 
 enum {
@@ -18,7 +18,7 @@ enum {
     PLAIN_FILE = O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC,
 };
 
-/* These three return 0 or an errno. */
+/* Returns 0 or an errno. */
 static int read_all(const char *path, struct buf *text)
 {
     int fd = open(path, O_RDONLY | PLAIN_FILE);
@@ -31,32 +31,6 @@ static int read_all(const char *path, struct buf *text)
     return error;
 }
 
-static int write_all(int fd, const struct buf *text)
-{
-    for (size_t done = 0; done < text->length;) {
-        ssize_t size = write(fd, text->data + done, text->length - done);
-        if (size < 0)
-            return errno;
-        done += (size_t)size;
-    }
-    return 0;
-}
-
-/* Only a file that has something to lose is worth the wait for fsync(). */
-static int replace(const char *path, const struct buf *text, bool had_any)
-{
-    char *draft = xasprintf("%s.new", path);
-    int fd = open(draft, O_WRONLY | O_CREAT | O_TRUNC | PLAIN_FILE, S_IRUSR | S_IWUSR);
-    int error = fd < 0 ? errno : write_all(fd, text);
-    if (!error && ((had_any && fsync(fd) < 0) || rename(draft, path) < 0))
-        error = errno;
-    if (error)
-        unlink(draft);
-    fd_close(&fd);
-    free(draft);
-    return error;
-}
-
 /* False unless the file is as the last visit left it, and has room. */
 static bool append(struct scribe *scribe, const char *path)
 {
@@ -66,7 +40,8 @@ static bool append(struct scribe *scribe, const char *path)
     struct stat status;
     int fd = open(path, O_WRONLY | O_APPEND | PLAIN_FILE);
     bool is_added = fd >= 0 && fstat(fd, &status) == 0 &&
-                    (size_t)status.st_size == bookmark->size && !write_all(fd, &scribe->ends);
+                    (size_t)status.st_size == bookmark->size &&
+                    !write_all(fd, bytes_in(&scribe->ends));
     fd_close(&fd);
     bookmark->size += scribe->ends.length;
     return is_added;
@@ -89,9 +64,10 @@ static const char *revise(struct scribe *scribe, const char *path, struct buf *t
     buf_append(text, scribe->ends.data, scribe->ends.length);
     incidents_parse(&scribe->incidents, bytes_in(text));
     const struct buf *kept = &scribe->incidents.text;
+    /* Only a file that has something to lose is worth the wait for fsync(). */
     if (!scribe->ends.length)
         scribe->bookmark = (struct bookmark){is_whole ? size : 0, kept->length};
-    else if (!(error = replace(path, kept, size > 0)))
+    else if (!(error = replace_file(path, bytes_in(kept), size > 0)))
         scribe->bookmark = (struct bookmark){kept->length, kept->length};
     return error ? strerror(error) : NULL;
 }

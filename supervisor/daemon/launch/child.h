@@ -10,7 +10,7 @@
 #include "base/table.h"
 #include "core/event.h"
 #include "daemon/kept.h"
-#include "daemon/launch/watch.h"
+#include "daemon/watch.h"
 #include "os/cgroup.h"
 #include "os/spawn.h"
 

@@ -4,8 +4,8 @@
 #include <fcntl.h>
 
 #include "base/table.h"
-#include "daemon/launch/watch.h"
 #include "daemon/log/notice.h"
+#include "daemon/watch.h"
 
 /* An idle node, waiting for a connection on any of its sockets. */
 struct demand {
@@ -47,6 +47,19 @@ static void on_connection(struct watch *watch)
     daemon_post(demands->daemon, &(struct event){.kind = EVENT_DEMAND, .name = node->name});
 }
 
+/* Returns 0 or a negative errno. */
+static int watch_socket(struct doorbell *bell, int fd)
+{
+    int flags = fcntl(fd, F_GETFL), copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    if (copy < 0)
+        return -errno;
+    int error = watch_open(daemon_loop(bell->demand->demands->daemon), &bell->watch, copy,
+                           UV_READABLE, on_connection);
+    /* It has been made non-blocking, which the worker would see. */
+    fcntl(fd, F_SETFL, flags);
+    return error;
+}
+
 static void await_demand(struct demands *demands, const struct node *node)
 {
     const struct address_list *addresses = &node->section->listen;
@@ -59,10 +72,9 @@ static void await_demand(struct demands *demands, const struct node *node)
         *bell = (struct doorbell){.watch = NO_WATCH, .demand = demand};
         struct buf error = {0};
         int fd = sockets_get(demands->sockets, node->section, &addresses->items[i], &error);
-        if (fd >= 0 && ((fd = fcntl(fd, F_DUPFD_CLOEXEC, 0)) < 0 ||
-                        watch_open(daemon_loop(demands->daemon), &bell->watch, fd, UV_READABLE,
-                                   on_connection)))
-            buf_puts(&error, strerror(errno));
+        int failure = fd < 0 ? 0 : watch_socket(bell, fd);
+        if (failure)
+            buf_puts(&error, strerror(-failure));
         /* Better started too soon than deaf. */
         if (error.length) {
             notice("%s cannot wait for a connection, so it starts now: %s", node->name,

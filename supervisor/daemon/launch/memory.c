@@ -1,7 +1,7 @@
 /* Whether a launch has outgrown `max_memory`. */
 #include "daemon/alarm.h"
 #include "daemon/launch/launch.h"
-#include "os/thread.h"
+#include "daemon/task.h"
 
 enum { WEIGH_EVERY_MS = 1000 };
 
@@ -9,15 +9,13 @@ struct weighing {
     uint64_t launch, limit, bytes;
 };
 
-/* Weighing a large family takes long, so a thread does it. It owns the lists until it is joined. */
+/* Weighing a large family takes long, so a task does it. That owns the lists while it runs. */
 struct scales {
     struct launcher *launcher;
     struct alarm *next;
     pid_list mains;
     VEC(struct weighing) weighings; /* one for each of `mains` */
-    pthread_t thread;
-    bool has_thread;
-    uv_async_t done;
+    struct task *task;
 };
 
 /* Resident sizes count a forked page once per process, so an excess is checked the slow way. */
@@ -31,12 +29,10 @@ static void weigh(void *context, size_t index, const process_list *processes)
         weighing->bytes = proc_family_bytes(processes->items, processes->count);
 }
 
-static void *weigh_all(void *context)
+static void weigh_all(void *context)
 {
     struct scales *scales = context;
     launcher_list_processes(scales->launcher, &scales->mains, weigh, scales);
-    uv_async_send(&scales->done);
-    return NULL;
 }
 
 static void begin_weighing(void *context)
@@ -48,18 +44,8 @@ static void begin_weighing(void *context)
         VEC_PUSH(&scales->weighings,
                  (struct weighing){launch->number, launch->section->health->max_memory, 0});
     }
-    if (!scales->mains.count)
-        return;
-    scales->has_thread = thread_start(&scales->thread, weigh_all, scales);
-    if (!scales->has_thread)
-        weigh_all(scales);
-}
-
-static void join(struct scales *scales)
-{
-    if (scales->has_thread)
-        pthread_join(scales->thread, NULL);
-    scales->has_thread = false;
+    if (scales->mains.count)
+        task_start(scales->task);
 }
 
 static void judge(struct launcher *launcher, const struct weighing *weighing)
@@ -76,10 +62,9 @@ static void judge(struct launcher *launcher, const struct weighing *weighing)
     free(text);
 }
 
-static void on_weighed(uv_async_t *done)
+static void on_weighed(void *context)
 {
-    struct scales *scales = CONTAINER_OF(done, struct scales, done);
-    join(scales);
+    struct scales *scales = context;
     VEC_EACH (weighing, &scales->weighings)
         judge(scales->launcher, weighing);
     scales->mains.count = scales->weighings.count = 0;
@@ -91,8 +76,8 @@ static struct scales *scales_open(struct launcher *launcher)
 {
     uv_loop_t *loop = daemon_loop(launcher->daemon);
     struct scales *scales = xmalloc(sizeof *scales);
-    *scales = (struct scales){launcher, .next = alarm_new(loop, begin_weighing, scales)};
-    uv_async_init(loop, &scales->done, on_weighed);
+    *scales = (struct scales){launcher, .next = alarm_new(loop, begin_weighing, scales),
+                              .task = task_new(loop, weigh_all, on_weighed, scales)};
     return scales;
 }
 
@@ -111,20 +96,14 @@ void memory_watch_update(struct launched *launch)
     list_append_once(&launcher->weighed, &launch->in_list);
 }
 
-static void free_scales(uv_handle_t *done)
-{
-    struct scales *scales = CONTAINER_OF(done, struct scales, done);
-    VEC_FREE(&scales->mains);
-    VEC_FREE(&scales->weighings);
-    free(scales);
-}
-
 void memory_watch_close(struct launcher *launcher)
 {
     struct scales *scales = launcher->scales;
     if (!scales)
         return;
-    join(scales);
+    task_free(scales->task);
     alarm_free(&scales->next);
-    uv_close((uv_handle_t *)&scales->done, free_scales);
+    VEC_FREE(&scales->mains);
+    VEC_FREE(&scales->weighings);
+    free(scales);
 }

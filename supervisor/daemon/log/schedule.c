@@ -9,7 +9,6 @@
 #include "daemon/kept.h"
 #include "daemon/log/bounds.h"
 #include "daemon/log/format.h"
-#include "daemon/log/handle.h"
 #include "daemon/log/lines.h"
 #include "daemon/log/notice.h"
 
@@ -142,12 +141,10 @@ static void submit(struct sink *sink)
     writers_submit(sink->sinks->writers, &sink->job, sink->sinks->now);
 }
 
-static void on_writable(uv_poll_t *poll, int status, int events)
+static void on_writable(struct watch *room)
 {
-    (void)status, (void)events;
-    struct sink *sink = poll->data;
-    poll_close(&sink->poll);
-    make_due(sink);
+    watch_end(room);
+    make_due(CONTAINER_OF(room, struct sink, room));
 }
 
 static void strand(struct sink *sink)
@@ -292,8 +289,7 @@ static void on_done(struct job *job)
     }
     /* It keeps its claim meanwhile, since half a line may be out. */
     if (sink->result == LOGFILE_WOULD_BLOCK &&
-        poll_open(&sink->poll, sink->sinks->loop, sink->file.fd, sink) == 0) {
-        uv_poll_start(sink->poll, UV_WRITABLE, on_writable);
+        !watch_begin(sink->sinks->loop, &sink->room, sink->file.fd, UV_WRITABLE, on_writable)) {
         enter(sink, SINK_BLOCKED, &sink->sinks->busy);
         return;
     }

@@ -7,6 +7,7 @@
 #include "daemon/log/lines.h"
 #include "daemon/log/sink.h"
 #include "daemon/log/writers.h"
+#include "daemon/watch.h"
 
 enum sink_state {
     SINK_IDLE,
@@ -14,7 +15,7 @@ enum sink_state {
     SINK_DUE,
     SINK_BEHIND_RIVAL, /* another path to the same file is being written */
     SINK_WORKING,      /* a thread has `file` and `batch` */
-    SINK_BLOCKED,      /* `poll` waits for room in the file */
+    SINK_BLOCKED,      /* `room` waits for room in the file */
     SINK_STRANDED,     /* it failed, and stderr has no room for its lines */
 };
 
@@ -44,7 +45,7 @@ struct sink {
     struct file_id claim;
     struct logfile file;
     struct job job;
-    uv_poll_t *poll;
+    struct watch room; /* only while SINK_BLOCKED */
     char path[];
 };
 

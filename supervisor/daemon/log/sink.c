@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "daemon/log/bounds.h"
-#include "daemon/log/handle.h"
 #include "daemon/log/lines.h"
 #include "daemon/log/schedule.h"
 
@@ -191,8 +190,8 @@ void sinks_close(struct sinks *sinks)
     free(sinks->obstacle);
     if (sinks->busy_count) {
         LIST_EACH (link, &sinks->busy)
-            if (CONTAINER_OF(link, struct sink, link)->poll)
-                poll_close(&CONTAINER_OF(link, struct sink, link)->poll);
+            if (CONTAINER_OF(link, struct sink, link)->state == SINK_BLOCKED)
+                watch_end(&CONTAINER_OF(link, struct sink, link)->room);
         abandoned = sinks;
         return;
     }

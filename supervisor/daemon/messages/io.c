@@ -8,30 +8,30 @@
 #include "base/clock.h"
 #include "daemon/alarm.h"
 #include "daemon/kept.h"
+#include "daemon/watch.h"
 
 enum { SMALLEST_READ = 512, LARGEST_READ = 128 * 1024 };
 
 struct descriptor {
-    uv_poll_t poll;
-    int fd, events;
+    struct watch watch;
     bool is_kept;
     size_t read_size;
     void (*on_events)(void *owner, int events);
     void *owner;
 };
 
-static void free_handle(uv_handle_t *handle)
+static void on_ready(struct watch *watch)
 {
-    free(handle);
+    struct descriptor *descriptor = CONTAINER_OF(watch, struct descriptor, watch);
+    descriptor->on_events(descriptor->owner, watch->ready);
 }
 
 struct descriptor *descriptor_open(uv_loop_t *loop, int fd)
 {
     struct descriptor *descriptor = xmalloc(sizeof *descriptor);
-    *descriptor = (struct descriptor){.fd = fd, .read_size = SMALLEST_READ};
-    if (uv_poll_init(loop, &descriptor->poll, fd) == 0)
+    *descriptor = (struct descriptor){.read_size = SMALLEST_READ};
+    if (watch_open(loop, &descriptor->watch, fd, 0, on_ready) == 0)
         return descriptor;
-    close(fd);
     free(descriptor);
     return NULL;
 }
@@ -54,7 +54,7 @@ void descriptor_keep(struct descriptor *descriptor, uint64_t note, const char *k
     if (!descriptor)
         return;
     descriptor->is_kept = true;
-    kept_hold(descriptor->fd, note, "%s %" PRIu64, kind, number);
+    kept_hold(descriptor->watch.fd, note, "%s %" PRIu64, kind, number);
 }
 
 void descriptor_let_go(struct descriptor *descriptor)
@@ -62,7 +62,7 @@ void descriptor_let_go(struct descriptor *descriptor)
     if (!descriptor || !descriptor->is_kept)
         return;
     descriptor->is_kept = false;
-    kept_drop(descriptor->fd);
+    kept_drop(descriptor->watch.fd);
 }
 
 void descriptor_give_to(struct descriptor *descriptor, void (*on_events)(void *owner, int events),
@@ -76,34 +76,22 @@ void descriptor_give_to(struct descriptor *descriptor, void (*on_events)(void *o
 
 int descriptor_fd(const struct descriptor *descriptor)
 {
-    return descriptor->fd;
-}
-
-static void on_poll(uv_poll_t *poll, int status, int events)
-{
-    struct descriptor *descriptor = CONTAINER_OF(poll, struct descriptor, poll);
-    if (status < 0) {
-        descriptor->events = 0; /* libuv has stopped it */
-        events = UV_READABLE | UV_WRITABLE | UV_DISCONNECT;
-    }
-    descriptor->on_events(descriptor->owner, events);
+    return descriptor->watch.fd;
 }
 
 void descriptor_watch(struct descriptor *descriptor, int events)
 {
-    if (!descriptor || descriptor->events == events)
-        return;
-    descriptor->events = events;
-    uv_poll_start(&descriptor->poll, events, on_poll);
+    if (descriptor)
+        watch_change(&descriptor->watch, events);
 }
 
 void descriptor_close(struct descriptor **descriptor)
 {
     if (!*descriptor)
         return;
-    uv_close((uv_handle_t *)&(*descriptor)->poll, free_handle);
     descriptor_let_go(*descriptor);
-    close((*descriptor)->fd);
+    watch_close(&(*descriptor)->watch);
+    free(*descriptor);
     *descriptor = NULL;
 }
 
@@ -117,7 +105,7 @@ static enum transfer transfer_of(ssize_t size)
 enum transfer descriptor_read(struct descriptor *descriptor, struct buf *in, size_t most)
 {
     size_t wanted = descriptor->read_size < most ? descriptor->read_size : most;
-    ssize_t size = read(descriptor->fd, buf_reserve(in, wanted), wanted);
+    ssize_t size = read(descriptor->watch.fd, buf_reserve(in, wanted), wanted);
     if (size > 0)
         buf_commit(in, (size_t)size);
     if ((size_t)size == descriptor->read_size && descriptor->read_size < LARGEST_READ)
@@ -129,7 +117,7 @@ enum transfer descriptor_write(struct descriptor *descriptor, struct buf *out)
 {
     if (out->length == 0)
         return TRANSFER_NONE;
-    ssize_t size = write(descriptor->fd, out->data, out->length);
+    ssize_t size = write(descriptor->watch.fd, out->data, out->length);
     enum transfer transfer = transfer_of(size);
     if (size > 0)
         buf_consume(out, (size_t)size);

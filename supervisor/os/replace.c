@@ -1,0 +1,34 @@
+#include "os/replace.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/alloc.h"
+#include "os/fd.h"
+
+int write_all(int fd, struct bytes text)
+{
+    for (size_t done = 0; done < text.size;) {
+        ssize_t size = write(fd, text.data + done, text.size - done);
+        if (size < 0)
+            return errno;
+        done += (size_t)size;
+    }
+    return 0;
+}
+
+int replace_file(const char *path, struct bytes text, bool syncs)
+{
+    char *draft = xasprintf("%s.new", path);
+    int fd = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
+    int error = fd < 0 ? errno : write_all(fd, text);
+    if (!error && ((syncs && fsync(fd) < 0) || rename(draft, path) < 0))
+        error = errno;
+    if (error)
+        unlink(draft);
+    fd_close(&fd);
+    free(draft);
+    return error;
+}
