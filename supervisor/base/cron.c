@@ -101,7 +101,7 @@ static bool parse_value(const struct field_form *form, const char *text, int *va
     for (int i = 0; form->names && form->names[i]; i++)
         if (strlen(text) >= 3 && !strncasecmp(text, form->names[i], strlen(text)))
             *value = form->least + i;
-    if (*value >= form->least && *value <= form->most)
+    if (*value >= 0 && *value >= form->least && *value <= form->most)
         return true;
     buf_printf(error, "\"%.40s\" is not %s", text, form->what);
     return false;

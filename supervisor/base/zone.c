@@ -12,9 +12,9 @@ static void add_span(zone_spans *spans, int64_t from, int64_t offset)
 {
     if (spans->count > 1 && spans->items[spans->count - 1].from == from)
         spans->count--;
-    const struct zone_span *last = spans->count ? &spans->items[spans->count - 1] : NULL;
-    if (!last || (from > last->from && offset != last->offset))
-        VEC_PUSH(spans, (struct zone_span){last ? from : INT64_MIN, offset});
+    size_t count = spans->count;
+    if (!count || (from > spans->items[count - 1].from && offset != spans->items[count - 1].offset))
+        VEC_PUSH(spans, (struct zone_span){from, offset});
 }
 
 /* ---- Rules, as POSIX has them in TZ ---- */
