@@ -192,9 +192,12 @@ struct outage *outage_close(struct tree *tree, const struct spec *incoming)
         struct unit *fallen = tree->fallen.items[i], *group = unit_parent(fallen);
         if (!unit_is_available(fallen))
             stop_requirers(tree, fallen, incoming);
-        if (group && group != examined && group->phase != PHASE_DOWN && !group->going_down &&
-            unit_spent_by(group))
-            outage_lose_readiness(tree, group, fallen->cause);
+        /* It may have been the last server of a group further up, where another has failed. */
+        for (struct unit *above = group; above && group != examined; above = unit_parent(above))
+            if (above->phase != PHASE_DOWN && !above->going_down && unit_spent_by(above)) {
+                outage_lose_readiness(tree, above, fallen->cause);
+                break;
+            }
         examined = group;
     }
     tree->fallen.count = 0;
