@@ -43,9 +43,10 @@ def test_ids_are_long_and_follow_no_count(tree, protocol):
 
 
 @both
-def test_a_reply_is_found_after_output_with_no_newline(tree, protocol):
-    run(tree, protocol, "print('Loading… {\"50', end='')", "reply(tag, body.upper())")
-    assert map_lines(tree, "p", "ab") == ["A", "B"]
+@pytest.mark.parametrize("result, replies", [("body.upper()", "AB"), ("body", "ab")])
+def test_a_reply_is_found_after_output_with_no_newline(tree, protocol, result, replies):
+    run(tree, protocol, "print('Loading… {\"50', end='')", f"reply(tag, {result})")
+    assert map_lines(tree, "p", "ab") == list(replies)
     tree.wait_output('Loading… {"50')
 
 

@@ -165,8 +165,9 @@ struct runner {
     bool has_printed;
     struct buf last_reply; /* its start */
 
-    struct tags tags;                   /* `tagged` and `json` */
-    uint64_t echoed_id, echo_advice_at; /* a message that it printed after other output */
+    struct tags tags; /* `tagged` and `json` */
+    uint64_t echoed_id, echoed_at,
+        echo_advice_at; /* a message that it printed after other output */
 
     struct batch batch;
 };
@@ -289,7 +290,7 @@ void runner_log(struct runner *runner, struct bytes line);
 size_t runner_awaited(const struct runner *runner);
 /* False once its stdin is closed. */
 bool runner_has_read_nothing(const struct runner *runner);
-/* Whether it seems to owe a reply that it will not print before more input. For advice only. */
+/* Whether it seems to owe a reply that it will not print before more input. */
 bool runner_awaits_input(struct runner *runner);
 
 /* replies.c: the protocols of stdin and stdout. */
@@ -297,6 +298,8 @@ bool runner_awaits_input(struct runner *runner);
 void replies_begin(struct runner *runner);
 void replies_format(const struct runner *runner, const struct delivery *delivery, struct buf *out);
 void replies_take(struct runner *runner);
+/* Answers a message that it holds with that message's own text. */
+void replies_give_back(struct runner *runner, uint64_t id);
 
 /* batches.c */
 

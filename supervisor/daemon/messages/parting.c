@@ -51,6 +51,7 @@ static const struct field runner_fields[] = {
     NUMBER_FIELD("tag_factor", struct runner, tags.factor),
     NUMBER_FIELD("tag_inverse", struct runner, tags.inverse),
     NUMBER_FIELD("echoed_id", struct runner, echoed_id),
+    NUMBER_FIELD("echoed_at", struct runner, echoed_at),
     NUMBER_FIELD("echo_advice_at", struct runner, echo_advice_at),
     {0},
 };

@@ -74,10 +74,20 @@ static void answer(struct runner *runner, uint64_t id, enum fault fault, struct 
         runner->member->has_replied = true;
 }
 
+void replies_give_back(struct runner *runner, uint64_t id)
+{
+    struct bytes request = {0};
+    struct buf copy = {0};
+    port_request(runner->port, id, &request);
+    buf_append(&copy, request.data, request.size);
+    answer(runner, id, FAULT_NONE, bytes_in(&copy));
+    buf_free(&copy);
+}
+
 /*
  * Other text and then the very request is how a debug print looks. An unchanged reply after output
- * with no newline has the same bytes, so nothing can tell them apart. It is log, which never gives
- * a wrong result.
+ * with no newline has the same bytes, so it is log, which never gives a wrong result, until the
+ * routee can say no more.
  */
 static bool is_echo(const struct runner *runner, const struct tagged_reply *reply)
 {

@@ -109,14 +109,29 @@ void silence_note_echo(struct runner *runner, uint64_t id)
     if (is_echo_unanswered(runner))
         return;
     runner->echoed_id = id;
-    runner->echo_advice_at = now_us() + ECHO_ADVICE_AFTER;
+    runner->echoed_at = now_us();
+    runner->echo_advice_at = runner->echoed_at + MILLISECOND;
     runner->advice_at = 0;
+}
+
+/* It sleeps until its next message, and gets none before it replies. So it has replied. */
+static bool has_said_all(struct runner *runner)
+{
+    return runner->member->node->section->messages->window == 1 && runner_awaits_input(runner);
 }
 
 void silence_advise_on_echo(struct runner *runner)
 {
+    uint64_t now = now_us(), waited = now - runner->echoed_at;
+    bool was_overdue = runner->echo_advice_at >= runner->echoed_at + ECHO_ADVICE_AFTER;
     runner->echo_advice_at = 0;
-    if (is_echo_unanswered(runner))
+    if (!is_echo_unanswered(runner))
+        return;
+    if (has_said_all(runner))
+        replies_give_back(runner, runner->echoed_id);
+    else if (!was_overdue)
+        runner->echo_advice_at = now + waited;
+    else
         tell(runner, "printed a message unchanged after other output, which counts as log. If that "
                      "was its reply, print a newline before each reply");
 }
