@@ -79,6 +79,8 @@ void history_add(struct tree *tree, struct unit *unit, struct end end)
 void history_free(struct unit *unit)
 {
     free_ends(&unit->ends);
+    for (size_t kind = 0; kind < ERRAND_KINDS; kind++)
+        cause_hold(&unit->outcomes[kind], NULL);
 }
 
 const struct end *node_end(const struct node *node, size_t age)

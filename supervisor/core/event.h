@@ -15,6 +15,7 @@ struct end;
 struct exit_status {
     int code, signal;
     uint64_t cpu_us; /* of the process and the children that it waited for; only passed on */
+    bool is_unknown; /* its own parent reaped it, and the kernel kept no record */
 };
 
 /* Why Coppice declared a launch crashed. */
@@ -36,6 +37,7 @@ enum command_verb {
     COMMAND_ROLL,
     COMMAND_SCALE,
     COMMAND_RELOAD,
+    COMMAND_REFRESH, /* each worker's reload_command or reload_signal */
 };
 
 struct command {
@@ -76,6 +78,7 @@ enum event_kind {
     EVENT_ALIVE,      /* launch: WATCHDOG=1; ms, unless 0: its new period, which may be UNLIMITED */
     EVENT_EXTEND,     /* launch, ms: it asks that no deadline come sooner than this */
     EVENT_STOPPING,   /* launch: it has begun to end by itself. EVENT_READY takes that back. */
+    EVENT_MOVED,      /* launch, pid: that is now its main process */
 
     EVENT_DEMAND, /* name: an idle worker or pool is needed */
     EVENT_IDLE,   /* name: an on-demand worker or pool is needed no longer */
@@ -101,9 +104,11 @@ struct event {
 enum effect_kind {
     /* Orders. Each has `node` and `launch`. */
     EFFECT_SPAWN,     /* run node->section; answer EVENT_SPAWNED or FAILURE_SPAWN */
+    EFFECT_RUN,       /* the same, for an errand; see tree_launch() */
+    EFFECT_SIGNAL,    /* an errand: `signal` to its patron; answer FAILURE_SPAWN if that fails */
     EFFECT_ADOPT,     /* at a restored tree's boot: take it up; with no pid, as EFFECT_SPAWN */
     EFFECT_DRAIN,     /* only with a protocol: let it finish its messages; answer EVENT_DRAINED */
-    EFFECT_TERMINATE, /* `signal` to the main process, or for a shell to its process group */
+    EFFECT_TERMINATE, /* `signal` to the main process, or a shell's group; 0 under stop_command */
     EFFECT_SWEEP,     /* after every EVENT_EXITED: `signal` to all it left; answer EVENT_GONE */
     EFFECT_KILL,      /* SIGKILL to all of it, now and later; `text` if its time ran out */
     EFFECT_ABANDON,   /* it survived SIGKILL: report it; the core has forgotten it */
@@ -122,6 +127,7 @@ enum effect_kind {
     EFFECT_ENDED,   /* node, end: a launch's main process ended, or a group gave up */
     EFFECT_LEFT,    /* node, end: it exited as if all were well, and what it left has been ended */
     EFFECT_SKIPPED, /* node, text: a job's turn came before it had finished with the last */
+    EFFECT_ERRAND,  /* node, text: how its stop_command or its reload went */
     EFFECT_OUTCOME, /* command, ok, text; on failure also the node and launch at fault, if any */
     EFFECT_EXIT,    /* exit_code, text: nothing runs any more */
 };

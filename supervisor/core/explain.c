@@ -34,6 +34,8 @@ void explain_end(const struct end *end, struct buf *out)
 {
     if (!end->launch)
         buf_puts(out, "gave up");
+    else if (end->status.is_unknown)
+        buf_puts(out, "exit status unknown");
     else if (!end->has_status)
         buf_puts(out, end->pid ? "survived SIGKILL" : "could not start");
     else if (end->status.signal)
@@ -68,7 +70,8 @@ void explain_left(const struct end *end, struct buf *out)
 {
     if (end->left[0])
         buf_printf(out,
-                   "left %s in the background, which Coppice ended; run it in the foreground, %s",
+                   "left %s in the background, which Coppice ended; run it in the foreground, %s, "
+                   "or set `ready = fork`",
                    end->left, foreground_option(end->left));
 }
 
@@ -129,9 +132,13 @@ static void note_blocker(const struct unit *unit, struct buf *out)
 static const char *awaited_sign(enum readiness ready)
 {
     static const char *const signs[] = {
-        [READY_SPAWN] = "its program to start", [READY_NOTIFY] = "READY=1",
-        [READY_EXIT] = "it to finish",          [READY_DELAY] = "its delay",
-        [READY_LOG] = "its ready line",         [READY_PROBE] = "its probe",
+        [READY_SPAWN] = "its program to start",
+        [READY_NOTIFY] = "READY=1",
+        [READY_EXIT] = "it to finish",
+        [READY_DELAY] = "its delay",
+        [READY_LOG] = "its ready line",
+        [READY_PROBE] = "its probe",
+        [READY_FORK] = "it to go into the background",
     };
     return signs[ready];
 }
@@ -147,12 +154,15 @@ static void note_stopping(const struct unit *unit, uint64_t now, struct buf *out
     note_cause(unit, unit->cause, out);
     if (!launch || (launch->exited && now < unit->ends->end.ended_at + EMPTY_SWEEP_MS))
         return;
+    if (errand_of(launch))
+        buf_printf(out, "; running its %s", errand_name(errand_of(launch)));
     if (launch->stage == STAGE_SIGNALLED)
-        buf_printf(out, "; SIGKILL %sin %s", launch->exited ? "for what it left " : "",
+        buf_printf(out, "; SIGKILL %sin %s",
+                   launch->exited && !launch->is_gone ? "for what it left " : "",
                    time_until(&launch->timer, now).text);
     else if (launch->stage == STAGE_DRAINING)
         buf_puts(out, "; finishing its messages");
-    else if (launch->stage != STAGE_KILLED)
+    else if (launch->stage != STAGE_KILLED && !errand_of(launch))
         buf_puts(out, "; others stop first");
 }
 
@@ -232,6 +242,8 @@ void explain_state(const struct node *node, uint64_t now, struct buf *out)
     case STATE_STARTING:
         if (unit->blocker)
             note_blocker(unit, out);
+        else if (errand_of(unit->launch))
+            buf_printf(out, "running its %s", errand_name(errand_of(unit->launch)));
         else if (unit->launch && unit->launch->remark)
             buf_printf(out, "not ready: %s", unit->launch->remark);
         else if (unit->launch)
@@ -242,6 +254,8 @@ void explain_state(const struct node *node, uint64_t now, struct buf *out)
             buf_puts(out, "rolling restart; the old process is finishing its messages");
         else if (unit->spare)
             buf_puts(out, "rolling restart");
+        else if (errand_of(unit->launch))
+            buf_puts(out, "reloading");
         else if (unit->launch && unit->launch->section != node->section)
             buf_puts(out, "runs an earlier config");
         break;
@@ -341,6 +355,8 @@ static void next_when_wanted(const struct unit *unit, uint64_t now, struct buf *
                        last_blocker(unit)->node.name);
     } else if (unit->launch && unit->launch->says_stopping) {
         buf_puts(out, "Coppice waits for it to end.");
+    } else if (unit->launch && unit->launch->stage == STAGE_PREPARING) {
+        buf_puts(out, "It starts once its pre_start has succeeded.");
     } else if (unit->launch && unit->launch->stage == STAGE_STARTING) {
         const struct launch *launch = unit->launch;
         buf_printf(out, "Coppice waits for %s", awaited_sign(launch->section->worker.ready));

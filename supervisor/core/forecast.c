@@ -18,7 +18,8 @@ struct rehearsal {
 
 static void copy_launch(struct tree *copy, struct unit *unit, const struct launch *original)
 {
-    unit->launch = launch_start(copy, unit);
+    unit->launch = launch_make(copy, unit, ++copy->last_launch, unit->node.section);
+    unit->launch->started_at = copy->now;
     unit->launch->pid = original->pid ? original->pid : INT32_MAX;
     unit->launch->stage = original->stage == STAGE_READY ? STAGE_READY : STAGE_STARTING;
     unit->launch->traps_exits = original->traps_exits;
@@ -99,6 +100,10 @@ static void play(struct rehearsal *rehearsal, const struct effect *effect)
     case EFFECT_SPAWN:
         play_start(rehearsal, effect);
         break;
+    case EFFECT_RUN:
+        answer(rehearsal, EVENT_SPAWNED, effect->launch, obeyed);
+        answer(rehearsal, EVENT_EXITED, effect->launch, obeyed);
+        break;
     case EFFECT_DRAIN:
         answer(rehearsal, EVENT_DRAINED, effect->launch, obeyed);
         break;
@@ -122,6 +127,8 @@ static void play(struct rehearsal *rehearsal, const struct effect *effect)
         record(rehearsal, FORECAST_TREE_EXITS, &rehearsal->tree->root->node,
                step_text(rehearsal->tree, "with code %d: %s", effect->exit_code, effect->text));
         break;
+    case EFFECT_SIGNAL:
+    case EFFECT_ERRAND:
     case EFFECT_ADOPT:
     case EFFECT_KILL:
     case EFFECT_ABANDON:

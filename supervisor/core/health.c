@@ -5,7 +5,7 @@
 #include "core/internal.h"
 
 /* A one-shot is never ready while it runs, yet it can hang. So can a job that is waited for. */
-static bool is_at_work(const struct launch *launch)
+bool health_is_at_work(const struct launch *launch)
 {
     return launch->stage == STAGE_READY || launch_is_awaited(launch) ||
            (launch->stage == STAGE_STARTING && launch->section->worker.ready == READY_EXIT);
@@ -15,7 +15,7 @@ void health_rewind(struct tree *tree, struct launch *launch)
 {
     uint64_t allowed_ms =
         launch->says_stopping ? launch->section->worker.stop_timeout_ms : launch->watchdog_ms;
-    if (is_at_work(launch) && allowed_ms != UNLIMITED)
+    if (health_is_at_work(launch) && allowed_ms != UNLIMITED)
         timer_arm(&tree->timers, &launch->watchdog, tree->now + allowed_ms);
     else
         timer_cancel(&tree->timers, &launch->watchdog);
@@ -23,7 +23,7 @@ void health_rewind(struct tree *tree, struct launch *launch)
 
 void health_on_probed(struct tree *tree, struct launch *launch, const char *failure)
 {
-    if (!is_at_work(launch) || launch->says_stopping)
+    if (!health_is_at_work(launch) || launch->says_stopping)
         return;
     launch->failed_probes = failure ? launch->failed_probes + 1 : 0;
     if (launch->failed_probes < launch->section->health->failures)
@@ -43,7 +43,7 @@ void health_on_alive(struct tree *tree, struct launch *launch, uint64_t period_m
 
 void health_set_stopping(struct tree *tree, struct launch *launch, bool says_stopping)
 {
-    if (!is_at_work(launch) || launch->says_stopping == says_stopping)
+    if (!health_is_at_work(launch) || launch->says_stopping == says_stopping)
         return;
     launch->says_stopping = says_stopping;
     launch->failed_probes = 0;

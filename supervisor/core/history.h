@@ -82,6 +82,9 @@ bool node_is_overdue(const struct node *node);
 /* The node's `age`th last end, from 0; null past the oldest that is kept. */
 const struct end *node_end(const struct node *node, size_t age);
 
+/* How its last such errand went, or null. The kind is CAUSE_FAILURE, if it failed. */
+const struct cause *node_outcome(const struct node *node, enum errand kind);
+
 const char *state_name(enum state state);
 const char *cause_kind_name(enum cause_kind kind);
 

@@ -20,6 +20,7 @@ enum {
 };
 
 enum stage {
+    STAGE_PREPARING, /* its pre_start runs */
     STAGE_SPAWNING,
     STAGE_STARTING,
     STAGE_READY,
@@ -35,7 +36,9 @@ struct launch {
     uint64_t release;              /* see section_release_now(); 0 until it is spawned */
     enum stage stage;
     int pid;
-    bool exited; /* its main process has; what that left may live on */
+    bool exited;  /* its main process has; what that left may live on */
+    bool is_gone; /* no process of it is left, but it waits for an errand, or is a reload's watch */
+    bool stops_by_command;
     bool traps_exits;
     bool is_overdue;      /* its stop_timeout ran out */
     bool was_interrupted; /* see EVENT_INTERRUPTED */
@@ -52,6 +55,9 @@ struct launch {
     bool says_stopping;     /* then `watchdog` holds its stop_timeout */
     struct list bonds;
     struct list in_draining;
+    struct launch *errands[ERRAND_KINDS];
+    struct launch *patron; /* null unless it is an errand */
+    enum errand errand;
 };
 
 /* A link that a launch made at run time. */
@@ -190,9 +196,28 @@ void launch_kill(struct tree *tree, struct launch *launch);
 /* A roll's newcomer becomes the worker, and the old launch, whose cause must be set, stops. */
 void launch_promote(struct tree *tree, struct unit *worker);
 void launch_set_section(struct launch *launch, const struct section *section);
+/* That errand is over. `failure` is a clause, or null. */
+void launch_hear_errand(struct tree *tree, struct launch *launch, enum errand kind,
+                        const char *failure, bool is_shortage);
 void launch_free(struct tree *tree, struct launch *launch);
 
+/* errand.c: the commands that are run for a launch. */
+struct launch *errand_start(struct tree *tree, struct launch *patron, enum errand kind);
+void errand_attach(struct launch *errand, struct launch *patron, enum errand kind);
+void errand_resume(struct tree *tree, struct launch *errand);
+void errand_handle(struct tree *tree, struct launch *errand, const struct event *event);
+void errand_timer_due(struct tree *tree, struct launch *errand);
+/* As its worker would be stopped, with stop_signal and stop_timeout. */
+void errand_stop(struct tree *tree, struct launch *errand);
+/* `reason` follows its name. The errand may be null. It is freed only in a later event. */
+void errand_kill(struct tree *tree, struct launch *errand, const char *reason);
+/* The first that it has, or null. The patron may be null. */
+struct launch *errand_of(const struct launch *patron);
+/* Its key. */
+const char *errand_name(const struct launch *errand);
+
 /* health.c: whether a launch that is at work is still well. */
+bool health_is_at_work(const struct launch *launch);
 /* Starts its watchdog's period afresh, or stops that if its stage calls for none. */
 void health_rewind(struct tree *tree, struct launch *launch);
 void health_on_probed(struct tree *tree, struct launch *launch, const char *failure);

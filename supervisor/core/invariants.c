@@ -9,11 +9,13 @@
 static void check_launch(const struct unit *unit, const struct launch *launch)
 {
     assert(launch->unit == unit && unit_is_worker(unit));
-    assert(launch->pid || launch->stage == STAGE_SPAWNING || launch->stage == STAGE_KILLED);
+    assert(launch->pid || launch->stage <= STAGE_SPAWNING || launch->stage == STAGE_KILLED);
     assert(!launch->exited || launch->stage == STAGE_SIGNALLED || launch->stage == STAGE_KILLED);
     /* Nothing ends without a reason, and no end is waited for without a deadline. */
     assert(launch->cause || (!launch->exited && !unit->going_down));
-    assert(launch->stage != STAGE_KILLED || !launch->pid || timer_is_armed(&launch->timer));
+    assert(launch->stage != STAGE_KILLED || !launch->pid || launch->is_gone ||
+           timer_is_armed(&launch->timer));
+    assert(errand_of(launch) || (!launch->is_gone && launch->stage != STAGE_PREPARING));
 }
 
 void invariants_check(const struct unit *unit)

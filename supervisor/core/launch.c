@@ -20,10 +20,11 @@ static const struct {
 
 static void order(struct tree *tree, const struct launch *launch, enum effect_kind kind)
 {
+    bool is_unsignalled = kind == EFFECT_TERMINATE && launch->stops_by_command;
     emit(tree, (struct effect){.kind = kind,
                                .node = &launch->unit->node,
                                .launch = launch->number,
-                               .signal = launch->section->worker.stop_signal});
+                               .signal = is_unsignalled ? 0 : launch->section->worker.stop_signal});
 }
 
 static void enter(struct tree *tree, struct launch *launch, enum stage stage, uint64_t timeout_ms)
@@ -58,6 +59,7 @@ struct launch *launch_make(struct tree *tree, struct unit *unit, uint64_t number
     struct launch *launch = xcalloc(1, sizeof *launch);
     launch->number = number;
     launch->unit = unit;
+    launch->stage = STAGE_SPAWNING;
     launch->timer.owner = TIMER_OF_LAUNCH;
     launch->watchdog.owner = TIMER_OF_WATCHDOG;
     launch_set_section(launch, section);
@@ -73,7 +75,12 @@ struct launch *launch_start(struct tree *tree, struct unit *unit)
     launch->started_at = tree->now;
     launch->traps_exits = launch->section->worker.trap_exit;
     order_note_change(tree, unit);
-    order(tree, launch, EFFECT_SPAWN);
+    if (section_has_errand(launch->section, ERRAND_PRE_START)) {
+        launch->stage = STAGE_PREPARING;
+        errand_start(tree, launch, ERRAND_PRE_START);
+    } else {
+        order(tree, launch, EFFECT_SPAWN);
+    }
     return launch;
 }
 
@@ -84,10 +91,11 @@ static void remind(struct tree *tree, const struct launch *launch, enum effect_k
     tree->effects->items[tree->effects->count - 1].is_reminder = was_done;
 }
 
-void launch_resume(struct tree *tree, struct launch *launch, bool may_lack_signal)
+static void resume_process(struct tree *tree, struct launch *launch, bool may_lack_signal)
 {
     order(tree, launch, EFFECT_ADOPT);
     switch (launch->stage) {
+    case STAGE_PREPARING:
     case STAGE_SPAWNING:
     case STAGE_STARTING:
         break;
@@ -113,10 +121,23 @@ void launch_resume(struct tree *tree, struct launch *launch, bool may_lack_signa
         order(tree, launch, EFFECT_SWEEP);
 }
 
+void launch_resume(struct tree *tree, struct launch *launch, bool may_lack_signal)
+{
+    if (launch->stage != STAGE_PREPARING && !launch->is_gone)
+        resume_process(tree, launch, may_lack_signal);
+    for (size_t kind = 0; kind < ERRAND_KINDS; kind++)
+        if (launch->errands[kind])
+            errand_resume(tree, launch->errands[kind]);
+}
+
 void launch_free(struct tree *tree, struct launch *launch)
 {
     struct unit *unit = launch->unit;
-    if (launch == unit->launch) {
+    while (errand_of(launch))
+        launch_free(tree, errand_of(launch));
+    if (launch->patron) {
+        launch->patron->errands[launch->errand] = NULL;
+    } else if (launch == unit->launch) {
         unit->launch = NULL;
         unit->phase = PHASE_DOWN;
     } else {
@@ -134,10 +155,22 @@ void launch_free(struct tree *tree, struct launch *launch)
     free(launch);
 }
 
+/* A stop_command that is still at work might stop the replacement too. */
 static void finish(struct tree *tree, struct launch *launch)
 {
     order_touch(tree, launch->unit);
-    launch_free(tree, launch);
+    launch->is_gone = true;
+    if (!errand_of(launch))
+        launch_free(tree, launch);
+    else if (launch->stage == STAGE_KILLED)
+        timer_cancel(&tree->timers, &launch->timer);
+}
+
+static void cut_short(struct tree *tree, struct launch *launch, enum errand kind)
+{
+    if (launch->errands[kind])
+        errand_kill(tree, launch->errands[kind],
+                    step_text(tree, "was overtaken: %s", launch->cause->text));
 }
 
 /* Its own failure or a link ended it, as opposed to a stop that Coppice or an operator chose. */
@@ -159,7 +192,7 @@ static void record_end(struct tree *tree, struct launch *launch, const struct ex
                 (struct end){.launch = launch->number,
                              .pid = launch->pid,
                              .started_at = launch->started_at,
-                             .has_status = status,
+                             .has_status = status && !status->is_unknown,
                              .status = status ? *status : (struct exit_status){0},
                              .abnormal = abnormal,
                              .was_overdue = launch->is_overdue,
@@ -169,10 +202,19 @@ static void record_end(struct tree *tree, struct launch *launch, const struct ex
                              .cause = launch->cause});
 }
 
-static void signal_to_stop(struct tree *tree, struct launch *launch)
+static void terminate(struct tree *tree, struct launch *launch, bool by_command)
 {
+    launch->stops_by_command = by_command;
     order(tree, launch, EFFECT_TERMINATE);
     launch->stop_step = tree->saved.last_stop_step = tree->step;
+    if (by_command)
+        errand_start(tree, launch, ERRAND_STOP);
+}
+
+static void signal_to_stop(struct tree *tree, struct launch *launch)
+{
+    cut_short(tree, launch, ERRAND_RELOAD);
+    terminate(tree, launch, section_has_errand(launch->section, ERRAND_STOP));
     enter(tree, launch, STAGE_SIGNALLED, launch->section->worker.stop_timeout_ms);
 }
 
@@ -211,6 +253,8 @@ static void tell_of_job(struct tree *tree, const struct launch *launch)
 
 void launch_stop(struct tree *tree, struct launch *launch)
 {
+    if (launch->stage == STAGE_PREPARING)
+        errand_stop(tree, launch->errands[ERRAND_PRE_START]);
     if (launch->exited || (launch->stage != STAGE_STARTING && launch->stage != STAGE_READY))
         return;
     bool has_work =
@@ -228,16 +272,19 @@ static const char *explain_overdue(struct tree *tree, const struct launch *launc
 {
     const struct worker_rules *rules = &launch->section->worker;
     return step_text(tree,
-                     "%s%s%s did not end within %s of SIG%s, and gets SIGKILL; if it needs "
+                     "%s%s%s did not end within %s of %s%s, and gets SIGKILL; if it needs "
                      "longer, raise stop_timeout",
                      launch->exited ? "what " : "", launch->unit->node.name,
                      launch->exited ? " left" : "", duration_exact(rules->stop_timeout_ms).text,
-                     signal_name(rules->stop_signal));
+                     launch->stops_by_command ? "its stop_command" : "SIG",
+                     launch->stops_by_command ? "" : signal_name(rules->stop_signal));
 }
 
 void launch_kill(struct tree *tree, struct launch *launch)
 {
-    if (launch->stage == STAGE_KILLED)
+    for (size_t kind = 0; kind < ERRAND_KINDS; kind++)
+        cut_short(tree, launch, (enum errand)kind);
+    if (launch->stage == STAGE_KILLED || launch->stage == STAGE_PREPARING || launch->is_gone)
         return;
     /* With no pid yet, the order goes out when that is known. */
     if (launch->pid)
@@ -320,6 +367,33 @@ static void on_shortage(struct tree *tree, struct launch *launch, const char *de
     finish(tree, launch);
 }
 
+static void fail_to_spawn(struct tree *tree, struct launch *launch, const char *detail,
+                          bool is_shortage)
+{
+    if (is_shortage && !launch->cause && !launch->unit->spare)
+        on_shortage(tree, launch, detail);
+    else
+        launch_declare_failed(tree, launch, FAILURE_SPAWN, detail);
+}
+
+void launch_hear_errand(struct tree *tree, struct launch *launch, enum errand kind,
+                        const char *failure, bool is_shortage)
+{
+    if (launch->is_gone) {
+        finish(tree, launch);
+    } else if (kind == ERRAND_PRE_START) {
+        launch->stage = STAGE_SPAWNING;
+        if (failure || launch->cause)
+            fail_to_spawn(tree, launch, failure, is_shortage);
+        else
+            order(tree, launch, EFFECT_SPAWN);
+    } else if (kind == ERRAND_STOP && failure && !launch->exited &&
+               launch->stage == STAGE_SIGNALLED) {
+        /* The signal is gentler than the SIGKILL that would follow. */
+        terminate(tree, launch, false);
+    }
+}
+
 static void become_ready(struct tree *tree, struct launch *launch)
 {
     enter(tree, launch, STAGE_READY, UNLIMITED);
@@ -374,7 +448,7 @@ static void on_spawned(struct tree *tree, struct launch *launch, const struct ev
 
 static bool is_success(const struct launch *launch, struct exit_status status)
 {
-    return !status.signal && section_is_success(launch->section, status.code);
+    return !status.signal && !status.is_unknown && section_is_success(launch->section, status.code);
 }
 
 static void on_own_exit(struct tree *tree, struct launch *launch, struct exit_status status,
@@ -393,6 +467,11 @@ static void on_own_exit(struct tree *tree, struct launch *launch, struct exit_st
         launch->cause = cause_new(tree, CAUSE_EXIT, launch->unit, because,
                                   "%s was killed by SIG%s%s", name, signal, when);
         reason = step_text(tree, "signal=%s", signal);
+    } else if (status.is_unknown) {
+        launch->cause =
+            cause_new(tree, CAUSE_EXIT, launch->unit, because,
+                      "%s ended%s; only the process that started it saw how", name, when);
+        reason = "failed=unknown";
     } else {
         launch->cause = cause_new(tree, CAUSE_EXIT, launch->unit, because,
                                   "%s exited with code %d%s", name, status.code, when);
@@ -417,6 +496,7 @@ static void on_exited(struct tree *tree, struct launch *launch, const struct eve
     else
         on_own_exit(tree, launch, status, event->text);
 
+    cut_short(tree, launch, ERRAND_RELOAD);
     order(tree, launch, EFFECT_SWEEP);
     if (launch->stage != STAGE_SIGNALLED && launch->stage != STAGE_KILLED)
         enter(tree, launch, STAGE_SIGNALLED, launch->section->worker.stop_timeout_ms);
@@ -429,8 +509,8 @@ static void on_gone(struct tree *tree, struct launch *launch, const char *left)
     struct kept_end *kept = unit->ends;
     while (kept && kept->end.launch != launch->number)
         kept = kept->older;
-    if (kept && left && *left && launch->cause->kind == CAUSE_EXIT &&
-        is_success(launch, kept->end.status)) {
+    if (kept && left && *left && launch->section->worker.ready != READY_FORK &&
+        launch->cause->kind == CAUSE_EXIT && is_success(launch, kept->end.status)) {
         memcpy(kept->end.left, left, text_fit(left, strlen(left), sizeof kept->end.left - 1));
         for (struct kept_end *any = unit->ends; any; any = any->older)
             any->is_saved = false;
@@ -501,14 +581,18 @@ void launch_handle(struct tree *tree, struct launch *launch, const struct event 
     case EVENT_STOPPING:
         health_set_stopping(tree, launch, true);
         break;
+    case EVENT_MOVED:
+        if (is_alive)
+            launch->pid = event->pid;
+        break;
     case EVENT_REMARK:
         free(launch->remark);
         launch->remark = xstrdup(event->text);
         break;
     case EVENT_FAILED:
-        if (event->is_shortage && !launch->pid && !launch->cause && !launch->unit->spare)
-            on_shortage(tree, launch, event->text);
-        else if (event->failure == FAILURE_SPAWN ? !launch->pid : is_alive)
+        if (event->failure == FAILURE_SPAWN && !launch->pid)
+            fail_to_spawn(tree, launch, event->text, event->is_shortage);
+        else if (event->failure != FAILURE_SPAWN && is_alive)
             launch_declare_failed(tree, launch, event->failure, event->text);
         break;
     case EVENT_OVERGROWN:
@@ -536,7 +620,7 @@ void launch_handle(struct tree *tree, struct launch *launch, const struct event 
             on_exited(tree, launch, event);
         break;
     case EVENT_GONE:
-        if (launch->exited)
+        if (launch->exited && !launch->is_gone)
             on_gone(tree, launch, event->text);
         break;
     case EVENT_LINK:
@@ -567,8 +651,13 @@ void launch_handle(struct tree *tree, struct launch *launch, const struct event 
 void launch_timer_due(struct tree *tree, struct launch *launch)
 {
     const struct worker_rules *rules = &launch->section->worker;
+    if (launch->patron) {
+        errand_timer_due(tree, launch);
+        return;
+    }
     order_note_change(tree, launch->unit);
     switch (launch->stage) {
+    case STAGE_PREPARING:
     case STAGE_SPAWNING:
     case STAGE_READY:
         break;
@@ -593,6 +682,7 @@ void launch_timer_due(struct tree *tree, struct launch *launch)
             signal_to_stop(tree, launch);
         break;
     case STAGE_SIGNALLED:
+        errand_kill(tree, launch->errands[ERRAND_STOP], "did not end within stop_timeout");
         launch->is_overdue = true;
         launch_kill(tree, launch);
         break;

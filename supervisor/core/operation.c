@@ -1,5 +1,6 @@
 /* Commands, from their arrival until their outcome is known. */
 #include "base/duration.h"
+#include "core/refresh.h"
 #include "core/roll.h"
 
 enum operation_stage {
@@ -20,6 +21,7 @@ struct operation {
     struct table starting;   /* `to_start` as a set */
     struct timer trial;      /* when the worker that it waits for has lasted its min_uptime */
     struct roll roll;
+    struct refresh refresh;
 };
 
 static void free_names(name_list *names)
@@ -41,6 +43,7 @@ static void destroy(struct tree *tree, struct operation *operation)
     free_names(&operation->to_stop);
     free_names(&operation->to_start);
     free_names(&operation->roll.workers);
+    free_names(&operation->refresh.workers);
     free(operation);
 }
 
@@ -141,6 +144,9 @@ static void apply(struct tree *tree, struct operation *operation, const struct c
     case COMMAND_ROLL:
         plan_roll(tree, &operation->roll, named);
         break;
+    case COMMAND_REFRESH:
+        refresh_plan(tree, &operation->refresh, named);
+        break;
     case COMMAND_SCALE:
         VEC_EACH (pool, named) {
             graph_resize_pool(tree, *pool, command->size, &awaited);
@@ -202,6 +208,8 @@ static const char *admit(struct tree *tree, const struct command *command, unit_
         return step_text(tree, "%s is not running; use `start`", unit_label(named->items[0]));
     if (command->verb == COMMAND_ROLL && named->count && !has_something_to_roll(named))
         return "there is no running worker to replace; use `start`";
+    if (command->verb == COMMAND_REFRESH && named->count)
+        return refresh_admit(tree, named);
     return named->count ? NULL : "nothing was named";
 }
 
@@ -221,7 +229,8 @@ void operation_begin(struct tree *tree, const struct command *command)
         list_append(&tree->operations, &operation->entry);
         tree->operation_count++;
         apply(tree, operation, command, &named);
-        if (!operation->id && !operation->spec && !operation->roll.workers.count)
+        if (!operation->id && !operation->spec && !operation->roll.workers.count &&
+            !operation->refresh.workers.count)
             destroy(tree, operation);
     }
     VEC_FREE(&named);
@@ -296,10 +305,25 @@ static bool advance_reload(struct tree *tree, struct operation *operation)
     return true;
 }
 
+/* If one has failed, so has the operation, which is then gone. */
+static bool have_all_reloaded(struct tree *tree, struct operation *operation)
+{
+    struct refresh *refresh = &operation->refresh;
+    const char *error = refresh_advance(tree, refresh);
+    if (!error)
+        return refresh->done == refresh->workers.count;
+    if (refresh->workers.count > 1)
+        error = step_text(tree, "%s; the reload stopped with %zu of %zu done", error, refresh->done,
+                          refresh->workers.count);
+    fail(tree, operation, error, unit_find(tree, refresh->workers.items[refresh->done]),
+         refresh->errand);
+    return false;
+}
+
 /* Returns whether it changed the tree. */
 static bool advance(struct tree *tree, struct operation *operation)
 {
-    if (!have_all_stopped(tree, operation))
+    if (!have_all_stopped(tree, operation) || !have_all_reloaded(tree, operation))
         return false;
     struct unit *unit = first_unready(tree, operation);
     if (unit) {

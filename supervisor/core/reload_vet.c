@@ -112,6 +112,14 @@ static bool follows_one_shot(struct vetting *vetting, const struct section *work
     return false;
 }
 
+/* It may build the program, but needs the user and the directory itself. */
+static bool follows_pre_start(const struct obstacle *obstacle)
+{
+    return section_has_errand(obstacle->section, ERRAND_PRE_START) &&
+           strcmp(obstacle->key, "pre_start") != 0 && strcmp(obstacle->key, "user") != 0 &&
+           strcmp(obstacle->key, "directory") != 0;
+}
+
 static bool does_harm(const struct vetting *vetting, const struct obstacle *obstacle)
 {
     const struct prospect *prospect = prospect_of(vetting, obstacle->section);
@@ -133,7 +141,7 @@ const struct obstacle *reload_vet(const struct tree *tree, const struct spec *sp
     study(&vetting, tree, spec, plan);
     const struct obstacle *found = NULL;
     VEC_EACH (obstacle, &obstacles)
-        if (!found && does_harm(&vetting, obstacle) &&
+        if (!found && does_harm(&vetting, obstacle) && !follows_pre_start(obstacle) &&
             !follows_one_shot(&vetting, obstacle->section))
             found = obstacle;
     VEC_FREE(&vetting.awaited);

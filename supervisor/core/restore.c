@@ -94,8 +94,20 @@ static void sort_records(struct restoring *restoring, struct bytes rest)
     restoring->is_broken |= rest.size > 0;
 }
 
+/* Returns false if it is no errand of that launch's. */
+static bool attach_errand(struct launch *launch, struct launch *patron, const struct record *record)
+{
+    char *key = record_text(record, "errand");
+    for (size_t kind = 0; key && patron && kind < ERRAND_KINDS; kind++)
+        if (!strcmp(key, errand_keys[kind]))
+            errand_attach(launch, patron, (enum errand)kind);
+    free(key);
+    return launch->patron;
+}
+
+/* Returns the launch that any bonds and errands after it belong to, as `last` was. */
 static struct launch *restore_launch(struct restoring *restoring, struct unit *unit,
-                                     const struct record *record)
+                                     struct launch *last, const struct record *record)
 {
     uint64_t config = record_number(record, "config");
     const struct section *section =
@@ -105,13 +117,14 @@ static struct launch *restore_launch(struct restoring *restoring, struct unit *u
     restoring->is_broken |= !section;
     struct launch *launch = launch_make(restoring->tree, unit, record_number(record, "number"),
                                         section ? section : unit->node.section);
-    *(record_number(record, "spare") ? &unit->spare : &unit->launch) = launch;
+    if (!attach_errand(launch, last, record))
+        *(record_number(record, "spare") ? &unit->spare : &unit->launch) = launch;
     get_fields(restoring, record, launch_fields, launch);
     get_timer(restoring->tree, record, "due", &launch->timer, restoring->tree->lost_ms);
     get_timer(restoring->tree, record, "watchdog", &launch->watchdog, restoring->tree->lost_ms);
     get_cause(restoring, record, "cause", &launch->cause);
     launch->remark = record_text(record, "remark");
-    return launch;
+    return launch->patron ? last : launch;
 }
 
 static void restore_launches(struct restoring *restoring, struct unit *unit, struct bytes rest)
@@ -119,7 +132,7 @@ static void restore_launches(struct restoring *restoring, struct unit *unit, str
     struct launch *launch = NULL;
     for (struct record record; record_next(&rest, &record);) {
         if (record_is(&record, "launch")) {
-            launch = restore_launch(restoring, unit, &record);
+            launch = restore_launch(restoring, unit, launch, &record);
         } else if (record_is(&record, "bond") && launch) {
             struct bytes name = record_bytes(&record, "peer");
             struct unit *peer = table_get(&restoring->tree->units, name.data, name.size);
@@ -163,6 +176,8 @@ static void restore_unit(struct restoring *restoring, struct unit *unit, struct 
     get_timer(restoring->tree, &record, "due", &unit->timer, 0);
     get_cause(restoring, &record, "cause", &unit->cause);
     get_cause(restoring, &record, "giving_up", &unit->giving_up);
+    for (size_t kind = 0; kind < ERRAND_KINDS; kind++)
+        get_cause(restoring, &record, errand_keys[kind], &unit->outcomes[kind]);
     if (record_number(&record, "outage")) {
         void **slot = slot_for(restoring, record_number(&record, "outage"));
         *slot = outage_join(*slot, unit);

@@ -1,6 +1,7 @@
 /*
- * A `unit` is followed by its `launch`es, each with its `bond`s, and then by those of its `end`s
- * and `charge`s that are new. A `cause` comes once, before whatever names it by its number.
+ * A `unit` is followed by its `launch`es, each with its `bond`s and errands, and then by those of
+ * its `end`s and `charge`s that are new. A `cause` comes once, before whatever names it by its
+ * number.
  */
 #include "core/internal.h"
 #include "core/saved_fields.h"
@@ -67,6 +68,7 @@ static void save_launch(const struct saving *saving, const struct launch *launch
         return;
     record_begin(out, "launch");
     record_put_fields(out, launch_fields, launch);
+    record_put_text(out, "errand", launch->patron ? errand_keys[launch->errand] : NULL);
     record_put_number(out, "spare", launch == launch->unit->spare);
     record_put_number(out, "config", number_of_spec(saving->tree, launch->section->spec));
     put_timer(out, "due", &launch->timer, saving->tree->lost_ms);
@@ -79,6 +81,8 @@ static void save_launch(const struct saving *saving, const struct launch *launch
         record_put_text(out, "peer", CONTAINER_OF(entry, struct bond, in_owner)->peer->node.name);
         record_end(out);
     }
+    for (size_t kind = 0; kind < ERRAND_KINDS; kind++)
+        save_launch(saving, launch->errands[kind]);
 }
 
 /* Oldest first. */
@@ -123,6 +127,8 @@ static void save_unit(const struct saving *saving, struct unit *unit)
     struct buf *out = saving->out;
     save_cause(saving, unit->cause);
     save_cause(saving, unit->giving_up);
+    for (size_t kind = 0; kind < ERRAND_KINDS; kind++)
+        save_cause(saving, unit->outcomes[kind]);
     save_cause(saving, unit->launch ? unit->launch->cause : NULL);
     save_cause(saving, unit->spare ? unit->spare->cause : NULL);
 
@@ -132,6 +138,8 @@ static void save_unit(const struct saving *saving, struct unit *unit)
     put_timer(out, "due", &unit->timer, 0);
     put_cause(saving, "cause", unit->cause);
     put_cause(saving, "giving_up", unit->giving_up);
+    for (size_t kind = 0; kind < ERRAND_KINDS; kind++)
+        put_cause(saving, errand_keys[kind], unit->outcomes[kind]);
     if (unit->outage) {
         give_number(saving->tree, &unit->outage->serial);
         record_put_number(out, "outage", unit->outage->serial - saving->tree->saved.serial_floor);

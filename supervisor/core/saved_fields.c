@@ -62,8 +62,9 @@ const struct field unit_fields[] = {
 };
 
 static const char *const stages[] = {
-    [STAGE_SPAWNING] = "spawning", [STAGE_STARTING] = "starting",   [STAGE_READY] = "ready",
-    [STAGE_DRAINING] = "draining", [STAGE_SIGNALLED] = "signalled", [STAGE_KILLED] = "killed",
+    [STAGE_PREPARING] = "preparing", [STAGE_SPAWNING] = "spawning", [STAGE_STARTING] = "starting",
+    [STAGE_READY] = "ready",         [STAGE_DRAINING] = "draining", [STAGE_SIGNALLED] = "signalled",
+    [STAGE_KILLED] = "killed",
 };
 
 const struct field launch_fields[] = {
@@ -72,6 +73,8 @@ const struct field launch_fields[] = {
     NUMBER_FIELD("pid", struct launch, pid),
     NUMBER_FIELD("release", struct launch, release),
     NUMBER_FIELD("exited", struct launch, exited),
+    NUMBER_FIELD("gone", struct launch, is_gone),
+    NUMBER_FIELD("stops_by_command", struct launch, stops_by_command),
     NUMBER_FIELD("traps_exits", struct launch, traps_exits),
     NUMBER_FIELD("overdue", struct launch, is_overdue),
     NUMBER_FIELD("interrupted", struct launch, was_interrupted),
@@ -103,6 +106,7 @@ const struct field end_fields[] = {
     NUMBER_FIELD("has_status", struct end, has_status),
     NUMBER_FIELD("code", struct end, status.code),
     NUMBER_FIELD("signal", struct end, status.signal),
+    NUMBER_FIELD("unknown", struct end, status.is_unknown),
     NUMBER_FIELD("abnormal", struct end, abnormal),
     NUMBER_FIELD("overdue", struct end, was_overdue),
     NUMBER_FIELD("setback", struct end, is_setback),

@@ -105,12 +105,15 @@ static void shut_down(struct tree *tree, bool at_once, const char *why)
         struct cause *cause = cause_new(tree, CAUSE_SHUTDOWN, tree->root, NULL, "%s",
                                         why ? why : "Coppice is shutting down");
         tree_stop(tree, 0, cause);
+        order_note_change(tree,
+                          tree->root); /* even if it was stopping, since the cause took a number */
         cause_release(cause);
     }
 
     struct launch *launch;
     for (size_t cursor = 0; at_once && (launch = table_next(&tree->launches, &cursor));)
-        launch_kill(tree, launch);
+        if (!launch->patron)
+            launch_kill(tree, launch);
 }
 
 static void fire_timers(struct tree *tree)
@@ -200,8 +203,9 @@ static void dispatch(struct tree *tree, const struct event *event)
     case EVENT_ALIVE:
     case EVENT_EXTEND:
     case EVENT_STOPPING:
+    case EVENT_MOVED:
         if ((launch = table_get(&tree->launches, &event->launch, sizeof event->launch)))
-            launch_handle(tree, launch, event);
+            (launch->patron ? errand_handle : launch_handle)(tree, launch, event);
         break;
     }
 }

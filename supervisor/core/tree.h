@@ -69,6 +69,8 @@ struct launch_view {
     uint64_t started_at;
     bool awaits_readiness, has_exited;
     const struct section *section; /* the config that it obeys */
+    uint64_t patron;               /* the launch that it is an errand of, or 0 */
+    enum errand errand;
 };
 
 /* The current launch. During a rolling restart the node has a second one for a while. */

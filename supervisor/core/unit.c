@@ -246,9 +246,14 @@ struct launch_view launch_view(const struct launch *launch)
 {
     if (!launch)
         return (struct launch_view){0};
-    return (struct launch_view){launch->number,     launch->exited ? 0 : launch->pid,
-                                launch->started_at, launch->stage <= STAGE_STARTING,
-                                launch->exited,     launch->section};
+    return (struct launch_view){launch->number,
+                                launch->exited ? 0 : launch->pid,
+                                launch->started_at,
+                                launch->stage <= STAGE_STARTING,
+                                launch->exited,
+                                launch->section,
+                                launch->patron ? launch->patron->number : 0,
+                                launch->errand};
 }
 
 struct launch_view node_launch(const struct node *node)

@@ -23,11 +23,12 @@
  * A worker that is not DOWN has a launch: one numbered run, from the order to spawn until nothing
  * of it is left. Its stages only go forward, and may be skipped:
  *
- *     SPAWNING ► STARTING ► READY ► DRAINING ► SIGNALLED ► KILLED
+ *     PREPARING ► SPAWNING ► STARTING ► READY ► DRAINING ► SIGNALLED ► KILLED
  *
  * `exited` tells of the main process alone; the launch lasts until what that left is gone too. A
  * launch gets its cause when its end is decided, so one that exits without a cause has died by
  * itself, and that begins an incident. A rolling restart gives a worker a second, `spare` launch.
+ * A launch's pre_start, stop_command and reload are its errands; see errand.c.
  *
  * A one-shot is never UP. It is ready once it has `succeeded`, and stays so while it is DOWN.
  *
@@ -108,6 +109,7 @@ struct unit {
     unsigned failed_starts; /* in a row, under start_retries */
     struct cause *cause;    /* why it last had to go down */
     struct kept_end *ends;
+    struct cause *outcomes[ERRAND_KINDS]; /* see node_outcome() */
     uint64_t setbacks[FLAP_COUNT]; /* when each of the last ones stops counting, newest first */
 
     /* Jobs: see turns.c. */

@@ -115,6 +115,13 @@ static bool same_directory(const struct version *old, const struct version *new)
            release_of(old) == release_of(new);
 }
 
+static bool same_errand(const struct key *key, const struct version *old, const struct version *new)
+{
+    ptrdiff_t errand =
+        (const char **)key_field(key, new->section) - new->section->templates->errands;
+    return same_words(old->plan->errands[errand], new->plan->errands[errand]);
+}
+
 static bool same_value(const struct key *key, const struct version *old, const struct version *new)
 {
     const void *a = key_field(key, old->section), *b = key_field(key, new->section);
@@ -167,6 +174,10 @@ static bool same_value(const struct key *key, const struct version *old, const s
         return same_readiness(old, new);
     case VALUE_HEALTH:
         return same_probe(&old->plan->health_probe, &new->plan->health_probe);
+    case VALUE_ERRAND:
+        return same_errand(key, old, new);
+    case VALUE_PID_FILE:
+        return same_text(old->plan->pid_file, new->plan->pid_file);
     case VALUE_ENV:
         /* A group's variables matter only to the processes that they reach. */
         return !runs_processes(new->section) ||

@@ -16,6 +16,7 @@ static const char *const orders[] = {"sequential", "parallel", "staggered", NULL
 static const char *const stop_orders[] = {"", "reverse", "together", "reverse_at_shutdown", NULL};
 static const char *const log_formats[] = {"", "prefixed", "raw", "timestamped", "json", NULL};
 static const char *const copies[] = {"none", "stdout", "stderr", "both", NULL};
+static const char *const leftover_fates[] = {"end", "keep", NULL};
 static const char *const inputs[] = {"null", "open", NULL};
 static const char *const overflows[] = {"wait", "drop", NULL};
 static const char *const protocols[] = {"none", "lines", "tagged", "json", "library", NULL};
@@ -81,6 +82,13 @@ const struct key config_keys[] = {
     KEY(ready, PROCESSES, READY, RESTART, "spawn", TEMPLATES(ready_probe)),
     KEY(ready_timeout, PROCESSES, DURATION, APPLY, "90s", SECTION(worker.ready_timeout_ms),
         RANGE(1, UNLIMITED)),
+    KEY(pid_file, PROCESSES, PID_FILE, RESTART, NULL, TEMPLATES(pid_file)),
+    KEY(leftovers, PROCESSES, KEYWORD, RESTART, "end", SECTION(worker.leftovers),
+        .keywords = leftover_fates),
+    KEY(pre_start, PROCESSES, ERRAND, APPLY, NULL, TEMPLATES(errands[ERRAND_PRE_START])),
+    KEY(reload_command, PROCESSES, ERRAND, APPLY, NULL, TEMPLATES(errands[ERRAND_RELOAD])),
+    KEY(reload_signal, PROCESSES, SIGNAL, APPLY, NULL, SECTION(worker.reload_signal)),
+    KEY(stop_command, PROCESSES, ERRAND, APPLY, NULL, TEMPLATES(errands[ERRAND_STOP])),
     PASSED_DOWN(stop_signal, SIGNAL, APPLY, "TERM", SECTION(worker.stop_signal)),
     PASSED_DOWN(stop_timeout, DURATION, APPLY, "10s", SECTION(worker.stop_timeout_ms),
                 RANGE(0, YEAR_MS)),
@@ -205,6 +213,9 @@ static const struct {
     {"cmd", "command"},
     {"exec", "command"},
     {"execstart", "command"},
+    {"execstartpre", "pre_start"},
+    {"execstop", "stop_command"},
+    {"execreload", "reload_command"},
     {"script", "command"},
     {"run", "command"},
     {"args", "command"},

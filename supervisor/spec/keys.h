@@ -49,6 +49,8 @@ enum value_type {
     VALUE_STDERR_LOG,
     VALUE_READY,
     VALUE_HEALTH,
+    VALUE_ERRAND,
+    VALUE_PID_FILE,
 
     /* Read in a pass of their own. */
     VALUE_ENV,

@@ -129,6 +129,20 @@ static char **plan_argv(const struct section *section, const struct setting_plac
     return arena_copy(place->arena, argv, sizeof argv);
 }
 
+static void plan_errands(struct planner *planner, struct plan *plan, struct scope *scope)
+{
+    const struct templates *templates = planner->section->templates;
+    for (size_t errand = 0; errand < ERRAND_KINDS; errand++) {
+        if (!templates->errands[errand])
+            continue;
+        /* Only now, so that no other key can use it. */
+        if (errand != ERRAND_PRE_START)
+            scope_put(scope, "COPPICE_PID=$COPPICE_PID", RANK_STAND_IN);
+        plan->errands[errand] = parse_command(templates->errands[errand], &planner->place);
+        check(planner, errand_keys[errand]);
+    }
+}
+
 static void plan_process(struct planner *planner, struct plan *plan)
 {
     const struct templates *templates = planner->section->templates;
@@ -156,6 +170,11 @@ static void plan_process(struct planner *planner, struct plan *plan)
     if (templates->health_probe)
         parse_probe(templates->health_probe, place, &plan->health_probe);
     check(planner, "health");
+    if (templates->pid_file) {
+        const char *text = expand(place, templates->pid_file);
+        plan->pid_file = text ? resolve_path(text, place) : NULL;
+        check(planner, "pid_file");
+    }
 }
 
 static char **list_file_variables(struct scope *scope)
@@ -205,10 +224,12 @@ struct plan *plan_draft(const struct section *section, unsigned instance, char *
     struct plan *plan = &storage->plan;
     plan->file_env = list_file_variables(scope);
     plan->directory = section->templates->base;
-    if (runs_processes(section))
+    if (runs_processes(section)) {
         plan_process(&planner, plan);
-    else if (!section->index)
+        plan_errands(&planner, plan, scope);
+    } else if (!section->index) {
         plan->argv = (char **)section->spec->on_event;
+    }
     buf_free(&error);
     arena_seal(&scope->arena);
     return plan;

@@ -27,6 +27,8 @@ struct plan {
     const char *directory;
     struct log_target log, stderr_log; /* equal unless `stderr_log` is set */
     struct probe ready_probe, health_probe;
+    char **errands[ERRAND_KINDS]; /* each null, or null-terminated */
+    const char *pid_file;         /* absolute, or null */
 };
 
 /*

@@ -115,6 +115,7 @@ static void settle_lifetime(const struct rules *rules)
         settle_timing(rules);
 
     bool is_one_shot = worker->ready == READY_EXIT;
+    worker->errand_timeout_ms = worker->ready_timeout_ms;
     if (!is_one_shot && worker->run_timeout_ms != UNLIMITED)
         refuse(rules, "run_timeout",
                "only a one-shot has one; add `ready = exit`, `every` or `schedule`");
@@ -137,6 +138,19 @@ static void settle_lifetime(const struct rules *rules)
         refuse(rules, "restart",
                "a one-shot (`ready = exit`, `every` or `schedule`) cannot be permanent; use "
                "transient or temporary");
+}
+
+static void check_main_process(const struct rules *rules)
+{
+    const struct section *section = rules->section;
+    if (is_given(rules, "reload_command") && is_given(rules, "reload_signal"))
+        refuse(rules, "reload_signal", "`reload_command` is set too; keep one of the two");
+    if (is_given(rules, "pid_file") && section->worker.ready == READY_EXIT)
+        refuse(rules, "pid_file",
+               "a one-shot ends at its exit; for a program that goes into the background, write "
+               "`ready = fork`");
+    if (section->protocol && section->worker.ready == READY_FORK)
+        refuse(rules, "ready", "a program that takes messages must stay in the foreground");
 }
 
 static void settle_group(const struct rules *rules)
@@ -291,6 +305,7 @@ void apply_rules(struct builder *builder, const struct draft *draft)
         else
             check_command(&rules);
         settle_lifetime(&rules);
+        check_main_process(&rules);
     }
     /* The rest would only repeat that error in other words. */
     if (draft->has_unknown_messaging)

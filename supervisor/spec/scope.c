@@ -5,7 +5,7 @@
 static const char *const not_inherited[] = {
     "NOTIFY_SOCKET",    "LISTEN_FDS",     "LISTEN_PID",   "LISTEN_PIDFDID",    "LISTEN_FDNAMES",
     "WATCHDOG_USEC",    "WATCHDOG_PID",   "COPPICE_NAME", "COPPICE_THREADING", "COPPICE_IDLE",
-    "COPPICE_INSTANCE", "COPPICE_SOCKET", "COPPICE_*_FD", "COPPICE_STATE",
+    "COPPICE_INSTANCE", "COPPICE_SOCKET", "COPPICE_*_FD", "COPPICE_STATE",     "COPPICE_PID",
 };
 
 struct variable *scope_put(struct scope *scope, const char *text, enum variable_rank rank)

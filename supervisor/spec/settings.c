@@ -393,10 +393,17 @@ static void set_health(const struct setting *setting)
 
 static void set_ready_from_text(const struct setting *setting, const char *text)
 {
-    static const char *const keywords[] = {
-        "spawn",        "notify",   "exit",      "delay:DURATION",
-        "log:REGEX",    "tcp:PORT", "unix:PATH", "http://HOST:PORT/PATH",
-        "exec:COMMAND", NULL};
+    static const char *const keywords[] = {"spawn",
+                                           "notify",
+                                           "exit",
+                                           "fork",
+                                           "delay:DURATION",
+                                           "log:REGEX",
+                                           "tcp:PORT",
+                                           "unix:PATH",
+                                           "http://HOST:PORT/PATH",
+                                           "exec:COMMAND",
+                                           NULL};
     struct worker_rules *rules = &setting->section->worker;
     const char *delay = after_prefix(text, "delay:"), *pattern = after_prefix(text, "log:");
     if (pattern) {
@@ -461,6 +468,8 @@ static const struct setter {
     [VALUE_STDERR_LOG] = {set_path_template, AS_WRITTEN},
     [VALUE_READY] = {set_ready, AS_WRITTEN},
     [VALUE_HEALTH] = {set_health, AS_WRITTEN},
+    [VALUE_ERRAND] = {set_template, AS_WRITTEN},
+    [VALUE_PID_FILE] = {set_template, AS_WRITTEN},
     [VALUE_CORES] = {set_cores, EXPANDED},
 };
 

@@ -28,3 +28,10 @@ void spec_release(struct spec *spec)
     arena_free(&storage->arena);
     free(storage);
 }
+
+const char *const errand_keys[] = {"pre_start", "stop_command", "reload_command"};
+
+bool section_has_errand(const struct section *section, enum errand errand)
+{
+    return section->templates->errands[errand];
+}

@@ -29,7 +29,19 @@ enum strategy { ONE_FOR_ONE, ONE_FOR_ALL, REST_FOR_ONE, ESCALATE };
 enum start_order { START_SEQUENTIAL, START_PARALLEL, START_STAGGERED };
 enum stop_order { STOP_AS_STARTED, STOP_REVERSE, STOP_TOGETHER, STOP_REVERSE_AT_SHUTDOWN };
 enum critical { CRITICAL_NEVER, CRITICAL_ALWAYS, CRITICAL_ON_FAILURE };
-enum readiness { READY_SPAWN, READY_NOTIFY, READY_EXIT, READY_DELAY, READY_LOG, READY_PROBE };
+enum readiness {
+    READY_SPAWN,
+    READY_NOTIFY,
+    READY_EXIT,
+    READY_FORK,
+    READY_DELAY,
+    READY_LOG,
+    READY_PROBE
+};
+enum leftovers { LEFTOVERS_END, LEFTOVERS_KEEP };
+/* The commands that are run for a worker's process. */
+enum errand { ERRAND_PRE_START, ERRAND_STOP, ERRAND_RELOAD };
+enum { ERRAND_KINDS = ERRAND_RELOAD + 1 };
 enum input { INPUT_NULL, INPUT_OPEN };
 /* What the tree's companion has of a worker. Only an importer sets it. */
 enum tie {
@@ -113,6 +125,9 @@ struct worker_rules {
     uint64_t run_timeout_ms;   /* a one-shot's; or UNLIMITED */
     int stop_signal;
     uint64_t stop_timeout_ms;
+    uint64_t errand_timeout_ms; /* for pre_start and reload_command; or UNLIMITED */
+    int reload_signal;          /* or 0 */
+    enum leftovers leftovers;
     const char *user;         /* null: Coppice's own */
     int umask;                /* -1: inherited */
     int listen_mode;          /* -1: what `umask` allows */
@@ -262,6 +277,10 @@ static inline bool section_is_success(const struct section *section, int code)
 {
     return section->worker.success_codes[code / 8] & (1U << (code % 8));
 }
+
+extern const char *const errand_keys[ERRAND_KINDS];
+/* The command itself is in spec/plan.h. */
+bool section_has_errand(const struct section *section, enum errand errand);
 
 enum section_change { SECTION_SAME, SECTION_APPLY, SECTION_RESTART };
 

@@ -65,6 +65,7 @@ def test_a_program_that_daemonizes_is_explained(tree, command, program, cure):
     tree.start(f"[worker:a]\ncommand = {command}\nbackoff = 1h..1h\nstop_timeout = 1s")
     tree.wait_state("a", "backoff")
     text = f"left {program} in the background, which Coppice ended; run it in the foreground, {cure}"
+    text += ", or set `ready = fork`"
     tree.wait_output(f"coppice: a {text}")
     assert text in tree.ctl("status", code=3).stdout
     assert f"    it {text}" in tree.ctl("why", "a").stdout

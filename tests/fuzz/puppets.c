@@ -33,8 +33,9 @@ static void equip(struct launcher *launcher, struct puppet *puppet, const struct
                    buf_text(&error));
     struct plan *plan = plan_make(node->section, node->instance, NULL, &error);
     struct capture_request request = {
-        node,         puppet->launch,   plan, puppet->ends.output >= 0, (uid_t)-1, (gid_t)-1,
-        on_log_ready, launcher->daemon, NULL};
+        node,      puppet->launch, plan,         puppet->ends.output >= 0,
+        (uid_t)-1, (gid_t)-1,      on_log_ready, launcher->daemon,
+        NULL,      false};
     REQUIRE(plan && logs_capture(launcher->logs, &request, &puppet->log) == 0);
     plan_free(plan);
 }
@@ -122,6 +123,12 @@ bool launcher_can_limit(const struct launcher *launcher, const struct spec *spec
 void launcher_list_strays(const struct launcher *launcher, process_list *strays)
 {
     (void)launcher, (void)strays;
+}
+
+int launcher_first_pid(const struct launcher *launcher, uint64_t launch)
+{
+    (void)launcher, (void)launch;
+    return 0;
 }
 
 int launcher_signal(struct launcher *launcher, uint64_t launch, int signal)

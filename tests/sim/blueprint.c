@@ -46,10 +46,13 @@ static void write_process(struct buf *text, uint64_t *state, const struct row *r
 {
     buf_printf(text, "command = run %u\nstop_timeout = %dms\n", (unsigned)(row->version % 1000),
                STOP_TIMEOUT_MS);
-    const char *ready = ONE_OF(state, "spawn", "notify", "notify", "delay:50ms", "exit");
+    const char *ready = ONE_OF(state, "spawn", "notify", "notify", "delay:50ms", "exit", "fork");
     bool is_one_shot = !strcmp(ready, "exit");
     buf_printf(text, "ready = %s\nready_timeout = 1s\n", ready);
     buf_puts(text, ONE_OF(state, "", "", "", "restart = transient\n", "restart = temporary\n"));
+    buf_puts(text, ONE_OF(state, "", "", "", "pre_start = prepare\n"));
+    buf_puts(text, ONE_OF(state, "", "", "", "stop_command = stop $COPPICE_PID\n"));
+    buf_puts(text, ONE_OF(state, "", "reload_command = reload\n", "reload_signal = HUP\n"));
     if (kind_of(row) == SECTION_POOL) {
         buf_printf(text, "size = %s\nstrategy = %s\n", ONE_OF(state, "1", "2", "3"),
                    ONE_OF(state, "one_for_one", "one_for_all", "escalate"));

@@ -20,15 +20,16 @@ static const struct process *any_live_process(struct world *world)
     if (!world->processes.count)
         return NULL;
     const struct process *process = &world->processes.items[pick(world, world->processes.count)];
-    return process->spawned && !process->exited ? process : NULL;
+    return process->spawned && !process->exited && !process->patron ? process : NULL;
 }
 
 static void crash(struct world *world, uint64_t launch, const struct unit *victim)
 {
     static const struct exit_status statuses[] = {
-        {0}, {.code = 1}, {.code = 1}, {.signal = SIGKILL}};
-    struct event event = {
-        .kind = EVENT_EXITED, .launch = launch, .status = statuses[pick(world, 4)]};
+        {0}, {.code = 1}, {.code = 1}, {.signal = SIGKILL}, {.is_unknown = true}};
+    struct event event = {.kind = EVENT_EXITED,
+                          .launch = launch,
+                          .status = statuses[pick(world, COUNT_OF(statuses))]};
     if (!pick(world, 6))
         event = (struct event){.kind = EVENT_FAILED, .launch = launch, .failure = FAILURE_HEALTH};
     /* What is ready keeps what requires it, so nothing can come back round to it. */
@@ -58,16 +59,17 @@ static void strike_process(struct world *world)
     const struct process *process = any_live_process(world);
     if (!process)
         return;
-    static const enum event_kind oddities[] = {EVENT_OVERGROWN,   EVENT_CUT_OFF,  EVENT_LINK,
-                                               EVENT_LINK,        EVENT_UNLINK,   EVENT_TRAP_EXITS,
-                                               EVENT_READY,       EVENT_DRAINED,  EVENT_ANSWERED,
-                                               EVENT_INTERRUPTED, EVENT_SIGNALLED};
+    static const enum event_kind oddities[] = {EVENT_OVERGROWN,   EVENT_CUT_OFF,   EVENT_LINK,
+                                               EVENT_LINK,        EVENT_UNLINK,    EVENT_TRAP_EXITS,
+                                               EVENT_READY,       EVENT_DRAINED,   EVENT_ANSWERED,
+                                               EVENT_INTERRUPTED, EVENT_SIGNALLED, EVENT_MOVED};
     if (pick(world, 8))
         crash(world, process->launch, unit_find(world->tree, process->name));
     else
         world_step(world, &(struct event){.kind = oddities[pick(world, COUNT_OF(oddities))],
                                           .launch = process->launch,
                                           .status.signal = SIGKILL,
+                                          .pid = 2000,
                                           .name = any_unit(world)->node.name});
 }
 
@@ -122,7 +124,7 @@ static void operate(struct world *world)
 {
     static const enum command_verb verbs[] = {COMMAND_START, COMMAND_START,   COMMAND_START,
                                               COMMAND_STOP,  COMMAND_RESTART, COMMAND_ROLL,
-                                              COMMAND_SCALE};
+                                              COMMAND_SCALE, COMMAND_REFRESH};
     const struct unit *first = any_unit(world);
     const char *names[] = {first->node.name, any_unit(world)->node.name};
     struct command command = {.verb = verbs[pick(world, COUNT_OF(verbs))], .names = names};
@@ -135,6 +137,10 @@ static void operate(struct world *world)
     if (command.verb == COMMAND_START || command.verb == COMMAND_RESTART) {
         world->last_start = world->last_command + 1;
         snprintf(world->last_started, sizeof world->last_started, "%s", names[0]);
+    }
+    if (command.verb == COMMAND_REFRESH) {
+        world->last_refresh = world->last_command + 1;
+        world->reloads_at_refresh = world->reloads;
     }
     post_command(world, command);
 }

@@ -86,12 +86,24 @@ static bool is_followed_by_reload(const struct world *world, const struct effect
     return false;
 }
 
-static void check_spawn(struct world *world, const struct effect *effect)
+static void check_runs_once(struct world *world, const struct effect *effect)
 {
     const struct unit *worker = unit_of(effect->node);
     size_t running = count_processes(world, worker);
+    /* In a roll, the old process may have errands. But a pre_start is over before the spawn. */
+    VEC_EACH (process, &world->processes) {
+        if (process->patron == effect->launch)
+            violation(world, "%s started before its pre_start was gone", worker->node.name);
+        running -= worker->spare && process->patron && !strcmp(process->name, worker->node.name);
+    }
     if (running > (worker->spare && unit_can_overlap(worker) ? 1 : 0) && !is_overruled(worker))
         violation(world, "%s runs twice", worker->node.name);
+}
+
+static void check_spawn(struct world *world, const struct effect *effect)
+{
+    const struct unit *worker = unit_of(effect->node);
+    check_runs_once(world, effect);
     VEC_EACH (name, &world->stopped_by_operator)
         if (is_within(worker, unit_find(world->tree, *name)))
             violation(world, "%s started although an operator stopped '%s'", worker->node.name,
@@ -158,8 +170,21 @@ void check_effect(struct world *world, const struct effect *effect)
     const struct process *process = world_process(world, effect->launch);
     if (world->has_exited && effect->kind != EFFECT_OUTCOME)
         violation(world, "an effect after the exit");
-    if (effect->kind == EFFECT_SPAWN) {
+    struct launch_view view = tree_launch(world->tree, effect->launch);
+    bool is_pre_start = view.patron && view.errand == ERRAND_PRE_START;
+    if (effect->kind == EFFECT_SPAWN && unit->outcomes[ERRAND_PRE_START] &&
+        unit->outcomes[ERRAND_PRE_START]->launch == effect->launch + 1) {
+        /* Its turn came with its pre_start. */
+        check_runs_once(world, effect);
+    } else if (effect->kind == EFFECT_SPAWN || (effect->kind == EFFECT_RUN && is_pre_start)) {
         check_spawn(world, effect);
+    } else if (effect->kind == EFFECT_ERRAND) {
+        world->reloads += !strcmp(effect->text, "its reload_command succeeded") ||
+                          !strcmp(effect->text, "its reload_signal was sent");
+    } else if (effect->kind == EFFECT_OUTCOME && effect->ok &&
+               effect->command == world->last_refresh) {
+        if (world->reloads == world->reloads_at_refresh)
+            violation(world, "a reload succeeded, but nothing was reloaded");
     } else if (effect->kind == EFFECT_ADOPT) {
         if (!process && tree_launch(world->tree, effect->launch).pid)
             violation(world, "%s was adopted, but has no process", unit->node.name);
@@ -168,7 +193,7 @@ void check_effect(struct world *world, const struct effect *effect)
             violation(world, "%s lost its stop signal in a handover", unit->node.name);
     } else if (effect->kind == EFFECT_TERMINATE) {
         if (!process || !process->spawned || process->exited ||
-            (process->signalled && !world->is_in_doubt))
+            (process->signalled && !world->is_in_doubt && !process->has_stop_command_failed))
             violation(world, "%s was signalled, but was not alive or had been already",
                       unit->node.name);
         if (!process->draining)
@@ -260,9 +285,12 @@ void check_step(struct world *world)
         check_unit(world, unit);
     VEC_EACH (process, &world->processes)
         check_failure_was_earned(world, process);
-    if (world->tree->launches.count != world->processes.count)
-        violation(world, "the core knows of %zu launches, but there are %zu",
-                  world->tree->launches.count, world->processes.count);
+    size_t launches = 0, cursor = 0;
+    for (const struct launch *launch; (launch = table_next(&world->tree->launches, &cursor));)
+        launches += launch->stage != STAGE_PREPARING && !launch->is_gone;
+    if (launches != world->processes.count)
+        violation(world, "the core knows of %zu launches, but there are %zu", launches,
+                  world->processes.count);
     if (world->effects.count && !pick(world, 8))
         check_nothing_was_missed(world);
 }

@@ -20,6 +20,9 @@ struct blueprint {
 struct process {
     uint64_t launch;
     char name[16];
+    uint64_t patron; /* of an errand */
+    enum errand errand;
+    bool has_stop_command_failed;
     bool spawned, serving, draining, signalled, exited, unkillable, is_judged;
     uint64_t failed_probes, watchdog_ms;
     uint64_t alive_at, signalled_at; /* on a clock that stands still while all is frozen */
@@ -42,12 +45,13 @@ struct world {
     struct buf journal;
     spec_list journal_specs;
     VEC(struct pending) pending;
-    VEC(struct process) processes;
+    VEC(struct process) processes; /* with those of errands */
     VEC(uint64_t) open_commands;
     VEC(char *) stopped_by_operator;
     uint64_t last_command, incidents, steps, handovers;
     uint64_t last_start; /* the last `start` or `restart`, and the first name that it gave */
     char last_started[16];
+    uint64_t last_refresh, reloads_at_refresh, reloads; /* of programs, that succeeded */
 };
 
 static inline uint64_t pick(struct world *world, uint64_t bound)

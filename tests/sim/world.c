@@ -37,14 +37,23 @@ static void exit_later(struct world *world, uint64_t launch, uint64_t longest_de
           (struct event){.kind = EVENT_EXITED, .launch = launch, .status = status});
 }
 
+static bool is_unkillable(struct world *world, uint64_t launch)
+{
+    const struct process *process = world_process(world, launch);
+    return process && process->unkillable;
+}
+
 static void begin_running(struct world *world, const struct process *process)
 {
     const struct node *node = tree_find(world->tree, process->name);
+    if (process->patron && process->errand == ERRAND_STOP && !misbehaves(world, 4) &&
+        !is_unkillable(world, process->patron))
+        exit_later(world, process->patron, 40, (struct exit_status){0});
     if (misbehaves(world, 12))
         exit_later(world, process->launch, 40, (struct exit_status){.code = (int)pick(world, 2)});
     else if (misbehaves(world, 30))
         return; /* It never gets ready. */
-    else if (node->section->worker.ready == READY_EXIT)
+    else if (process->patron || node->section->worker.ready == READY_EXIT)
         exit_later(world, process->launch, 40, (struct exit_status){0});
     else
         later(world, 40, (struct event){.kind = EVENT_READY, .launch = process->launch});
@@ -54,6 +63,8 @@ static void spawn(struct world *world, const struct effect *effect)
 {
     struct process process = {.launch = effect->launch, .unkillable = misbehaves(world, 200)};
     snprintf(process.name, sizeof process.name, "%s", effect->node->name);
+    process.patron = tree_launch(world->tree, effect->launch).patron;
+    process.errand = tree_launch(world->tree, effect->launch).errand;
     VEC_PUSH(&world->processes, process);
     struct event event = {.kind = EVENT_SPAWNED, .launch = effect->launch, .pid = 1000};
     if (misbehaves(world, 25))
@@ -86,11 +97,12 @@ static void obey_order(struct world *world, const struct effect *effect, struct 
             later(world, 30, (struct event){.kind = EVENT_DRAINED, .launch = effect->launch});
     } else if (effect->kind == EFFECT_AWAITED) {
         later(world, 3000, (struct event){.kind = EVENT_DRAINED, .launch = effect->launch});
-    } else if (effect->kind == EFFECT_TERMINATE && !process->signalled) {
-        process->signalled = true;
-        if (!world->is_in_doubt)
+    } else if (effect->kind == EFFECT_TERMINATE) {
+        if (!process->signalled && !world->is_in_doubt)
             process->signalled_at = world->now - world->lost;
-        if (!process->unkillable && !misbehaves(world, 10))
+        process->signalled = true;
+        if (effect->signal && !effect->is_reminder && !process->unkillable &&
+            !misbehaves(world, 10))
             exit_later(world, effect->launch, 40, (struct exit_status){.signal = SIGTERM});
     } else if (effect->kind == EFFECT_SWEEP && !misbehaves(world, 10)) {
         later(world, 10, gone);
@@ -110,8 +122,11 @@ static void obey_order(struct world *world, const struct effect *effect, struct 
 static void obey(struct world *world, const struct effect *effect)
 {
     struct process *process = world_process(world, effect->launch);
-    if (effect->kind == EFFECT_SPAWN || (effect->kind == EFFECT_ADOPT && !process))
+    if (effect->kind == EFFECT_SPAWN || effect->kind == EFFECT_RUN ||
+        (effect->kind == EFFECT_ADOPT && !process))
         spawn(world, effect);
+    else if (effect->kind == EFFECT_SIGNAL && misbehaves(world, 10))
+        later(world, 0, (struct event){EVENT_FAILED, effect->launch, .text = "not permitted"});
     else if (effect->kind == EFFECT_OUTCOME)
         close_command(world, effect->command);
     else if (effect->kind == EFFECT_EXIT)
@@ -125,10 +140,10 @@ static void obey(struct world *world, const struct effect *effect)
 
 static void trace_effect(const struct effect *effect)
 {
-    static const char *const names[] = {"spawn",   "adopt",   "drain",   "terminate", "sweep",
-                                        "kill",    "abandon", "tell",    "added",     "updated",
-                                        "removed", "state",   "proving", "serving",   "outlook",
-                                        "awaited", "ended",   "left",    "outcome",   "exit"};
+    static const char *const names[] = {
+        "spawn",   "run",     "signal", "adopt",   "drain",   "terminate", "sweep",   "kill",
+        "abandon", "tell",    "added",  "updated", "removed", "state",     "proving", "serving",
+        "outlook", "awaited", "ended",  "left",    "errand",  "outcome",   "exit"};
     printf("        %s %s #%" PRIu64 " %s\n", names[effect->kind],
            effect->node ? effect->node->name : "",
            effect->kind == EFFECT_OUTCOME ? effect->command : effect->launch,
@@ -141,11 +156,13 @@ static void trace_effect(const struct effect *effect)
 static void trace_event(const struct world *world, const struct event *event)
 {
     static const char *const names[] = {
-        "boot",    "tick",      "shutdown", "abort",     "command",  "late",     "spawned",
-        "ready",   "remark",    "failed",   "overgrown", "cut off",  "answered", "interrupted",
-        "drained", "signalled", "exited",   "gone",      "link",     "unlink",   "trap",
-        "probed",  "unwatched", "alive",    "extend",    "stopping", "demand",   "idle"};
-    static const char *const verbs[] = {"start", "stop", "restart", "roll", "scale", "reload"};
+        "boot",     "tick",        "shutdown", "abort",     "command",   "late",
+        "spawned",  "ready",       "remark",   "failed",    "overgrown", "cut off",
+        "answered", "interrupted", "drained",  "signalled", "exited",    "gone",
+        "link",     "unlink",      "trap",     "probed",    "unwatched", "alive",
+        "extend",   "stopping",    "moved",    "demand",    "idle"};
+    static const char *const verbs[] = {"start", "stop",   "restart", "roll",
+                                        "scale", "reload", "refresh"};
     printf("%7" PRIu64 " %s #%" PRIu64 " %s", world->now, names[event->kind],
            event->launch + event->command.id, event->name ? event->name : "");
     if (event->kind == EVENT_COMMAND)
@@ -161,6 +178,10 @@ static void note_event(struct world *world, const struct event *event)
     struct process *process = world_process(world, event->launch);
     if (!process)
         return;
+    struct process *patron =
+        process->errand == ERRAND_STOP ? world_process(world, process->patron) : NULL;
+    if (patron && (event->kind == EVENT_FAILED || event->status.code || event->status.signal))
+        patron->has_stop_command_failed = true;
     if (event->kind == EVENT_SPAWNED) {
         process->spawned = true;
         begin_running(world, process);

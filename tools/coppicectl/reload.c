@@ -49,9 +49,37 @@ static int reload(struct invocation *invocation, bool is_dry_run)
     return outcome;
 }
 
-static int run_reload(struct invocation *invocation)
+static void print_reloaded(void *context, json_t *item)
+{
+    const struct invocation *invocation = context;
+    const char *name = reply_text(item, "name");
+    if (invocation->json)
+        print_json(item);
+    else
+        print_plain(stdout, "%s: reloaded\n", *name ? name : "all");
+}
+
+static int reload_programs(struct invocation *invocation)
+{
+    if (invocation_option(invocation, "dry-run"))
+        return complain(OUTCOME_USAGE, "--dry-run is for Coppice's own config; give it no NAME");
+    struct exchange exchange = {.on_item = print_reloaded, .context = invocation};
+    int outcome = invocation_exchange(
+        invocation, invocation_request(invocation, "reload_program", 0), &exchange);
+    if (invocation->json && outcome != OUTCOME_DONE && exchange.result)
+        print_json(exchange.result);
+    json_decref(exchange.result);
+    return outcome;
+}
+
+static int run_update(struct invocation *invocation)
 {
     return reload(invocation, invocation_option(invocation, "dry-run"));
+}
+
+static int run_reload(struct invocation *invocation)
+{
+    return invocation->argument_count ? reload_programs(invocation) : run_update(invocation);
 }
 
 static int run_reread(struct invocation *invocation)
@@ -66,12 +94,16 @@ static int run_reread(struct invocation *invocation)
 
 static const struct verb verbs[] = {
     {.name = "reload",
-     .arguments = "",
+     .arguments = "[NAME...]",
+     .max_arguments = ANY_NUMBER,
      .traits = VERB_WAITS | VERB_REPORTS,
-     .summary = "Read the config again and apply the difference",
+     .summary = "Apply the config's changes, or have workers reload theirs",
      .help = "The whole config is checked first, and any error changes nothing. Then only what\n"
              "differs is added, removed, restarted, rolled or updated in place. What was\n"
-             "stopped stays stopped. SIGHUP does the same.\n",
+             "stopped stays stopped. SIGHUP does the same.\n"
+             "\n"
+             "With names, it runs the reload_command or sends the reload_signal of those\n"
+             "workers, one at a time. It exits 1 at the first that fails, with its output.\n",
      .options = {DRY_RUN_OPTION},
      .run = run_reload},
     {.name = "update",
@@ -82,7 +114,7 @@ static const struct verb verbs[] = {
      .help = "The whole config is applied. With names, it changes nothing and exits 1 if that\n"
              "would touch anything but those sections and their members.\n",
      .options = {DRY_RUN_OPTION},
-     .run = run_reload},
+     .run = run_update},
     {.name = "reread",
      .arguments = "",
      .traits = VERB_REPORTS,

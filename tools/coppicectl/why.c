@@ -116,6 +116,21 @@ static void tell_ends(struct story *story, const json_t *node)
     }
 }
 
+static void tell_commands(const json_t *node)
+{
+    const json_t *commands = json_object_get(node, "commands");
+    for (size_t i = 0; i < json_array_size(commands); i++) {
+        const json_t *command = json_array_get(commands, i);
+        bool has_failed = json_is_true(json_object_get(command, "failed"));
+        printf("  %s (%s ago): ", clock_text(reply_number(command, "time_ms"), false).text,
+               age_of(command).text);
+        print_styled(has_failed ? STYLE_BAD : STYLE_DIM, "%s", reply_text(command, "text"));
+        putchar('\n');
+        if (has_failed)
+            print_lines(stdout, "    ", json_object_get(command, "lines"), SIZE_MAX);
+    }
+}
+
 static void tell_state(const json_t *node)
 {
     const char *state = reply_text(node, "state"), *note = reply_text(node, "note");
@@ -157,6 +172,7 @@ static void tell_node(struct story *story, const json_t *node)
     const char *state = reply_text(node, "state");
     if (strcmp(state, "starting") == 0 || strcmp(state, "stopping") == 0)
         tell_lines(story, "this run", node, SIZE_MAX);
+    tell_commands(node);
     tell_ends(story, node);
     if (json_array_size(json_object_get(node, "ends")))
         putchar('\n');

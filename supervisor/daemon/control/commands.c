@@ -1,4 +1,4 @@
-/* The verbs that the core carries out: start, stop, restart and shutdown. */
+/* The verbs that the core carries out: start, stop, restart, reload_program and shutdown. */
 #include <unistd.h>
 
 #include "daemon/control/describe.h"
@@ -176,6 +176,11 @@ void serve_restart(void *context, struct request *request)
 {
     serve_command(context, request,
                   request_flag(request, "rolling") ? COMMAND_ROLL : COMMAND_RESTART);
+}
+
+void serve_reload_program(void *context, struct request *request)
+{
+    serve_command(context, request, COMMAND_REFRESH);
 }
 
 static void on_exit_effect(struct responder *responder, const struct effect *effect)

@@ -127,7 +127,7 @@ static void enrol(struct meter *meter, const struct node *worker)
         *tab = (struct tab){.launch = launch.number, .account = account_of(meter, worker->name)};
         table_put(&meter->tabs, &tab->launch, sizeof tab->launch, tab);
     }
-    VEC_PUSH(&meter->measurement.mains, launch.pid);
+    VEC_PUSH(&meter->measurement.mains, launcher_first_pid(meter->launcher, launch.number));
     VEC_PUSH(&meter->measurement.findings, (struct finding){.launch = launch.number});
 }
 

@@ -32,6 +32,23 @@ static void trail_add(struct trail *trail, const struct node *node)
         trail->nodes[trail->count++] = node;
 }
 
+static json_t *describe_commands(struct control *control, const struct node *node)
+{
+    json_t *commands = json_array();
+    for (size_t kind = 0; kind < ERRAND_KINDS; kind++) {
+        const struct cause *outcome = node_outcome(node, (enum errand)kind);
+        if (!outcome)
+            continue;
+        json_t *item = json_object();
+        put_text(item, "text", outcome->text);
+        put_flag(item, "failed", outcome->kind == CAUSE_FAILURE);
+        put_number(item, "time_ms", daemon_wall_time(control->daemon, outcome->at));
+        put_value(item, "lines", describe_lines(control, node->name, outcome->launch));
+        json_array_append_new(commands, item);
+    }
+    return commands;
+}
+
 /* Lists the first few that the node waits for, each through the one before, and the last. */
 static void add_blockers(const struct node *node, json_t *item, struct trail *trail)
 {
@@ -127,6 +144,7 @@ static json_t *explain(struct control *control, const struct node *node, struct 
     if (!node->parent)
         put_text(item, "name", tree_spec(control_tree(control))->name);
     put_value(item, "ends", describe_ends(control, node, WITH_OUTPUT));
+    put_value(item, "commands", describe_commands(control, node));
     add_blockers(node, item, trail);
     if (node->kind == NODE_WORKER)
         put_value(item, "lines", describe_lines(control, node->name, node_launch(node).number));

@@ -102,6 +102,8 @@ static void keep_status(struct checks *checks, const struct notification *messag
 static void pass_on(struct checks *checks, const struct notification *message)
 {
     struct launched *launch = checks->launch;
+    if (message->main_pid && launch->stage != LAUNCH_ENDING)
+        follow_nominee(launch, message->main_pid);
     if (message->status) {
         keep_status(checks, message);
         if (checks->status)

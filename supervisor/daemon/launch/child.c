@@ -77,7 +77,7 @@ static void on_status(struct child *child, struct exit_status status)
 static struct exit_status read_status(const struct relay_message *message)
 {
     if (message->value == STATUS_UNKNOWN)
-        return (struct exit_status){.code = EXIT_FAILURE};
+        return (struct exit_status){.is_unknown = true};
     return (struct exit_status){WEXITSTATUS(message->value), WTERMSIG(message->value),
                                 .cpu_us = message->number};
 }

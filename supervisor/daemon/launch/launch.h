@@ -41,23 +41,34 @@ struct launched {
     uint64_t number;
     const struct node *node;
     const struct section *section; /* its spec is retained */
+    uint64_t patron;               /* the launch that it is an errand of, or 0 */
+    enum errand errand;
     struct turn turn;
     struct list in_list; /* the launcher's `weighed` */
     struct child *child;
-    struct user *user;     /* or null */
-    struct checks *checks; /* null until it needs any */
-    int link_fd;           /* trap_exit's pipe, or -1 */
-    int stdin_fd;          /* the write end of an open stdin, or -1 */
-    int stdout_fd, log_fd; /* see launcher_pipes() */
+    struct user *user;       /* or null */
+    struct checks *checks;   /* null until it needs any */
+    struct pursuit *pursuit; /* null unless its program may fork */
+    int link_fd;             /* trap_exit's pipe, or -1 */
+    int stdin_fd;            /* the write end of an open stdin, or -1 */
+    int stdout_fd, log_fd;   /* see launcher_pipes() */
     enum launch_stage stage;
     bool has_channel;
 };
+
+/* A pre_start's output counts as that of the run that it begins. */
+static inline uint64_t launch_log_number(const struct launched *launch)
+{
+    return launch->patron && launch->errand == ERRAND_PRE_START ? launch->patron : launch->number;
+}
 
 /* launcher.c */
 
 struct launched *launch_find(const struct launcher *launcher, uint64_t number);
 void launcher_queue(struct launcher *launcher, struct turn *turn, enum turn_kind kind);
 void launch_fail(struct launched *launch, enum failure failure, const char *text);
+/* Tells the core that its main process has ended. */
+void launch_report_exit(struct launched *launch, struct exit_status status);
 
 /* start.c */
 
@@ -83,6 +94,24 @@ void checks_update(struct launched *launch);
 /* Hears what it has sent to its notify socket. */
 void checks_catch_up(struct launched *launch);
 void checks_free(struct launched *launch);
+
+/* follow.c: `ready = fork`, `leftovers`, `pid_file` and MAINPID. */
+
+struct plan;
+
+/* Before the spawn if `is_new`, else on adopting it. The plan may be null. */
+void follow_prepare(struct launched *launch, const struct plan *plan, bool is_new);
+/* As child_follow(), and tells the core. */
+enum following follow_nominee(struct launched *launch, int nominee);
+/* Tells the core which its main process is. */
+void follow_announce(struct launched *launch);
+/* True if another process goes on, or if launch_report_exit() will be called later. */
+bool follow_defers_exit(struct launched *launch, struct exit_status status);
+/* Before a signal or an errand: reads a pid file that is still awaited. */
+void follow_catch_up(struct launched *launch);
+/* The same as checks_update(). */
+void follow_update(struct launched *launch);
+void follow_free(struct launched *launch);
 
 /* limits.c */
 

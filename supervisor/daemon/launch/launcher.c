@@ -17,7 +17,10 @@ struct launched *launch_find(const struct launcher *launcher, uint64_t number)
 
 static void update_watches(struct launched *launch)
 {
+    if (launch->patron)
+        return;
     checks_update(launch);
+    follow_update(launch);
     memory_watch_update(launch);
 }
 
@@ -40,9 +43,10 @@ static void free_launch(struct launched *launch)
 {
     if (launch->child)
         child_disown(launch->child);
-    if (launch->stage != LAUNCH_QUEUED)
+    if (launch->stage != LAUNCH_QUEUED && !launch->patron)
         sockets_release(launch->launcher->sockets, launch->section);
     checks_free(launch);
+    follow_free(launch);
     list_remove(&launch->turn.in_queue);
     list_remove(&launch->in_list);
     kept_close(&launch->link_fd);
@@ -65,22 +69,36 @@ static void forget(struct launched *launch)
         launcher->provider.close(launcher->provider.context, number);
 }
 
-static void on_exited(void *context, struct exit_status status)
+static const char *explain_unreadiness(const struct launched *launch, struct exit_status status)
 {
-    struct launched *launch = context;
+    bool has_forked = launch->section->worker.ready == READY_FORK &&
+                      launch->stage == LAUNCH_STARTING && !status.signal &&
+                      section_is_success(launch->section, status.code);
+    return has_forked ? "it left nothing running in the background" : checks_squatter(launch);
+}
+
+void launch_report_exit(struct launched *launch, struct exit_status status)
+{
     struct launcher *launcher = launch->launcher;
     struct event event = {EVENT_EXITED, launch->number, .status = status};
     bool has_channel = launch->has_channel;
     char *shortage = limits_explain_exit(launch, status);
-    event.text = shortage ? shortage : checks_squatter(launch);
-    /* What it said comes before its end: it may have been ready, or have replied. */
-    checks_catch_up(launch);
+    event.text = shortage ? shortage : explain_unreadiness(launch, status);
     enter_stage(launch, LAUNCH_ENDING);
     if (has_channel)
         launcher->provider.exited(launcher->provider.context, event.launch);
-    logs_catch_up(launcher->logs, event.launch);
+    logs_catch_up(launcher->logs, launch_log_number(launch));
     daemon_post(launcher->daemon, &event);
     free(shortage);
+}
+
+static void on_exited(void *context, struct exit_status status)
+{
+    struct launched *launch = context;
+    /* What it said comes before its end: it may have been ready, or have named a successor. */
+    checks_catch_up(launch);
+    if (child_has_exited(launch->child) && !follow_defers_exit(launch, status))
+        launch_report_exit(launch, status);
 }
 
 static void on_gone(void *context, const char *left)
@@ -91,7 +109,7 @@ static void on_gone(void *context, const char *left)
     text_plain(&name, left, strlen(left));
     struct event event = {.kind = EVENT_GONE, .launch = launch->number, .text = buf_text(&name)};
     launch->child = NULL;
-    logs_catch_up(launch->launcher->logs, launch->number);
+    logs_catch_up(launch->launcher->logs, launch_log_number(launch));
     forget(launch);
     daemon_post(daemon, &event);
     buf_free(&name);
@@ -120,12 +138,13 @@ static void start(struct turn *turn)
     struct event event = {.kind = EVENT_SPAWNED, .launch = launch->number};
     struct buf error = {0};
     follow_section(launch);
-    if (checks_survey(launch))
+    if (!launch->patron && checks_survey(launch))
         return;
     event.release = section_release_now(launch->section);
     if (launch_spawn(launch, &handlers, &error, &event.is_shortage)) {
         event.pid = child_pid(launch->child);
-        sockets_hold(launcher->sockets, launch->section);
+        if (!launch->patron)
+            sockets_hold(launcher->sockets, launch->section);
         enter_stage(launch, LAUNCH_STARTING);
     } else {
         event.kind = EVENT_FAILED;
@@ -175,6 +194,9 @@ static struct launched *add_launch(struct launcher *launcher, const struct node 
                                 .stdin_fd = -1,
                                 .stdout_fd = -1,
                                 .log_fd = -1};
+    struct launch_view view = tree_launch(daemon_tree(launcher->daemon), number);
+    launch->patron = view.patron;
+    launch->errand = view.errand;
     list_init(&launch->in_list);
     list_init(&launch->turn.in_queue);
     follow_section(launch);
@@ -193,7 +215,7 @@ static void order_spawn(struct launcher *launcher, const struct node *node, uint
 static void adopt_channel(struct launched *launch, bool has_exited)
 {
     const struct channel_provider *provider = &launch->launcher->provider;
-    if (launch->section->protocol == PROTOCOL_NONE || !provider->open)
+    if (launch->section->protocol == PROTOCOL_NONE || !provider->open || launch->patron)
         return;
     launch->has_channel =
         provider->adopt && provider->adopt(provider->context, launch->node, launch->number);
@@ -220,10 +242,13 @@ static void adopt(struct launcher *launcher, const struct node *node, uint64_t n
         launch->child =
             child_adopt(launcher->children, kept, node->name, view.has_exited, &handlers, launch);
         launch_adopt(launch, view.awaits_readiness);
-        sockets_hold(launcher->sockets, launch->section);
+        if (!launch->patron)
+            sockets_hold(launcher->sockets, launch->section);
         enter_stage(launch, view.has_exited ? LAUNCH_ENDING : LAUNCH_STARTING);
         if (!view.pid && !view.has_exited)
             daemon_post(launcher->daemon, &(struct event){EVENT_SPAWNED, number, .pid = kept.pid});
+        if (kept.main != kept.pid && !view.has_exited)
+            follow_announce(launch);
         adopt_channel(launch, view.has_exited);
     }
 }
@@ -255,7 +280,8 @@ static void follow_reload(struct launcher *launcher, const struct node *node)
 static bool is_still_shell(const struct launched *launch)
 {
     char name[16];
-    return launch->section->worker.is_shell &&
+    return launch->section->worker.is_shell && !launch->patron &&
+           child_main_pid(launch->child) == child_pid(launch->child) &&
            (!proc_read_text(child_pid(launch->child), "comm", name, sizeof name) ||
             !strcmp(name, "sh\n"));
 }
@@ -279,9 +305,11 @@ static void carry_out(struct launched *launch, const struct effect *effect)
                         &(struct event){.kind = EVENT_DRAINED, .launch = launch->number});
         break;
     case EFFECT_TERMINATE:
+        follow_catch_up(launch);
         (effect->is_reminder ? child_note_terminated : child_terminate)(
             launch->child, effect->signal,
-            is_still_shell(launch) || launch->node->section->worker.stop_group);
+            effect->signal && (launch->patron || is_still_shell(launch) ||
+                               launch->node->section->worker.stop_group));
         enter_stage(launch, LAUNCH_ENDING);
         break;
     case EFFECT_KILL:
@@ -300,6 +328,9 @@ static void carry_out(struct launched *launch, const struct effect *effect)
         tell_exit(launch, effect->text);
         break;
     case EFFECT_SPAWN:
+    case EFFECT_RUN:
+    case EFFECT_SIGNAL:
+    case EFFECT_ERRAND:
     case EFFECT_ADOPT:
     case EFFECT_ADDED:
     case EFFECT_UPDATED:
@@ -317,12 +348,24 @@ static void carry_out(struct launched *launch, const struct effect *effect)
     }
 }
 
+static void send_reload_signal(struct launcher *launcher, const struct effect *effect)
+{
+    uint64_t patron = tree_launch(daemon_tree(launcher->daemon), effect->launch).patron;
+    int error = launcher_signal(launcher, patron, effect->signal);
+    if (error)
+        daemon_post(launcher->daemon,
+                    &(struct event){EVENT_FAILED, effect->launch, .failure = FAILURE_SPAWN,
+                                    .text = strerror(-error)});
+}
+
 static void on_effect(void *context, const struct effect *effect)
 {
     struct launcher *launcher = context;
     struct launched *launch;
-    if (effect->kind == EFFECT_SPAWN)
+    if (effect->kind == EFFECT_SPAWN || effect->kind == EFFECT_RUN)
         order_spawn(launcher, effect->node, effect->launch);
+    else if (effect->kind == EFFECT_SIGNAL)
+        send_reload_signal(launcher, effect);
     else if (effect->kind == EFFECT_ADOPT)
         adopt(launcher, effect->node, effect->launch);
     else if (effect->kind == EFFECT_UPDATED)
@@ -372,7 +415,14 @@ int launcher_signal(struct launcher *launcher, uint64_t number, int signal)
     struct launched *launch = launch_find(launcher, number);
     if (!launch || !launch->child)
         return -ESRCH;
+    follow_catch_up(launch);
     return child_signal(launch->child, signal, is_still_shell(launch));
+}
+
+int launcher_first_pid(const struct launcher *launcher, uint64_t number)
+{
+    const struct launched *launch = launch_find(launcher, number);
+    return launch && launch->child ? child_pid(launch->child) : 0;
 }
 
 struct launch_pipes launcher_pipes(const struct launcher *launcher, uint64_t number)

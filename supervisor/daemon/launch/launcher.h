@@ -32,6 +32,9 @@ struct launch_pipes {
 
 struct launch_pipes launcher_pipes(const struct launcher *launcher, uint64_t launch);
 
+/* The pid by which launcher_list_processes() knows a launch, or 0. */
+int launcher_first_pid(const struct launcher *launcher, uint64_t launch);
+
 /* Why its probe has just failed, or its last sd_notify STATUS; null if there is neither. */
 const char *launcher_remark(const struct launcher *launcher, uint64_t launch);
 

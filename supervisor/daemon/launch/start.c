@@ -172,6 +172,21 @@ static bool add_open_stdin(struct kit *kit)
     return true;
 }
 
+static bool add_pid_of_patron(struct kit *kit)
+{
+    if (kit->launch->errand == ERRAND_PRE_START)
+        return true;
+    struct launched *patron = launch_find(kit->launch->launcher, kit->launch->patron);
+    if (patron && patron->child)
+        follow_catch_up(patron);
+    if (!patron || !patron->child || child_has_exited(patron->child)) {
+        buf_puts(kit->error, "the main process had ended already");
+        return false;
+    }
+    environment_add(&kit->defaults, "COPPICE_PID=%d", child_main_pid(patron->child));
+    return true;
+}
+
 static bool add_plan(struct kit *kit)
 {
     const struct launched *launch = kit->launch;
@@ -201,12 +216,13 @@ static struct capture_request describe_output(const struct kit *kit)
     return (struct capture_request){
         .log_owner = kit->log_owner,
         .node = launch->node,
-        .launch = launch->number,
+        .launch = launch_log_number(launch),
+        .is_errand = launch->patron,
         .plan = kit->plan,
         .stdout_taken = kit->channel.output >= 0,
         .uid = launch->user ? launch->user->uid : (uid_t)-1,
         .gid = launch->user ? launch->user->gid : (gid_t)-1,
-        .on_ready = on_log_ready,
+        .on_ready = launch->patron ? NULL : on_log_ready,
         .context = launch->launcher,
     };
 }
@@ -230,7 +246,7 @@ static bool add_standard_streams(struct kit *kit)
 static bool add_dialogue(struct kit *kit)
 {
     struct launched *launch = kit->launch;
-    if (launch->section->worker.tie != TIE_DIALOGUE)
+    if (launch->section->worker.tie != TIE_DIALOGUE || launch->patron)
         return true;
     int ends[2];
     launch->log_fd = fcntl(kit->capture.out, F_DUPFD_CLOEXEC, 0);
@@ -254,14 +270,16 @@ static bool spawn_with(struct kit *kit, const struct child_handlers *handlers)
     VEC_EACH (cpu, &limits->cpus)
         CPU_SET(*cpu, &cpus);
 
+    char **argv = launch->patron ? kit->plan->errands[launch->errand] : kit->plan->argv;
     char **cured = kit->channel.input >= 0 ? mawk_line_by_line(kit->plan) : NULL;
     struct spawn_request request = {
-        .argv = cured ? cured : kit->plan->argv,
+        .argv = cured ? cured : argv,
         .envp = kit->plan->envp,
         .directory = kit->plan->directory,
         .descriptors = kit->descriptors,
         .descriptor_count = kit->descriptor_count,
-        .sets_listen_pid = section->listen.count > 0 && !section->worker.listen_stdin,
+        .sets_listen_pid =
+            !launch->patron && section->listen.count > 0 && !section->worker.listen_stdin,
         .user = launch->user,
         .umask = section->worker.umask >= 0 ? &section->worker.umask : NULL,
         .nice = limits->nice != NICE_INHERITED ? &limits->nice : NULL,
@@ -324,6 +342,8 @@ void launch_adopt(struct launched *launch, bool awaits_readiness)
     if (!add_user(&kit))
         launch_add_defaults(launch, &kit.defaults);
     add_plan(&kit);
+    if (!launch->patron)
+        follow_prepare(launch, kit.plan, false);
     add_log_owner(&kit);
     struct capture_request request = describe_output(&kit);
     static const struct plan to_stdout;
@@ -336,15 +356,30 @@ void launch_adopt(struct launched *launch, bool awaits_readiness)
     buf_free(&error);
 }
 
+/* An errand has its worker's user, directory, environment, limits and log, and nothing else. */
+static bool equip_errand(struct kit *kit)
+{
+    return add_pid_of_patron(kit) && add_plan(kit);
+}
+
+static bool equip_worker(struct kit *kit)
+{
+    if (!add_sockets(kit) || !add_link_pipe(kit) ||
+        !succeeded(kit, checks_prepare(kit->launch, &kit->defaults), "its notify socket") ||
+        !add_channel(kit) || !add_open_stdin(kit) || !add_plan(kit))
+        return false;
+    follow_prepare(kit->launch, kit->plan, true);
+    return true;
+}
+
 bool launch_spawn(struct launched *launch, const struct child_handlers *handlers, struct buf *error,
                   bool *was_short)
 {
     struct kit kit = empty_kit(launch, error);
-    bool has_started =
-        add_user(&kit) && add_sockets(&kit) && add_link_pipe(&kit) &&
-        succeeded(&kit, checks_prepare(launch, &kit.defaults), "its notify socket") &&
-        add_channel(&kit) && add_open_stdin(&kit) && add_plan(&kit) && add_log_owner(&kit) &&
-        add_standard_streams(&kit) && add_dialogue(&kit) && spawn_with(&kit, handlers);
+    bool has_started = add_user(&kit) &&
+                       (launch->patron ? equip_errand(&kit) : equip_worker(&kit)) &&
+                       add_log_owner(&kit) && add_standard_streams(&kit) && add_dialogue(&kit) &&
+                       spawn_with(&kit, handlers);
     *was_short = kit.was_short;
     free_kit(&kit);
     return has_started;

@@ -101,7 +101,7 @@ static void capture_free(struct capture *capture)
 {
     for (size_t i = 0; i < capture->tap_count; i++)
         close_tap(&capture->taps[i]);
-    if (capture->phase == PHASE_EXITED)
+    if (capture->phase == PHASE_EXITED && !capture->is_errand)
         source_keep_last_words(capture->source, capture->launch);
     if (capture->proxy) {
         resume(&capture->proxy->tap.waiter);
@@ -251,11 +251,17 @@ static int open_tap(struct capture *capture, int fd, enum log_stream stream, str
 int captures_add(struct captures *captures, struct source *source,
                  const struct capture_request *request, struct capture_ends readers)
 {
+    /* That of its pre_start, if something outside the tree holds those pipes open. */
+    struct capture *earlier =
+        table_remove(&captures->by_launch, &request->launch, sizeof request->launch);
+    if (earlier)
+        capture_free(earlier);
     bool is_shared = readers.out == readers.err, are_apart = readers.out >= 0 && !is_shared;
     struct capture *capture = xmalloc(sizeof *capture + (are_apart ? 2 : 1) * sizeof(struct tap));
     *capture = (struct capture){.captures = captures,
                                 .source = source_retain(source),
                                 .launch = request->launch,
+                                .is_errand = request->is_errand,
                                 .on_ready = request->on_ready,
                                 .context = request->context};
     int out_error = are_apart ? open_tap(capture, readers.out, STREAM_STDOUT, source->out) : 0;

@@ -45,6 +45,7 @@ struct capture_request {
     void (*on_ready)(void *context, uint64_t launch);
     void *context;                /* must last until logs_finish() */
     const struct user *log_owner; /* of new files, or null; not kept */
+    bool is_errand; /* its last words are not kept, lest they push out those of a crash */
 };
 
 /* Blocking, close-on-exec write ends. They may be one descriptor; `out` is -1 if it was taken. */

@@ -108,6 +108,8 @@ void narrate(struct narrator *narrator, const struct effect *effect, uint64_t no
         narrate_serving(effect->node, now);
     else if (effect->kind == EFFECT_ENDED && effect->node->parent)
         narrate_end(effect->node, effect->end, stop);
+    else if (effect->kind == EFFECT_ERRAND)
+        notice("%s: %s", effect->node->name, effect->text);
     else if (effect->kind == EFFECT_LEFT)
         narrate_left(effect->node, effect->end);
     else if ((effect->kind == EFFECT_KILL || effect->kind == EFFECT_AWAITED ||

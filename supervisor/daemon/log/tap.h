@@ -36,6 +36,7 @@ struct capture {
     struct captures *captures;
     struct source *source;
     uint64_t launch;
+    bool is_errand;
     enum phase phase;
     struct pattern *pattern; /* until it matches */
     bool has_matched;        /* and on_ready is still owed */

@@ -152,6 +152,10 @@ static void put_restart(struct reading *reading, struct raw_section *out)
     } else if (!always) {
         put_key(reading, out, "restart", option, "temporary");
     }
+    /* This is how files say `service x start`, whose daemon supervisord leaves alone. */
+    const struct entry *restart = raw_find(out, "restart");
+    if (restart && (raw_find(out, "min_uptime") || !strcmp(restart->value, "temporary")))
+        put_key(reading, out, "leftovers", NULL, "keep");
 
     text = has_codes ? option_text(reading, codes) : NULL;
     if (!text || !strcmp(text, "0"))
