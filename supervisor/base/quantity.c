@@ -9,12 +9,12 @@
 /* Leaves room to add a few such numbers, or a time, without overflow. */
 #define LARGEST_NUMBER (UINT64_C(1) << 60)
 
-struct unit {
+struct suffix {
     const char *names; /* with a space on either side of each */
     uint64_t factor;
 };
 
-static const struct unit time_units[] = {
+static const struct suffix time_units[] = {
     {" ms msec millisecond milliseconds ", 1},
     {"  s sec secs second seconds ", 1000},
     {" m min mins minute minutes ", 60000},
@@ -23,7 +23,7 @@ static const struct unit time_units[] = {
     {0},
 };
 
-static const struct unit size_units[] = {
+static const struct suffix size_units[] = {
     {"  b byte bytes ", 1},
     {" k kb kib ", UINT64_C(1) << 10},
     {" m mb mib ", UINT64_C(1) << 20},
@@ -49,7 +49,7 @@ bool parse_count(const char *text, uint64_t *count)
 }
 
 /* Returns the unit's factor, or 0. */
-static uint64_t read_unit(const char **text, const struct unit *units)
+static uint64_t read_unit(const char **text, const struct suffix *units)
 {
     size_t length = 0;
     while (isalpha((unsigned char)(*text)[length]))
@@ -63,7 +63,7 @@ static uint64_t read_unit(const char **text, const struct unit *units)
 }
 
 /* A number, perhaps with a fraction, and its unit. */
-static bool read_quantity(const char **text, const struct unit *units, uint64_t *quantity)
+static bool read_quantity(const char **text, const struct suffix *units, uint64_t *quantity)
 {
     enum { MOST_DECIMALS = 6 };
     uint64_t whole = 0, fraction = 0, scale = 1;
@@ -107,8 +107,8 @@ bool parse_size(const char *text, uint64_t *bytes)
 
 bool parse_cores(const char *text, uint64_t *millicores)
 {
-    static const struct unit cores[] = {{"  core cores cpu cpus ", 1000}, {0}};
-    static const struct unit percent[] = {{"  ", 10}, {0}};
+    static const struct suffix cores[] = {{"  core cores cpu cpus ", 1000}, {0}};
+    static const struct suffix percent[] = {{"  ", 10}, {0}};
     bool is_percent = strchr(text, '%');
     return read_quantity(&text, is_percent ? percent : cores, millicores) &&
            !strcmp(text, is_percent ? "%" : "");

@@ -16,7 +16,7 @@ struct held {
     char name[];
 };
 
-struct kept_child {
+struct held_child {
     int pid;
     uint32_t pipe;
     uint64_t launch;
@@ -30,14 +30,14 @@ void holdings_init(struct holdings *holdings, uint64_t descriptor_limit)
     list_init(&holdings->descriptors);
 }
 
-static void forget_main(struct holdings *holdings, struct kept_child *child)
+static void forget_main(struct holdings *holdings, struct held_child *child)
 {
     if (table_get(&holdings->by_main, &child->main.pid, sizeof child->main.pid) == child)
         table_remove(&holdings->by_main, &child->main.pid, sizeof child->main.pid);
     main_process_close(&child->main);
 }
 
-static void free_child(struct holdings *holdings, struct kept_child *child)
+static void free_child(struct holdings *holdings, struct held_child *child)
 {
     forget_main(holdings, child);
     holdings->spare_lifelines += lifeline_cut(&child->lifeline);
@@ -48,7 +48,7 @@ static void free_child(struct holdings *holdings, struct kept_child *child)
 void holdings_end_children(struct holdings *holdings)
 {
     size_t cursor = 0;
-    for (struct kept_child *child; (child = table_next(&holdings->children, &cursor));) {
+    for (struct held_child *child; (child = table_next(&holdings->children, &cursor));) {
         signal_group(child->pid, SIGKILL);
         free_child(holdings, child);
     }
@@ -89,9 +89,9 @@ void holdings_drop(struct holdings *holdings, int number)
 
 void holdings_add_child(struct holdings *holdings, const struct relay_message *order)
 {
-    struct kept_child *child = xmalloc(sizeof *child);
+    struct held_child *child = xmalloc(sizeof *child);
     *child =
-        (struct kept_child){order->pid,  order->pipe, order->number, main_process_first(order->pid),
+        (struct held_child){order->pid,  order->pipe, order->number, main_process_first(order->pid),
                             NO_LIFELINE, NO_LIFELINE};
     if (holdings->spare_lifelines)
         holdings->spare_lifelines -= lifeline_tie(&child->lifeline, child->pid);
@@ -113,7 +113,7 @@ void holdings_release(struct holdings *holdings, int pid)
 {
     /* Finds nobody, unless there is no /proc to tell of orphans. */
     holdings_kill_group(holdings, pid);
-    struct kept_child *child = table_remove(&holdings->children, &pid, sizeof pid);
+    struct held_child *child = table_remove(&holdings->children, &pid, sizeof pid);
     if (!child)
         return;
     free_child(holdings, child);
@@ -121,7 +121,7 @@ void holdings_release(struct holdings *holdings, int pid)
         VEC_PUSH(&holdings->released, pid);
 }
 
-static void tie_to_main(struct holdings *holdings, struct kept_child *child,
+static void tie_to_main(struct holdings *holdings, struct held_child *child,
                         const struct process *main)
 {
     /* One that is still in the child's group may be about to call setsid(). */
@@ -134,7 +134,7 @@ static void tie_to_main(struct holdings *holdings, struct kept_child *child,
 
 bool holdings_follow(struct holdings *holdings, int pid, const struct process *main, bool is_named)
 {
-    struct kept_child *child = table_get(&holdings->children, &pid, sizeof pid);
+    struct held_child *child = table_get(&holdings->children, &pid, sizeof pid);
     struct main_process next;
     if (!child || !main_process_open(&next, main, is_named))
         return false;
@@ -150,13 +150,13 @@ bool holdings_follow(struct holdings *holdings, int pid, const struct process *m
 
 const struct main_process *holdings_main(const struct holdings *holdings, int pid)
 {
-    const struct kept_child *child = table_get(&holdings->children, &pid, sizeof pid);
+    const struct held_child *child = table_get(&holdings->children, &pid, sizeof pid);
     return child ? &child->main : NULL;
 }
 
 void holdings_note_reaped(struct holdings *holdings, int pid, int status, const struct rusage *used)
 {
-    struct kept_child *child = table_remove(&holdings->by_main, &pid, sizeof pid);
+    struct held_child *child = table_remove(&holdings->by_main, &pid, sizeof pid);
     if (child)
         main_process_note_reaped(&child->main, status, used);
 }
@@ -179,7 +179,7 @@ void holdings_list(const struct holdings *holdings, struct relay *relay)
                                            .text = {held->name, held->name_size}});
     }
     size_t cursor = 0;
-    for (const struct kept_child *child; (child = table_next(&holdings->children, &cursor));)
+    for (const struct held_child *child; (child = table_next(&holdings->children, &cursor));)
         relay_queue(relay, (struct relay_message){RELAY_RUNS, child->pid, child->main.is_named,
                                                   .pipe = child->pipe, .number = child->launch,
                                                   .main = child->main.pid,

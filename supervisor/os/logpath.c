@@ -14,7 +14,7 @@ enum {
     FOR_APPENDING = O_WRONLY | O_APPEND | O_NONBLOCK | O_NOCTTY,
 };
 
-struct walk {
+struct path_walk {
     struct logpath *place;
     char storage[PATH_MAX];
     char *rest; /* ends where `storage` does, so that a link's target fits in front */
@@ -53,7 +53,7 @@ static int enter(struct logpath *place, int directory)
     return 0;
 }
 
-static int prepend(struct walk *walk, const char *path, size_t length)
+static int prepend(struct path_walk *walk, const char *path, size_t length)
 {
     if (length > (size_t)(walk->rest - walk->storage))
         return -ENAMETOOLONG;
@@ -63,7 +63,7 @@ static int prepend(struct walk *walk, const char *path, size_t length)
 }
 
 /* Returns 1 when the walk has arrived. */
-static int follow(struct walk *walk, int link, const struct stat *status)
+static int follow(struct path_walk *walk, int link, const struct stat *status)
 {
     struct logpath *place = walk->place;
     bool is_last = !*walk->rest;
@@ -91,7 +91,7 @@ static int follow(struct walk *walk, int link, const struct stat *status)
     return length <= 0 ? -ENOENT : prepend(walk, target, (size_t)length);
 }
 
-static int take_name(struct walk *walk)
+static int take_name(struct path_walk *walk)
 {
     walk->rest += strspn(walk->rest, "/");
     size_t length = strcspn(walk->rest, "/");
@@ -104,7 +104,7 @@ static int take_name(struct walk *walk)
 }
 
 /* Returns 1 when the walk has arrived. */
-static int step(struct walk *walk)
+static int step(struct path_walk *walk)
 {
     struct logpath *place = walk->place;
     int result = take_name(walk);
@@ -142,7 +142,7 @@ static int step(struct walk *walk)
 static int walk_to(const char *path, bool is_for_socket, struct logpath *place)
 {
     *place = (struct logpath){.directory = -1};
-    struct walk walk = {.place = place, .is_for_socket = is_for_socket};
+    struct path_walk walk = {.place = place, .is_for_socket = is_for_socket};
     walk.rest = walk.storage + sizeof walk.storage - 1;
     int result = prepend(&walk, path, strlen(path));
     while (result == 0)

@@ -39,13 +39,13 @@ struct state_dir {
     char *real_path; /* likewise null */
 };
 
-struct record {
+struct dir_record {
     unsigned long version; /* 0 if the file is not a record */
     char config[PATH_MAX + 64];
 };
 
 /* Returns 0 or an errno. */
-static int read_record(int directory, const char *name, struct record *record)
+static int read_record(int directory, const char *name, struct dir_record *record)
 {
     char text[sizeof record->config], *end;
     int fd = openat(directory, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
@@ -119,7 +119,7 @@ static char *find_existing(const char *base, const char *config)
     bool is_exact = false;
     DIR *entries = opendir(base);
     for (const struct dirent *entry; entries && !is_exact && (entry = readdir(entries));) {
-        struct record record;
+        struct dir_record record;
         char *name = xasprintf("%s/" RECORD, entry->d_name);
         read_record(dirfd(entries), name, &record);
         free(name);
@@ -148,7 +148,7 @@ static char *name_new(const char *base, const char *config)
         if (!isalnum((unsigned char)*at) && (*at != '.' || at == label))
             *at = *at == '/' ? '-' : '_';
     for (uint64_t hash = hash_bytes(config, strlen(config));; hash++) {
-        struct record record;
+        struct dir_record record;
         char *path = xasprintf("%s/%s-%016" PRIx64 "/" RECORD, base, label, hash);
         read_record(AT_FDCWD, path, &record);
         *strrchr(path, '/') = '\0';
@@ -283,7 +283,7 @@ static bool is_another_tree(const struct state_dir *dir, const char *config)
 
 static const char *check_record(const struct state_dir *dir, struct buf *text)
 {
-    struct record record;
+    struct dir_record record;
     int failure = read_record(dir->fd, RECORD, &record);
     if (failure)
         return failure == ENOENT ? write_record(dir) : strerror(failure);

@@ -89,7 +89,7 @@ struct seat *choose_seat(struct router *router, struct message *message)
     return router->eligible.items[advance(router)];
 }
 
-static bool was_asked(const struct tally *tally, const struct routee *routee)
+static bool was_asked(const struct spread_tally *tally, const struct routee *routee)
 {
     VEC_EACH (seed, &tally->asked)
         if (*seed == routee->seed)
@@ -97,7 +97,7 @@ static bool was_asked(const struct tally *tally, const struct routee *routee)
     return false;
 }
 
-struct seat *choose_next_to_ask(const struct router *router, const struct tally *tally)
+struct seat *choose_next_to_ask(const struct router *router, const struct spread_tally *tally)
 {
     struct seat *best = NULL;
     VEC_EACH (it, &router->seats) {

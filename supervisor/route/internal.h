@@ -59,7 +59,7 @@ enum spread {
 enum message_stage { STAGE_BLOCKED, STAGE_ACCEPTED, STAGE_ENDED };
 
 /* What a message with several parcels has come to so far. */
-struct tally {
+struct spread_tally {
     struct buf body; /* the first reply, or the sentence for `fault` */
     enum fault fault;
     bool has_reply;
@@ -71,7 +71,7 @@ struct message {
     struct list link;     /* in the sender's list while blocked, then in the router's `chopping` */
     struct sender *sender;
     struct router *router;
-    struct tally *tally;
+    struct spread_tally *tally;
     uint64_t id, serial, accepted_at, chop_at;
     uint64_t hash; /* 0 until message_hash() */
     uint32_t key_size, body_size;
@@ -254,7 +254,7 @@ const char *router_stopped_reason(const struct router *router);
 struct seat *choose_seat(struct router *router, struct message *message);
 uint64_t message_hash(struct message *message);
 struct seat *choose_owner(const struct router *router, uint64_t hash);
-struct seat *choose_next_to_ask(const struct router *router, const struct tally *tally);
+struct seat *choose_next_to_ask(const struct router *router, const struct spread_tally *tally);
 /* Whether a message for every routee goes to this one. */
 bool seat_gets_copy(const struct seat *seat, enum spread spread);
 

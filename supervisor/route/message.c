@@ -172,7 +172,7 @@ void message_accept(struct message *message)
     message->router->counters.accepted++;
     if (message->spread != SPREAD_ONE) {
         message->tally = blocks_take(&dispatcher->blocks, sizeof *message->tally);
-        *message->tally = (struct tally){0};
+        *message->tally = (struct spread_tally){0};
     }
     if (message->kind == SEND_CAST)
         tell(message, &(struct answer){.kind = ANSWER_DONE});
@@ -270,7 +270,7 @@ static void conclude(struct message *message, enum fault fault, struct bytes bod
         tell_store(message, CAST_DONE);
     }
 
-    const struct tally *tally = message->tally;
+    const struct spread_tally *tally = message->tally;
     bool has_parts = message->kind == SEND_BROADCAST && tally && (tally->has_reply || tally->fault);
     if (has_parts) {
         tell(message, &(struct answer){.kind = ANSWER_DONE});
@@ -301,7 +301,7 @@ void message_purge(struct message *message)
     tell_store(message, CAST_DONE);
 }
 
-static void note(struct tally *tally, enum fault fault, struct bytes body)
+static void note(struct spread_tally *tally, enum fault fault, struct bytes body)
 {
     if (tally->fault || (tally->has_reply && !fault))
         return;
@@ -317,7 +317,7 @@ static void count_down(struct message *message)
     if (--message->parcels > 0)
         return;
     if (message->stage == STAGE_ACCEPTED) {
-        const struct tally *tally = message->tally;
+        const struct spread_tally *tally = message->tally;
         if (tally && (tally->fault || tally->has_reply))
             conclude(message, tally->fault, bytes_in(&tally->body));
         else

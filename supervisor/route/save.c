@@ -128,7 +128,7 @@ static void save_parcel(const struct parcel *parcel, const struct port *holder, 
 
 static void save_message(const struct message *message, struct buf *out)
 {
-    const struct tally *tally = message->tally;
+    const struct spread_tally *tally = message->tally;
     record_begin(out, "message");
     put_object(out, "message", message);
     put_object(out, "sender", message->sender);
@@ -264,10 +264,11 @@ void port_count_from(struct port *port, uint64_t last_id)
 static void restore_tally(struct message *message, const struct record *record)
 {
     struct router *router = message->router;
-    struct tally *tally = message->tally = blocks_take(&router->dispatcher->blocks, sizeof *tally);
+    struct spread_tally *tally = message->tally =
+        blocks_take(&router->dispatcher->blocks, sizeof *tally);
     struct bytes outcome = record_bytes(record, "outcome");
-    *tally = (struct tally){.fault = (enum fault)record_number(record, "fault"),
-                            .has_reply = record_number(record, "has_reply")};
+    *tally = (struct spread_tally){.fault = (enum fault)record_number(record, "fault"),
+                                   .has_reply = record_number(record, "has_reply")};
     buf_append(&tally->body, outcome.data, outcome.size);
     for (size_t i = 0; i < record_count(record, "asked"); i++)
         VEC_PUSH(&tally->asked, record_number_at(record, "asked", i));

@@ -150,7 +150,7 @@ struct spec *spec_build(struct document *document, char *const *environment,
     assign_forget_layers(storage);
     table_free(&storage->zones);
 
-    const struct sources *sources = &document->sources;
+    const struct config_files *sources = &document->sources;
     struct spec *spec = &storage->spec;
     spec->files = keep_sources(&storage->arena, sources->files.items, sources->files.count);
     spec->patterns =

@@ -27,7 +27,7 @@ struct step {
     enum edge_kind kind; /* of the edge last taken from here */
 };
 
-struct search {
+struct cycle_search {
     struct builder *builder;
     struct vertex *vertices;
     const struct section **predecessors;
@@ -45,13 +45,13 @@ static size_t readiness_of(const struct section *section)
     return 2 * section->index + 1;
 }
 
-static const struct draft *draft_of(const struct search *search, size_t vertex)
+static const struct draft *draft_of(const struct cycle_search *search, size_t vertex)
 {
     return &search->builder->drafts.items[vertex / 2];
 }
 
 /* Takes the step's next edge. Returns false when it has none left. */
-static bool advance(const struct search *search, struct step *step, size_t *target)
+static bool advance(const struct cycle_search *search, struct step *step, size_t *target)
 {
     const struct section *section = draft_of(search, step->vertex)->section;
     const struct section *predecessor = search->predecessors[section->index];
@@ -107,7 +107,7 @@ static void explain(enum edge_kind kind, const struct section *from, const struc
 }
 
 /* The cycle is the path from `first` on. It is told from a dependency, since that has a line. */
-static void report_cycle(struct search *search, size_t first)
+static void report_cycle(struct cycle_search *search, size_t first)
 {
     const struct step *steps = search->path.items + first;
     size_t length = search->path.count - first, begin = 0, shown = 0;
@@ -146,14 +146,14 @@ static void report_cycle(struct search *search, size_t first)
     search->cycles++;
 }
 
-static void enter(struct search *search, size_t vertex)
+static void enter(struct cycle_search *search, size_t vertex)
 {
     search->vertices[vertex].visit = ON_PATH;
     search->vertices[vertex].depth = search->path.count;
     VEC_PUSH(&search->path, (struct step){.vertex = vertex});
 }
 
-static void walk(struct search *search, size_t from)
+static void walk(struct cycle_search *search, size_t from)
 {
     enter(search, from);
     while (search->path.count) {
@@ -175,9 +175,9 @@ static void walk(struct search *search, size_t from)
 void check_cycles(struct builder *builder)
 {
     size_t count = builder->drafts.count;
-    struct search search = {.builder = builder,
-                            .vertices = xcalloc(2 * count, sizeof *search.vertices),
-                            .predecessors = xcalloc(count, sizeof *search.predecessors)};
+    struct cycle_search search = {.builder = builder,
+                                  .vertices = xcalloc(2 * count, sizeof *search.vertices),
+                                  .predecessors = xcalloc(count, sizeof *search.predecessors)};
     VEC_EACH (draft, &builder->drafts) {
         const struct section_list *members = &draft->section->members;
         const struct group_rules *rules = &draft->section->group;

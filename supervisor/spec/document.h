@@ -42,7 +42,7 @@ struct document {
     const char *last_comment;
     const char *manifest; /* these two as in a spec */
     bool has_companion;
-    struct sources sources;
+    struct config_files sources;
     struct arena arena;
 };
 

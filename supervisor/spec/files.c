@@ -99,7 +99,7 @@ char *text_from_bytes(const char *bytes, size_t size, const char *path,
     return buf_take(&text);
 }
 
-char *sources_read(struct sources *sources, const char *path, struct origin wanted_by,
+char *sources_read(struct config_files *sources, const char *path, struct origin wanted_by,
                    struct diagnostics *diagnostics)
 {
     if (sources->files.count >= MAX_FILES || sources->bytes > MAX_CONFIG_BYTES) {
@@ -152,7 +152,7 @@ static bool match_files(const char *pattern, struct buf *names)
     return !result || result == GLOB_NOMATCH;
 }
 
-void sources_glob(struct sources *sources, const char *pattern, path_list *paths)
+void sources_glob(struct config_files *sources, const char *pattern, path_list *paths)
 {
     struct buf names = {0};
     /* If it fails, reading the pattern as a file will give the cause. */
@@ -165,7 +165,7 @@ void sources_glob(struct sources *sources, const char *pattern, path_list *paths
     buf_free(&names);
 }
 
-void sources_free(struct sources *sources)
+void sources_free(struct config_files *sources)
 {
     VEC_FREE(&sources->files);
     VEC_FREE(&sources->patterns);
@@ -183,7 +183,7 @@ static bool has_file_changed(const struct source_file *file)
 
 static bool has_pattern_changed(const struct source_file *pattern)
 {
-    struct sources sources = {0};
+    struct config_files sources = {0};
     path_list paths = {0};
     sources_glob(&sources, pattern->path, &paths);
     bool changed = sources.patterns.items[0].hash != pattern->hash;

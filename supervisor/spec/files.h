@@ -13,7 +13,7 @@ enum {
 };
 
 /* The files read so far. A zeroed one is empty. */
-struct sources {
+struct config_files {
     struct arena arena;
     VEC(struct source_file) files, patterns;
     size_t bytes;
@@ -23,7 +23,7 @@ struct sources {
  * The file's text, which the caller frees: UTF-8 with no byte-order mark, and '\n' between lines.
  * Returns null after an error, which is placed at `wanted_by` if the file cannot be read at all.
  */
-char *sources_read(struct sources *sources, const char *path, struct origin wanted_by,
+char *sources_read(struct config_files *sources, const char *path, struct origin wanted_by,
                    struct diagnostics *diagnostics);
 /* The same for bytes that are already in memory. */
 char *text_from_bytes(const char *bytes, size_t size, const char *path,
@@ -32,8 +32,8 @@ char *text_from_bytes(const char *bytes, size_t size, const char *path,
 typedef VEC(const char *) path_list;
 
 /* Appends the files that an absolute glob matches, sorted by bytes. They live in `sources`. */
-void sources_glob(struct sources *sources, const char *pattern, path_list *paths);
-void sources_free(struct sources *sources);
+void sources_glob(struct config_files *sources, const char *pattern, path_list *paths);
+void sources_free(struct config_files *sources);
 
 /* Cuts the next line off `*rest`; null at the end. */
 char *next_line(char **rest);

@@ -37,14 +37,14 @@ struct shape {
 };
 
 struct diagram {
-    const struct dialect *dialect;
+    const struct notation *dialect;
     struct shape *shapes, root;
     size_t count;
     struct table by_name;
     struct buf *out;
 };
 
-struct dialect {
+struct notation {
     void (*begin)(struct diagram *diagram);
     void (*open_group)(struct diagram *diagram, const struct shape *group, int indent);
     const char *close_group;
@@ -285,7 +285,7 @@ static void arrange(struct diagram *diagram, const json_t *items)
 
 static void draw_members(struct diagram *diagram, const struct shape *group, int indent)
 {
-    const struct dialect *dialect = diagram->dialect;
+    const struct notation *dialect = diagram->dialect;
     for (const struct shape *shape = group->first_member; shape; shape = shape->next) {
         if (!shape->first_member) {
             dialect->box(diagram, shape, indent);
@@ -321,7 +321,7 @@ static void draw_edges(struct diagram *diagram, const struct relation *relation)
 
 void diagram_draw(const json_t *items, enum diagram_format format, struct buf *out)
 {
-    static const struct dialect dialects[] = {
+    static const struct notation dialects[] = {
         [DIAGRAM_GRAPHVIZ] = {dot_begin, dot_open_group, "}", dot_box, dot_edge, "}\n"},
         [DIAGRAM_MERMAID] = {mermaid_begin, mermaid_open_group, "end", mermaid_box, mermaid_edge,
                              ""},

@@ -8,7 +8,7 @@ struct identity {
 };
 
 /* One name's ends, newest first. */
-struct dossier {
+struct name_ends {
     uint64_t last_crash;
     size_t count;
     struct {
@@ -79,21 +79,21 @@ static bool is_own_crash(const json_t *end)
 static bool add(struct incidents *incidents, const json_t *end, size_t from_end, size_t size)
 {
     const char *name = reply_text(end, "name");
-    struct dossier *dossier = table_get_name(&incidents->by_name, name);
-    if (!dossier) {
-        dossier = xcalloc(1, sizeof *dossier + strlen(name) + 1);
-        table_put_name(&incidents->by_name, memcpy(dossier->name, name, strlen(name) + 1), dossier);
+    struct name_ends *known = table_get_name(&incidents->by_name, name);
+    if (!known) {
+        known = xcalloc(1, sizeof *known + strlen(name) + 1);
+        table_put_name(&incidents->by_name, memcpy(known->name, name, strlen(name) + 1), known);
     }
-    if (dossier->count == INCIDENTS_FOR_A_NAME)
+    if (known->count == INCIDENTS_FOR_A_NAME)
         return false;
-    for (size_t i = 0; i < dossier->count; i++)
-        if (is_same(dossier->ends[i].identity, identity_of(end)))
+    for (size_t i = 0; i < known->count; i++)
+        if (is_same(known->ends[i].identity, identity_of(end)))
             return false;
-    dossier->ends[dossier->count].identity = identity_of(end);
-    dossier->ends[dossier->count].from_end = from_end;
-    dossier->ends[dossier->count++].size = size;
-    if (!dossier->last_crash && is_own_crash(end))
-        dossier->last_crash = (uint64_t)reply_number(end, "time_ms");
+    known->ends[known->count].identity = identity_of(end);
+    known->ends[known->count].from_end = from_end;
+    known->ends[known->count++].size = size;
+    if (!known->last_crash && is_own_crash(end))
+        known->last_crash = (uint64_t)reply_number(end, "time_ms");
     return true;
 }
 
@@ -129,26 +129,26 @@ void incidents_parse(struct incidents *incidents, struct bytes file)
 void incidents_free(struct incidents *incidents)
 {
     size_t cursor = 0;
-    for (struct dossier *dossier; (dossier = table_next(&incidents->by_name, &cursor));)
-        free(dossier);
+    for (struct name_ends *known; (known = table_next(&incidents->by_name, &cursor));)
+        free(known);
     table_free(&incidents->by_name);
     buf_free(&incidents->text);
 }
 
 json_t *incidents_of(const struct incidents *incidents, const char *name)
 {
-    const struct dossier *dossier = table_get_name(&incidents->by_name, name);
+    const struct name_ends *known = table_get_name(&incidents->by_name, name);
     json_t *ends = json_array();
-    for (size_t i = 0; dossier && i < dossier->count; i++) {
-        size_t start = incidents->text.length - dossier->ends[i].from_end;
+    for (size_t i = 0; known && i < known->count; i++) {
+        size_t start = incidents->text.length - known->ends[i].from_end;
         json_array_append_new(
-            ends, load((struct bytes){incidents->text.data + start, dossier->ends[i].size}));
+            ends, load((struct bytes){incidents->text.data + start, known->ends[i].size}));
     }
     return ends;
 }
 
 uint64_t incidents_last_crash(const struct incidents *incidents, const char *name)
 {
-    const struct dossier *dossier = table_get_name(&incidents->by_name, name);
-    return dossier ? dossier->last_crash : 0;
+    const struct name_ends *known = table_get_name(&incidents->by_name, name);
+    return known ? known->last_crash : 0;
 }

@@ -43,7 +43,7 @@ static void read_row(struct manual *manual, char *line)
 static int read_manual(void **state)
 {
     static struct manual manual = {.directory = "/tmp/coppice-manual-XXXXXX"};
-    struct sources sources = {0};
+    struct config_files sources = {0};
     struct diagnostics diagnostics = {0};
     manual.text = sources_read(&sources, "docs/config.md", (struct origin){"", 0}, &diagnostics);
     sources_free(&sources);

@@ -12,7 +12,7 @@ struct reader {
 };
 
 /* The lines of one read as frames, made once for all followers, and only as far as one has room. */
-struct batch {
+struct line_frames {
     const char *name;
     struct lines rest;
     json_t *item;
@@ -50,7 +50,7 @@ static void send_line(void *context, const struct log_line *line)
 }
 
 /* Returns how many lines it sent. */
-static size_t send_batch(struct request *request, struct batch *batch)
+static size_t send_batch(struct request *request, struct line_frames *batch)
 {
     size_t room = request_room(request);
     struct log_line line = {.name = batch->name};
@@ -70,7 +70,7 @@ static size_t send_batch(struct request *request, struct batch *batch)
 static void on_lines(void *context, const char *name, const struct lines *lines)
 {
     struct control *control = context;
-    struct batch batch = {.name = name, .rest = *lines};
+    struct line_frames batch = {.name = name, .rest = *lines};
     size_t count = lines_count(lines);
     LIST_EACH (link, &control->followers) {
         struct responder *responder = &CONTAINER_OF(link, struct reader, in_followers)->responder;

@@ -12,7 +12,7 @@ enum job_stage { JOB_DUE, JOB_COMMITTING, JOB_SENDING };
 enum walk_action { WALK_LIST, WALK_RETRY, WALK_DELETE };
 
 /* The start of both kinds. It outlasts its request while the store has it. */
-struct job {
+struct store_request {
     struct list entry;
     struct casts *casts;
     struct request *request; /* or null */
@@ -29,14 +29,14 @@ struct job {
     uint64_t passed_over;
 };
 
-#define JOB_OF(at) CONTAINER_OF(at, struct job, entry)
+#define JOB_OF(at) CONTAINER_OF(at, struct store_request, entry)
 
-static const struct tree *tree_of(const struct job *job)
+static const struct tree *tree_of(const struct store_request *job)
 {
     return daemon_tree(job->casts->messaging->daemon);
 }
 
-static void free_job(struct job *job)
+static void free_job(struct store_request *job)
 {
     list_remove(&job->entry);
     selection_free(&job->selection);
@@ -48,16 +48,16 @@ static void free_job(struct job *job)
 
 static void on_released(void *state)
 {
-    struct job *job = state;
+    struct store_request *job = state;
     job->request = NULL;
     if (job->stage != JOB_COMMITTING)
         free_job(job);
 }
 
-static struct job *begin_job(struct messaging *messaging, struct list *jobs,
-                             struct request *request)
+static struct store_request *begin_job(struct messaging *messaging, struct list *jobs,
+                                       struct request *request)
 {
-    struct job *job = xcalloc(1, sizeof *job);
+    struct store_request *job = xcalloc(1, sizeof *job);
     job->casts = messaging->casts;
     job->request = request;
     list_append(jobs, &job->entry);
@@ -68,7 +68,7 @@ static struct job *begin_job(struct messaging *messaging, struct list *jobs,
 
 /* ---- dead-letters ---- */
 
-static bool is_wanted(struct job *job, const struct stored_letter *letter)
+static bool is_wanted(struct store_request *job, const struct stored_letter *letter)
 {
     if (selection_has(&job->gone, letter->target))
         selection_add(&job->met, letter->target);
@@ -88,7 +88,7 @@ static json_t *describe(struct stored_letter *kept, size_t most_bytes)
     return item;
 }
 
-static void send_letter(struct job *job, struct stored_letter *kept)
+static void send_letter(struct store_request *job, struct stored_letter *kept)
 {
     if (!is_wanted(job, kept))
         return;
@@ -101,7 +101,7 @@ static void send_letter(struct job *job, struct stored_letter *kept)
     request_send(job->request, item);
 }
 
-static void turn_page(struct job *job)
+static void turn_page(struct store_request *job)
 {
     job->work.after = job->work.page.items[job->work.page.count - 1]->id;
     letter_list_free(&job->work.page);
@@ -112,7 +112,7 @@ static void turn_page(struct job *job)
 
 static void send_some(void *state)
 {
-    struct job *job = state;
+    struct store_request *job = state;
     send_letter(job, job->work.page.items[job->sent++]);
     if (job->sent < job->work.page.count)
         return;
@@ -125,7 +125,7 @@ static bool takes_messages(struct messaging *messaging, const char *name, struct
     return target_find(messaging, name, &(enum fault){0}, reason);
 }
 
-static void choose_moves(struct job *job)
+static void choose_moves(struct store_request *job)
 {
     const char *chosen = request_text(job->request, "to");
     struct buf reason = {0};
@@ -146,7 +146,7 @@ static void choose_moves(struct job *job)
     turn_page(job);
 }
 
-static void finish_walk(struct job *job)
+static void finish_walk(struct store_request *job)
 {
     VEC_EACH (name, &job->gone.names) {
         if (!selection_has(&job->met, *name)) {
@@ -163,7 +163,7 @@ static void finish_walk(struct job *job)
     request_finish(job->request, result);
 }
 
-static void hear_walk(struct job *job)
+static void hear_walk(struct store_request *job)
 {
     struct casts *casts = job->casts;
     const char *error = casts->batch.errors[PART_MOVES];
@@ -195,7 +195,7 @@ static void hear_walk(struct job *job)
 }
 
 /* A pool that is gone can still be named. If false, it has failed the request. */
-static bool select_letters(struct job *job)
+static bool select_letters(struct store_request *job)
 {
     json_t *names = json_object_get(request_body(job->request), "names");
     for (size_t i = json_array_size(names); i-- > 0;) {
@@ -238,7 +238,7 @@ void serve_dead_letters(void *context, struct request *request)
     struct casts *casts = messaging->casts;
     if (!check_walk(messaging, request))
         return;
-    struct job *job = begin_job(messaging, &control->walks, request);
+    struct store_request *job = begin_job(messaging, &control->walks, request);
     job->action = request_flag(request, "retry")   ? WALK_RETRY
                   : request_flag(request, "purge") ? WALK_DELETE
                                                    : WALK_LIST;
@@ -259,14 +259,14 @@ void serve_purge(void *context, struct request *request)
         begin_job(messaging, &control->purges, request)->selection = selection;
 }
 
-static void finish_purge(struct job *job)
+static void finish_purge(struct store_request *job)
 {
     request_finish(job->request, json_pack("{sI}", "count", (json_int_t)job->count));
 }
 
 static void purge_target(void *context, struct target *target)
 {
-    struct job *job = context;
+    struct store_request *job = context;
     if (!selection_covers_name(&job->selection, tree_of(job), target->name))
         return;
     job->count += router_purge(target->router);
@@ -278,7 +278,7 @@ static void purge_target(void *context, struct target *target)
     }
 }
 
-static void hear_purge(struct job *job)
+static void hear_purge(struct store_request *job)
 {
     const struct store_batch *batch = &job->casts->batch;
     const char *error = batch->errors[batch->errors[PART_ENDS] ? PART_ENDS : PART_PURGES];
@@ -318,7 +318,7 @@ static bool join_batch(void *context)
     if (casts->is_recovering)
         return false;
     LIST_EACH (it, &control->purges) {
-        struct job *job = JOB_OF(it);
+        struct store_request *job = JOB_OF(it);
         targets_each(casts->messaging, purge_target, job);
         has_joined = casts->store;
         if (casts->store)
@@ -327,7 +327,7 @@ static bool join_batch(void *context)
             finish_purge(job);
     }
     LIST_EACH (it, &control->walks) {
-        struct job *job = JOB_OF(it);
+        struct store_request *job = JOB_OF(it);
         if (job->stage != JOB_DUE || is_any_burying(casts))
             continue;
         job->stage = JOB_COMMITTING;
@@ -343,7 +343,7 @@ static void hear_batch(void *context)
     struct list *lists[] = {&control->purges, &control->walks};
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
         LIST_EACH (it, lists[i]) {
-            struct job *job = JOB_OF(it);
+            struct store_request *job = JOB_OF(it);
             if (job->stage != JOB_COMMITTING)
                 continue;
             job->stage = JOB_SENDING;

@@ -135,7 +135,7 @@ static enum kind classify(const char *text, const char *below)
 }
 
 /* Of the lines read so far, which are those below the one at hand. */
-struct search {
+struct headline_search {
     struct headline best;
     enum { FOUND_NOTHING, FOUND_TRAILER, FOUND_LINE, FOUND_THROWN, FOUND_CAUSE } found;
     bool has_stack, has_caller; /* the second: since the last line of text */
@@ -143,14 +143,15 @@ struct search {
     uint64_t remark_ms;
 };
 
-static void settle_on(struct search *search, size_t number, int found)
+static void settle_on(struct headline_search *search, size_t number, int found)
 {
     search->best = (struct headline){true, number, number};
     search->found = found;
 }
 
 /* Returns whether to go on. */
-static bool take_text(struct search *search, enum kind kind, size_t number, uint64_t wall_ms)
+static bool take_text(struct headline_search *search, enum kind kind, size_t number,
+                      uint64_t wall_ms)
 {
     if (search->found == FOUND_CAUSE && !search->has_caller)
         return false;
@@ -167,7 +168,7 @@ static bool take_text(struct search *search, enum kind kind, size_t number, uint
 }
 
 /* Returns whether to go on. */
-static bool take(struct search *search, enum kind kind, size_t number, uint64_t wall_ms)
+static bool take(struct headline_search *search, enum kind kind, size_t number, uint64_t wall_ms)
 {
     /* It wrote more a while later, so it survived whatever is above. */
     if (search->remarks && wall_ms + SAME_MOMENT_MS < search->remark_ms)
@@ -221,7 +222,7 @@ static void put_plain(struct buf *out, const struct log_line *line)
 
 struct headline headline_find(earlier_line *earlier, void *context)
 {
-    struct search search = {0};
+    struct headline_search search = {0};
     struct buf texts[2] = {0};
     struct log_line line;
     for (size_t number = 0; number < MOST_LINES && earlier(context, &line); number++) {

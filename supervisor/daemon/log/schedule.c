@@ -125,7 +125,7 @@ static void release_file(struct sink *sink)
 
 /* ---- Writing ---- */
 
-static void work(struct job *job)
+static void work(struct write_job *job)
 {
     struct sink *sink = CONTAINER_OF(job, struct sink, job);
     if (sink->task == TASK_CLOSE)
@@ -279,7 +279,7 @@ static void follow_file(struct sink *sink)
         keeper_tell_now((struct relay_message){.kind = RELAY_OUTPUT}, STDERR_FILENO);
 }
 
-static void on_done(struct job *job)
+static void on_done(struct write_job *job)
 {
     struct sink *sink = CONTAINER_OF(job, struct sink, job);
     if (sink->task == TASK_CLOSE) {
@@ -444,7 +444,7 @@ struct sink *sink_create(struct sinks *sinks, const char *path)
     struct sink *sink = xcalloc(1, sizeof *sink + size);
     memcpy(sink->path, path, size);
     sink->sinks = sinks;
-    sink->job = (struct job){.work = work, .done = on_done};
+    sink->job = (struct write_job){.work = work, .done = on_done};
     sink->fd = -1;
     sink->file.rules = NO_FILE_RULES;
     list_init(&sink->link);

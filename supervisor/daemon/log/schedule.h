@@ -44,7 +44,7 @@ struct sink {
     } progress; /* as last measured */
     struct file_id claim;
     struct logfile file;
-    struct job job;
+    struct write_job job;
     struct watch room; /* only while SINK_BLOCKED */
     char path[];
 };

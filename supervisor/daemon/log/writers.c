@@ -20,11 +20,11 @@ struct writers {
     bool is_closing;
 };
 
-static struct job *take_first(struct list *jobs)
+static struct write_job *take_first(struct list *jobs)
 {
     if (list_is_empty(jobs))
         return NULL;
-    struct job *job = CONTAINER_OF(jobs->next, struct job, link);
+    struct write_job *job = CONTAINER_OF(jobs->next, struct write_job, link);
     list_remove(&job->link);
     return job;
 }
@@ -43,7 +43,7 @@ static void *serve(void *argument)
     pthread_sigmask(SIG_UNBLOCK, &interrupt, NULL);
     pthread_mutex_lock(&writers->lock);
     for (;;) {
-        struct job *job = take_first(&writers->queued);
+        struct write_job *job = take_first(&writers->queued);
         if (job) {
             job->thread = pthread_self();
             job->is_running = true;
@@ -85,7 +85,7 @@ static void collect(uv_async_t *doorbell)
     struct writers *writers = CONTAINER_OF(doorbell, struct writers, doorbell);
     for (;;) {
         pthread_mutex_lock(&writers->lock);
-        struct job *job = take_first(&writers->finished);
+        struct write_job *job = take_first(&writers->finished);
         pthread_mutex_unlock(&writers->lock);
         if (!job)
             return;
@@ -110,7 +110,7 @@ struct writers *writers_create(uv_loop_t *loop)
     return writers;
 }
 
-void writers_submit(struct writers *writers, struct job *job, uint64_t now)
+void writers_submit(struct writers *writers, struct write_job *job, uint64_t now)
 {
     job->queued_at = now;
     writers->outstanding++;
@@ -120,7 +120,7 @@ void writers_submit(struct writers *writers, struct job *job, uint64_t now)
     pthread_cond_signal(&writers->changed);
 }
 
-void writers_interrupt(struct writers *writers, struct job *job)
+void writers_interrupt(struct writers *writers, struct write_job *job)
 {
     sigaction(SIGURG, &(struct sigaction){.sa_handler = on_interrupt}, NULL);
     pthread_mutex_lock(&writers->lock);
@@ -137,7 +137,7 @@ uint64_t writers_tend(struct writers *writers, uint64_t now)
     pthread_mutex_lock(&writers->lock);
     if (!list_is_empty(&writers->queued) && writers->outstanding > writers->threads &&
         writers->threads < MOST_WRITER_THREADS) {
-        due = CONTAINER_OF(writers->queued.next, struct job, link)->queued_at + PATIENCE_MS;
+        due = CONTAINER_OF(writers->queued.next, struct write_job, link)->queued_at + PATIENCE_MS;
         if (due < writers->next_hire)
             due = writers->next_hire;
         if (due <= now)

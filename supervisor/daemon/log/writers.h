@@ -10,21 +10,21 @@
 
 #include "base/list.h"
 
-struct job {
+struct write_job {
     struct list link;
     uint64_t queued_at;
     pthread_t thread; /* while `is_running`; the lock guards both */
     bool is_running;
-    void (*work)(struct job *job); /* on a writer thread */
-    void (*done)(struct job *job); /* on the loop */
+    void (*work)(struct write_job *job); /* on a writer thread */
+    void (*done)(struct write_job *job); /* on the loop */
 };
 
 struct writers;
 
 struct writers *writers_create(uv_loop_t *loop);
-void writers_submit(struct writers *writers, struct job *job, uint64_t now);
+void writers_submit(struct writers *writers, struct write_job *job, uint64_t now);
 /* Has a call in which the job is blocked right now fail with EINTR, if that call can. */
-void writers_interrupt(struct writers *writers, struct job *job);
+void writers_interrupt(struct writers *writers, struct write_job *job);
 /* Adds a thread if one is needed. Returns when to call again, or UINT64_MAX. */
 uint64_t writers_tend(struct writers *writers, uint64_t now);
 /* Jobs that are outstanding never finish, and what they use must be left as it is. */

@@ -10,7 +10,7 @@
 
 enum { USUAL_PRIORITY = 999, LISTENER_PRIORITY = -1 };
 
-struct member {
+struct group_member {
     const char *name;
     struct converted theirs;
     int64_t priority;
@@ -24,7 +24,7 @@ struct group {
     const char *name;
     int64_t priority;
     enum { AS_GROUP, AS_WORKER, AS_POOL } form;
-    VEC(struct member) members;
+    VEC(struct group_member) members;
     struct buf source, record; /* for the manifest */
 };
 
@@ -101,7 +101,7 @@ static void add_members(struct grouping *grouping, struct group *group, struct i
     for (int64_t i = 0; i < instance.count && errors == grouping->import->diagnostics->errors &&
                         has_room(grouping, program, instance.count);
          i++, instance.number++) {
-        struct member member = {
+        struct group_member member = {
             .priority = priority, .position = group->members.count, .keys.origin = program->origin};
         member.theirs = convert_process(grouping->conversion, &instance, &member.keys);
         member.name = member.theirs.name;
@@ -117,7 +117,7 @@ static bool could_be_pool(const struct group *group)
 {
     bool fits = group->members.count > 1;
     for (size_t i = 0; fits && i < group->members.count; i++) {
-        const struct member *member = &group->members.items[i];
+        const struct group_member *member = &group->members.items[i];
         char *name = xasprintf("%s.%zu", group->name, i + 1);
         fits = !strcmp(member->name, name) &&
                has_same_keys(&member->keys, &group->members.items[0].keys);
@@ -269,7 +269,7 @@ static int compare(int64_t a, int64_t b)
 
 static int by_member_priority(const void *left, const void *right)
 {
-    const struct member *a = left, *b = right;
+    const struct group_member *a = left, *b = right;
     int order = compare(a->priority, b->priority);
     return order ? order : compare((int64_t)a->position, (int64_t)b->position);
 }
@@ -307,7 +307,7 @@ static const struct entry *shared_autostart(const struct group *group)
 
 static void put_members(const struct import *import, struct group *group, struct raw_section *top)
 {
-    struct member *members = group->members.items;
+    struct group_member *members = group->members.items;
     size_t count = group->members.count;
     qsort(members, count, sizeof *members, by_member_priority);
     bool is_ordered = members[0].priority != members[count - 1].priority;

@@ -7,7 +7,7 @@
 #define INSTANCE "COPPICE_INSTANCE"
 
 /* %(NAME)FLAGS WIDTH .PRECISION CONVERSION */
-struct field {
+struct placeholder {
     char *name, *flags;
     long width, precision; /* the latter is -1 if not given */
     char conversion;
@@ -29,7 +29,7 @@ static long read_number(const char **at)
 }
 
 /* `at` is the (. Returns the conversion's letter, or the end of the text. */
-static const char *read_field(const char *at, struct field *field)
+static const char *read_field(const char *at, struct placeholder *field)
 {
     size_t length = strcspn(++at, ")");
     field->name = xstrndup(at, length);
@@ -88,7 +88,7 @@ static void repeat(struct buf *out, char byte, long times)
         buf_putc(out, byte);
 }
 
-static void format_text(const struct field *field, const char *text, struct buf *out)
+static void format_text(const struct placeholder *field, const char *text, struct buf *out)
 {
     long characters = 0;
     size_t size = 0;
@@ -101,7 +101,7 @@ static void format_text(const struct field *field, const char *text, struct buf 
     repeat(out, ' ', is_left ? field->width - characters : 0);
 }
 
-static void format_number(const struct field *field, long long number, struct buf *out)
+static void format_number(const struct placeholder *field, long long number, struct buf *out)
 {
     const char *flags = field->flags;
     char conversion = field->conversion;
@@ -118,13 +118,13 @@ static void format_number(const struct field *field, long long number, struct bu
                : conversion == 'o' ? "%.*llo"
                                    : "%.*llu",
                digits, (unsigned long long)llabs(number));
-    struct field whole = *field;
+    struct placeholder whole = *field;
     whole.precision = -1;
     format_text(&whole, buf_text(&text), out);
     buf_free(&text);
 }
 
-static void format(const struct field *field, struct meaning meaning, struct buf *out,
+static void format(const struct placeholder *field, struct meaning meaning, struct buf *out,
                    struct buf *error)
 {
     if (field->width > MAX_FIELD_WIDTH || field->precision > MAX_FIELD_WIDTH)
@@ -138,7 +138,7 @@ static void format(const struct field *field, struct meaning meaning, struct buf
                    meaning.is_number ? " or a d" : "");
 }
 
-static bool may_keep(const struct field *field, struct meaning meaning, enum keeping keeping)
+static bool may_keep(const struct placeholder *field, struct meaning meaning, enum keeping keeping)
 {
     const char *variable = meaning.variable;
     bool is_as_it_stands =
@@ -163,7 +163,7 @@ bool percent_expand(const char *text, const struct percent_names *names, enum ke
                      "a % must start a field such as %(program_name)s; write %% for a plain %");
             break;
         } else {
-            struct field field;
+            struct placeholder field;
             at = read_field(at, &field);
             struct meaning meaning = look_up(field.name, names, error);
             if (meaning.text && !error->length && may_keep(&field, meaning, keeping)) {
