@@ -91,10 +91,11 @@ static void tell_statuses(struct keeper *keeper, struct relay *relay)
     size_t left = 0;
     VEC_EACH (pid, &keeper->asked) {
         const struct main_process *main = holdings_main(&keeper->holdings, *pid);
-        struct relay_message end = {RELAY_STATUS, .pid = *pid};
-        if (main && main_process_read_end(main, &end))
+        struct relay_message end = {RELAY_STATUS, *pid, STATUS_UNKNOWN, .main = *pid};
+        /* A child that was listed to a new supervisor may have been swept and released since. */
+        if (!main || main_process_read_end(main, &end))
             relay_queue(relay, end);
-        else if (main)
+        else
             keeper->asked.items[left++] = *pid;
     }
     keeper->asked.count = left;
