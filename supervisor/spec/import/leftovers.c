@@ -39,7 +39,7 @@ static const struct kind {
      KEYS(NEEDLESS_PROGRAM_KEYS)},
 };
 
-struct leftovers {
+struct unused_keys {
     const struct import *import;
     const struct ini *ini;
     struct table noted;
@@ -59,21 +59,21 @@ static bool is_known(const struct kind *kind, const char *key)
     return is_listed(key, kind->converted) || is_listed(key, kind->needless);
 }
 
-static void note_needless(struct leftovers *leftovers, const char *name, bool is_section)
+static void note_needless(struct unused_keys *unused, const char *name, bool is_section)
 {
-    if (table_get_name(&leftovers->noted, name))
+    if (table_get_name(&unused->noted, name))
         return;
-    table_put_name(&leftovers->noted, name, leftovers);
-    buf_printf(&leftovers->needless, is_section ? "%s[%s]" : "%s%s",
-               leftovers->needless.length ? ", " : "", name);
+    table_put_name(&unused->noted, name, unused);
+    buf_printf(&unused->needless, is_section ? "%s[%s]" : "%s%s",
+               unused->needless.length ? ", " : "", name);
 }
 
-static void warn_of_key(const struct leftovers *leftovers, const struct kind *kind,
+static void warn_of_key(const struct unused_keys *unused, const struct kind *kind,
                         const struct ini_option *option)
 {
     /* Past the cap it is only counted, and a hint takes time. */
-    if (leftovers->import->diagnostics->warnings >= MAX_DIAGNOSTICS) {
-        leftovers->import->diagnostics->warnings++;
+    if (unused->import->diagnostics->warnings >= MAX_DIAGNOSTICS) {
+        unused->import->diagnostics->warnings++;
         return;
     }
     struct guess guess = {.typed = option->key};
@@ -91,21 +91,21 @@ static void warn_of_key(const struct leftovers *leftovers, const struct kind *ki
                    ours->name);
     else
         buf_puts(&hint, "remove it");
-    report_warning(leftovers->import->diagnostics, option->origin,
+    report_warning(unused->import->diagnostics, option->origin,
                    "supervisord ignores \"%.80s\" here, and so does Coppice; %s", option->key,
                    buf_text(&hint));
     buf_free(&hint);
 }
 
 /* An indented key is easily taken for one that counts. */
-static void warn_of_swallowed_key(const struct leftovers *leftovers, const struct kind *kind,
+static void warn_of_swallowed_key(const struct unused_keys *unused, const struct kind *kind,
                                   const struct ini_option *option)
 {
     for (const char *line = option->value; (line = strchr(line, '\n'));) {
         size_t length = variable_name_length(++line);
         char *key = xstrndup(line, length);
         if (*skip_blanks(line + length) == '=' && is_known(kind, key))
-            report_warning(leftovers->import->diagnostics, option->origin,
+            report_warning(unused->import->diagnostics, option->origin,
                            "%.80s: the indented `%s` below is part of this value, as under "
                            "supervisord; line the keys up",
                            option->key, key);
@@ -113,14 +113,14 @@ static void warn_of_swallowed_key(const struct leftovers *leftovers, const struc
     }
 }
 
-static void check_option(struct leftovers *leftovers, const struct kind *kind,
+static void check_option(struct unused_keys *unused, const struct kind *kind,
                          const struct ini_option *option)
 {
     if (!is_known(kind, option->key))
-        warn_of_key(leftovers, kind, option);
+        warn_of_key(unused, kind, option);
     else if (is_listed(option->key, kind->needless))
-        note_needless(leftovers, option->key, false);
-    warn_of_swallowed_key(leftovers, kind, option);
+        note_needless(unused, option->key, false);
+    warn_of_swallowed_key(unused, kind, option);
 }
 
 static bool mentions(const char *text, const char *const *words)
@@ -150,34 +150,34 @@ static const char *replacement_for(const char *text)
     return "run a command on crashes with `on_event`";
 }
 
-static void note_listener(struct leftovers *leftovers, const struct ini_section *section)
+static void note_listener(struct unused_keys *unused, const struct ini_section *section)
 {
-    const struct ini_option *command = ini_find(leftovers->ini, section, "command");
-    const struct ini_option *events = ini_find(leftovers->ini, section, "events");
+    const struct ini_option *command = ini_find(unused->ini, section, "command");
+    const struct ini_option *events = ini_find(unused->ini, section, "events");
     char *text = xasprintf("%s %s %s", section->name, command ? command->value : "",
                            events ? events->value : "");
     const char *replacement = replacement_for(text);
-    if (++leftovers->listeners <= MAX_DIAGNOSTICS)
+    if (++unused->listeners <= MAX_DIAGNOSTICS)
         import_note(
-            leftovers->import,
+            unused->import,
             "To do: [%.200s] was left out, as only a supervisord file has listeners. In its "
             "place, %s.",
             section->header, replacement);
     free(text);
 }
 
-static void warn_of_plugin(const struct leftovers *leftovers, const struct ini_section *section)
+static void warn_of_plugin(const struct unused_keys *unused, const struct ini_section *section)
 {
     const struct ini_option *factory =
         table_get_name(&section->by_key, "supervisor.rpcinterface_factory");
     if (factory && !strstr(factory->value, "supervisor.rpcinterface:make_main_rpcinterface"))
-        report_warning(leftovers->import->diagnostics, section->origin,
+        report_warning(unused->import->diagnostics, section->origin,
                        "[%.200s] is a Python plug-in, which Coppice cannot run, so its methods "
                        "answer UNKNOWN_METHOD; remove the section, and what calls them",
                        section->header);
 }
 
-static void check_section(struct leftovers *leftovers, const struct ini_section *section)
+static void check_section(struct unused_keys *unused, const struct ini_section *section)
 {
     const struct kind *kind = NULL;
     struct guess guess = {.typed = section->kind};
@@ -189,36 +189,36 @@ static void check_section(struct leftovers *leftovers, const struct ini_section 
             kind = &kinds[i];
     }
     if (!kind) {
-        report_warning(leftovers->import->diagnostics, section->origin,
+        report_warning(unused->import->diagnostics, section->origin,
                        "supervisord ignores [%.200s], and so does Coppice; did you mean [%s%s]?",
                        section->header, guess.best ? guess.best : "program",
                        section->name || !guess.best || !strcmp(guess.best, "program") ? ":NAME"
                                                                                       : "");
     } else if (!kind->converted) {
-        warn_of_plugin(leftovers, section);
-        note_needless(leftovers, section->header, true);
+        warn_of_plugin(unused, section);
+        note_needless(unused, section->header, true);
     } else {
         if (!strcmp(kind->name, "eventlistener"))
-            note_listener(leftovers, section);
+            note_listener(unused, section);
         VEC_EACH (option, &section->options)
-            check_option(leftovers, kind, *option);
+            check_option(unused, kind, *option);
     }
 }
 
 void account_for_leftovers(struct conversion *conversion)
 {
-    struct leftovers leftovers = {.import = conversion->import, .ini = &conversion->ini};
+    struct unused_keys unused = {.import = conversion->import, .ini = &conversion->ini};
     VEC_EACH (section, &conversion->ini.sections)
-        check_section(&leftovers, *section);
+        check_section(&unused, *section);
     VEC_EACH (option, &conversion->ini.defaults.options) {
         const struct kind *kind = &kinds[0];
         for (size_t i = COUNT_OF(kinds); i-- > 0;)
             kind = is_known(&kinds[i], (*option)->key) ? &kinds[i] : kind;
-        check_option(&leftovers, kind, *option);
+        check_option(&unused, kind, *option);
     }
-    if (leftovers.needless.length)
-        import_note(leftovers.import, "Left out, as Coppice has no use for them: %s.",
-                    buf_text(&leftovers.needless));
-    table_free(&leftovers.noted);
-    buf_free(&leftovers.needless);
+    if (unused.needless.length)
+        import_note(unused.import, "Left out, as Coppice has no use for them: %s.",
+                    buf_text(&unused.needless));
+    table_free(&unused.noted);
+    buf_free(&unused.needless);
 }
