@@ -16,10 +16,6 @@ const char *refresh_admit(struct tree *tree, const unit_list *named)
 {
     size_t able = 0, running = 0;
     VEC_EACH (top, named) {
-        UNIT_EACH (unit, *top) {
-            able += can_reload(unit);
-            running += can_reload(unit) && is_running(unit);
-        }
         const char *name = (*top)->node.name;
         if (unit_is_worker(*top) && !can_reload(*top))
             return step_text(tree,
@@ -29,6 +25,10 @@ const char *refresh_admit(struct tree *tree, const unit_list *named)
         if (unit_is_worker(*top) && !is_running(*top))
             return step_text(tree, "%s is not running; its state is %s", name,
                              state_name((*top)->node.state));
+        UNIT_EACH (unit, *top) {
+            able += can_reload(unit);
+            running += can_reload(unit) && is_running(unit);
+        }
     }
     if (!able)
         return "no worker there has a reload_command or reload_signal; add one, or use `restart`";
