@@ -8,6 +8,8 @@ import resource
 import select
 import time
 
+from pathlib import Path
+
 import pytest
 from harness import DEADLINE, needs_root, wait_for
 from log_tools import job, numbered, read_to_end, supervisor_pid
@@ -61,7 +63,12 @@ def test_supervision_goes_on_while_nobody_reads_stdout(tree, unread):
     assert "waiting for its log" in tree.ctl("status", "flood").stdout
     assert not fcntl.fcntl(unread[1], fcntl.F_GETFL) & os.O_NONBLOCK
     descriptors = f"/proc/{supervisor_pid(tree)}/fd"
-    before = len(os.listdir(descriptors))
+
+    def count_pipes():
+        with os.scandir(descriptors) as entries:
+            return sum(Path(entry).is_fifo() for entry in entries)
+
+    before = count_pipes()
 
     def restart_until_the_backlog_is_full():
         killed = tree.kill("flood")
@@ -69,7 +76,7 @@ def test_supervision_goes_on_while_nobody_reads_stdout(tree, unread):
         return dropped(tree, "flood")
 
     wait_for(restart_until_the_backlog_is_full)
-    wait_for(lambda: len(os.listdir(descriptors)) <= before, "dead launches' pipes to close")
+    wait_for(lambda: count_pipes() <= before, "dead launches' pipes to close")
 
     tree.ctl("start", "late")
     tree.tell("filed", "say=unaffected")
