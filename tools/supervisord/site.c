@@ -91,7 +91,7 @@ bool site_order_each(const struct site *site, json_t *request, json_t *nodes, st
 
 void site_log(const struct site *site, enum level level, const char *format, ...)
 {
-    if (!site->observer)
+    if (!site->observer || site_is_catching_up(site))
         return;
     struct buf text = {0};
     va_list args;
@@ -104,7 +104,7 @@ void site_log(const struct site *site, enum level level, const char *format, ...
 
 void site_notify(const struct site *site, enum notice_type type, const char *format, ...)
 {
-    if (!site->observer)
+    if (!site->observer || site_is_catching_up(site))
         return;
     struct buf payload = {0};
     va_list args;
@@ -131,8 +131,11 @@ static void notify_of_groups(const struct site *site, enum notice_type type,
             site_notify(site, type, "groupname:%s\n", (*group)->name);
 }
 
-void site_announce(const struct site *site)
+static void announce(const struct site *site)
 {
+    if (site->config->servers.size)
+        site_log(site, LEVEL_INFO, "RPC interface 'supervisor' initialized");
+    site_log(site, LEVEL_INFO, "supervisord started with pid %d", site->pid);
     notify_of_groups(site, NOTICE_GROUP_ADDED, site->config, NULL);
     site_notify(site, NOTICE_SUPERVISOR_RUNNING, "%s", "");
 }
@@ -160,7 +163,7 @@ static void take_config(struct site *site, struct config *config)
         notify_of_groups(site, NOTICE_GROUP_ADDED, config, old);
     } else if (site->restart_step == RESTART_LOADING) {
         site->mood = MOOD_RUNNING;
-        site_announce(site);
+        announce(site);
     }
     config_free(old);
 }
@@ -176,6 +179,14 @@ static void hear_of_stop(struct site *site, const char *why)
     site_wind_down(site, MOOD_SHUTDOWN);
 }
 
+static bool has_anything_run(const struct site *site)
+{
+    VEC_EACH (process, &site->config->alphabetical)
+        if ((*process)->history.starts)
+            return true;
+    return false;
+}
+
 static void hear(struct site *site, const json_t *item)
 {
     if (item_is(item, "manifest")) {
@@ -186,7 +197,10 @@ static void hear(struct site *site, const json_t *item)
             take_config(site, config);
     } else if (item_is(item, "present")) {
         site->pid = (int)reply_number(item, "pid");
+        bool is_new = site_is_catching_up(site) && !has_anything_run(site);
         site->is_current = true;
+        if (is_new)
+            announce(site);
     } else if (item_is(item, "stopping")) {
         hear_of_stop(site, reply_text(item, "text"));
     } else if (item_is(item, "lost")) {

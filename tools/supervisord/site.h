@@ -8,7 +8,7 @@
 #include "wire/client.h"
 
 enum mood { MOOD_SHUTDOWN = -1, MOOD_RESTARTING, MOOD_RUNNING };
-enum level { LEVEL_DEBUG, LEVEL_INFO, LEVEL_WARN, LEVEL_ERROR, LEVEL_CRITICAL };
+enum level { LEVEL_INFO, LEVEL_WARN, LEVEL_ERROR, LEVEL_CRITICAL };
 
 /* What coppice-rpc hears of. Its functions may ask the tree, but must not advance the site. */
 struct observer {
@@ -46,6 +46,12 @@ NEVER_NULL struct site *site_make(const struct wire_target *target, int feed,
                                   struct config *config);
 /* Takes in what has come and what is due, without waiting. */
 void site_advance(struct site *site);
+/* Its first feed is telling of what happened before the site was made. */
+static inline bool site_is_catching_up(const struct site *site)
+{
+    return !site->feeds && !site->is_current;
+}
+
 /* For poll(): how long that can wait if nothing comes. */
 int site_timeout(const struct site *site);
 
@@ -64,8 +70,6 @@ void site_notify(const struct site *site, enum notice_type type, const char *for
     PRINTF_LIKE(3, 4);
 /* Leaves MOOD_RUNNING, and tells listeners so. */
 void site_wind_down(struct site *site, enum mood mood);
-/* Tells listeners of every group, and that all is running. */
-void site_announce(const struct site *site);
 
 /* states.c */
 
