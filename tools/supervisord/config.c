@@ -18,14 +18,14 @@ static char *text_or_empty(const struct record *record, const char *key)
     return text ? text : xstrdup("");
 }
 
-static struct group *add_group(struct config *config, const struct record *record)
+static struct process_group *add_group(struct config *config, const struct record *record)
 {
-    struct group *group = xmalloc(sizeof *group);
-    *group = (struct group){.name = text_or_empty(record, "name"),
-                            .priority = (int64_t)record_number(record, "priority"),
-                            .events = (uint32_t)record_number(record, "events"),
-                            .buffer_size = record_number(record, "buffer_size"),
-                            .source = record_bytes(record, "source")};
+    struct process_group *group = xmalloc(sizeof *group);
+    *group = (struct process_group){.name = text_or_empty(record, "name"),
+                                    .priority = (int64_t)record_number(record, "priority"),
+                                    .events = (uint32_t)record_number(record, "events"),
+                                    .buffer_size = record_number(record, "buffer_size"),
+                                    .source = record_bytes(record, "source")};
     VEC_PUSH(&config->groups, group);
     table_put_name(&config->groups_by_name, group->name, group);
     return group;
@@ -61,7 +61,7 @@ struct config *config_parse(struct bytes manifest)
         return NULL;
     }
     config->servers.data = rest.data;
-    struct group *group = NULL;
+    struct process_group *group = NULL;
     struct record record;
     for (const char *start = rest.data; record_next(&rest, &record); start = rest.data) {
         struct bytes whole = {start, (size_t)(rest.data - start)};
@@ -114,7 +114,7 @@ void config_free(struct config *config)
     free(config);
 }
 
-bool config_find(const struct config *config, const char *name, const struct group **group,
+bool config_find(const struct config *config, const char *name, const struct process_group **group,
                  struct process **process)
 {
     const char *colon = strchrnul(name, ':'), *own = *colon ? colon + 1 : name;
@@ -129,7 +129,7 @@ bool config_find(const struct config *config, const char *name, const struct gro
     return found;
 }
 
-bool groups_are_alike(const struct group *one, const struct group *other)
+bool groups_are_alike(const struct process_group *one, const struct process_group *other)
 {
     bool is_same = one->priority == other->priority && one->events == other->events &&
                    one->buffer_size == other->buffer_size &&

@@ -30,13 +30,13 @@ struct history {
 
 struct process {
     char *name, *node; /* supervisord's name for it, and Coppice's */
-    const struct group *group;
+    const struct process_group *group;
     struct bytes place, settings; /* a record each */
     int64_t startsecs;
     struct history history;
 };
 
-struct group {
+struct process_group {
     char *name;
     int64_t priority;
     uint32_t events; /* for a pool of listeners; else 0 */
@@ -48,8 +48,8 @@ struct group {
 struct config {
     struct buf manifest;
     struct record daemon;
-    struct bytes servers;       /* their records */
-    VEC(struct group *) groups; /* by priority */
+    struct bytes servers;               /* their records */
+    VEC(struct process_group *) groups; /* by priority */
     VEC(struct process *) alphabetical;
     struct table groups_by_name, processes_by_node;
 };
@@ -65,9 +65,9 @@ void config_free(struct config *config);
  * Takes NAME, GROUP:NAME, GROUP:* or GROUP:. False if there is no such thing. For a whole group,
  * `*process` is null.
  */
-bool config_find(const struct config *config, const char *name, const struct group **group,
+bool config_find(const struct config *config, const char *name, const struct process_group **group,
                  struct process **process);
-bool groups_are_alike(const struct group *one, const struct group *other);
+bool groups_are_alike(const struct process_group *one, const struct process_group *other);
 
 /* The first record there. */
 struct record record_in(struct bytes records);

@@ -213,7 +213,7 @@ static void give_order(struct call *call, const struct action *action)
 static void act(struct call *call, const struct action *action, enum scope scope)
 {
     const struct config *config = call->site->config;
-    const struct group *named = NULL;
+    const struct process_group *named = NULL;
     struct process *one = NULL;
     if (scope == GROUP)
         named = table_get_name(&config->groups_by_name, call_text(call, 0));

@@ -30,7 +30,7 @@ const struct config *site_offer(struct site *site)
     return site->offer;
 }
 
-static void add_name(json_t *names, const struct group *group)
+static void add_name(json_t *names, const struct process_group *group)
 {
     json_array_append_new(names, rpc_string(group->name, strlen(group->name)));
 }
@@ -46,7 +46,8 @@ void reload_config(struct call *call)
     }
     json_t *added = json_array(), *changed = json_array(), *removed = json_array();
     VEC_EACH (group, &site->offer->groups) {
-        const struct group *active = table_get_name(&site->config->groups_by_name, (*group)->name);
+        const struct process_group *active =
+            table_get_name(&site->config->groups_by_name, (*group)->name);
         if (!active || !groups_are_alike(active, *group))
             add_name(active ? changed : added, *group);
     }
@@ -84,7 +85,7 @@ static void patch_group(struct call *call, struct bytes source, method *resume)
     buf_free(&error);
 }
 
-static const struct group *active_group(const struct call *call)
+static const struct process_group *active_group(const struct call *call)
 {
     return table_get_name(&call->site->config->groups_by_name, call_text(call, 0));
 }
@@ -99,7 +100,7 @@ static void fail_if_cut_short(struct call *call)
 
 static void await_addition(struct call *call)
 {
-    const struct group *group = active_group(call);
+    const struct process_group *group = active_group(call);
     if (!group) {
         fail_if_cut_short(call);
         return;
@@ -112,7 +113,7 @@ static void await_addition(struct call *call)
 
 void add_group(struct call *call)
 {
-    const struct group *group =
+    const struct process_group *group =
         table_get_name(&site_offer(call->site)->groups_by_name, call_text(call, 0));
     if (!group || active_group(call))
         call_fail(call, group ? RPC_ALREADY_ADDED : RPC_BAD_NAME, call_text(call, 0));
@@ -128,7 +129,7 @@ static void await_removal(struct call *call)
         call->answer = answer_with(json_true());
 }
 
-static bool is_stopped(const struct group *group)
+static bool is_stopped(const struct process_group *group)
 {
     VEC_EACH (process, &group->processes)
         if (process->history.pid || process->history.course == COURSE_COMING)
@@ -138,7 +139,7 @@ static bool is_stopped(const struct group *group)
 
 void remove_group(struct call *call)
 {
-    const struct group *group = active_group(call);
+    const struct process_group *group = active_group(call);
     /* It may be added again. */
     site_offer(call->site);
     if (!group || !is_stopped(group))
@@ -173,7 +174,7 @@ void restart_all(struct call *call)
 static bool stop_last_group(struct site *site)
 {
     for (size_t i = site->config->groups.count; i-- > 0;) {
-        const struct group *group = site->config->groups.items[i];
+        const struct process_group *group = site->config->groups.items[i];
         json_t *nodes = json_array();
         bool is_down = true;
         VEC_EACH (process, &group->processes) {

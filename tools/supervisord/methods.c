@@ -26,7 +26,7 @@ int64_t call_number(const struct call *call, size_t index)
 
 struct process *call_process(struct call *call)
 {
-    const struct group *group;
+    const struct process_group *group;
     struct process *process;
     config_find(call->site->config, call_text(call, 0), &group, &process);
     if (!process)

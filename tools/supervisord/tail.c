@@ -27,11 +27,13 @@ static struct process *find_process(const struct site *site, const char *rest, c
 {
     const char *slash = strchrnul(rest, '/');
     char *name = xstrndup(rest, (size_t)(slash - rest));
-    const struct group *group;
+    const struct process_group *group;
     struct process *process;
     config_find(site->config, name, &group, &process);
     free(name);
-    *stream = !*slash || !strcmp(slash, "/stdout") ? "stdout" : !strcmp(slash, "/stderr") ? "stderr" : NULL;
+    *stream = !*slash || !strcmp(slash, "/stdout") ? "stdout"
+              : !strcmp(slash, "/stderr")          ? "stderr"
+                                                   : NULL;
     return *stream ? process : NULL;
 }
 
@@ -39,7 +41,8 @@ struct tail *tail_open(const struct site *site, const char *path)
 {
     const char *stream = "";
     bool is_of_process = !strncmp(path, "/logtail/", strlen("/logtail/"));
-    const struct process *process = is_of_process ? find_process(site, path + strlen("/logtail/"), &stream) : NULL;
+    const struct process *process =
+        is_of_process ? find_process(site, path + strlen("/logtail/"), &stream) : NULL;
     if (!process && strcmp(path, "/mainlogtail") != 0)
         return NULL;
     struct log_place place = log_find(site, process, stream);

@@ -9,7 +9,8 @@ enum { TAIL_INTERVAL_MS = 100 };
 
 struct tail;
 
-/* `path` is /mainlogtail, /logtail/NAME, or that with /stdout or /stderr. Null if there is no such log. */
+/* `path` is /mainlogtail, /logtail/NAME, or that with /stdout or /stderr. Null if there is no such
+ * log. */
 struct tail *tail_open(const struct site *site, const char *path);
 /* Appends some of what is new, and never waits. */
 void tail_read(struct tail *tail, struct buf *out);

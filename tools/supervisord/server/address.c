@@ -13,7 +13,8 @@
 /* Gives a descriptor, or a negative errno. */
 static int listen_at(const void *address, socklen_t size)
 {
-    int fd = socket(((const struct sockaddr *)address)->sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    int fd = socket(((const struct sockaddr *)address)->sa_family,
+                    SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (fd < 0)
         return -errno;
     setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
@@ -29,7 +30,9 @@ static int listen_on_network(const char *host, uint64_t port)
     char service[24];
     snprintf(service, sizeof service, "%u", (unsigned)port);
     /* As for supervisord, a name stands for an IPv4 address. A bare root has no /etc/hosts. */
-    struct addrinfo hints = {.ai_family = strchr(host, ':') ? AF_INET6 : AF_INET, .ai_socktype = SOCK_STREAM}, *found;
+    struct addrinfo hints = {.ai_family = strchr(host, ':') ? AF_INET6 : AF_INET,
+                             .ai_socktype = SOCK_STREAM},
+                    *found;
     if (getaddrinfo(strcasecmp(host, "localhost") ? host : "127.0.0.1", service, &hints, &found))
         return -EADDRNOTAVAIL;
     int fd = listen_at(found->ai_addr, found->ai_addrlen);
@@ -48,7 +51,8 @@ static bool is_stale(const struct sockaddr_un *address)
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (fd < 0)
         return false;
-    bool is_refused = connect(fd, (const void *)address, sizeof *address) < 0 && errno == ECONNREFUSED;
+    bool is_refused =
+        connect(fd, (const void *)address, sizeof *address) < 0 && errno == ECONNREFUSED;
     close(fd);
     return is_refused;
 }
@@ -68,7 +72,8 @@ static int listen_at_path(const char *path, mode_t mode)
 }
 
 /* `owner` is USER or USER:GROUP. With none, it belongs to the `user` of [supervisord]. */
-static bool give_away(const struct config *config, const char *path, char *owner, struct buf *reason)
+static bool give_away(const struct config *config, const char *path, char *owner,
+                      struct buf *reason)
 {
     const char *user_name = strsep(&owner, ":"), *group_name = owner;
     const struct passwd *user = geteuid() == 0 ? config_user(config) : NULL;
@@ -103,13 +108,14 @@ static const char *remedy(int error)
     }
 }
 
-int address_listen(const struct config *config, const struct record *server, struct socket_file *file,
-                   struct buf *error)
+int address_listen(const struct config *config, const struct record *server,
+                   struct socket_file *file, struct buf *error)
 {
     char *path = record_text(server, "file"), *host = record_text(server, "host");
     char *owner = record_text(server, "chown"), *section = record_text(server, "section");
     uint64_t port = record_number(server, "port");
-    int fd = path ? listen_at_path(path, (mode_t)record_number(server, "chmod")) : listen_on_network(host, port);
+    int fd = path ? listen_at_path(path, (mode_t)record_number(server, "chmod"))
+                  : listen_on_network(host, port);
     struct buf reason = {0};
     struct stat made;
     *file = (struct socket_file){0};
@@ -125,7 +131,8 @@ int address_listen(const struct config *config, const struct record *server, str
     if (fd < 0 && path)
         buf_printf(error, "[%s] cannot listen on %s: %s", section, path, buf_text(&reason));
     else if (fd < 0)
-        buf_printf(error, "[%s] cannot listen on %s:%u: %s", section, host, (unsigned)port, buf_text(&reason));
+        buf_printf(error, "[%s] cannot listen on %s:%u: %s", section, host, (unsigned)port,
+                   buf_text(&reason));
     buf_free(&reason);
     free(path);
     free(host);

@@ -12,9 +12,10 @@ struct socket_file {
     ino_t inode;
 };
 
-/* Takes a `server` record. Gives a non-blocking descriptor; or -1, with the reason and the remedy. */
-int address_listen(const struct config *config, const struct record *server, struct socket_file *file,
-                   struct buf *error);
+/* Takes a `server` record. Gives a non-blocking descriptor; or -1, with the reason and the remedy.
+ */
+int address_listen(const struct config *config, const struct record *server,
+                   struct socket_file *file, struct buf *error);
 /* Leaves the path alone if it is another's by now. */
 void socket_file_remove(struct socket_file *file);
 

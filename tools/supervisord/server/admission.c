@@ -27,11 +27,13 @@ static bool is_own_host(const struct record *server, const char *text)
     struct host_port parsed;
     if (host_port_parse(text, "80", &parsed) != HOST_PORT_GOOD)
         return false;
-    char *name = host_port_name(&parsed), *bound = record_text(server, "host"), own[HOST_NAME_MAX + 1] = "";
+    char *name = host_port_name(&parsed), *bound = record_text(server, "host"),
+         own[HOST_NAME_MAX + 1] = "";
     struct in6_addr number;
     gethostname(own, sizeof own - 1);
     bool is_own = inet_pton(AF_INET, name, &number) || inet_pton(AF_INET6, name, &number) ||
-                  !strcasecmp(name, "localhost") || !strcasecmp(name, own) || !strcasecmp(name, bound);
+                  !strcasecmp(name, "localhost") || !strcasecmp(name, own) ||
+                  !strcasecmp(name, bound);
     free(name);
     free(bound);
     return is_own;
@@ -66,10 +68,12 @@ static bool matches(const char *given, const char *expected, bool is_digest)
 static bool has_password(const struct record *server, struct MHD_Connection *connection)
 {
     char *password = NULL, *user = MHD_basic_auth_get_username_password(connection, &password);
-    char *right_user = record_text(server, "username"), *right_password = record_text(server, "password");
+    char *right_user = record_text(server, "username"),
+         *right_password = record_text(server, "password");
     bool is_digest = !strncmp(right_password, HASHED, strlen(HASHED));
     bool is_user = user && matches(user, right_user, false);
-    bool is_password = password && matches(password, right_password + (is_digest ? strlen(HASHED) : 0), is_digest);
+    bool is_password =
+        password && matches(password, right_password + (is_digest ? strlen(HASHED) : 0), is_digest);
     MHD_free(user);
     MHD_free(password);
     free(right_user);

@@ -49,7 +49,8 @@ static void on_output(void *context, const struct process *process, const json_t
 {
     struct companion *companion = context;
     if (reply_number(item, "dropped_lines"))
-        site_log(companion->site, LEVEL_ERROR, "%lld lines of output came too fast to become events",
+        site_log(companion->site, LEVEL_ERROR,
+                 "%lld lines of output came too fast to become events",
                  (long long)reply_number(item, "dropped_lines"));
     outputs_hear(&companion->outputs, companion->listeners, process, item);
 }
@@ -100,7 +101,8 @@ static void write_pid_file(struct companion *companion)
 static struct config *read_manifest(void)
 {
     struct buf text = {0};
-    for (ssize_t size; (size = read(COMPANION_MANIFEST_FD, buf_reserve(&text, READ_SIZE), READ_SIZE)) > 0;)
+    for (ssize_t size;
+         (size = read(COMPANION_MANIFEST_FD, buf_reserve(&text, READ_SIZE), READ_SIZE)) > 0;)
         buf_commit(&text, (size_t)size);
     close(COMPANION_MANIFEST_FD);
     struct config *config = config_parse(bytes_in(&text));
@@ -132,7 +134,8 @@ static void heed_signal(struct site *site, int number)
     if (number == SIGUSR2) {
         site_log(site, LEVEL_INFO, "received SIGUSR2 indicating log reopen request");
     } else if (site->mood != MOOD_RUNNING) {
-        site_log(site, LEVEL_WARN, "ignored SIGHUP indicating restart request (shutdown in progress)");
+        site_log(site, LEVEL_WARN,
+                 "ignored SIGHUP indicating restart request (shutdown in progress)");
     } else {
         site_log(site, LEVEL_WARN, "received SIGHUP indicating restart request");
         if (!site_restart(site, &error))
@@ -165,7 +168,8 @@ static void take_turn(struct companion *companion, struct polling *polling)
     poll(polling->fds.items, polling->fds.count, polling->timeout_ms);
 
     struct signalfd_siginfo info;
-    if (polling->fds.items[0].revents && read(companion->signals, &info, sizeof info) == sizeof info)
+    if (polling->fds.items[0].revents &&
+        read(companion->signals, &info, sizeof info) == sizeof info)
         heed_signal(site, (int)info.ssi_signo);
     site_advance(site);
     if (companion->has_new_config)
@@ -195,10 +199,13 @@ static bool get_ready(struct companion *companion)
 
 int companion_main(int argc, char **argv)
 {
-    struct config *config = argc == 4 && !strcmp(argv[1], COMPANION_OPTION) ? read_manifest() : NULL;
+    struct config *config =
+        argc == 4 && !strcmp(argv[1], COMPANION_OPTION) ? read_manifest() : NULL;
     if (!config) {
-        fputs(COMPANION_PROGRAM " serves XML-RPC and event listeners for a supervisord file. Coppice "
-              "starts it when it is needed.\n", stderr);
+        fputs(COMPANION_PROGRAM
+              " serves XML-RPC and event listeners for a supervisord file. Coppice "
+              "starts it when it is needed.\n",
+              stderr);
         return EXIT_NOT_READY;
     }
     prctl(PR_SET_NAME, COMPANION_PROGRAM);

@@ -5,7 +5,8 @@
 #define READY "READY\n"
 #define RESULT "RESULT "
 
-static enum utterance move_on(struct dialogue *dialogue, enum dialogue_stage stage, enum utterance said)
+static enum utterance move_on(struct dialogue *dialogue, enum dialogue_stage stage,
+                              enum utterance said)
 {
     dialogue->stage = stage;
     dialogue->length = 0;
@@ -23,7 +24,8 @@ static enum utterance begin_result(struct dialogue *dialogue)
     dialogue->line[dialogue->length] = '\0';
     const char *digits = dialogue->line + strlen(RESULT);
     char *end = NULL;
-    long long size = strncmp(dialogue->line, RESULT, strlen(RESULT)) ? -1 : strtoll(digits, &end, 10);
+    long long size =
+        strncmp(dialogue->line, RESULT, strlen(RESULT)) ? -1 : strtoll(digits, &end, 10);
     if (size < 0 || end == digits || end[strspn(end, " \t\r\n")])
         return move_on(dialogue, DIALOGUE_BROKEN, SAID_NONSENSE);
     dialogue->left = (uint64_t)size;

@@ -69,12 +69,14 @@ static enum MHD_Result send_response(const struct exchange *exchange, unsigned s
     return result;
 }
 
-static enum MHD_Result send_text(const struct exchange *exchange, unsigned status, struct buf *text, const char *type)
+static enum MHD_Result send_text(const struct exchange *exchange, unsigned status, struct buf *text,
+                                 const char *type)
 {
     size_t size = text->length;
     exchange->server->all->should_trim |= size > LARGE_SIZE;
-    return send_response(exchange, status,
-                         MHD_create_response_from_buffer(size, buf_take(text), MHD_RESPMEM_MUST_FREE), type);
+    return send_response(
+        exchange, status,
+        MHD_create_response_from_buffer(size, buf_take(text), MHD_RESPMEM_MUST_FREE), type);
 }
 
 static enum MHD_Result say(const struct exchange *exchange, unsigned status, const char *line)
@@ -187,16 +189,19 @@ static bool begins_with(const char *text, const char *start)
 static enum MHD_Result route(struct exchange *exchange, const char *path, const char *verb)
 {
     if (begins_with(path, "/RPC2"))
-        return !strcmp(verb, "POST") ? serve_call(exchange) : say(exchange, MHD_HTTP_BAD_REQUEST, "POST a call");
+        return !strcmp(verb, "POST") ? serve_call(exchange)
+                                     : say(exchange, MHD_HTTP_BAD_REQUEST, "POST a call");
     if (begins_with(path, "/logtail") || begins_with(path, "/mainlogtail"))
-        return !strcmp(verb, "GET") ? serve_tail(exchange, path) : say(exchange, MHD_HTTP_BAD_REQUEST, "GET a log");
-    return say(exchange, strcmp(path, "/") ? MHD_HTTP_NOT_FOUND : MHD_HTTP_OK,
-               "This is Coppice, with supervisord's XML-RPC at /RPC2. For a page, run coppice-web.");
+        return !strcmp(verb, "GET") ? serve_tail(exchange, path)
+                                    : say(exchange, MHD_HTTP_BAD_REQUEST, "GET a log");
+    return say(
+        exchange, strcmp(path, "/") ? MHD_HTTP_NOT_FOUND : MHD_HTTP_OK,
+        "This is Coppice, with supervisord's XML-RPC at /RPC2. For a page, run coppice-web.");
 }
 
-static enum MHD_Result on_request(void *context, struct MHD_Connection *connection, const char *path,
-                                  const char *verb, const char *version, const char *body,
-                                  size_t *body_size, void **state)
+static enum MHD_Result on_request(void *context, struct MHD_Connection *connection,
+                                  const char *path, const char *verb, const char *version,
+                                  const char *body, size_t *body_size, void **state)
 {
     (void)version;
     struct exchange *exchange = *state;
@@ -204,7 +209,8 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
         *state = exchange = xmalloc(sizeof *exchange);
         *exchange = (struct exchange){.server = context, .connection = connection};
         list_init(&exchange->link);
-        MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, (unsigned)STALL_SECONDS);
+        MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT,
+                                  (unsigned)STALL_SECONDS);
         exchange->admission = admit(&exchange->server->record, connection, &exchange->reason);
         return MHD_YES;
     }
@@ -231,7 +237,8 @@ static void on_completed(void *context, struct MHD_Connection *connection, void 
     if (!exchange)
         return;
     if (how == MHD_REQUEST_TERMINATED_COMPLETED_OK && exchange->admission == MHD_HTTP_OK)
-        MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, (unsigned)IDLE_SECONDS);
+        MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT,
+                                  (unsigned)IDLE_SECONDS);
     if (exchange->call)
         json_decref(call_end(exchange->call).value);
     if (exchange->tail) {
@@ -288,7 +295,8 @@ static bool open_server(struct servers *servers, struct bytes text, struct buf *
 static bool is_open(const struct servers *servers, struct bytes text)
 {
     VEC_EACH (server, &servers->list)
-        if ((*server)->text.length == text.size && !memcmp((*server)->text.data, text.data, text.size))
+        if ((*server)->text.length == text.size &&
+            !memcmp((*server)->text.data, text.data, text.size))
             return true;
     return false;
 }
@@ -317,14 +325,17 @@ bool servers_follow_config(struct servers *servers, struct buf *error)
 
 static int socket_of(const struct exchange *exchange)
 {
-    return MHD_get_connection_info(exchange->connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    return MHD_get_connection_info(exchange->connection, MHD_CONNECTION_INFO_CONNECTION_FD)
+        ->connect_fd;
 }
 
 void servers_prepare(const struct servers *servers, struct polling *polling)
 {
     VEC_EACH (server, &servers->list) {
         MHD_UNSIGNED_LONG_LONG ms;
-        polling_add(polling, MHD_get_daemon_info((*server)->http, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd, POLLIN);
+        polling_add(polling,
+                    MHD_get_daemon_info((*server)->http, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd,
+                    POLLIN);
         if (MHD_get_timeout((*server)->http, &ms) == MHD_YES)
             polling_limit(polling, ms < INT32_MAX ? (int)ms : INT32_MAX);
     }

@@ -9,7 +9,8 @@ struct servers;
 
 /* There are none until the next call. */
 NEVER_NULL struct servers *servers_open(struct site *site);
-/* Opens what the site's config adds, and closes what it drops. False, with the reason, if one cannot listen. */
+/* Opens what the site's config adds, and closes what it drops. False, with the reason, if one
+ * cannot listen. */
 bool servers_follow_config(struct servers *servers, struct buf *error);
 void servers_close(struct servers *servers);
 

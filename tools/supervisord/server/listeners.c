@@ -11,7 +11,8 @@
 
 enum {
     POOL_BYTES_MAX = 64 << 20,
-    /* The start of a tree overflows no buffer: until this long after a pool can first take events. */
+    /* The start of a tree overflows no buffer: until this long after a pool can first take events.
+     */
     GRACE_MS = 1000,
     /* At a shutdown a listener takes what waits, unless it is silent for this long. */
     DRAIN_PATIENCE_MS = 500,
@@ -61,7 +62,8 @@ static const struct {
     uint64_t seconds;
 } ticks[] = {{NOTICE_TICK_5, 5}, {NOTICE_TICK_60, 60}, {NOTICE_TICK_3600, 3600}};
 
-static const struct group *group_of(const struct listeners *listeners, const struct pool *pool)
+static const struct process_group *group_of(const struct listeners *listeners,
+                                            const struct pool *pool)
 {
     return table_get_name(&listeners->site->config->groups_by_name, pool->name);
 }
@@ -91,8 +93,9 @@ static void accept_event(const struct listeners *listeners, struct pool *pool, s
     uint64_t most = group_of(listeners, pool)->buffer_size + pool->allowance;
     while (pool->count && (pool->count >= most || pool->bytes > POOL_BYTES_MAX)) {
         struct event *oldest = dequeue(pool);
-        site_log(listeners->site, LEVEL_ERROR, "pool %s event buffer overflowed, discarding event %" PRIu64,
-                 pool->name, oldest->serial);
+        site_log(listeners->site, LEVEL_ERROR,
+                 "pool %s event buffer overflowed, discarding event %" PRIu64, pool->name,
+                 oldest->serial);
         free(oldest);
     }
     enqueue(pool, event, false);
@@ -109,7 +112,10 @@ void listeners_raise(struct listeners *listeners, enum notice_type type, struct 
             text_utf8(&text, payload.data, payload.size);
         is_wanted = true;
         struct event *event = xmalloc(sizeof *event + text.length);
-        *event = (struct event){.type = type, .serial = listeners->serial, .pool_serial = (*pool)->serial++, .size = text.length};
+        *event = (struct event){.type = type,
+                                .serial = listeners->serial,
+                                .pool_serial = (*pool)->serial++,
+                                .size = text.length};
         memcpy(event->payload, buf_text(&text), text.length);
         accept_event(listeners, *pool, event);
     }
@@ -149,16 +155,18 @@ static void heed(const struct listeners *listeners, struct pool *pool, struct li
         site_log(listeners->site, LEVEL_WARN, "%s: event was rejected", listener->node);
         break;
     case SAID_NONSENSE:
-        site_log(listeners->site, LEVEL_WARN,
-                 "%s: has entered the UNKNOWN state and will no longer receive events, this usually "
-                 "indicates the process violated the eventlistener protocol",
-                 listener->node);
+        site_log(
+            listeners->site, LEVEL_WARN,
+            "%s: has entered the UNKNOWN state and will no longer receive events, this usually "
+            "indicates the process violated the eventlistener protocol",
+            listener->node);
         break;
     }
     give_back(pool, listener);
 }
 
-static void read_from(const struct listeners *listeners, struct pool *pool, struct listener *listener)
+static void read_from(const struct listeners *listeners, struct pool *pool,
+                      struct listener *listener)
 {
     char bytes[READ_SIZE];
     for (int i = 0; i < READS_AT_ONCE && listener->pipes[OUTPUT] >= 0; i++) {
@@ -198,7 +206,8 @@ static size_t length_of(const struct event *event)
     return length;
 }
 
-static void send_event(const struct listeners *listeners, struct pool *pool, struct listener *listener)
+static void send_event(const struct listeners *listeners, struct pool *pool,
+                       struct listener *listener)
 {
     struct bytes server = record_bytes(&listeners->site->config->daemon, "identifier");
     server = server.data ? server : bytes_of("supervisor");
@@ -206,15 +215,16 @@ static void send_event(const struct listeners *listeners, struct pool *pool, str
     if (pool->allowance > pool->count)
         pool->allowance = pool->count;
     buf_printf(&listener->unwritten,
-               "ver:3.0 server:%.*s serial:%" PRIu64 " pool:%s poolserial:%" PRIu64 " eventname:%s len:%zu\n",
+               "ver:3.0 server:%.*s serial:%" PRIu64 " pool:%s poolserial:%" PRIu64
+               " eventname:%s len:%zu\n",
                (int)server.size, server.data, event->serial, pool->name, event->pool_serial,
                notice_names[event->type], length_of(event));
     buf_append(&listener->unwritten, event->payload, event->size);
     listener->dialogue.stage = DIALOGUE_BUSY;
 }
 
-static void drain(const struct listeners *listeners, const struct pool *pool, struct listener *listener,
-                  struct process *process)
+static void drain(const struct listeners *listeners, const struct pool *pool,
+                  struct listener *listener, struct process *process)
 {
     bool has_work = listeners->site->mood != MOOD_RUNNING && (pool->count || listener->event) &&
                     listener->dialogue.stage != DIALOGUE_BROKEN;
@@ -224,13 +234,17 @@ static void drain(const struct listeners *listeners, const struct pool *pool, st
         return;
     listener->stop_at = 0;
     process->history.is_draining = false;
-    site_order(listeners->site, json_pack("{ss sI}", "verb", "drained", "launch", (json_int_t)listener->launch), NULL);
+    site_order(listeners->site,
+               json_pack("{ss sI}", "verb", "drained", "launch", (json_int_t)listener->launch),
+               NULL);
 }
 
 static void advance(const struct listeners *listeners, struct pool *pool, struct listener *listener)
 {
-    struct process *process = table_get_name(&listeners->site->config->processes_by_node, listener->node);
-    if (process && process->history.state == PROCESS_RUNNING && listener->dialogue.stage == DIALOGUE_READY) {
+    struct process *process =
+        table_get_name(&listeners->site->config->processes_by_node, listener->node);
+    if (process && process->history.state == PROCESS_RUNNING &&
+        listener->dialogue.stage == DIALOGUE_READY) {
         if (pool->grace_until == UINT64_MAX)
             pool->grace_until = monotonic_ms() + GRACE_MS;
         if (pool->count)
@@ -253,7 +267,8 @@ static void dismiss(struct pool *pool, struct listener *listener)
     *listener = pool->members.items[--pool->members.count];
 }
 
-static void enrol(const struct listeners *listeners, struct pool *pool, const struct process *process)
+static void enrol(const struct listeners *listeners, struct pool *pool,
+                  const struct process *process)
 {
     struct listener listener = {xstrdup(process->node), .launch = process->history.launch};
     json_t *request = json_pack("{ss sI}", "verb", "pipes", "launch", (json_int_t)listener.launch);
@@ -267,7 +282,8 @@ static void enrol(const struct listeners *listeners, struct pool *pool, const st
     /* What it said to an earlier coppice-rpc is not known. */
     if (site_is_catching_up(listeners->site)) {
         listener.dialogue.stage = DIALOGUE_BROKEN;
-        site_order_each(listeners->site, json_pack("{ss}", "verb", "restart"), json_pack("[s]", process->node), NULL);
+        site_order_each(listeners->site, json_pack("{ss}", "verb", "restart"),
+                        json_pack("[s]", process->node), NULL);
     }
     VEC_PUSH(&pool->members, listener);
 }
@@ -313,7 +329,7 @@ void listeners_follow_config(struct listeners *listeners)
 {
     size_t count = 0;
     VEC_EACH (pool, &listeners->pools) {
-        const struct group *group = group_of(listeners, *pool);
+        const struct process_group *group = group_of(listeners, *pool);
         if (group && group->events)
             listeners->pools.items[count++] = *pool;
         else
@@ -353,7 +369,8 @@ void listeners_advance(struct listeners *listeners)
     uint64_t second = wall_clock_ms() / 1000;
     for (size_t i = 0; i < COUNT_OF(ticks); i++)
         if (second / ticks[i].seconds != listeners->second / ticks[i].seconds)
-            site_notify(listeners->site, ticks[i].type, "when:%" PRIu64, second - second % ticks[i].seconds);
+            site_notify(listeners->site, ticks[i].type, "when:%" PRIu64,
+                        second - second % ticks[i].seconds);
     listeners->second = second;
     VEC_EACH (pool, &listeners->pools) {
         /* What one gives back, another may take. */

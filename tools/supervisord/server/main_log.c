@@ -19,8 +19,10 @@ static bool is_set(const struct site *site, const char *key)
 
 static bool is_wanted(const struct site *site, enum level level)
 {
-    static const char *const names[] = {[LEVEL_INFO] = "info", [LEVEL_WARN] = "warn",
-                                        [LEVEL_ERROR] = "error", [LEVEL_CRITICAL] = "critical"};
+    static const char *const names[] = {[LEVEL_INFO] = "info",
+                                        [LEVEL_WARN] = "warn",
+                                        [LEVEL_ERROR] = "error",
+                                        [LEVEL_CRITICAL] = "critical"};
     struct bytes least = record_bytes(&site->config->daemon, "loglevel");
     for (size_t i = level + 1; i < COUNT_OF(names); i++)
         if (least.size >= strlen(names[i]) && !strncasecmp(least.data, names[i], strlen(names[i])))
@@ -87,12 +89,15 @@ static int stream_named(const struct site *site)
 
 static void stamp(enum level level, struct buf *line)
 {
-    static const char *const tags[] = {[LEVEL_INFO] = "INFO", [LEVEL_WARN] = "WARN",
-                                       [LEVEL_ERROR] = "ERRO", [LEVEL_CRITICAL] = "CRIT"};
+    static const char *const tags[] = {[LEVEL_INFO] = "INFO",
+                                       [LEVEL_WARN] = "WARN",
+                                       [LEVEL_ERROR] = "ERRO",
+                                       [LEVEL_CRITICAL] = "CRIT"};
     uint64_t now = wall_clock_ms();
     struct tm local;
     char time[32];
-    strftime(time, sizeof time, "%Y-%m-%d %H:%M:%S", localtime_r(&(time_t){(time_t)(now / 1000)}, &local));
+    strftime(time, sizeof time, "%Y-%m-%d %H:%M:%S",
+             localtime_r(&(time_t){(time_t)(now / 1000)}, &local));
     buf_printf(line, "%s,%03d %s ", time, (int)(now % 1000), tags[level]);
 }
 

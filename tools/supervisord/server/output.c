@@ -28,12 +28,13 @@ struct channel {
     uint64_t capture_max;
 };
 
-static void raise_with(const struct channel *channel, enum notice_type type, const char *more, struct bytes data)
+static void raise_with(const struct channel *channel, enum notice_type type, const char *more,
+                       struct bytes data)
 {
     const struct process *process = channel->process;
     struct buf payload = {0};
-    buf_printf(&payload, "processname:%s groupname:%s pid:%d%s\n", process->name, process->group->name,
-               process->history.pid, more);
+    buf_printf(&payload, "processname:%s groupname:%s pid:%d%s\n", process->name,
+               process->group->name, process->history.pid, more);
     buf_append(&payload, data.data, data.size);
     listeners_raise(channel->listeners, type, bytes_in(&payload));
     buf_free(&payload);
@@ -67,21 +68,24 @@ static void seek_tokens(const struct channel *channel)
     while (held->length) {
         const char *token = stream->is_capturing ? END_TOKEN : BEGIN_TOKEN;
         const char *found = memmem(held->data, held->length, token, strlen(token));
-        size_t size = found ? (size_t)(found - held->data) : held->length - overlap(bytes_in(held), token);
+        size_t size =
+            found ? (size_t)(found - held->data) : held->length - overlap(bytes_in(held), token);
         pass_on(channel, (struct bytes){held->data, size});
         buf_consume(held, size + (found ? strlen(token) : 0));
         if (!found)
             return;
         if (stream->is_capturing)
-            raise_with(channel, channel->is_errors ? NOTICE_COMMUNICATION_STDERR : NOTICE_COMMUNICATION_STDOUT,
+            raise_with(channel,
+                       channel->is_errors ? NOTICE_COMMUNICATION_STDERR
+                                          : NOTICE_COMMUNICATION_STDOUT,
                        "", bytes_in(&stream->captured));
         buf_free(&stream->captured);
         stream->is_capturing = !stream->is_capturing;
     }
 }
 
-void outputs_hear(struct outputs *outputs, struct listeners *listeners, const struct process *process,
-                  const json_t *item)
+void outputs_hear(struct outputs *outputs, struct listeners *listeners,
+                  const struct process *process, const json_t *item)
 {
     struct output *output = table_get_name(&outputs->by_node, process->node);
     if (!output) {
@@ -91,9 +95,13 @@ void outputs_hear(struct outputs *outputs, struct listeners *listeners, const st
     }
     bool is_errors = !strcmp(reply_text(item, "stream"), "stderr");
     struct record settings = record_in(process->settings);
-    uint64_t most = record_number(&settings, is_errors ? "stderr_capture_maxbytes" : "stdout_capture_maxbytes");
+    uint64_t most =
+        record_number(&settings, is_errors ? "stderr_capture_maxbytes" : "stdout_capture_maxbytes");
     struct channel channel = {
-        listeners, process, &output->streams[is_errors], is_errors,
+        listeners,
+        process,
+        &output->streams[is_errors],
+        is_errors,
         record_number(&settings, is_errors ? "stderr_events_enabled" : "stdout_events_enabled"),
         most < CAPTURE_MAX ? most : CAPTURE_MAX};
 

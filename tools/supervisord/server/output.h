@@ -10,8 +10,8 @@ struct outputs {
 };
 
 /* Takes an `output` item of the feed. */
-void outputs_hear(struct outputs *outputs, struct listeners *listeners, const struct process *process,
-                  const json_t *item);
+void outputs_hear(struct outputs *outputs, struct listeners *listeners,
+                  const struct process *process, const json_t *item);
 /* The process has got a pid, or lost it. */
 void outputs_forget(struct outputs *outputs, const struct process *process);
 void outputs_free(struct outputs *outputs);
