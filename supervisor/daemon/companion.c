@@ -212,6 +212,8 @@ void companion_finish(struct companion *companion)
     alarm_set(companion->alarm, FINISH_MS);
     uv_run(daemon_loop(companion->daemon), UV_RUN_DEFAULT);
     alarm_stop(companion->alarm);
+    if (companion->child)
+        child_disown(companion->child);
 }
 
 void companion_close(struct companion *companion)

@@ -5,6 +5,7 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include "daemon/companion.h"
 #include "daemon/control/control.h"
 #include "daemon/control/listener.h"
 #include "daemon/debut.h"
@@ -35,6 +36,7 @@ struct modules {
     struct debut debut;
     struct messaging *messaging;
     struct control *control;
+    struct companion *companion;
 
     unsigned interrupts[2]; /* those sent to the supervisor, and to the keeper */
     bool is_aborted;
@@ -56,9 +58,21 @@ static void abort_tree(struct modules *modules, const char *why)
     daemon_post(modules->daemon, &(struct event){.kind = EVENT_ABORT, .text = why});
 }
 
+/* To supervisord, SIGHUP is a restart of everything, and SIGUSR2 reopens the logs. */
+static bool is_for_companion(struct modules *modules, int signal)
+{
+    if (!tree_spec(daemon_tree(modules->daemon))->dialect.is_stand_in)
+        return false;
+    if (signal == SIGUSR2)
+        logs_reopen(modules->logs);
+    return (signal == SIGHUP || signal == SIGUSR2) && companion_signal(modules->companion, signal);
+}
+
 /* `pkill coppice` reaches both processes, so one signal may come by both ways. */
 static void on_signal(struct modules *modules, int signal, bool through_keeper)
 {
+    if (is_for_companion(modules, signal))
+        return;
     if (signal == TERMINAL_LOST)
         shut_down(modules, "Coppice lost its terminal");
     else if (signal == SIGQUIT)
@@ -102,7 +116,8 @@ static void on_keeper_message(void *context, const struct relay_message *message
         children_hear(&modules->children, message);
     } else {
         /* An order to stop holds for successors too. A reload that kills us must not kill them. */
-        if (message->value == SIGHUP || message->value == SIGUSR1 || message->value == SIGTSTP)
+        if (message->value == SIGHUP || message->value == SIGUSR1 || message->value == SIGUSR2 ||
+            message->value == SIGTSTP)
             keeper_tell_now((struct relay_message){RELAY_HEARD, .value = message->value}, -1);
         on_signal(modules, message->value, true);
     }
@@ -176,7 +191,9 @@ static bool open_modules(struct modules *modules, struct buf *error)
         .context = modules,
     };
     modules->control = control_open(daemon, &control);
-    return true;
+    modules->companion = companion_open(daemon, &modules->children, modules->control);
+    return modules->setup->welcome->arrival != ARRIVAL_FIRST ||
+           companion_begin(modules->companion, error);
 }
 
 static void close_modules(struct modules *modules)
@@ -184,6 +201,7 @@ static void close_modules(struct modules *modules)
     if (modules->daemon)
         daemon_halt(modules->daemon);
     if (modules->control) {
+        companion_close(modules->companion);
         control_close(modules->control);
         messaging_close(modules->messaging);
     }
@@ -236,6 +254,7 @@ int run_tree(struct run_setup *setup)
         daemon_boot(modules.daemon);
         kept_discard_rest(children_disown_kept, &modules.children);
         daemon_run(modules.daemon);
+        companion_finish(modules.companion);
         if (!modules.is_aborted)
             hooks_finish(modules.hooks);
         logs_await(modules.logs);

@@ -10,8 +10,8 @@
 
 #include "base/alloc.h"
 
-static const int read_signals[] = {SIGTERM, SIGINT, SIGQUIT, SIGHUP, SIGUSR1, SIGTSTP};
-static const int shunned_signals[] = {SIGPIPE, SIGXFSZ, SIGTTOU, SIGTTIN, SIGUSR2, SIGCHLD};
+static const int read_signals[] = {SIGTERM, SIGINT, SIGQUIT, SIGHUP, SIGUSR1, SIGUSR2, SIGTSTP};
+static const int shunned_signals[] = {SIGPIPE, SIGXFSZ, SIGTTOU, SIGTTIN, SIGCHLD};
 
 void open_standard_descriptors(void)
 {

@@ -18,6 +18,7 @@ struct templates {
     const char *base; /* where relative paths start */
     struct path_template directory, log, stderr_log;
     const char *command, *ready_probe, *health_probe;
+    const char *server_url; /* for $SUPERVISOR_SERVER_URL */
     const char *errands[ERRAND_KINDS], *pid_file;
     struct {
         const struct env_block *items;

@@ -150,3 +150,9 @@ void launcher_list_processes(const struct launcher *launcher, const pid_list *ma
     for (size_t i = 0; i < mains->count; i++)
         handler(context, i, &(process_list){0});
 }
+
+struct launch_pipes launcher_pipes(const struct launcher *launcher, uint64_t launch)
+{
+    (void)launcher, (void)launch;
+    return (struct launch_pipes){-1, -1, -1};
+}

@@ -281,9 +281,3 @@ void script_play(const char *config, const char *edited, struct bytes script)
         take_step(&theatre, cut(&script, "\n"));
     close_theatre(&theatre);
 }
-
-struct launch_pipes launcher_pipes(const struct launcher *launcher, uint64_t launch)
-{
-    (void)launcher, (void)launch;
-    return (struct launch_pipes){-1, -1, -1};
-}

@@ -18,6 +18,8 @@ $(foreach name,coppice coppicectl $(filter coppice-%,$(2)),
 $(call $(1),755,$(BUILD)/$(name),$(BINDIR),$(name))
 $(call $(1),644,etc/completions/bash/$(basis),$(BASHDIR),$(name))
 $(call $(1),644,etc/completions/fish/$(basis).fish,$(FISHDIR),$(name).fish))
+$(if $(filter rpc,$(2)),
+$(call $(1),755,$(BUILD)/coppice-rpc,$(BINDIR),coppice-rpc))
 $(foreach file,$(wildcard etc/completions/zsh/*),
 $(call $(1),644,$(file),$(ZSHDIR),$(notdir $(file))))
 $(call $(1),filled,etc/coppice.service,$(UNITDIR),coppice.service)
@@ -36,8 +38,8 @@ endef
 # Programs with verbs share one completion script, and those without share another.
 basis = $(if $(filter coppicectl coppice-nats,$(name)),coppicectl,coppice)
 
-ALL_PARTS := libcoppice coppice-web coppice-nats
-BUILT_PARTS := $(if $(HAVE_SQLITE),libcoppice) $(if $(HAVE_MICROHTTPD),coppice-web) \
+ALL_PARTS := libcoppice coppice-web rpc coppice-nats
+BUILT_PARTS := $(if $(HAVE_SQLITE),libcoppice) $(if $(HAVE_MICROHTTPD),coppice-web rpc) \
                $(if $(HAVE_NATS),coppice-nats)
 
 # The loader searches the system's prefixes. Under any other, workers are told where the library is.

@@ -6,8 +6,9 @@ STATIC_UV ?= $(if $(filter /%,$(shell $(CC) -print-file-name=libuv_a.a)),-luv_a,
 .PHONY: static
 static: $(STATIC_PROGRAMS)
 
-$(BUILD)/static/coppice: $(BUILD)/obj/supervisor/main.o $(BUILD)/obj/static_sqlite.o
-$(BUILD)/static/coppice: STATIC_LIBS = $(patsubst -luv,$(STATIC_UV),$(INTERNAL_LIBS)) -lsqlite3 -lm
+$(BUILD)/static/coppice: $(BUILD)/obj/supervisor/main.o $(BUILD)/obj/static_sqlite.o $(RPC_OBJECTS)
+$(BUILD)/static/coppice: STATIC_LIBS = $(patsubst -luv,$(STATIC_UV),$(INTERNAL_LIBS)) -lsqlite3 -lm \
+                                       $(RPC_LIBS)
 $(BUILD)/static/coppicectl: $(COPPICECTL_OBJECTS)
 $(BUILD)/static/coppicectl: STATIC_LIBS = $(COPPICECTL_LIBS)
 

@@ -449,6 +449,8 @@ void supervisord_identify(const struct section *section, const char *name, struc
     bool is_member = section->kind == SECTION_WORKER && section->parent->index;
     const char *colon = strchr(name, ':');
     scope_set(scope, "SUPERVISOR_ENABLED", "1", RANK_GIVEN);
+    if (section->templates && section->templates->server_url)
+        scope_set(scope, "SUPERVISOR_SERVER_URL", section->templates->server_url, RANK_GIVEN);
     scope_set(scope, "SUPERVISOR_PROCESS_NAME", colon ? colon + 1 : name, RANK_GIVEN);
     scope_set(scope, "SUPERVISOR_GROUP_NAME", is_member ? section->parent->name : section->name,
               RANK_GIVEN);
