@@ -38,7 +38,7 @@ HAVE_LOWDOWN := $(if $(shell command -v $(LOWDOWN)),yes)
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(addsuffix /*.c,$(1))))
 
 # Everything but main(), so that each program and test links only what it uses.
-LAYERS := base wire spec spec/import core route os keeper daemon daemon/*
+LAYERS := base wire spec spec/import core route os keeper front daemon daemon/*
 INTERNAL := $(BUILD)/obj/libinternal.a
 INTERNAL_LIBS := -luv -linih -ljansson -ldl -pthread
 

@@ -6,6 +6,7 @@
 #include "daemon/check.h"
 #include "daemon/log/notice.h"
 #include "daemon/startup.h"
+#include "front/front.h"
 #include "keeper/keeper.h"
 #include "os/inherit.h"
 #include "spec/files.h"
@@ -54,6 +55,8 @@ static int misuse(void)
 int main(int argc, char **argv)
 {
     open_standard_descriptors();
+    if (argc > 0 && strcmp(argv[0], FRONT_PROGRAM) == 0)
+        return front_main(argc, argv);
     if (argc > 1 && strcmp(argv[1], "check") == 0)
         return check_main(argc - 1, argv + 1);
 

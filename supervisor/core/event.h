@@ -107,7 +107,7 @@ enum effect_kind {
     EFFECT_RUN,       /* the same, for an errand; see tree_launch() */
     EFFECT_SIGNAL,    /* an errand: `signal` to its patron; answer FAILURE_SPAWN if that fails */
     EFFECT_ADOPT,     /* at a restored tree's boot: take it up; with no pid, as EFFECT_SPAWN */
-    EFFECT_DRAIN,     /* only with a protocol: let it finish its messages; answer EVENT_DRAINED */
+    EFFECT_DRAIN,     /* let it finish its messages or requests; answer EVENT_DRAINED */
     EFFECT_TERMINATE, /* `signal` to the main process, or a shell's group; 0 under stop_command */
     EFFECT_SWEEP,     /* after every EVENT_EXITED: `signal` to all it left; answer EVENT_GONE */
     EFFECT_KILL,      /* SIGKILL to all of it, now and later; `text` if its time ran out */

@@ -150,21 +150,28 @@ static bool was_stopped_by_operator(const struct unit *unit)
     return false;
 }
 
+/* A group that many require is walked once. */
+static void summon_once(struct summons *summons, struct table *summoned, struct unit *unit)
+{
+    if (table_get_name(summoned, unit->node.name))
+        return;
+    table_put_name(summoned, unit->node.name, unit);
+    if (unit_is_ready(unit))
+        note_needy(summons, unit);
+    else if (summons->by_operator || !was_stopped_by_operator(unit))
+        summon(summons, unit, false);
+}
+
 static void summon_required(struct summons *summons)
 {
-    /* A group that many require is walked once. */
     struct table summoned = {0};
     for (size_t i = 0; i < summons->needy.count; i++) {
-        VEC_EACH (it, &summons->needy.items[i]->required) {
-            struct unit *unit = *it;
-            if (table_get_name(&summoned, unit->node.name))
-                continue;
-            table_put_name(&summoned, unit->node.name, unit);
-            if (unit_is_ready(unit))
-                note_needy(summons, unit);
-            else if (summons->by_operator || !was_stopped_by_operator(unit))
-                summon(summons, unit, false);
-        }
+        const struct unit *needy = summons->needy.items[i];
+        VEC_EACH (required, &needy->required)
+            summon_once(summons, &summoned, *required);
+        const struct section *front = needy->node.section->front;
+        if (front && !unit_find(summons->tree, front->name)->leaving)
+            summon_once(summons, &summoned, unit_find(summons->tree, front->name));
     }
     table_free(&summoned);
     VEC_FREE(&summons->needy);

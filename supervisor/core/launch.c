@@ -220,7 +220,9 @@ static void signal_to_stop(struct tree *tree, struct launch *launch)
 
 static bool may_take_its_time(const struct launch *launch)
 {
-    return launch->cause->is_housekeeping && !unit_is_urgent(launch->unit);
+    /* A WebSocket, unlike a job, may never end. */
+    return launch->cause->is_housekeeping && !unit_is_urgent(launch->unit) &&
+           !launch->section->front;
 }
 
 bool launch_is_awaited(const struct launch *launch)
@@ -257,8 +259,8 @@ void launch_stop(struct tree *tree, struct launch *launch)
         errand_stop(tree, launch->errands[ERRAND_PRE_START]);
     if (launch->exited || (launch->stage != STAGE_STARTING && launch->stage != STAGE_READY))
         return;
-    bool has_work =
-        launch->section->protocol != PROTOCOL_NONE || launch->section->worker.tie == TIE_DIALOGUE;
+    bool has_work = launch->section->protocol != PROTOCOL_NONE ||
+                    launch->section->worker.tie == TIE_DIALOGUE || launch->section->front;
     if (launch->stage == STAGE_READY && has_work && launch->cause->kind != CAUSE_FAILURE) {
         order(tree, launch, EFFECT_DRAIN);
         enter(tree, launch, STAGE_DRAINING,

@@ -112,7 +112,9 @@ static void plan_roll(struct tree *tree, struct roll *roll, const unit_list *nam
     if (named)
         VEC_EACH (top, named)
             UNIT_EACH (unit, *top)
-                unit->mark = mark;
+                /* A front has no new release to take up. */
+                if (unit == *top || !unit->node.section->behind)
+                    unit->mark = mark;
     roll->is_for_reload = !named;
     roll->launches_before = tree->last_launch;
     VEC_EACH (it, &workers) {

@@ -58,9 +58,11 @@ static bool is_wanted_back(const struct section *old, const struct spec *spec,
     return false;
 }
 
-/* A new process with no `listen` may bind the address itself. */
+/* A new process with no `listen` may bind the address itself, and likewise with no `port`. */
 static bool needs_old_socket_closed(const struct section *old, const struct section *new)
 {
+    if (old->front && !new->front)
+        return true;
     VEC_EACH (held, &old->listen)
         if (!new->listen.count || (!listens_on(new, held) && is_wanted_back(old, new->spec, held)))
             return true;
@@ -69,8 +71,7 @@ static bool needs_old_socket_closed(const struct section *old, const struct sect
 
 static bool can_roll(const struct unit *worker, const struct section *new)
 {
-    return unit_can_overlap(worker) && unit_is_ready(worker) && new->worker.ready != READY_EXIT &&
-           (new->kind == SECTION_POOL || new->listen.count) &&
+    return unit_can_overlap(worker) && unit_is_ready(worker) && section_can_overlap(new) &&
            !needs_old_socket_closed(reload_running_edition(worker).section, new);
 }
 

@@ -113,7 +113,7 @@ static bool has_server(struct unit *unit, struct unit **failed)
         if (unit->last_serving >= count)
             unit->last_serving = 0;
         struct unit *member = unit_member(unit, unit->last_serving), *within = NULL;
-        if (member->leaving)
+        if (member->leaving || member->node.section->behind)
             continue;
         if ((member->goal == GOAL_RUN || member->goal == GOAL_IDLE) && has_server(member, &within))
             return true;
@@ -131,8 +131,7 @@ struct unit *unit_spent_by(const struct unit *group)
 
 bool unit_can_overlap(const struct unit *unit)
 {
-    return (unit->node.section->kind == SECTION_POOL || unit->node.section->listen.count) &&
-           unit->node.section->worker.ready != READY_EXIT;
+    return section_can_overlap(unit->node.section);
 }
 
 /* Between its turns, a scheduled job shows how its last run went. */

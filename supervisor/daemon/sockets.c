@@ -24,7 +24,7 @@ struct held_socket {
     int fd;               /* -1 until it could be bound */
     uint16_t port;
     bool is_named;   /* by the config in force */
-    bool is_served;  /* by Coppice itself, which does not let it block */
+    bool is_served;  /* by Coppice or a front, which do not let it block */
     size_t launches; /* that have it, which after a failed roll may be all that keeps it */
     struct access access;
     ino_t inode;
@@ -63,8 +63,8 @@ static void explain(struct use use, struct buf *reason, struct buf *error)
 {
     const struct section *section = use.section;
     buf_printf(error, "%s:%u: %s cannot %s on %s: %s", section->origin.file, section->origin.line,
-               section->name, is_serve(use) ? "serve" : "listen", use.address->text,
-               buf_text(reason));
+               (section->behind ? section->behind : section)->name,
+               is_serve(use) ? "serve" : "listen", use.address->text, buf_text(reason));
 }
 
 /* ---- One socket ---- */
@@ -308,9 +308,10 @@ static void put_in_force(struct held_socket *held, struct use use)
         bind_anew(held, use, &reason);
     else if (held->path && !has_lost_its_file(held) && find_access(use, &access, &reason))
         set_access(held, access, &reason);
-    if (held->fd >= 0 && held->is_served && !is_serve(use))
+    bool is_served = is_serve(use) || use.section->behind;
+    if (held->fd >= 0 && held->is_served && !is_served)
         fcntl(held->fd, F_SETFL, 0);
-    held->is_served = is_serve(use);
+    held->is_served = is_served;
     if (reason.length) {
         explain(use, &reason, &error);
         notice("%s", buf_text(&error));

@@ -214,7 +214,9 @@ static int child_main(void *argument)
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
 
-    if (attempt->failure.search_path)
+    if (attempt->request->program)
+        try_exec(attempt, attempt->request->program);
+    else if (attempt->failure.search_path)
         search_and_exec(attempt);
     else
         try_exec(attempt, attempt->request->argv[0]);

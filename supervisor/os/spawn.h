@@ -28,6 +28,7 @@ void spawner_close(struct spawner *spawner);
 /* Each pointer from `user` on may be null, which leaves that as Coppice was given it. */
 struct spawn_request {
     char *const *argv, *const *envp; /* argv[0] is sought in envp's PATH */
+    const char *program;             /* the file to run in its place, or null */
     const char *directory;
     const int *descriptors; /* the child's, by number, at least three; -1 is /dev/null */
     size_t descriptor_count;

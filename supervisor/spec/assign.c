@@ -46,7 +46,7 @@ static void assign(const struct env_line *line, struct scope *scope,
 /* The recursion is bounded by MAX_GROUP_DEPTH. */
 void assign_all(const struct section *section, struct scope *scope, struct diagnostics *diagnostics)
 {
-    if (section->parent)
+    if (section->parent && !section->behind)
         assign_all(section->parent, scope, diagnostics);
     VEC_EACH (block, &section->templates->env)
         VEC_EACH (line, block)
@@ -90,7 +90,8 @@ static bool is_given_to_each(const char *name, size_t length, bool has_user)
     for (size_t i = 0; has_user && i < COUNT_OF(of_user); i++)
         if (length == strlen(of_user[i]) && !strncmp(name, of_user[i], length))
             return true;
-    return after_prefix(name, "COPPICE_") || after_prefix(name, "SUPERVISOR_");
+    return after_prefix(name, "COPPICE_") || after_prefix(name, "SUPERVISOR_") ||
+           (length == strlen("PORT") && !strncmp(name, "PORT", length));
 }
 
 /* So is a line that must stay after such a one. */
@@ -157,7 +158,7 @@ struct layering {
 static void assign_in_layers(struct layering *layering, const struct section *section)
 {
     struct scope *scope = layering->scope;
-    if (section->parent)
+    if (section->parent && !section->behind)
         assign_in_layers(layering, section->parent);
     VEC_EACH (block, &section->templates->env) {
         layering->key.lines = block->items;

@@ -46,8 +46,10 @@ static bool same_log(const struct log_target *a, const struct log_target *b)
 
 static bool same_probe(const struct probe *a, const struct probe *b)
 {
-    return a->kind == b->kind && same_text(a->address.text, b->address.text) &&
-           same_text(a->http_path, b->http_path) && same_words(a->argv, b->argv);
+    return a->kind == b->kind && a->is_on_own_port == b->is_on_own_port &&
+           a->takes_any_status == b->takes_any_status &&
+           same_text(a->address.text, b->address.text) && same_text(a->http_path, b->http_path) &&
+           same_words(a->argv, b->argv);
 }
 
 static bool same_addresses(const struct address_list *a, const struct address_list *b)
@@ -147,6 +149,7 @@ static bool same_value(const struct key *key, const struct version *old, const s
     case VALUE_PATH:
         return same_text(*(const char *const *)a, *(const char *const *)b);
     case VALUE_ADDRESS:
+    case VALUE_PORT:
         return same_text(((const struct address *)a)->text, ((const struct address *)b)->text);
     case VALUE_ADDRESSES:
         return same_addresses(a, b);

@@ -1,6 +1,7 @@
 /* Reads each section's keys, after its group's, from which it inherits. */
 #include "spec/builder.h"
 
+#include "spec/front.h"
 #include "spec/settings.h"
 #include "spec/words.h"
 
@@ -54,9 +55,11 @@ static void start_from_defaults(struct section *section, struct fields *fields,
     section->spec = outline.spec;
     section->parent = outline.parent;
     section->members = outline.members;
+    section->front = outline.front;
+    section->behind = outline.behind;
     point_at(section, fields);
     for (const struct key *key = config_keys; key < config_keys + config_key_count; key++)
-        if (key->is_inherited && section->parent)
+        if (key->is_inherited && section->parent && !section->behind)
             memcpy(key_field(key, section), key_field(key, section->parent), key->size);
 }
 
@@ -185,7 +188,9 @@ static void build_section(struct builder *builder, struct draft *draft,
     struct section *section = draft->section;
     if (is_built(section))
         return;
-    if (section->parent) {
+    if (section->behind) {
+        build_section(builder, &builder->drafts.items[section->behind->index], defaults);
+    } else if (section->parent) {
         struct draft *group = &builder->drafts.items[section->parent->index];
         build_section(builder, group, defaults);
         ((struct raw_section *)draft->raw)->group = group->raw;
@@ -206,6 +211,8 @@ static void build_section(struct builder *builder, struct draft *draft,
         fill_scope(draft, &scope);
     read_entries(builder, draft, &place);
     apply_rules(builder, draft);
+    if (section->behind)
+        front_settle(builder, section);
     scope_free(&scope);
     buf_free(&error);
 

@@ -13,6 +13,7 @@
 
 #include "base/quantity.h"
 #include "base/search_path.h"
+#include "spec/front.h"
 #include "spec/function.h"
 #include "spec/keys.h"
 #include "spec/shell.h"
@@ -219,6 +220,12 @@ static void check_shell(struct host *host, const struct section *section, const 
 static void check_probe_of_held_socket(const struct section *section, const struct probe *probe,
                                        const struct entry *entry, struct diagnostics *diagnostics)
 {
+    if (entry && section->port.kind && !probe->is_on_own_port &&
+        probe->address.port == section->port.port)
+        report_warning(diagnostics, entry->origin,
+                       "%s: port %u leads to any process, so this says nothing of each; write a "
+                       "path alone, such as /health",
+                       entry->key, section->port.port);
     if (!entry || probe->kind != PROBE_CONNECT)
         return;
     VEC_EACH (held, &section->listen) {
@@ -339,9 +346,25 @@ static void check_user(struct host *host, const struct section *section, const c
     free(name);
 }
 
+/* Without it no request could ever be served, so this alone is an error. */
+static void check_haproxy(const struct host *host, const struct section *front,
+                          struct diagnostics *diagnostics)
+{
+    char *path = front_find_haproxy(host->inherited_path);
+    if (!path)
+        report_error(diagnostics, front->origin,
+                     "port: this needs HAProxy, and there is no `haproxy` in PATH or /usr/sbin; "
+                     "install it, as with `apt install haproxy`");
+    free(path);
+}
+
 void host_check(struct host *host, const struct section *section, const struct plan *plan,
                 const struct raw_section *raw, struct diagnostics *diagnostics)
 {
+    if (section->behind) {
+        check_haproxy(host, section, diagnostics);
+        return;
+    }
     if (section_user(section))
         check_user(host, section, section->worker.user, raw_find_above(raw, "user"), diagnostics);
     if (section->index && section->worker.log_owner)

@@ -20,6 +20,7 @@ static const char *const leftover_fates[] = {"end", "keep", NULL};
 static const char *const inputs[] = {"null", "open", NULL};
 static const char *const overflows[] = {"wait", "drop", NULL};
 static const char *const protocols[] = {"none", "lines", "tagged", "json", "library", NULL};
+const char *const port_mode_names[] = {"http", "tcp", NULL};
 const char *const routing_names[] = {
     "none",      "round_robin",    "smallest_mailbox", "balancing", "random", "consistent_hash",
     "broadcast", "scatter_gather", "tail_chopping",    NULL};
@@ -102,6 +103,9 @@ const struct key config_keys[] = {
     PASSED_DOWN(backoff_reset, DURATION, APPLY, "10s", SECTION(backoff_reset_ms),
                 RANGE(0, YEAR_MS)),
     PASSED_DOWN(min_uptime, DURATION, APPLY, "1s", SECTION(min_uptime_ms), RANGE(0, YEAR_MS)),
+    KEY(port, PROCESSES, PORT, RESTART, NULL, SECTION(port)),
+    KEY(port_mode, PROCESSES, KEYWORD, RESTART, "http", SECTION(port_mode),
+        .keywords = port_mode_names, .need = NEEDS_PORT),
     KEY(listen, PROCESSES, ADDRESSES, RESTART, NULL, SECTION(listen)),
     KEY(listen_stdin, PROCESSES, BOOLEAN, RESTART, "false", SECTION(worker.listen_stdin)),
     KEY(listen_mode, PROCESSES, UMASK, APPLY, NULL, SECTION(worker.listen_mode)),
@@ -110,7 +114,7 @@ const struct key config_keys[] = {
         SECTION(worker.listen_when_stopped)),
     KEY(on_demand, PROCESSES, BOOLEAN, APPLY, "false", SECTION(on_demand)),
     KEY(idle_timeout, PROCESSES, DURATION, APPLY, "none", MESSAGES(idle_timeout_ms),
-        RANGE(1, UNLIMITED), .need = NEEDS_MESSAGES),
+        RANGE(1, UNLIMITED), .need = NEEDS_LOAD),
     KEY(every, PROCESSES, DURATION, APPLY, NULL, SECTION(every_ms), RANGE(1, YEAR_MS)),
     KEY(schedule, PROCESSES, SCHEDULE, APPLY, NULL, SECTION(schedule)),
     PASSED_DOWN(timezone, ZONE, APPLY, NULL, SECTION(zone)),
@@ -165,7 +169,7 @@ const struct key config_keys[] = {
     KEY(protocol, PROCESSES, KEYWORD, RESTART, "none", SECTION(protocol), .keywords = protocols),
     KEY(serve, MAILBOXES, ADDRESS, APPLY, NULL, MESSAGES(serve)),
     KEY(window, PROCESSES, COUNT, APPLY, "1", MESSAGES(window), RANGE(1, 65536),
-        .need = NEEDS_MESSAGES),
+        .need = NEEDS_LOAD),
     KEY(mailbox, MAILBOXES, COUNT, APPLY, "1024", MESSAGES(mailbox), RANGE(1, 1 << 20),
         .need = NEEDS_MESSAGES),
     KEY(mailbox_size, MAILBOXES, SIZE, APPLY, "64MB", MESSAGES(mailbox_bytes),

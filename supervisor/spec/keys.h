@@ -35,6 +35,7 @@ enum value_type {
     VALUE_PATH,
     VALUE_ADDRESS,
     VALUE_ADDRESSES,
+    VALUE_PORT,
     VALUE_CODES,
     VALUE_CPUS,
     VALUE_HOOK,
@@ -68,6 +69,8 @@ enum key_home { IN_SECTION, IN_MESSAGES, IN_HEALTH, IN_LIMITS, IN_TEMPLATES, IN_
 enum key_need {
     NEEDS_NOTHING,
     NEEDS_MESSAGES,
+    NEEDS_PORT,
+    NEEDS_LOAD, /* messages or a port */
     NEEDS_LIBRARY,
     NEEDS_RESIZING,
     NEEDS_TAIL_CHOPPING,
@@ -112,6 +115,7 @@ extern const char *const section_kind_names[];
 extern const char *const restart_names[];
 extern const char *const strategy_names[];
 extern const char *const routing_names[];
+extern const char *const port_mode_names[];
 extern const char *const threading_names[];
 extern const char *const idling_names[];
 

@@ -3,6 +3,7 @@
 
 #include "base/suggest.h"
 #include "spec/characters.h"
+#include "spec/front.h"
 #include "spec/words.h"
 
 /* After the names of the kinds, in the order of enum section_kind. */
@@ -76,6 +77,8 @@ static void claim_name(struct builder *builder, struct section *section)
         return;
     }
     table_put_name(&builder->storage->names, name, section);
+    if (section->behind)
+        return;
     if (strlen(name) > MAX_NAME_BYTES)
         report_error(builder->diagnostics, section->origin,
                      "this name is longer than the limit of %d bytes", MAX_NAME_BYTES);
@@ -123,6 +126,25 @@ static void take_root(struct builder *builder, const struct raw_section *raw)
     root->section->origin.line = raw->origin.line;
 }
 
+static void add_named(struct builder *builder, enum section_kind kind,
+                      const struct raw_section *raw)
+{
+    struct section *front = NULL;
+    if ((kind == SECTION_WORKER || kind == SECTION_POOL) && raw_find(raw, "port")) {
+        const struct raw_section *outline = front_outline(builder->document, raw);
+        front = add_draft(builder, SECTION_WORKER, outline->name, outline);
+    }
+    struct section *section = add_draft(builder, kind, raw->name, raw);
+    size_t errors = builder->diagnostics->errors;
+    claim_name(builder, section);
+    if (!front)
+        return;
+    section->front = front;
+    front->behind = section;
+    if (builder->diagnostics->errors == errors)
+        claim_name(builder, front);
+}
+
 static void add_sections(struct builder *builder)
 {
     struct document *document = builder->document;
@@ -139,7 +161,7 @@ static void add_sections(struct builder *builder)
         if (kind == KIND_ROOT)
             take_root(builder, raw);
         else if (raw->name && *raw->name)
-            claim_name(builder, add_draft(builder, (enum section_kind)kind, raw->name, raw));
+            add_named(builder, (enum section_kind)kind, raw);
         else
             report_error(builder->diagnostics, raw->origin, "this %s needs a name, as in [%s:web]",
                          kind_name(kind), kind_name(kind));
@@ -243,6 +265,8 @@ void build_outline(struct builder *builder)
         check_routee_clash(builder, draft->section);
         if (draft->section->index && draft->section->kind != SECTION_ROUTER)
             draft->section->parent = read_parent(builder, draft);
+        if (draft->section->front)
+            ((struct section *)draft->section->front)->parent = draft->section->parent;
     }
     VEC_EACH (draft, &builder->drafts)
         if (draft->section->kind == SECTION_GROUP)

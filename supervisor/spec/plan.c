@@ -57,6 +57,16 @@ static void set_stand_ins(const struct section *section, struct scope *scope)
         scope_set(scope, of_user[i], section->worker.user, RANK_STAND_IN);
 }
 
+/* An env file that names a port must not override it. Until there is one, any will do. */
+static void set_port(char *const *defaults, struct scope *scope)
+{
+    const char *assignment = "PORT=1";
+    for (; defaults && *defaults; defaults++)
+        if (!strncmp(*defaults, "PORT=", strlen("PORT=")))
+            assignment = *defaults;
+    scope_put(scope, assignment, RANK_COPPICE);
+}
+
 void scope_of_section(const struct section *section, struct scope *scope)
 {
     scope->outer = &storage_of(section->spec)->inherited;
@@ -143,6 +153,30 @@ static void plan_errands(struct planner *planner, struct plan *plan, struct scop
     }
 }
 
+static void plan_probe(const struct planner *planner, const char *value, struct probe *probe)
+{
+    const struct setting_place *place = &planner->place;
+    if (!parse_probe(value, place, probe) || !probe->is_on_own_port)
+        return;
+    if (planner->section->port.kind)
+        probe->address.port = (uint16_t)strtoul(scope_get(place->scope, "PORT"), NULL, 10);
+    else if (!planner->raw || !raw_find(planner->raw, "port"))
+        buf_printf(place->error,
+                   "\"%.80s\" is not a probe without `port`; write http://HOST:PORT/PATH, "
+                   "unix:PATH or exec:COMMAND",
+                   probe->text);
+}
+
+/* A connection alone proves little: gunicorn listens before it has loaded the application. */
+static void plan_first_answer(const struct planner *planner, struct probe *probe)
+{
+    plan_probe(planner, "/", probe);
+    probe->text = "$PORT";
+    probe->takes_any_status = true;
+    if (planner->section->port_mode == PORT_TCP)
+        probe->kind = PROBE_CONNECT;
+}
+
 static void plan_process(struct planner *planner, struct plan *plan)
 {
     const struct templates *templates = planner->section->templates;
@@ -165,10 +199,12 @@ static void plan_process(struct planner *planner, struct plan *plan)
     if (planner->section->worker.log_syslog & COPY_STDERR)
         copy_to_syslog(&plan->stderr_log);
     if (templates->ready_probe)
-        parse_probe(templates->ready_probe, place, &plan->ready_probe);
+        plan_probe(planner, templates->ready_probe, &plan->ready_probe);
+    else if (planner->section->worker.ready == READY_PROBE)
+        plan_first_answer(planner, &plan->ready_probe);
     check(planner, "ready");
     if (templates->health_probe)
-        parse_probe(templates->health_probe, place, &plan->health_probe);
+        plan_probe(planner, templates->health_probe, &plan->health_probe);
     check(planner, "health");
     if (templates->pid_file) {
         const char *text = expand(place, templates->pid_file);
@@ -209,6 +245,8 @@ struct plan *plan_draft(const struct section *section, unsigned instance, char *
     struct scope *scope = &storage->scope;
     scope->outer = &storage_of(section->spec)->inherited;
     set_stand_ins(section, scope);
+    if (section->port.kind)
+        set_port(defaults, scope);
     for (; defaults && *defaults; defaults++)
         scope_put(scope, *defaults, RANK_GIVEN);
     set_identity(section, instance, scope);

@@ -8,6 +8,8 @@ struct probe {
     enum probe_kind kind;
     struct address address; /* PROBE_CONNECT and PROBE_HTTP */
     const char *http_path;
+    bool is_on_own_port; /* the process's $PORT */
+    bool takes_any_status;
     char **argv;      /* PROBE_EXEC; null-terminated */
     const char *text; /* for messages */
 };
@@ -37,8 +39,8 @@ struct plan {
  *   (NOTIFY_SOCKET, LISTEN_*, WATCHDOG_* and the COPPICE_* that workers are given);
  * - `defaults` (NAME=VALUE, null-terminated, or null), such as COPPICE_SOCKET and a user's HOME;
  * - what the file sets;
- * - COPPICE_NAME, a routee's COPPICE_INSTANCE, and for a library worker COPPICE_THREADING,
- *   COPPICE_IDLE and COPPICE_STATE.
+ * - COPPICE_NAME, a routee's COPPICE_INSTANCE, under `port` the PORT among the defaults, and for a
+ *   library worker COPPICE_THREADING, COPPICE_IDLE and COPPICE_STATE.
  * For the root, `argv` is `on_event`. A plan holds a reference on its spec.
  * `instance` counts from 1 in a pool and is 0 otherwise. Makes no system call.
  * Returns null, with the reason in `error`, if a value is bad once expanded; loading has ruled that

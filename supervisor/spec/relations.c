@@ -135,6 +135,10 @@ static void check_addresses(struct builder *builder)
 {
     struct table claimed = {0};
     VEC_EACH (draft, &builder->drafts) {
+        if (draft->section->behind)
+            continue;
+        if (draft->section->port.kind)
+            claim_address(builder, &claimed, draft, "port", &draft->section->port);
         VEC_EACH (address, &draft->section->listen)
             claim_address(builder, &claimed, draft, "listen", address);
         if (draft->section->messages->serve.kind)

@@ -153,6 +153,18 @@ static void check_main_process(const struct rules *rules)
         refuse(rules, "ready", "a program that takes messages must stay in the foreground");
 }
 
+static void settle_port(const struct rules *rules)
+{
+    struct section *section = rules->section;
+    if (section->worker.ready == READY_EXIT)
+        refuse(rules, "port", "a one-shot is never ready for requests; remove this line");
+    else if (section->protocol || section->routing)
+        refuse(rules, "port",
+               "this takes messages; remove this line, or use `serve` for a socket to them");
+    else if (!is_given(rules, "ready"))
+        section->worker.ready = READY_PROBE;
+}
+
 static void settle_group(const struct rules *rules)
 {
     struct section *section = rules->section;
@@ -194,11 +206,11 @@ static void settle_routing(const struct rules *rules)
         refuse(rules, section->routing ? "protocol" : "routing",
                "a pool that takes messages needs both a routing and a protocol; remove this line");
 
-    if (section->min_size < section->max_size && !section->routing)
-        refuse(
-            rules, "size",
-            "a pool resizes by the pressure of its messages; set `function` or `protocol`, or give "
-            "one number");
+    if (section->min_size < section->max_size && !section->routing && !section->front)
+        refuse(rules, "size",
+               "a pool resizes by the pressure of its messages or requests; set `function`, "
+               "`protocol` "
+               "or `port`, or give one number");
     if (section->messages->resizer.shrink_below >= section->messages->resizer.grow_at)
         refuse(rules, is_given(rules, "shrink_below") ? "shrink_below" : "grow_at",
                "`shrink_below` must be less than `grow_at`, or the pool would never settle");
@@ -239,10 +251,11 @@ static void check_messages(const struct rules *rules)
                "there is one stdin; give one `listen` address and no `protocol`");
 
     if (section->on_demand && !timing_key(section) && !section->listen.count &&
-        !section->protocol && !is_given(rules, "listen"))
+        !section->protocol && !is_given(rules, "listen") && !section->front)
         refuse(rules, "on_demand",
-               "nothing could ever ask for it; add `listen`, or let it take messages");
-    if (messages->idle_timeout_ms != UNLIMITED && section->protocol && !section->on_demand)
+               "nothing could ever ask for it; add `listen` or `port`, or let it take messages");
+    if (messages->idle_timeout_ms != UNLIMITED && (section->protocol || section->front) &&
+        !section->on_demand)
         refuse(rules, "idle_timeout", "nothing would start it again; add `on_demand = true`");
 }
 
@@ -256,6 +269,10 @@ static const char *unmet(enum key_need need, const struct section *section)
         if (section->protocol || section->kind == SECTION_ROUTER)
             return NULL;
         return "`function` or `protocol`";
+    case NEEDS_PORT:
+        return section->front ? NULL : "`port`";
+    case NEEDS_LOAD:
+        return section->protocol || section->front ? NULL : "`function`, `protocol` or `port`";
     case NEEDS_LIBRARY:
         return uses_libcoppice(section) ? NULL : "`protocol = library`";
     case NEEDS_RESIZING:
@@ -305,6 +322,8 @@ void apply_rules(struct builder *builder, const struct draft *draft)
         else
             check_command(&rules);
         settle_lifetime(&rules);
+        if (draft->section->port.kind)
+            settle_port(&rules);
         check_main_process(&rules);
     }
     /* The rest would only repeat that error in other words. */

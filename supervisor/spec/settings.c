@@ -260,6 +260,11 @@ static void set_address(const struct setting *setting)
     parse_address(setting->text, setting->place, setting->field);
 }
 
+static void set_port(const struct setting *setting)
+{
+    parse_port(setting->text, setting->place, setting->field);
+}
+
 static void add_address(const struct setting *setting, const char *text)
 {
     struct address_list *list = setting->field;
@@ -456,6 +461,7 @@ static const struct setter {
     [VALUE_PATH] = {set_path, EXPANDED},
     [VALUE_ADDRESS] = {set_address, EXPANDED},
     [VALUE_ADDRESSES] = {set_addresses, EXPANDED},
+    [VALUE_PORT] = {set_port, EXPANDED},
     [VALUE_CODES] = {set_codes, AS_WRITTEN},
     [VALUE_CPUS] = {set_cpus, AS_WRITTEN},
     [VALUE_SCHEDULE] = {set_schedule, EXPANDED},

@@ -13,6 +13,8 @@
 /* For a limit or priority that the file leaves as Coppice's own. */
 #define LIMIT_INHERITED (UINT64_MAX - 1)
 #define NICE_INHERITED INT32_MIN
+/* The name under which Coppice's own program runs as a front. */
+#define FRONT_PROGRAM "coppice-front"
 
 enum {
     MAX_WORKERS = 100000, /* in a tree, with every pool at its largest */
@@ -52,6 +54,7 @@ enum tie {
 };
 enum probe_kind { PROBE_NONE, PROBE_CONNECT, PROBE_HTTP, PROBE_EXEC };
 enum address_kind { ADDRESS_NONE, ADDRESS_TCP, ADDRESS_UNIX };
+enum port_mode { PORT_HTTP, PORT_TCP };
 enum log_format { LOG_DEFAULT, LOG_PREFIXED, LOG_RAW, LOG_TIMESTAMPED, LOG_JSON };
 enum log_copy { COPY_NONE, COPY_STDOUT, COPY_STDERR, COPY_BOTH }; /* these are bits too */
 enum log_overflow { OVERFLOW_WAIT, OVERFLOW_DROP };
@@ -213,6 +216,9 @@ struct section {
     enum protocol protocol;      /* PROTOCOL_NONE unless it takes messages */
     enum routing routing;
     struct address_list listen;
+    struct address port; /* ADDRESS_NONE unless set. Its front listens there. */
+    enum port_mode port_mode;
+    const struct section *front, *behind; /* each of the two names the other; else null */
     bool on_demand;
     uint64_t every_ms;           /* 0: not periodic */
     const struct cron *schedule; /* or null */
@@ -281,6 +287,13 @@ static inline bool section_is_success(const struct section *section, int code)
 extern const char *const errand_keys[ERRAND_KINDS];
 /* The command itself is in spec/plan.h. */
 bool section_has_errand(const struct section *section, enum errand errand);
+
+/* Two processes of one worker may run side by side. */
+static inline bool section_can_overlap(const struct section *section)
+{
+    return (section->kind == SECTION_POOL || section->listen.count || section->front) &&
+           section->worker.ready != READY_EXIT;
+}
 
 enum section_change { SECTION_SAME, SECTION_APPLY, SECTION_RESTART };
 

@@ -69,6 +69,12 @@ static bool parse_host_port(const char *text, const char *usual_port,
     return verdict == HOST_PORT_GOOD;
 }
 
+bool parse_port(const char *text, const struct setting_place *place, struct address *address)
+{
+    const char *rest = after_prefix(text, "tcp:");
+    return parse_host_port(rest ? skip_blanks(rest) : text, NULL, place, address);
+}
+
 bool parse_address(const char *text, const struct setting_place *place, struct address *address)
 {
     const char *rest = after_prefix(text, "unix:");
@@ -116,7 +122,7 @@ char **parse_command(const char *value, const struct setting_place *place)
 static bool parse_url(const char *rest, const struct setting_place *place, struct probe *probe)
 {
     size_t host_length = strcspn(rest, "/?#");
-    char *host = xstrndup(rest, host_length);
+    char *host = probe->is_on_own_port ? xstrdup("localhost") : xstrndup(rest, host_length);
     bool is_good = parse_host_port(host, "80", place, &probe->address);
     free(host);
 
@@ -137,7 +143,8 @@ static bool parse_network_probe(const char *text, const struct setting_place *pl
                                 struct probe *probe)
 {
     probe->text = arena_text(place->arena, text);
-    const char *url = after_prefix(text, "http://");
+    probe->is_on_own_port = *text == '/';
+    const char *url = probe->is_on_own_port ? text : after_prefix(text, "http://");
     if (url)
         return parse_url(url, place, probe);
     probe->kind = PROBE_CONNECT;
@@ -178,7 +185,7 @@ bool parse_probe(const char *value, const struct setting_place *place, struct pr
 
 bool is_probe(const char *text)
 {
-    static const char *const schemes[] = {"tcp:", "unix:", "http:", "https:", "exec:"};
+    static const char *const schemes[] = {"tcp:", "unix:", "http:", "https:", "exec:", "/"};
     for (size_t i = 0; i < COUNT_OF(schemes); i++)
         if (after_prefix(text, schemes[i]))
             return true;

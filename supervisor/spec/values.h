@@ -22,6 +22,8 @@ struct setting_place {
 };
 
 const char *resolve_path(const char *text, const struct setting_place *place);
+/* [HOST:]PORT */
+bool parse_port(const char *text, const struct setting_place *place, struct address *address);
 bool parse_address(const char *text, const struct setting_place *place, struct address *address);
 
 /* These take the value as written. */

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <signal.h>
 
+#include "daemon/launch/ports.h"
 #include "fuzz/fuzz.h"
 #include "os/fd.h"
 
@@ -155,4 +156,36 @@ struct launch_pipes launcher_pipes(const struct launcher *launcher, uint64_t lau
 {
     (void)launcher, (void)launch;
     return (struct launch_pipes){-1, -1, -1};
+}
+
+/* Puppets have no front. */
+
+void ports_watch(struct launcher *launcher, void (*changed)(void *context, const char *name),
+                 void *context)
+{
+    (void)launcher, (void)changed, (void)context;
+}
+
+void ports_list_orders(const struct launcher *launcher, const char *name, process_orders *orders)
+{
+    (void)launcher, (void)name, (void)orders;
+}
+
+bool ports_take_report(struct launcher *launcher, const char *name, int pid, struct traffic traffic,
+                       const process_reports *reports)
+{
+    (void)launcher, (void)name, (void)pid, (void)traffic, (void)reports;
+    return false;
+}
+
+struct traffic ports_traffic(const struct launcher *launcher, const struct node *node)
+{
+    (void)launcher, (void)node;
+    return (struct traffic){0};
+}
+
+uint16_t ports_private(const struct launcher *launcher, uint64_t launch)
+{
+    (void)launcher, (void)launch;
+    return 0;
 }

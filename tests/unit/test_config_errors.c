@@ -169,7 +169,7 @@ static void keys_that_do_not_go_together(void **state)
         {WORKER "listen = tcp:80\n" POOL "serve = tcp:127.0.0.1:80\nprotocol = json", 6,
          "taken by [worker:w]"},
         {POOL "size = 2\nprotocol = library\nstate = a.db", 5, "consistent_hash"},
-        {POOL "size = 1..4", 3, "set `function` or `protocol`"},
+        {POOL "size = 1..4", 3, "set `function`, `protocol` or `port`"},
         {POOL "size = 1..4\nprotocol = lines\ngrow_at = 20", 5, "less than `grow_at`"},
         {POOL "protocol = lines\nidle_timeout = 1m", 4, "on_demand"},
         {POOL "strategy = rest_for_one", 3, "escalate"},

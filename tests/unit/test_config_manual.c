@@ -123,6 +123,7 @@ static void every_example_loads(void **state)
 {
     static const char *const sections[] = {
         "[worker:x]\ncommand = a",
+        "[worker:x]\ncommand = a\nport = 80",
         "[worker:x]\ncommand = a\nhealth = tcp:1\nprotocol = library",
         "[worker:x]\ncommand = a\nschedule = @daily",
         "[worker:x]",

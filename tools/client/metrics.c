@@ -5,7 +5,18 @@
 #include "wire/client.h"
 
 /* Whose field a metric is. Workers are apart from groups, so that a sum counts nothing twice. */
-enum source { OF_TREE, OF_SAMPLE, OF_WORKER, OF_GROUP, OF_POOL, OF_TARGET, OF_MESSAGES, OF_ROUTEE };
+enum source {
+    OF_TREE,
+    OF_SAMPLE,
+    OF_WORKER,
+    OF_GROUP,
+    OF_POOL,
+    OF_TARGET,
+    OF_MESSAGES,
+    OF_ROUTEE,
+    OF_PORT,
+    OF_SERVER
+};
 
 struct series {
     struct buf *out;
@@ -194,6 +205,13 @@ static const struct metric metrics[] = {
     GAUGE("routee_held", OF_ROUTEE, "held", "Messages that the routee is working on."),
     COUNTER("routee_replied", OF_ROUTEE, "replied", "Replies of the routee."),
     COUNTER("routee_failed", OF_ROUTEE, "failed", "Messages that failed at the routee."),
+
+    GAUGE("requests_active", OF_PORT, "active", "Requests that processes are working on."),
+    GAUGE("requests_waiting", OF_PORT, "waiting", "Requests that wait for a ready process."),
+    COUNTER("requests", OF_PORT, "total", "Requests that came to the port."),
+    COUNTER("requests_failed", OF_PORT, "failed", "Requests that ended in a status of 500 or up."),
+    GAUGE("routee_requests_active", OF_SERVER, "active", "Requests that the routee is working on."),
+    COUNTER("routee_requests", OF_SERVER, "total", "Requests that the routee's process was given."),
 };
 
 static const json_t *owner_in(const json_t *node, enum source source)
@@ -213,6 +231,10 @@ static const json_t *owner_in(const json_t *node, enum source source)
         return json_object_get(node, "messages") ? node : NULL;
     case OF_MESSAGES:
         return json_object_get(node, "messages");
+    case OF_PORT:
+        return json_object_get(node, "port") ? json_object_get(node, "requests") : NULL;
+    case OF_SERVER:
+        return json_object_get(node, "port") ? NULL : json_object_get(node, "requests");
     }
     return NULL;
 }

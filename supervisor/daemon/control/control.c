@@ -12,20 +12,36 @@
 #include "wire/runtime.h"
 
 static const struct verb verbs[] = {
-    {"status", serve_status},     {"why", serve_why},
-    {"pid", serve_pid},           {"wait", serve_wait},
-    {"logs", serve_logs},         {"events", serve_events},
-    {"history", serve_history},   {"start", serve_start},
-    {"stop", serve_stop},         {"restart", serve_restart},
-    {"signal", serve_signal},     {"reload", serve_reload},
-    {"shutdown", serve_shutdown}, {"reload_program", serve_reload_program},
-    {"upgrade", serve_upgrade},   {"usage", serve_usage},
-    {"graph", serve_graph},       {"forecast", serve_forecast},
-    {"routees", serve_routees},   {"scale", serve_scale},
-    {"poison", serve_poison},     {"dead-letters", serve_dead_letters},
-    {"purge", serve_purge},       {"launches", serve_launches},
-    {"manifest", serve_manifest}, {"pipes", serve_pipes},
-    {"drained", serve_drained},   {0},
+    {"status", serve_status},
+    {"why", serve_why},
+    {"pid", serve_pid},
+    {"wait", serve_wait},
+    {"logs", serve_logs},
+    {"events", serve_events},
+    {"history", serve_history},
+    {"start", serve_start},
+    {"stop", serve_stop},
+    {"restart", serve_restart},
+    {"signal", serve_signal},
+    {"reload", serve_reload},
+    {"shutdown", serve_shutdown},
+    {"reload_program", serve_reload_program},
+    {"upgrade", serve_upgrade},
+    {"usage", serve_usage},
+    {"graph", serve_graph},
+    {"forecast", serve_forecast},
+    {"routees", serve_routees},
+    {"scale", serve_scale},
+    {"poison", serve_poison},
+    {"dead-letters", serve_dead_letters},
+    {"purge", serve_purge},
+    {"launches", serve_launches},
+    {"manifest", serve_manifest},
+    {"pipes", serve_pipes},
+    {"drained", serve_drained},
+    {"front", serve_front},
+    {"front-load", serve_front_load},
+    {0},
 };
 
 static char *absolute(const char *path)
@@ -127,6 +143,7 @@ struct control *control_open(struct daemon *daemon, const struct control_setup *
                          .context = setup->context};
     list_init(&control->responders);
     list_init(&control->followers);
+    list_init(&control->fronts);
     uv_idle_init(daemon_loop(daemon), &control->lifetime);
     stored_open(control);
     daemon_subscribe(daemon, on_effect, control);

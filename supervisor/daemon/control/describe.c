@@ -90,6 +90,7 @@ void describe_note(struct control *control, const struct node *node, uint64_t no
         add_part(out, start, "; ", &part);
     }
     note_messages(control->messaging, node, &part);
+    note_port(control, node, &part);
     add_part(out, start, "; ", &part);
     buf_free(&part);
 }
@@ -172,6 +173,7 @@ void describe_node(struct control *control, const struct node *node, json_t *ite
     put_buf(item, "note", &note);
     buf_free(&note);
     describe_messages(control->messaging, node, item);
+    describe_port(control, node, item);
 }
 
 static json_t *describe_cause(struct control *control, const struct cause *cause)

@@ -25,6 +25,7 @@ struct control {
     struct list followers;     /* of logs */
     size_t output_followers;   /* see launches.c */
     struct buf event;          /* the frame for the effect at hand, once a client has needed it */
+    struct list fronts;        /* see fronts.c */
     struct list responders;
     VEC(uint64_t) reloads; /* the commands of those that are under way */
     void (*on_reload)(void *context, bool is_done);
@@ -64,6 +65,7 @@ verb_handler serve_start, serve_stop, serve_restart, serve_signal, serve_shutdow
     serve_reload_program;
 
 verb_handler serve_upgrade, serve_usage, serve_graph, serve_forecast;
+verb_handler serve_front, serve_front_load;
 verb_handler serve_routees, serve_scale, serve_poison, serve_dead_letters, serve_purge;
 
 /*
@@ -75,6 +77,9 @@ void control_run_command(struct control *control, struct request *request, struc
 /* What messages add to a node's item, and to its NOTE: "2 of 4 busy, 17 queued". */
 void describe_messages(const struct messaging *messaging, const struct node *node, json_t *item);
 void note_messages(const struct messaging *messaging, const struct node *node, struct buf *note);
+/* The same for `port`: "3 requests, 120 in all". */
+void describe_port(const struct control *control, const struct node *node, json_t *item);
+void note_port(const struct control *control, const struct node *node, struct buf *note);
 /* A router is no node. This adds its "state", "note" and the rest. */
 void describe_routing(const struct messaging *messaging, const struct section *router,
                       json_t *item);

@@ -275,6 +275,8 @@ static void on_probed(void *context, struct probe_result result)
         weigh_readiness(checks, &result);
     } else {
         alarm_set(checks->next_probe, checks->interval_ms);
+        if (!result.failure)
+            ports_note_health(checks->launch);
         if (!result.failure || !result.is_void)
             report(checks->launch, (struct event){.kind = EVENT_PROBED, .text = result.failure});
     }
@@ -330,7 +332,7 @@ static void run_probe(struct turn *turn)
 
 bool checks_survey(struct launched *launch)
 {
-    if (launch->section->worker.ready != READY_PROBE || launch->checks)
+    if (launch->section->worker.ready != READY_PROBE || launch->section->front || launch->checks)
         return false;
     struct checks *checks = checks_of(launch);
     checks->duty = DUTY_SURVEY;

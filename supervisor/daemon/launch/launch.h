@@ -26,6 +26,10 @@ struct launcher {
     struct table launches; /* by number */
     struct users users;
 
+    struct table services; /* see ports.c; by name */
+    void (*on_orders)(void *context, const char *name);
+    void *orders_context;
+
     struct list queues[TURN_KINDS];
     unsigned turns_taken; /* since the loop last polled */
     uv_idle_t next_turn;
@@ -49,6 +53,7 @@ struct launched {
     struct user *user;       /* or null */
     struct checks *checks;   /* null until it needs any */
     struct pursuit *pursuit; /* null unless its program may fork */
+    struct porting *porting; /* null unless it has a $PORT or is a front */
     int link_fd;             /* trap_exit's pipe, or -1 */
     int stdin_fd;            /* the write end of an open stdin, or -1 */
     int stdout_fd, log_fd;   /* see launcher_pipes() */
@@ -112,6 +117,18 @@ void follow_catch_up(struct launched *launch);
 /* The same as checks_update(). */
 void follow_update(struct launched *launch);
 void follow_free(struct launched *launch);
+
+/* ports.c. Each does nothing for a launch that has no part in `port`. */
+
+/* Before the spawn. Returns 0 or a negative errno. */
+int ports_prepare(struct launched *launch);
+void ports_adopt(struct launched *launch);
+/* Its stage or section has changed. */
+void ports_update(const struct launched *launch);
+void ports_note_health(struct launched *launch);
+/* Returns whether it will post EVENT_DRAINED. */
+bool ports_drain(struct launched *launch);
+void ports_free(struct launched *launch);
 
 /* limits.c */
 

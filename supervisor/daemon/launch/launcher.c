@@ -22,6 +22,7 @@ static void update_watches(struct launched *launch)
     checks_update(launch);
     follow_update(launch);
     memory_watch_update(launch);
+    ports_update(launch);
 }
 
 static void enter_stage(struct launched *launch, enum launch_stage stage)
@@ -46,6 +47,7 @@ static void free_launch(struct launched *launch)
     if (launch->stage != LAUNCH_QUEUED && !launch->patron)
         sockets_release(launch->launcher->sockets, launch->section);
     checks_free(launch);
+    ports_free(launch);
     follow_free(launch);
     list_remove(&launch->turn.in_queue);
     list_remove(&launch->in_list);
@@ -296,11 +298,12 @@ static void carry_out(struct launched *launch, const struct effect *effect)
         /* A reload passed it over if it was on probation then. */
         follow_reload(launch->launcher, effect->node);
         enter_stage(launch, LAUNCH_SERVING);
+        ports_update(launch);
         break;
     case EFFECT_DRAIN:
         /* A routee's checks go on, since its job may hang. */
         enter_stage(launch, launch->has_channel ? LAUNCH_SERVING : LAUNCH_ENDING);
-        if (!launch->has_channel && launch->stdout_fd < 0)
+        if (!ports_drain(launch) && !launch->has_channel && launch->stdout_fd < 0)
             daemon_post(launch->launcher->daemon,
                         &(struct event){.kind = EVENT_DRAINED, .launch = launch->number});
         break;
@@ -404,6 +407,7 @@ void launcher_close(struct launcher *launcher)
     for (struct launched *launch; (launch = table_next(&launcher->launches, &cursor));)
         free_launch(launch);
     table_free(&launcher->launches);
+    table_free(&launcher->services);
     users_clear(&launcher->users);
     demands_close(launcher->demands);
     memory_watch_close(launcher);

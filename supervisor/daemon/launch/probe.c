@@ -26,7 +26,7 @@ struct probing {
     struct alarm *alarm;
     uint64_t timeout_ms;
     char *text;
-    bool is_decided, is_void;
+    bool is_decided, is_void, takes_any_status;
     struct endpoint peer;
     struct buf failure;
 
@@ -128,7 +128,7 @@ static void judge_response(struct probing *probing)
     } else if (!status && probing->response.length > MAX_INTERIM_BYTES) {
         fail(probing, "no final status");
     } else if (status > 0) {
-        if (status >= 400)
+        if (status >= 400 && !probing->takes_any_status)
             buf_printf(&probing->failure, "status %d", status);
         probing->is_decided = true;
         alarm_set(probing->alarm, BODY_PATIENCE_MS);
@@ -307,6 +307,7 @@ struct probing *probe_start(struct children *children, const struct probe_reques
                                 .alarm = alarm_new(children->loop, on_alarm, probing),
                                 .timeout_ms = request->timeout_ms,
                                 .text = xstrdup(request->probe->text),
+                                .takes_any_status = request->probe->takes_any_status,
                                 .socket = NO_WATCH};
     alarm_set_deadline(probing->alarm, request->timeout_ms);
     switch (request->probe->kind) {

@@ -6,6 +6,7 @@
 
 #include "daemon/launch/launch.h"
 #include "daemon/launch/mawk.h"
+#include "daemon/launch/ports.h"
 #include "daemon/log/logs.h"
 #include "daemon/sockets.h"
 #include "os/fd.h"
@@ -39,6 +40,11 @@ void launch_add_defaults(const struct launched *launch, environment *defaults)
     environment_add(defaults, "PYTHONUNBUFFERED=1");
     if (launch->launcher->socket_path)
         environment_add(defaults, "COPPICE_SOCKET=%s", launch->launcher->socket_path);
+    /* `pre_start` comes before there is a private one. */
+    uint16_t port =
+        ports_private(launch->launcher, launch->patron ? launch->patron : launch->number);
+    if (launch->section->front)
+        environment_add(defaults, "PORT=%u", port ? port : launch->section->port.port);
     if (launch->user) {
         environment_add(defaults, "HOME=%s", launch->user->home);
         environment_add(defaults, "USER=%s", launch->user->name);
@@ -274,6 +280,7 @@ static bool spawn_with(struct kit *kit, const struct child_handlers *handlers)
     char **cured = kit->channel.input >= 0 ? mawk_line_by_line(kit->plan) : NULL;
     struct spawn_request request = {
         .argv = cured ? cured : argv,
+        .program = section->behind ? "/proc/self/exe" : NULL,
         .envp = kit->plan->envp,
         .directory = kit->plan->directory,
         .descriptors = kit->descriptors,
@@ -337,6 +344,8 @@ void launch_adopt(struct launched *launch, bool awaits_readiness)
     launch->stdin_fd = kept_take(NULL, "stdin %" PRIu64, launch->number);
     launch->stdout_fd = kept_take(NULL, "dialogue %" PRIu64, launch->number);
     launch->log_fd = kept_take(NULL, "dialogue log %" PRIu64, launch->number);
+    if (!launch->patron)
+        ports_adopt(launch);
     checks_adopt(launch);
     /* Its user may have been deleted since, which is no reason to harm it. */
     if (!add_user(&kit))
@@ -376,7 +385,8 @@ bool launch_spawn(struct launched *launch, const struct child_handlers *handlers
                   bool *was_short)
 {
     struct kit kit = empty_kit(launch, error);
-    bool has_started = add_user(&kit) &&
+    bool has_started = succeeded(&kit, launch->patron ? 0 : ports_prepare(launch), "its $PORT") &&
+                       add_user(&kit) &&
                        (launch->patron ? equip_errand(&kit) : equip_worker(&kit)) &&
                        add_log_owner(&kit) && add_standard_streams(&kit) && add_dialogue(&kit) &&
                        spawn_with(&kit, handlers);
