@@ -80,7 +80,7 @@ def test_the_manual_and_the_help_cover_the_verb_table(tree):
         (["status", "--timeout", "soon"], "--timeout takes a duration"),
         (["logs", "-n", "many"], "--lines takes a number"),
         (["tail", "web", "stdin"], "usage: coppicectl tail"),
-        (["reload", "web"], "usage: coppicectl reload"),
+        (["reread", "web"], "usage: coppicectl reread"),
     ],
 )
 def test_a_wrong_command_line_exits_2_without_a_daemon(tree, arguments, message):
