@@ -256,7 +256,9 @@ void children_clear_away(struct children *children, const char *name, uint64_t l
 
 void children_disown_kept(void *children, struct kept_child kept)
 {
-    child_disown(child_adopt(children, kept, NULL, false, NULL, NULL));
+    /* The keeper may have released it since it made the list, so only the keeper may kill it. */
+    child_adopt(children, kept, NULL, false, NULL, NULL);
+    keeper_tell((struct relay_message){RELAY_KILL, .pid = kept.pid});
 }
 
 int child_pid(const struct child *child)
@@ -415,8 +417,8 @@ void child_kill(struct child *child)
         cgroup_kill(child->children->delegation, child->cgroup);
     if (has_moved(child))
         child_signal(child, SIGKILL, true);
-    /* Once it is swept, or the keeper is lost, the pid may be anyone's. */
-    if (child->phase == CHILD_SWEEPING)
+    /* Once any supervisor has had it swept, or the keeper is lost, the pid may be anyone's. */
+    if (child->phase != CHILD_RUNNING)
         keeper_tell((struct relay_message){RELAY_KILL, .pid = child->pid});
     else if (!keeper_is_lost())
         signal_group(child->pid, SIGKILL);
