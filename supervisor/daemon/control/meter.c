@@ -7,7 +7,7 @@
 #include "base/table.h"
 #include "core/history.h"
 #include "daemon/control/tally.h"
-#include "os/thread.h"
+#include "daemon/task.h"
 
 /* A worker's CPU time over all its runs. It is made at its first end or measurement. */
 struct account {
@@ -30,7 +30,7 @@ struct finding {
     uint64_t memory_bytes;
 };
 
-/* The measurement thread's alone, until it has been joined. */
+/* The task's alone, while it runs. */
 struct measurement {
     pid_list mains;
     VEC(struct finding) findings; /* one for each of `mains` */
@@ -38,17 +38,13 @@ struct measurement {
     struct usage own;
 };
 
-enum activity { METER_IDLE, METER_ON_THREAD, METER_FINISHING };
-
 struct meter {
     struct daemon *daemon;
     struct launcher *launcher;
     struct table accounts; /* by name */
     struct table tabs;     /* by launch */
     struct list waiting, served;
-    enum activity activity;
-    pthread_t thread;
-    uv_async_t done;
+    struct task *task;
     uint64_t taken_at;
     struct measurement measurement;
 };
@@ -88,14 +84,12 @@ static struct usage own_usage(int keeper_pid)
     return usage;
 }
 
-static void *take_measurement(void *context)
+static void take_measurement(void *context)
 {
     struct meter *meter = context;
     struct measurement *measurement = &meter->measurement;
     launcher_list_processes(meter->launcher, &measurement->mains, note_family, measurement);
     measurement->own = own_usage(measurement->keeper_pid);
-    uv_async_send(&meter->done);
-    return NULL;
 }
 
 /* ---- On the loop ---- */
@@ -143,18 +137,11 @@ static void begin_measurement(struct meter *meter)
             enrol(meter, node);
     }
     meter->taken_at = daemon_now(meter->daemon);
-    meter->activity =
-        thread_start(&meter->thread, take_measurement, meter) ? METER_ON_THREAD : METER_FINISHING;
-    /* When processes have run out, nothing can restart, and people most need to see why. */
-    if (meter->activity == METER_FINISHING)
-        take_measurement(meter);
+    task_start(meter->task);
 }
 
 static void end_measurement(struct meter *meter)
 {
-    if (meter->activity == METER_ON_THREAD)
-        pthread_join(meter->thread, NULL);
-    meter->activity = METER_IDLE;
     VEC_EACH (finding, &meter->measurement.findings) {
         /* With no tab it has ended meanwhile, and the pid may have been a stranger's. */
         struct tab *tab = tab_find(meter, finding->launch);
@@ -169,23 +156,23 @@ static void end_measurement(struct meter *meter)
     VEC_FREE(&meter->measurement.mains);
 }
 
-static void on_measurement_done(uv_async_t *done)
+static void on_measurement_done(void *context)
 {
-    struct meter *meter = CONTAINER_OF(done, struct meter, done);
+    struct meter *meter = context;
     end_measurement(meter);
     LIST_EACH (entry, &meter->served) {
         struct meter_waiter *waiter = CONTAINER_OF(entry, struct meter_waiter, entry);
         list_remove(entry);
         waiter->on_measured(waiter, meter->taken_at, meter->measurement.own);
     }
-    if (!list_is_empty(&meter->waiting))
+    if (!list_is_empty(&meter->waiting) && !task_is_running(meter->task))
         begin_measurement(meter);
 }
 
 void meter_measure(struct meter *meter, struct meter_waiter *waiter)
 {
     list_append(&meter->waiting, &waiter->entry);
-    if (meter->activity == METER_IDLE)
+    if (!task_is_running(meter->task))
         begin_measurement(meter);
 }
 
@@ -217,18 +204,14 @@ struct meter *meter_open(struct daemon *daemon, struct launcher *launcher)
         .daemon = daemon, .launcher = launcher, .measurement.keeper_pid = daemon_pid(daemon)};
     list_init(&meter->waiting);
     list_init(&meter->served);
-    uv_async_init(daemon_loop(daemon), &meter->done, on_measurement_done);
+    meter->task = task_new(daemon_loop(daemon), take_measurement, on_measurement_done, meter);
     daemon_subscribe(daemon, on_effect, meter);
     return meter;
 }
 
-static void free_meter(uv_handle_t *done)
-{
-    free(CONTAINER_OF(done, struct meter, done));
-}
-
 void meter_close(struct meter *meter)
 {
+    task_free(meter->task);
     end_measurement(meter);
     size_t cursor = 0;
     for (struct tab *tab; (tab = table_next(&meter->tabs, &cursor)); free(tab))
@@ -238,5 +221,5 @@ void meter_close(struct meter *meter)
         free(account);
     table_free(&meter->tabs);
     table_free(&meter->accounts);
-    uv_close((uv_handle_t *)&meter->done, free_meter);
+    free(meter);
 }

@@ -7,7 +7,6 @@
 
 #include "daemon/kept.h"
 #include "daemon/log/bounds.h"
-#include "daemon/log/handle.h"
 #include "daemon/log/pattern.h"
 #include "daemon/log/tap.h"
 
@@ -16,8 +15,6 @@ enum {
     READS_PER_TURN = 64,
     BYTES_PER_TURN = 64 << 10,
 };
-
-static void on_event(uv_poll_t *poll, int status, int events);
 
 /* ---- Waiting for a slow log ---- */
 
@@ -35,8 +32,8 @@ static void resume(struct outlet_waiter *waiter)
     list_remove(&tap->impatient);
     struct capture *capture = tap->capture;
     capture->source->paused_pipes--;
-    if (tap->fd >= 0)
-        uv_poll_start(tap->poll, UV_READABLE, on_event);
+    if (tap->pipe.fd >= 0)
+        watch_change(&tap->pipe, UV_READABLE);
     else if (capture->proxy->on_resume)
         capture->proxy->on_resume(capture->proxy->context, capture->launch);
 }
@@ -44,8 +41,7 @@ static void resume(struct outlet_waiter *waiter)
 static void pause_tap(struct tap *tap)
 {
     struct capture *capture = tap->capture;
-    if (tap->fd >= 0)
-        uv_poll_start(tap->poll, UV_DISCONNECT, on_event);
+    watch_change(&tap->pipe, UV_DISCONNECT);
     outlet_await(tap->outlet, &tap->waiter);
     capture->source->paused_pipes++;
     if (capture->phase != PHASE_RUNNING)
@@ -70,14 +66,14 @@ static bool must_wait(const struct tap *tap)
 
 static void close_tap(struct tap *tap)
 {
-    if (tap->fd < 0)
+    if (tap->pipe.fd < 0)
         return;
     struct captures *captures = tap->capture->captures;
     tap_end_line(tap);
     resume(&tap->waiter);
     list_remove(&tap->readable);
-    poll_close(&tap->poll);
-    kept_close(&tap->fd);
+    int fd = watch_end(&tap->pipe);
+    kept_close(&fd);
     captures->grown_pipes -= tap->is_grown;
     outlet_release(tap->outlet);
 }
@@ -86,7 +82,7 @@ static void close_tap(struct tap *tap)
 static void drain(struct tap *tap)
 {
     int held = 0;
-    if (tap->fd < 0 || ioctl(tap->fd, FIONREAD, &held) < 0)
+    if (tap->pipe.fd < 0 || ioctl(tap->pipe.fd, FIONREAD, &held) < 0)
         return;
     for (ssize_t left = held, count; left >= 0 && (count = tap_read_lines(tap)) >= 0;
          left -= count) {
@@ -118,7 +114,7 @@ static void conclude(struct capture *capture)
 {
     struct capture copy = *capture;
     capture->has_matched = false;
-    if (capture->taps[0].fd < 0 && capture->taps[capture->tap_count - 1].fd < 0) {
+    if (capture->taps[0].pipe.fd < 0 && capture->taps[capture->tap_count - 1].pipe.fd < 0) {
         table_remove(&capture->captures->by_launch, &copy.launch, sizeof copy.launch);
         capture_free(capture);
     }
@@ -139,10 +135,10 @@ static size_t serve(struct tap *tap)
     return count > 0 ? (size_t)count : 0;
 }
 
-static void on_event(uv_poll_t *poll, int status, int events)
+static void on_event(struct watch *pipe)
 {
-    struct tap *tap = poll->data;
-    if (status < 0 || (events & UV_DISCONNECT)) {
+    struct tap *tap = CONTAINER_OF(pipe, struct tap, pipe);
+    if (pipe->ready & UV_DISCONNECT) {
         /* A dead launch's pipe does not wait, or a crash loop would use up the descriptors. */
         drain(tap);
         conclude(tap->capture);
@@ -191,9 +187,10 @@ void captures_read(struct captures *captures)
     }
 }
 
-static void init_tap(struct tap *tap, struct capture *capture, int fd, enum log_stream stream)
+static void init_tap(struct tap *tap, struct capture *capture, enum log_stream stream)
 {
-    *tap = (struct tap){.capture = capture, .fd = fd, .stream = stream, .waiter.resume = resume};
+    *tap = (struct tap){
+        .capture = capture, .pipe = NO_WATCH, .stream = stream, .waiter.resume = resume};
     list_init(&tap->waiter.link);
     list_init(&tap->impatient);
     list_init(&tap->readable);
@@ -236,13 +233,12 @@ int capture_make_pipes(const struct source *source, const struct capture_request
 static int open_tap(struct capture *capture, int fd, enum log_stream stream, struct outlet *outlet)
 {
     struct tap *tap = &capture->taps[capture->tap_count];
-    init_tap(tap, capture, fd, stream);
-    int error = poll_open(&tap->poll, capture->captures->loop, fd, tap);
+    init_tap(tap, capture, stream);
+    int error = watch_begin(capture->captures->loop, &tap->pipe, fd, UV_READABLE, on_event);
     if (error) {
         kept_close(&fd);
         return error;
     }
-    uv_poll_start(tap->poll, UV_READABLE, on_event);
     tap->outlet = outlet_retain(outlet);
     capture->tap_count++;
     return 0;
@@ -327,7 +323,7 @@ void captures_inject(struct captures *captures, struct source *source, uint64_t 
     struct capture *live = find(captures, launch);
     struct capture gone = {.captures = captures, .source = source, .launch = launch};
     struct tap tap;
-    init_tap(&tap, live ? live : &gone, -1, STREAM_STDOUT);
+    init_tap(&tap, live ? live : &gone, STREAM_STDOUT);
     tap.outlet = source->out;
     tap_put_line(&tap, text, length);
     if (live)
@@ -343,7 +339,7 @@ bool captures_hold(struct captures *captures, uint64_t launch,
     if (!capture->proxy) {
         capture->proxy = xmalloc(sizeof *capture->proxy);
         *capture->proxy = (struct proxy){.on_resume = on_resume, .context = context};
-        init_tap(&capture->proxy->tap, capture, -1, STREAM_STDOUT);
+        init_tap(&capture->proxy->tap, capture, STREAM_STDOUT);
         capture->proxy->tap.outlet = outlet_retain(capture->source->out);
     }
     if (!is_paused(&capture->proxy->tap))

@@ -101,7 +101,7 @@ static ssize_t sip(struct tap *tap)
     char bytes[SIP];
     /* Each line costs followers a frame, so keep their turns short. */
     ssize_t count =
-        read(tap->fd, bytes, tap->capture->source->sources->listener ? STDIO_BLOCK : SIP);
+        read(tap->pipe.fd, bytes, tap->capture->source->sources->listener ? STDIO_BLOCK : SIP);
     if (count <= 0)
         return count;
     size_t size = (size_t)count, whole = whole_lines(bytes, size), used = 0;
@@ -121,7 +121,7 @@ static ssize_t gulp(struct tap *tap, struct buf *queue)
 {
     size_t held = tap->partial.length;
     char *room = buf_reserve(queue, held + GULP);
-    ssize_t count = read(tap->fd, room + held, GULP);
+    ssize_t count = read(tap->pipe.fd, room + held, GULP);
     if (count <= 0)
         return count;
     size_t whole = whole_lines(room + held, (size_t)count);
@@ -145,7 +145,7 @@ static void grow_pipe(struct tap *tap)
         return;
     tap->is_grown = true;
     captures->grown_pipes++;
-    fcntl(tap->fd, F_SETPIPE_SZ, GROWN_PIPE_SIZE); /* refused past the quota, which is fine */
+    fcntl(tap->pipe.fd, F_SETPIPE_SZ, GROWN_PIPE_SIZE); /* refused past the quota, which is fine */
 }
 
 static void plan_showing(struct tap *tap, bool must_wait)

@@ -3,13 +3,14 @@
 #define DAEMON_LOG_TAP_H
 
 #include "daemon/log/capture.h"
+#include "daemon/watch.h"
 
 enum flow { FLOW_TRICKLE, FLOW_FLOOD };
 enum phase { PHASE_RUNNING, PHASE_STOPPING, PHASE_EXITED };
 
 struct tap {
     struct capture *capture;
-    int fd; /* -1 once closed */
+    struct watch pipe; /* none once closed */
     enum log_stream stream;
     enum flow flow;
     bool is_grown;
@@ -19,7 +20,6 @@ struct tap {
     bool is_shown;      /* some of it has been passed on */
     uint64_t show_at;
     struct list unshown; /* in a list until `show_at` */
-    uv_poll_t *poll;
     struct list readable;
     struct outlet_waiter waiter; /* in a list while the pipe is paused */
     struct list impatient;
