@@ -65,7 +65,7 @@ void history_add(struct tree *tree, struct unit *unit, struct end end)
     kept->end.ended_at = tree->now;
     end.cause->references++;
     unit->ends = kept;
-    order_note_change(tree, unit);
+    step_note_change(tree, unit);
     emit(tree,
          (struct effect){
              .kind = EFFECT_ENDED, .node = &unit->node, .launch = end.launch, .end = &kept->end});

@@ -24,7 +24,7 @@ static void order(struct tree *tree, const struct launch *errand, enum effect_ki
 static void enter(struct tree *tree, struct launch *errand, enum stage stage, uint64_t timeout_ms)
 {
     errand->stage = stage;
-    order_note_change(tree, errand->unit);
+    step_note_change(tree, errand->unit);
     if (timeout_ms == UNLIMITED)
         timer_cancel(&tree->timers, &errand->timer);
     else
@@ -73,7 +73,7 @@ struct launch *errand_start(struct tree *tree, struct launch *patron, enum erran
 {
     struct launch *errand = launch_make(tree, patron->unit, ++tree->last_launch, patron->section);
     errand_attach(errand, patron, kind);
-    order_note_change(tree, patron->unit);
+    step_note_change(tree, patron->unit);
     if (is_signal(errand)) {
         patron->operator_signal = errand->section->worker.reload_signal;
         patron->signalled_at = tree->now;
@@ -103,7 +103,7 @@ void errand_kill(struct tree *tree, struct launch *errand, const char *reason)
     /* Once it has exited, its outcome is its own; but a reload's is also its worker's. */
     if (!errand->exited || errand->errand == ERRAND_RELOAD)
         blame(errand, reason);
-    order_note_change(tree, errand->unit);
+    step_note_change(tree, errand->unit);
     if (errand->is_gone) {
         enter(tree, errand, STAGE_KILLED, 0);
     } else if (errand->stage != STAGE_KILLED) {
@@ -150,7 +150,7 @@ static void conclude(struct tree *tree, struct launch *errand, bool is_shortage)
     const char *failure =
         errand->remark ? step_text(tree, "its %s %s", errand_name(errand), errand->remark) : NULL;
     report(tree, errand);
-    order_note_change(tree, errand->unit);
+    step_note_change(tree, errand->unit);
     launch_free(tree, errand);
     launch_hear_errand(tree, patron, kind, failure, is_shortage);
 }

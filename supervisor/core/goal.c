@@ -63,7 +63,7 @@ static void hurry(struct tree *tree, struct unit *unit)
 {
     unit->awaits_log = false;
     unit->streak = 0;
-    order_note_change(tree, unit);
+    step_note_change(tree, unit);
     if (!unit_is_paused(unit))
         return;
     const struct node *parent = unit->node.parent;

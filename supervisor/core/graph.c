@@ -23,7 +23,7 @@ static struct unit *create(struct tree *tree, struct unit *parent, const struct 
     node->state_since = tree->now;
     if (parent) {
         attach(parent, unit);
-        order_note_change(tree, parent);
+        step_note_change(tree, parent);
     }
 
     unit->goal = unit_first_goal(unit);
@@ -49,10 +49,10 @@ static void retire(struct tree *tree, struct unit *unit)
     timer_cancel(&tree->timers, &unit->turn);
     LIST_EACH (entry, &unit->bonds) {
         struct bond *bond = CONTAINER_OF(entry, struct bond, in_peer);
-        order_note_change(tree, bond->owner->unit);
+        step_note_change(tree, bond->owner->unit);
         bond_free(bond);
     }
-    order_note_change(tree, unit_parent(unit));
+    step_note_change(tree, unit_parent(unit));
     table_remove_name(&tree->units, unit->node.name);
     spec_retain(unit->node.section->spec);
     VEC_PUSH(&tree->removed, unit);

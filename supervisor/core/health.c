@@ -53,7 +53,7 @@ void health_set_stopping(struct tree *tree, struct launch *launch, bool says_sto
 
 void health_timer_due(struct tree *tree, struct launch *launch)
 {
-    order_note_change(tree, launch->unit);
+    step_note_change(tree, launch->unit);
     if (!launch->says_stopping) {
         launch_declare_failed(
             tree, launch, FAILURE_WATCHDOG,

@@ -66,7 +66,7 @@ static bool charge(struct tree *tree, struct unit *unit, uint64_t incident, uint
         unit->expired_charges = 0;
     }
     VEC_PUSH(&unit->charges, (struct charge){.at = tree->now, .incident = incident});
-    order_note_change(tree, unit);
+    step_note_change(tree, unit);
     return unit->charges.count - unit->expired_charges <= rules->max_restarts;
 }
 
@@ -357,12 +357,6 @@ void incident_begin(struct tree *tree, struct unit *worker, const struct death *
     }
     conclude(tree, count == 1 ? dead.items[0] : NULL);
     VEC_FREE(&dead);
-}
-
-bool node_has_given_up(const struct node *node)
-{
-    const struct unit *unit = unit_of(node);
-    return unit->has_given_up && (unit->goal == GOAL_FAILED || unit->goal == GOAL_IDLE);
 }
 
 void incident_excuse(struct tree *tree, struct unit *worker, struct cause *cause)

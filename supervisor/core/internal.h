@@ -113,12 +113,13 @@ struct tree {
     VEC(char *) texts;
 };
 
-/* tree.c */
+/* step.c */
 void emit(struct tree *tree, struct effect effect);
 /* Text that lasts until the next step. */
 const char *step_text(struct tree *tree, const char *format, ...) PRINTF_LIKE(2, 3);
+/* It must be reported and saved at the end of the step. */
+void step_note_change(struct tree *tree, struct unit *unit);
 struct unit *unit_find(const struct tree *tree, const char *name);
-void tree_stop(struct tree *tree, int exit_code, struct cause *cause);
 
 /* invariants.c */
 void invariants_check(const struct unit *unit);
@@ -149,8 +150,6 @@ void history_add(struct tree *tree, struct unit *unit, struct end end);
 void history_free(struct unit *unit);
 
 /* order.c: whose turn it is. */
-/* It must be reported and saved at the end of the step. */
-void order_note_change(struct tree *tree, struct unit *unit);
 /* Something about the unit changed: look again at it, and at what waits for it. */
 void order_touch(struct tree *tree, struct unit *unit);
 void order_touch_all(struct tree *tree, struct unit *top);
@@ -174,6 +173,7 @@ void outage_arrive(struct tree *tree, struct unit *unit);
 void outage_leave(struct tree *tree, struct unit *unit);
 void outage_release(struct tree *tree, struct outage *outage);
 void outage_recount(struct tree *tree);
+void tree_stop(struct tree *tree, int exit_code, struct cause *cause);
 
 /* launch.c: one process, from spawn until nothing of it is left. */
 struct launch *launch_make(struct tree *tree, struct unit *unit, uint64_t number,

@@ -35,7 +35,7 @@ static void enter(struct tree *tree, struct launch *launch, enum stage stage, ui
     if (stage == STAGE_DRAINING)
         list_append(&tree->draining, &launch->in_draining);
     launch->stage = stage;
-    order_note_change(tree, launch->unit);
+    step_note_change(tree, launch->unit);
     if (timeout_ms == UNLIMITED)
         timer_cancel(&tree->timers, &launch->timer);
     else
@@ -74,7 +74,7 @@ struct launch *launch_start(struct tree *tree, struct unit *unit)
     struct launch *launch = launch_make(tree, unit, ++tree->last_launch, unit->node.section);
     launch->started_at = tree->now;
     launch->traps_exits = launch->section->worker.trap_exit;
-    order_note_change(tree, unit);
+    step_note_change(tree, unit);
     if (section_has_errand(launch->section, ERRAND_PRE_START)) {
         launch->stage = STAGE_PREPARING;
         errand_start(tree, launch, ERRAND_PRE_START);
@@ -556,7 +556,7 @@ void launch_handle(struct tree *tree, struct launch *launch, const struct event 
 {
     bool is_alive = launch->pid && !launch->exited;
     enum readiness ready = launch->section->worker.ready;
-    order_note_change(tree, launch->unit);
+    step_note_change(tree, launch->unit);
     switch (event->kind) {
     case EVENT_SPAWNED:
         if (!launch->pid)
@@ -657,7 +657,7 @@ void launch_timer_due(struct tree *tree, struct launch *launch)
         errand_timer_due(tree, launch);
         return;
     }
-    order_note_change(tree, launch->unit);
+    step_note_change(tree, launch->unit);
     switch (launch->stage) {
     case STAGE_PREPARING:
     case STAGE_SPAWNING:

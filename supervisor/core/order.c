@@ -16,20 +16,12 @@ void order_wake_waiters(struct tree *tree, struct unit *unit)
         enqueue(tree, CONTAINER_OF(entry, struct unit, queued));
 }
 
-void order_note_change(struct tree *tree, struct unit *unit)
-{
-    if (!unit->changed) {
-        unit->changed = true;
-        VEC_PUSH(&tree->changed, unit);
-    }
-}
-
 void order_touch(struct tree *tree, struct unit *unit)
 {
     struct unit *parent = unit_parent(unit);
     if (parent && parent->first_holding > unit->position)
         parent->first_holding = (uint32_t)unit->position;
-    order_note_change(tree, unit);
+    step_note_change(tree, unit);
     order_wake_waiters(tree, unit);
     enqueue(tree, unit);
     /* A spent group waits on one member, but any within it may revive it. */

@@ -18,7 +18,7 @@ struct outage *outage_join(struct outage *outage, struct unit *unit)
 /* Outages that share a unit become one. */
 static void gather(struct tree *tree, struct unit *unit)
 {
-    order_note_change(tree, unit);
+    step_note_change(tree, unit);
     struct outage *kept = tree->gathering, *other = unit->outage;
     if (!kept && other) {
         tree->gathering = other;
@@ -30,7 +30,7 @@ static void gather(struct tree *tree, struct unit *unit)
             kept = tree->gathering = unit->outage;
         }
         LIST_EACH (entry, &other->units) {
-            order_note_change(tree, CONTAINER_OF(entry, struct unit, in_outage));
+            step_note_change(tree, CONTAINER_OF(entry, struct unit, in_outage));
             outage_join(kept, CONTAINER_OF(entry, struct unit, in_outage));
         }
         if (tree->reload_outage == other)
@@ -244,4 +244,19 @@ void outage_leave(struct tree *tree, struct unit *unit)
     unit->outage = NULL;
     if (!--outage->size && outage != tree->reload_outage)
         free(outage);
+}
+
+void tree_stop(struct tree *tree, int exit_code, struct cause *cause)
+{
+    if (tree_is_stopping(tree))
+        return;
+    tree->life = LIFE_STOPPING;
+    tree->exit_code = exit_code;
+    cause_hold(&tree->exit_cause, cause);
+    if (tree->root->goal != GOAL_FAILED)
+        tree->root->goal = GOAL_STOPPED;
+    outage_take_down(tree, tree->root, cause);
+    /* Even if it was going down already: this is how its members' reports learn of the stop. */
+    cause_hold(&tree->root->cause, cause);
+    outage_close(tree, NULL);
 }

@@ -3,7 +3,7 @@
 #include "core/saved_fields.h"
 
 /* Where one unit's records are. Each runs on to the end of them all. */
-struct dossier {
+struct unit_records {
     struct bytes latest;
     VEC(struct bytes) ends, charges;
 };
@@ -11,8 +11,8 @@ struct dossier {
 struct restoring {
     struct tree *tree;
     const spec_list *specs;
-    struct table dossiers; /* by name */
-    VEC(void *) numbered;  /* causes and outages */
+    struct table by_name;
+    VEC(void *) numbered; /* causes and outages */
     VEC(struct cause *) causes;
     bool is_broken;
 };
@@ -61,28 +61,28 @@ static void read_tree(struct restoring *restoring, const struct record *record)
     tree->saved.last_stop_step = tree->step;
 }
 
-static struct dossier *dossier_for(struct restoring *restoring, struct bytes name)
+static struct unit_records *records_for(struct restoring *restoring, struct bytes name)
 {
-    struct dossier *dossier = table_get(&restoring->dossiers, name.data, name.size);
-    if (!dossier) {
-        dossier = xcalloc(1, sizeof *dossier);
-        table_put(&restoring->dossiers, name.data, name.size, dossier);
+    struct unit_records *found = table_get(&restoring->by_name, name.data, name.size);
+    if (!found) {
+        found = xcalloc(1, sizeof *found);
+        table_put(&restoring->by_name, name.data, name.size, found);
     }
-    return dossier;
+    return found;
 }
 
 static void sort_records(struct restoring *restoring, struct bytes rest)
 {
-    struct dossier *dossier = NULL;
+    struct unit_records *found = NULL;
     struct record record;
     for (struct bytes at = rest; record_next(&rest, &record); at = rest) {
         if (record_is(&record, "unit")) {
-            dossier = dossier_for(restoring, record_bytes(&record, "name"));
-            dossier->latest = at;
-        } else if (record_is(&record, "end") && dossier) {
-            VEC_PUSH(&dossier->ends, at);
-        } else if (record_is(&record, "charge") && dossier) {
-            VEC_PUSH(&dossier->charges, at);
+            found = records_for(restoring, record_bytes(&record, "name"));
+            found->latest = at;
+        } else if (record_is(&record, "end") && found) {
+            VEC_PUSH(&found->ends, at);
+        } else if (record_is(&record, "charge") && found) {
+            VEC_PUSH(&found->charges, at);
         } else if (record_is(&record, "cause")) {
             read_cause(restoring, &record);
         } else if (record_is(&record, "tree")) {
@@ -144,34 +144,34 @@ static void restore_launches(struct restoring *restoring, struct unit *unit, str
     }
 }
 
-static void restore_past(struct restoring *restoring, struct unit *unit, struct dossier *dossier,
+static void restore_past(struct restoring *restoring, struct unit *unit, struct unit_records *found,
                          size_t ends, size_t charges)
 {
     struct record record;
-    restoring->is_broken |= ends > dossier->ends.count || charges > dossier->charges.count;
-    for (size_t i = dossier->ends.count - ends; i < dossier->ends.count; i++) {
+    restoring->is_broken |= ends > found->ends.count || charges > found->charges.count;
+    for (size_t i = found->ends.count - ends; i < found->ends.count; i++) {
         struct kept_end *kept = xmalloc(sizeof *kept);
         *kept = (struct kept_end){.older = unit->ends};
         unit->ends = kept;
-        record_next(&dossier->ends.items[i], &record);
+        record_next(&found->ends.items[i], &record);
         get_fields(restoring, &record, end_fields, &kept->end);
         get_cause(restoring, &record, "cause", &kept->end.cause);
         struct bytes left = record_bytes(&record, "left");
         if (left.size && left.size < sizeof kept->end.left)
             memcpy(kept->end.left, left.data, left.size);
     }
-    for (size_t i = dossier->charges.count - charges; i < dossier->charges.count; i++) {
+    for (size_t i = found->charges.count - charges; i < found->charges.count; i++) {
         struct charge charge = {0};
-        record_next(&dossier->charges.items[i], &record);
+        record_next(&found->charges.items[i], &record);
         get_fields(restoring, &record, charge_fields, &charge);
         VEC_PUSH(&unit->charges, charge);
     }
 }
 
-static void restore_unit(struct restoring *restoring, struct unit *unit, struct dossier *dossier)
+static void restore_unit(struct restoring *restoring, struct unit *unit, struct unit_records *found)
 {
     struct record record;
-    record_next(&dossier->latest, &record);
+    record_next(&found->latest, &record);
     get_fields(restoring, &record, unit_fields, unit);
     get_timer(restoring->tree, &record, "due", &unit->timer, 0);
     get_cause(restoring, &record, "cause", &unit->cause);
@@ -182,8 +182,8 @@ static void restore_unit(struct restoring *restoring, struct unit *unit, struct 
         void **slot = slot_for(restoring, record_number(&record, "outage"));
         *slot = outage_join(*slot, unit);
     }
-    restore_launches(restoring, unit, dossier->latest);
-    restore_past(restoring, unit, dossier, record_number(&record, "ends"),
+    restore_launches(restoring, unit, found->latest);
+    restore_past(restoring, unit, found, record_number(&record, "ends"),
                  record_number(&record, "charges"));
 }
 
@@ -192,8 +192,8 @@ static void restore_units(struct restoring *restoring)
     struct tree *tree = restoring->tree;
     /* All of them first, since a launch may be linked to any. */
     UNIT_EACH (unit, tree->root) {
-        const struct dossier *dossier = table_get_name(&restoring->dossiers, unit->node.name);
-        struct bytes rest = dossier ? dossier->latest : (struct bytes){0};
+        const struct unit_records *found = table_get_name(&restoring->by_name, unit->node.name);
+        struct bytes rest = found ? found->latest : (struct bytes){0};
         struct record record;
         if (!record_next(&rest, &record)) {
             restoring->is_broken = true;
@@ -203,7 +203,7 @@ static void restore_units(struct restoring *restoring)
             graph_set_routees(tree, unit, record_number(&record, "routees"));
     }
     UNIT_EACH (unit, tree->root)
-        restore_unit(restoring, unit, table_get_name(&restoring->dossiers, unit->node.name));
+        restore_unit(restoring, unit, table_get_name(&restoring->by_name, unit->node.name));
     outage_recount(tree);
     UNIT_EACH (unit, tree->root) {
         unit->node.state = unit_state(unit);
@@ -225,12 +225,12 @@ struct tree *tree_restore(struct bytes records, const spec_list *specs)
     VEC_FREE(&unheard);
 
     size_t cursor = 0;
-    for (struct dossier *dossier; (dossier = table_next(&restoring.dossiers, &cursor));) {
-        VEC_FREE(&dossier->ends);
-        VEC_FREE(&dossier->charges);
-        free(dossier);
+    for (struct unit_records *found; (found = table_next(&restoring.by_name, &cursor));) {
+        VEC_FREE(&found->ends);
+        VEC_FREE(&found->charges);
+        free(found);
     }
-    table_free(&restoring.dossiers);
+    table_free(&restoring.by_name);
     VEC_EACH (cause, &restoring.causes)
         cause_release(*cause);
     VEC_FREE(&restoring.causes);

@@ -1,28 +1,6 @@
 /* One step: take an event, let the tree settle, and report what changed. */
 #include "core/internal.h"
 
-void emit(struct tree *tree, struct effect effect)
-{
-    VEC_PUSH(tree->effects, effect);
-}
-
-const char *step_text(struct tree *tree, const char *format, ...)
-{
-    struct buf text = {0};
-    va_list args;
-    va_start(args, format);
-    buf_vprintf(&text, format, args);
-    va_end(args);
-    char *kept = buf_take(&text);
-    VEC_PUSH(&tree->texts, kept);
-    return kept;
-}
-
-struct unit *unit_find(const struct tree *tree, const char *name)
-{
-    return table_get_name(&tree->units, name);
-}
-
 struct tree *tree_create(struct spec *spec, uint64_t seed)
 {
     struct tree *tree = xcalloc(1, sizeof *tree);
@@ -84,29 +62,14 @@ static void boot(struct tree *tree)
     VEC_FREE(&wanted);
 }
 
-void tree_stop(struct tree *tree, int exit_code, struct cause *cause)
-{
-    if (tree_is_stopping(tree))
-        return;
-    tree->life = LIFE_STOPPING;
-    tree->exit_code = exit_code;
-    cause_hold(&tree->exit_cause, cause);
-    if (tree->root->goal != GOAL_FAILED)
-        tree->root->goal = GOAL_STOPPED;
-    outage_take_down(tree, tree->root, cause);
-    /* Even if it was going down already: this is how its members' reports learn of the stop. */
-    cause_hold(&tree->root->cause, cause);
-    outage_close(tree, NULL);
-}
-
 static void shut_down(struct tree *tree, bool at_once, const char *why)
 {
     if (!tree_is_stopping(tree)) {
         struct cause *cause = cause_new(tree, CAUSE_SHUTDOWN, tree->root, NULL, "%s",
                                         why ? why : "Coppice is shutting down");
         tree_stop(tree, 0, cause);
-        order_note_change(tree,
-                          tree->root); /* even if it was stopping, since the cause took a number */
+        step_note_change(tree,
+                         tree->root); /* even if it was stopping, since the cause took a number */
         cause_release(cause);
     }
 
@@ -302,11 +265,6 @@ struct launch_view tree_launch(const struct tree *tree, uint64_t number)
 bool tree_has_commands(const struct tree *tree)
 {
     return tree->operation_count;
-}
-
-bool tree_is_stopping(const struct tree *tree)
-{
-    return tree->life == LIFE_STOPPING || tree->life == LIFE_OVER;
 }
 
 const struct cause *tree_stop_cause(const struct tree *tree)

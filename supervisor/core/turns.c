@@ -36,7 +36,7 @@ static void await_turn(struct tree *tree, struct unit *job)
     job->next_turn = next_turn(job);
     uint64_t wait = job->next_turn > tree->wall ? job->next_turn - tree->wall : 0;
     timer_arm(&tree->timers, &job->turn, tree->now + wait);
-    order_note_change(tree, job);
+    step_note_change(tree, job);
 }
 
 void turns_follow_clock(struct tree *tree, uint64_t wall)
@@ -60,13 +60,13 @@ void turns_review(struct tree *tree, struct unit *unit)
                                              : unit_is_periodic(unit) && is_running;
     if (unit->skipped_turns && (!has_turns || unit->goal != GOAL_RUN)) {
         unit->skipped_turns = 0;
-        order_note_change(tree, unit);
+        step_note_change(tree, unit);
     }
     if (!has_turns) {
         timer_cancel(&tree->timers, &unit->turn);
         if (unit->turns.counted_to && !unit->node.section->catch_up) {
             unit->turns.counted_to = 0;
-            order_note_change(tree, unit);
+            step_note_change(tree, unit);
         }
     } else if (timer_is_armed(&unit->turn)) {
         return;
@@ -140,11 +140,6 @@ void node_recall_turns(struct node *node, struct turns turns)
     if (!node->section->catch_up)
         turns.counted_to = 0;
     unit_of(node)->turns = turns;
-}
-
-bool node_is_overdue(const struct node *node)
-{
-    return unit_of(node)->skipped_turns;
 }
 
 struct next_run node_next_run(const struct node *node)

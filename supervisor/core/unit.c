@@ -259,3 +259,14 @@ struct launch_view node_launch(const struct node *node)
 {
     return launch_view(unit_of(node)->launch);
 }
+
+bool node_is_overdue(const struct node *node)
+{
+    return unit_of(node)->skipped_turns;
+}
+
+bool node_has_given_up(const struct node *node)
+{
+    const struct unit *unit = unit_of(node);
+    return unit->has_given_up && (unit->goal == GOAL_FAILED || unit->goal == GOAL_IDLE);
+}

@@ -80,6 +80,8 @@ void note_messages(const struct messaging *messaging, const struct node *node, s
 /* The same for `port`: "3 requests, 120 in all". */
 void describe_port(const struct control *control, const struct node *node, json_t *item);
 void note_port(const struct control *control, const struct node *node, struct buf *note);
+struct member;
+void describe_member(const struct member *member, json_t *item);
 /* A router is no node. This adds its "state", "note" and the rest. */
 void describe_routing(const struct messaging *messaging, const struct section *router,
                       json_t *item);
