@@ -31,6 +31,9 @@ FUZZ_LIBS := $(FUZZ_CONFINED:%=-Wl,--wrap=%) $(FUZZ_FORBIDDEN:%=-Wl,--wrap=%) \
 # What some targets need from outside the daemon.
 fuzz_programs = $(BUILD)/tests/fuzz/replay_$(1) $(BUILD)/fuzz_$(1)
 $(call fuzz_programs,channel): $(call objects,workers/lib)
+$(call fuzz_programs,xmlrpc): $(addprefix $(BUILD)/obj/tools/supervisord/,xmlrpc.o faults.o)
+$(call fuzz_programs,xmlrpc): FUZZ_LIBS += -lexpat
+$(call fuzz_programs,listener): $(BUILD)/obj/tools/supervisord/server/dialogue.o
 $(call fuzz_programs,bridge): $(addprefix $(BUILD)/obj/tools/nats/,jobs.o intake.o record.o)
 $(call fuzz_programs,bridge): FUZZ_LIBS += -lnats
 
