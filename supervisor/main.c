@@ -11,6 +11,7 @@
 #include "os/inherit.h"
 #include "spec/files.h"
 #include "spec/load.h"
+#include "wire/companion.h"
 
 static const char usage[] =
     "Usage: coppice [OPTION]... [FILE]\n"
@@ -57,6 +58,8 @@ int main(int argc, char **argv)
     open_standard_descriptors();
     if (argc > 0 && strcmp(argv[0], FRONT_PROGRAM) == 0)
         return front_main(argc, argv);
+    if (companion_main && argc > 1 && strcmp(argv[1], COMPANION_OPTION) == 0)
+        return companion_main(argc, argv);
     if (argc > 1 && strcmp(argv[1], "check") == 0)
         return check_main(argc - 1, argv + 1);
 

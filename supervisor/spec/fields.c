@@ -200,6 +200,8 @@ static void build_section(struct builder *builder, struct draft *draft,
     struct fields fields;
     start_from_defaults(section, &fields, defaults);
     fields.templates.base = arena_share_text(arena, draft->raw->directory);
+    if (draft->raw->server_url)
+        fields.templates.server_url = arena_share_text(arena, draft->raw->server_url);
     section->worker.tie = draft->raw->tie;
 
     struct buf error = {0};
