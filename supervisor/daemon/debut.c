@@ -104,6 +104,11 @@ static void on_effect(void *context, const struct effect *effect)
         return;
     const struct tree *tree = daemon_tree(debut->daemon);
     const struct cause *stop = tree_stop_cause(tree);
+    /* supervisord returns once it listens, whatever becomes of the programs. */
+    if (tree_spec(tree)->dialect.is_stand_in) {
+        give_verdict(debut, DEBUT_READY, &(struct buf){0});
+        return;
+    }
     if (effect->kind != EFFECT_EXIT) {
         debut->has_cut_short |=
             effect->kind == EFFECT_ENDED && effect->end->pid && effect->end->cause == stop;

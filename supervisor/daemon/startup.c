@@ -181,8 +181,12 @@ static struct spec *load(const struct start_options *options)
 {
     struct diagnostics diagnostics = {0};
     struct buf report = {0};
-    struct spec *spec = spec_load(options->file ? options->file : DEFAULT_CONFIG_PATH,
-                                  options->dialect, environ, &diagnostics);
+    struct spec *spec = options->transcript
+                            ? spec_load_again(bytes_in(options->transcript), environ, &diagnostics)
+                            : spec_load(options->file ? options->file : DEFAULT_CONFIG_PATH,
+                                        options->dialect, environ, &diagnostics);
+    if (options->transcript)
+        buf_free(options->transcript);
     diagnostics_render(&diagnostics, &report);
     if (spec)
         notice_as_in(spec);
@@ -269,6 +273,8 @@ static bool begin(struct run_setup *setup, const struct start_options *options, 
     spec_release(spec);
     if (!make_way(&setup->settings, own))
         return false;
+    if (options->on_locked)
+        options->on_locked(tree_spec(setup->legacy.tree));
     int log_mode = tree_root(setup->legacy.tree)->section->worker.log_mode;
     int error = journal_create(&setup->journal, &setup->settings);
     if (error)

@@ -9,6 +9,9 @@ struct start_options {
     char *log, *pid_file;      /* absolute, or null */
     struct dialect dialect;
     bool is_in_background;
+    /* Either may be null. The transcript takes the place of `file`, and is emptied. */
+    struct buf *transcript;
+    void (*on_locked)(const struct spec *spec);
 };
 
 /*

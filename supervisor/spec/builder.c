@@ -73,6 +73,8 @@ static struct spec_storage *create_storage(const struct document *document,
     spec->dialect = document->dialect;
     if (spec->dialect.formation)
         spec->dialect.formation = storage->formation = xstrdup(spec->dialect.formation);
+    if (spec->dialect.overrides)
+        spec->dialect.overrides = arena_text(&storage->arena, spec->dialect.overrides);
     spec->format = document->format;
     spec->name = default_name(&storage->arena, spec);
     scope_inherit(&storage->inherited, environment);

@@ -116,6 +116,7 @@ static struct spec *examine(const char *path, struct dialect dialect, struct byt
     record_begin(&records, "load");
     record_put_text(&records, "path", path);
     record_put_text(&records, "formation", dialect.formation);
+    record_put_text(&records, "overrides", dialect.overrides);
     record_put_fields(&records, dialect_fields, &document.dialect);
     record_end(&records);
     transcript_end(&records);
@@ -147,8 +148,11 @@ struct spec *spec_load_again(struct bytes transcript, char *const *environment,
     if (!record_next(&transcript, &record) || !record_get_fields(&record, dialect_fields, &dialect))
         return NULL;
     char *path = record_text(&record, "path"), *formation = record_text(&record, "formation");
+    char *overrides = record_text(&record, "overrides");
     dialect.formation = formation;
+    dialect.overrides = overrides;
     struct spec *spec = examine(path, dialect, transcript, environment, diagnostics, NULL);
+    free(overrides);
     free(formation);
     free(path);
     return spec;

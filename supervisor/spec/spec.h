@@ -252,6 +252,7 @@ struct dialect {
     const char *formation; /* a Procfile's counts, such as web=2,worker=3; borrowed, or null */
     uint64_t file_limit;   /* on descriptors, before Coppice raised its own; 0: as it is now */
     bool is_stand_in;      /* Coppice was started as `supervisord` */
+    const char *overrides; /* its options, as spec/import/stand_in.h has them; borrowed, or null */
 };
 
 struct spec {

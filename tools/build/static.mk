@@ -1,14 +1,19 @@
 # `make static` links the same objects into programs that need no other file.
-STATIC_PROGRAMS := $(BUILD)/static/coppice $(BUILD)/static/coppicectl
+STATIC_PROGRAMS := $(addprefix $(BUILD)/static/,coppice coppicectl supervisord supervisorctl)
 # Debian calls libuv's archive libuv_a.a.
 STATIC_UV ?= $(if $(filter /%,$(shell $(CC) -print-file-name=libuv_a.a)),-luv_a,-luv)
 
 .PHONY: static
 static: $(STATIC_PROGRAMS)
 
-$(BUILD)/static/coppice: $(BUILD)/obj/supervisor/main.o $(BUILD)/obj/static_sqlite.o $(RPC_OBJECTS)
-$(BUILD)/static/coppice: STATIC_LIBS = $(patsubst -luv,$(STATIC_UV),$(INTERNAL_LIBS)) -lsqlite3 -lm \
-                                       $(RPC_LIBS)
+STATIC_DAEMONS := $(BUILD)/static/coppice $(BUILD)/static/supervisord
+$(BUILD)/static/coppice: $(BUILD)/obj/supervisor/main.o
+$(BUILD)/static/supervisord: $(call objects,tools/supervisord/start)
+$(STATIC_DAEMONS): $(BUILD)/obj/static_sqlite.o $(RPC_OBJECTS)
+$(STATIC_DAEMONS): STATIC_LIBS = $(patsubst -luv,$(STATIC_UV),$(INTERNAL_LIBS)) -lsqlite3 -lm \
+                                 $(RPC_LIBS)
+$(BUILD)/static/supervisorctl: $(call objects,tools/supervisord tools/supervisord/ctl)
+$(BUILD)/static/supervisorctl: STATIC_LIBS = $(CTL_LIBS) -ltinfo -lbsd -lmd
 $(BUILD)/static/coppicectl: $(COPPICECTL_OBJECTS)
 $(BUILD)/static/coppicectl: STATIC_LIBS = $(COPPICECTL_LIBS)
 

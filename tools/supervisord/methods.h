@@ -7,9 +7,8 @@
 #define SUPERVISORD_METHODS_H
 
 #include "supervisord/faults.h"
+#include "supervisord/version.h"
 #include "wire/connect.h"
-
-#define SUPERVISOR_VERSION "4.2.5"
 
 /*
  * Coppice's one addition, which `system.listMethods` does not list. It is getAllProcessInfo at a

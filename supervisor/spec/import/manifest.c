@@ -20,6 +20,9 @@ static const struct setting daemon_settings[] = {
     {"user", AS_TEXT, 0},
     {"logfile_maxbytes", AS_SIZE, 50 << 20},
     {"logfile_backups", AS_INTEGER, 10},
+    {"minfds", AS_INTEGER, 0},
+    {"minprocs", AS_INTEGER, 0},
+    {"nocleanup", AS_BOOLEAN, false},
     {"nodaemon", AS_BOOLEAN, false},
     {"silent", AS_BOOLEAN, false},
     {"strip_ansi", AS_BOOLEAN, false},
@@ -203,6 +206,7 @@ void manifest_add_daemon(struct conversion *conversion)
                     logfile && !strcmp(logfile, "syslog") ? NULL
                                                           : absolute_path(&reading, logfile));
     record_put_text(out, "directory", conversion->directory);
+    record_put_text(out, "childlogdir", conversion->log_directory);
     record_put_number(out, "umask", conversion->log_umask);
     record_put_number(out, "is_stand_in", is_stand_in);
     record_put_number(out, "is_strict", conversion->is_strict);

@@ -19,7 +19,9 @@ struct conversion {
     /* What [supervisord] gives each program. */
     const char *directory;     /* where it runs, and where its relative paths start */
     const char *log_directory; /* or null */
-    unsigned log_umask;        /* its own */
+    const char *identifier;
+    uint64_t log_secret;
+    unsigned log_umask; /* its own */
     const struct ini_option *user, *umask, *file_limit;
     const char *server_url; /* or null */
     /* A listener or supervisord's own command expects `startsecs` and `startretries` to the letter.

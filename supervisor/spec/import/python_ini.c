@@ -161,6 +161,20 @@ void ini_read(struct ini *ini, const char *path, const char *here, char *text,
     buf_free(&reader.above);
 }
 
+void ini_override(struct ini *ini, const char *header, const char *key, const char *value)
+{
+    struct diagnostics unheard = {0};
+    struct ini_reader reader = {ini, &unheard, {"the command line", 0}, .here = "/"};
+    char *line = xasprintf("%s=", key);
+    open_section(&reader, arena_text(ini->arena, header));
+    open_option(&reader, line);
+    buf_puts(&reader.value, value);
+    finish_option(&reader);
+    buf_free(&reader.value);
+    diagnostics_free(&unheard);
+    free(line);
+}
+
 const struct ini_option *ini_find(const struct ini *ini, const struct ini_section *section,
                                   const char *key)
 {

@@ -36,6 +36,8 @@ struct ini {
 /* Adds a file to what has been read. Overwrites `text`; `path` and `here` must last. */
 void ini_read(struct ini *ini, const char *path, const char *here, char *text,
               struct diagnostics *diagnostics);
+/* Sets a key, whatever the files said. */
+void ini_override(struct ini *ini, const char *header, const char *key, const char *value);
 /* Falls back on [DEFAULT]. Null if neither has the key, or `section` is null. */
 const struct ini_option *ini_find(const struct ini *ini, const struct ini_section *section,
                                   const char *key);

@@ -6,6 +6,7 @@
 #include "spec/import/groups.h"
 #include "spec/import/leftovers.h"
 #include "spec/import/manifest.h"
+#include "spec/import/stand_in.h"
 #include "spec/include.h"
 
 static const char *keep_path(const struct conversion *conversion, char *text)
@@ -106,6 +107,12 @@ static unsigned umask_of_daemon(struct reading *reading)
     return text ? (unsigned)strtoul(text + strspn(text, "0o"), NULL, 8) : 022;
 }
 
+static const char *temporary_directory(const struct conversion *conversion)
+{
+    const char *path = scope_get(conversion->import->environment, "TMPDIR");
+    return path && *path == '/' ? path : "/tmp";
+}
+
 static void read_daemon(struct conversion *conversion, struct raw_section *root)
 {
     struct reading reading;
@@ -113,6 +120,11 @@ static void read_daemon(struct conversion *conversion, struct raw_section *root)
     const char *directory = option_text(&reading, daemon_option(&reading, "directory"));
     conversion->directory = keep_path(conversion, path_absolute(directory ? directory : "."));
     const char *logs = option_text(&reading, option_find(&reading, "childlogdir"));
+    if (!logs && conversion->import->dialect->is_stand_in)
+        logs = temporary_directory(conversion);
+    const char *identifier = option_text(&reading, option_find(&reading, "identifier"));
+    conversion->identifier =
+        arena_text(&conversion->import->document->arena, identifier ? identifier : "supervisor");
     if (logs)
         conversion->log_directory = keep_path(conversion, path_join(conversion->directory, logs));
     conversion->umask = daemon_option(&reading, "umask");
@@ -195,6 +207,7 @@ void import_supervisord(const struct import *import, char *text)
         report_error(import->diagnostics, (struct origin){document->path, 0},
                      "this file has no sections; start with [program:NAME] and `command = ...`");
     read_includes(&conversion);
+    overrides_apply(&conversion);
 
     struct raw_section *root = document_add_section(document, "supervisor", NULL, origin);
     read_daemon(&conversion, root);
