@@ -90,7 +90,7 @@ static int connect_to_owner(const char *path, uid_t owner, bool trusts_anyone, s
 {
     int fd = wire_dial(path, true);
     if (fd == -EACCES)
-        buf_printf(error, "cannot use %s: only the tree's owner and root may connect", path);
+        buf_printf(error, "cannot use %s: " WHO_MAY_CONNECT, path);
     else if (fd < 0 && !is_absent(fd))
         buf_printf(error, "cannot connect to %s: %s", path, strerror(-fd));
     if (fd < 0)
@@ -103,9 +103,19 @@ static int connect_to_owner(const char *path, uid_t owner, bool trusts_anyone, s
     return -EPERM;
 }
 
+/* The user who has opened that socket to a group of ours, or else this user. */
+static uid_t host_of(const char *path)
+{
+    struct stat status;
+    bool is_shared = stat(path, &status) == 0 &&
+                     (status.st_mode & ACCESSPERMS) == SHARED_SOCKET_MODE &&
+                     (status.st_gid == getegid() || group_member(status.st_gid));
+    return is_shared ? status.st_uid : geteuid();
+}
+
 static int connect_to_socket(const char *path, struct buf *error)
 {
-    int fd = connect_to_owner(path, geteuid(), geteuid() == 0, error);
+    int fd = connect_to_owner(path, host_of(path), geteuid() == 0, error);
     if (is_absent(fd))
         buf_printf(error, "no coppice is running at %s", path);
     return fd;
@@ -145,6 +155,8 @@ static int connect_in_directories_of(uid_t user, const char *real_config, struct
     runtime_directories(user, &directories);
     int fd = -ENOENT;
     for (size_t i = 0; i < directories.count && is_absent(fd); i++) {
+        if (eaccess(directories.items[i], X_OK) < 0) /* no tree there has a socket_group */
+            continue;
         char *path = runtime_path(directories.items[i], real_config, SOCKET_SUFFIX);
         fd = connect_to_owner(path, user, false, error);
         if (is_absent(fd))
@@ -157,14 +169,17 @@ static int connect_in_directories_of(uid_t user, const char *real_config, struct
 
 /*
  * Anyone could run a tree on a readable file and pass it off as the real one. So besides its own,
- * root reaches only those of the file's owner and of the user who was given the system directory.
+ * a user reaches only those of root, of the file's owner and of the user who was given the system
+ * directory.
  */
 static int connect_to_config(const char *config, struct buf *error)
 {
     char *real = real_config_path(config);
     int fd = connect_in_directories_of(geteuid(), real, error);
     const char *const vouchers[] = {real, SYSTEM_RUNTIME_DIRECTORY};
-    for (size_t i = 0; i < COUNT_OF(vouchers) && geteuid() == 0 && is_absent(fd); i++) {
+    if (geteuid() != 0 && is_absent(fd))
+        fd = connect_in_directories_of(0, real, error);
+    for (size_t i = 0; i < COUNT_OF(vouchers) && is_absent(fd); i++) {
         struct stat status;
         if (stat(vouchers[i], &status) == 0 && status.st_uid != 0)
             fd = connect_in_directories_of(status.st_uid, real, error);
@@ -213,12 +228,25 @@ static int connect_to_only_tree(bool only_reads, struct buf *error)
     return fd;
 }
 
+static bool has_running_trees(void)
+{
+    path_list sockets = {0};
+    wire_running_trees(&sockets);
+    bool has = sockets.count > 0;
+    path_list_free(&sockets);
+    return has;
+}
+
 static int connect_without_hint(bool only_reads, struct buf *error)
 {
     int fd = connect_to_config(LOCAL_CONFIG, error);
     /* A `stop` meant for the file at hand must never reach the machine's own tree instead. */
     if (is_absent(fd) && (only_reads || access(LOCAL_CONFIG, F_OK) < 0))
         fd = connect_to_config(SYSTEM_CONFIG, error);
+    if (fd == -EACCES && has_running_trees()) {
+        buf_clear(error);
+        fd = -ENOENT;
+    }
     return is_absent(fd) ? connect_to_only_tree(only_reads, error) : fd;
 }
 

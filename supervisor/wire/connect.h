@@ -8,6 +8,10 @@
 #include "wire/runtime.h"
 
 #define LOCAL_CONFIG "coppice.ini"
+#define WHO_MAY_CONNECT \
+    "only the tree's owner and root may connect, and members of its socket_group"
+
+enum { SHARED_SOCKET_MODE = 0660 }; /* under `socket_group` */
 
 /*
  * The first hint that is set decides: `socket`, `config`, $COPPICE_SOCKET. With none, the tree of

@@ -244,7 +244,6 @@ def test_an_event_listener_loads_and_a_conversion_says_what_replaces_it(tree):
         ("autorestrat = true", 0, 'did you mean "autorestart"?'),
         ("depends_on = b", 0, "`after`"),
         ("[progam:b]", 0, "did you mean [program:NAME]?"),
-        ("stdout_syslog = true", 0, "does not write to syslog"),
         ("stderr_logfile = x\nredirect_stderr = true", 0, "no effect beside redirect_stderr"),
         ("environment = A=b*", 0, "put the whole value in quotes"),
         ("directory = /\n  user = nobody", 0, "the indented `user`"),

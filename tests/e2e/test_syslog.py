@@ -113,3 +113,22 @@ def test_one_stream_is_copied(tree, syslog):
     assert tree.wait_exit() == 0
     assert syslog.take(1) == ["<30>a: err"]
     assert sorted(tree.read("file").split()) == ["err", "out"]
+
+
+def test_supervisords_keys_work(tree, syslog):
+    syslog.start()
+    tree.write(
+        "s.conf",
+        """
+        [supervisord]
+        [program:a]
+        command = sh -c "echo out; echo err >&2; exec sleep 60"
+        stdout_logfile = a.log
+        stdout_syslog = true
+        stderr_logfile = syslog
+        """,
+    )
+    assert "syslog" not in tree.run("coppice", "check", "s.conf").stderr
+    tree.launch(argv=("coppice", "s.conf"))
+    assert sorted(syslog.take(2)) == ["<30>a: err", "<30>a: out"]
+    wait_for(lambda: tree.read("a.log") == "out\n", "the file")

@@ -110,9 +110,16 @@ void *responder_names(struct control *control, struct request *request, size_t s
     return responder;
 }
 
+static void admit_group(struct control *control)
+{
+    if (control->listener)
+        listener_admit(control->listener, tree_spec(control_tree(control))->socket_group);
+}
+
 static void on_effect(void *context, const struct effect *effect)
 {
     struct control *control = context;
+    admit_group(control);
     reload_hear(control, effect);
     LIST_EACH (entry, &control->responders) {
         struct responder *responder = CONTAINER_OF(entry, struct responder, entry);
@@ -154,6 +161,7 @@ struct control *control_open(struct daemon *daemon, const struct control_setup *
         control->listener =
             listener_open(daemon_loop(daemon), setup->socket, setup->runtime_directory,
                           daemon_settings(daemon), control->server);
+    admit_group(control);
     return control;
 }
 

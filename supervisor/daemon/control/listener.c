@@ -15,8 +15,10 @@
 #include "daemon/kept.h"
 #include "daemon/log/notice.h"
 #include "daemon/watch.h"
+#include "os/fd.h"
 #include "os/listen.h"
 #include "os/logpath.h"
+#include "os/user.h"
 #include "wire/connect.h"
 
 enum {
@@ -34,6 +36,8 @@ struct listener {
     char *paths[FILE_ROLES]; /* null for a link that is not needed */
     char *config;            /* as it was given */
     char *runtime_directory;
+    char *group_name; /* or null */
+    gid_t group;
     struct watch socket; /* none while it cannot listen */
     dev_t device;
     ino_t inode;
@@ -292,6 +296,46 @@ static void watch_files(struct listener *listener)
         repair_after(listener, REPAIR_DELAY_MS);
 }
 
+/* Through a descriptor, since another user may be able to put a link in the socket's place. */
+static void set_access(const struct listener *listener)
+{
+    bool is_shared = listener->group != NO_GROUP;
+    mode_t mode = is_shared ? SHARED_SOCKET_MODE : S_IRUSR | S_IWUSR;
+    struct stat status;
+    char path[sizeof "/proc/self/fd/-2147483648"];
+    int fd = open(listener->paths[FILE_SOCKET], O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+    if (fd >= 0 && fstat(fd, &status) == 0 && status.st_dev == listener->device &&
+        status.st_ino == listener->inode &&
+        ((is_shared && status.st_gid != listener->group &&
+          fchownat(fd, "", (uid_t)-1, listener->group, AT_EMPTY_PATH) < 0) ||
+         ((status.st_mode & ACCESSPERMS) != mode && chmod(path, mode) < 0)))
+        notice("warning: socket_group: cannot change who may open %s: %s%s",
+               listener->paths[FILE_SOCKET], strerror(errno),
+               errno == EPERM ? "; add Coppice's user to that group" : "");
+    fd_close(&fd);
+    /* Members find the socket there. Each file in it has a mode of its own. */
+    if (is_shared && listener->runtime_directory)
+        chmod(listener->runtime_directory, S_IRWXU | S_IRGRP | S_IXGRP | S_IROTH | S_IXOTH);
+}
+
+void listener_admit(struct listener *listener, const char *group)
+{
+    const char *old = listener->group_name;
+    if (group && old ? strcmp(group, old) == 0 : group == old)
+        return;
+    struct buf error = {0};
+    free(listener->group_name);
+    listener->group_name = group ? xstrdup(group) : NULL;
+    if (!group || !group_find(group, &listener->group, &error))
+        listener->group = NO_GROUP;
+    if (error.length)
+        notice("warning: socket_group lets nobody in: %s", buf_text(&error));
+    buf_free(&error);
+    server_admit(listener->server, listener->group);
+    set_access(listener);
+}
+
 static void put_in_place(struct listener *listener)
 {
     struct buf error = {0};
@@ -302,6 +346,8 @@ static void put_in_place(struct listener *listener)
         listener->repair_delay_ms = 0;
         place_link(listener->paths[FILE_POINTER], listener->paths[FILE_SOCKET]);
         place_link(listener->paths[FILE_ALIAS], listener->config);
+        if (listener->group != NO_GROUP)
+            set_access(listener);
         watch_files(listener);
     } else {
         if (!was_failing)
@@ -344,6 +390,7 @@ struct listener *listener_open(uv_loop_t *loop, const char *path, const char *ru
                                   .server = server,
                                   .paths[FILE_SOCKET] = xstrdup(path),
                                   .config = xstrdup(settings->given_config),
+                                  .group = NO_GROUP,
                                   .spare_fd = -1,
                                   .socket = NO_WATCH,
                                   .changes = NO_WATCH,
@@ -374,6 +421,7 @@ void listener_close(struct listener *listener)
     for (int role = 0; role < FILE_ROLES; role++)
         free(listener->paths[role]);
     free(listener->config);
+    free(listener->group_name);
     free(listener->runtime_directory);
     free(listener);
 }

@@ -18,6 +18,8 @@ bool listener_may_use(const char *path, struct buf *error);
  */
 struct listener *listener_open(uv_loop_t *loop, const char *path, const char *runtime_directory,
                                const struct settings *settings, struct server *server);
+/* `group` is the `socket_group` key, or null. It costs nothing while that stays the same. */
+void listener_admit(struct listener *listener, const char *group);
 void listener_close(struct listener *listener);
 
 #endif

@@ -52,6 +52,7 @@ struct server {
     struct list connections; /* the longest inactive first */
     size_t count, lingering, capacity;
     size_t queued; /* bytes, for all clients */
+    gid_t group;
     bool is_packed;
 };
 
@@ -333,6 +334,11 @@ static void dispatch(struct request *request, struct bytes body)
     else if (!verb->name)
         request_fail(request, OUTCOME_USAGE, "coppice " COPPICE_VERSION " has no verb \"%.64s\"",
                      name);
+    else if (standing_of(request->fd, request->server->group) != STANDING_OWNER &&
+             !members_may(name, request))
+        request_fail(request, OUTCOME_FAILED,
+                     "only the tree's owner and root may do that; members of its socket_group may "
+                     "inspect, start, stop, restart, signal and send messages");
     else
         verb->handler(request->server->context, request);
 }
@@ -473,14 +479,23 @@ static struct request *add_connection(struct server *server, int fd)
     return request;
 }
 
+void server_admit(struct server *server, gid_t group)
+{
+    server->group = group;
+    LIST_EACH (entry, &server->connections) {
+        struct request *request = CONTAINER_OF(entry, struct request, entry);
+        if (standing_of(request->fd, group) == STANDING_STRANGER)
+            dismiss(request, OUTCOME_FAILED, WHO_MAY_CONNECT);
+    }
+}
+
 void server_adopt(struct server *server, int fd)
 {
     struct request *request = add_connection(server, fd);
     if (!request)
         return;
-    uid_t user = wire_peer(fd).uid;
-    if (user != 0 && user != geteuid())
-        dismiss(request, OUTCOME_FAILED, "only the tree's owner and root may connect");
+    if (standing_of(fd, server->group) == STANDING_STRANGER)
+        dismiss(request, OUTCOME_FAILED, WHO_MAY_CONNECT);
     else if (server->count > server->capacity)
         make_room(server, request);
 }
@@ -496,8 +511,12 @@ struct server *server_create(uv_loop_t *loop, const struct verb *verbs, connecti
                              void *context)
 {
     struct server *server = xmalloc(sizeof *server);
-    *server = (struct server){
-        .loop = loop, .verbs = verbs, .adopt = adopt, .context = context, .capacity = CLIENTS_MAX};
+    *server = (struct server){.loop = loop,
+                              .verbs = verbs,
+                              .adopt = adopt,
+                              .context = context,
+                              .group = NO_GROUP,
+                              .capacity = CLIENTS_MAX};
     list_init(&server->connections);
     struct rlimit descriptors;
     if (getrlimit(RLIMIT_NOFILE, &descriptors) == 0 && descriptors.rlim_cur / 4 < CLIENTS_MAX)

@@ -4,7 +4,7 @@
 
 #include <uv.h>
 
-#include "daemon/control/request.h"
+#include "daemon/control/members.h"
 #include "daemon/daemon.h"
 
 enum {
@@ -32,6 +32,8 @@ struct server *server_create(uv_loop_t *loop, const struct verb *verbs, connecti
 void server_hang_up(struct server *server);
 void server_free(struct server *server);
 
+/* Lets in the members of that group, or of NO_GROUP, and hangs up on those of the last. */
+void server_admit(struct server *server, gid_t group);
 /* Takes a non-blocking descriptor. */
 void server_adopt(struct server *server, int fd);
 /* The same for one of Coppice's own making, with its first request. */

@@ -9,9 +9,9 @@ enum { THEIR_SIZE = 50 << 20, THEIR_BACKUPS = 10, OUR_SIZE = 64 << 20, OUR_BACKU
 
 struct stream {
     const struct ini_option *option, *size_option, *backups_option;
-    const char *target; /* a marked native value */
-    const char *path;   /* as the file has it; null for a log that is none, or has no name */
-    bool is_file;
+    const char *target;      /* a marked native value */
+    const char *path;        /* as the file has it; null for a log that is none, or has no name */
+    bool is_file, is_copied; /* to syslog */
     unsigned mode;
     uint64_t size; /* or UNLIMITED */
     int64_t backups;
@@ -45,7 +45,8 @@ static const char *file_target(struct reading *reading, struct word path)
     if (home && after_prefix(path.text, "~/"))
         return keep(reading, path_join(home, path.text + strlen("~/")));
     const char *placed = place_path(reading, path);
-    bool is_word_of_ours = is_keyword(path.text, "stdout") || is_keyword(path.text, "stderr");
+    bool is_word_of_ours = is_keyword(path.text, "stdout") || is_keyword(path.text, "stderr") ||
+                           is_keyword(path.text, "syslog");
     return is_word_of_ours && *placed != '/' ? keep(reading, xasprintf("./%s", placed)) : placed;
 }
 
@@ -70,22 +71,23 @@ static struct stream read_stream(struct reading *reading, const char *name, cons
     const char *directory = reading->conversion->log_directory;
     if (!*text || is_keyword(text, "none") || is_keyword(text, "off") ||
         !strcmp(text, "/dev/null")) {
-        stream.target = to_syslog ? "stdout" : "none";
+        stream.target = to_syslog ? "syslog" : "none";
     } else if (is_keyword(text, "auto")) {
-        stream.is_file = directory && !to_syslog;
+        stream.is_file = directory != NULL;
         stream.mode &= 0600; /* it makes these as temporary files */
         if (stream.is_file)
             stream.target = stream.path =
                 keep(reading, xasprintf("%s/%s-%s.log", directory, process, name));
-    } else if (!is_keyword(text, "syslog")) {
+        else if (to_syslog)
+            stream.target = "syslog";
+    } else if (is_keyword(text, "syslog")) {
+        stream.target = "syslog";
+    } else {
         stream.target = file_target(reading, path);
         stream.is_file = !is_device(text);
         stream.path = after_prefix(text, "~/") ? stream.target : text;
     }
-    if (to_syslog || is_keyword(text, "syslog"))
-        option_warning(reading, to_syslog ? syslog : stream.option,
-                       "Coppice does not write to syslog; these lines go to %s",
-                       strcmp(stream.target, "stdout") ? "the log file alone" : "its stdout");
+    stream.is_copied = to_syslog && strcmp(stream.target, "syslog") != 0;
     return stream;
 }
 
@@ -153,6 +155,11 @@ struct log_files put_logs(struct reading *reading, const char *process_name,
         put_word(reading, out, "log", output.option, output.target);
     if (strcmp(errors.target, output.target) != 0)
         put_word(reading, out, "stderr_log", errors.option, errors.target);
+    if (output.is_copied || errors.is_copied)
+        put_key(reading, out, "log_syslog", output.is_copied ? output.option : errors.option, "%s",
+                !errors.is_copied   ? "stdout"
+                : !output.is_copied ? "stderr"
+                                    : "both");
     if (output.is_file && errors.is_file)
         merge_rotation(reading, &output, &errors);
     if (output.is_file || errors.is_file) {
