@@ -119,7 +119,7 @@ enum effect_kind {
     EFFECT_UPDATED, /* node: a reload gave it another section */
     EFFECT_REMOVED, /* node, with no launch left; it is freed at the next step */
     EFFECT_STATE,   /* node: node->state changed, from `old_state` */
-    EFFECT_SPAWNED, /* node, launch: it has its pid */
+    EFFECT_SPAWNED, /* node, launch: it has its pid, or another main process */
     EFFECT_PROVING, /* node, launch: it is ready, and on probation beside the current launch */
     EFFECT_SERVING, /* node, launch: it is ready, and is the node's current launch */
     EFFECT_OUTLOOK, /* node: node_is_stuck() may have changed */

@@ -584,8 +584,10 @@ void launch_handle(struct tree *tree, struct launch *launch, const struct event 
         health_set_stopping(tree, launch, true);
         break;
     case EVENT_MOVED:
-        if (is_alive)
+        if (is_alive) {
             launch->pid = event->pid;
+            order(tree, launch, EFFECT_SPAWNED);
+        }
         break;
     case EVENT_REMARK:
         free(launch->remark);

@@ -255,3 +255,20 @@ def test_startretries_holds_without_autorestart(tree):
     rpc = serve(tree, f"[program:a]\n{command}\nautorestart = false\nstartretries = 1")
     wait_states(rpc, a="FATAL")
     assert tree.read("tries") == "\n\n" and "start_retries" in tree.ctl("why", "a").stdout
+
+
+def test_a_daemon_that_a_program_leaves_is_the_program(tree):
+    command = "command = sh -c 'sleep 1000 & echo $! > daemon'"
+    rpc = serve(tree, f"[program:a]\n{command}\nstartsecs = 0\nautorestart = false").supervisor
+    pid = int(wait_for(lambda: tree.read("daemon"), "the daemon"))
+    wait_for(lambda: rpc.getProcessInfo("a")["pid"] == pid, "its pid")
+    assert rpc.stopProcess("a") and not processes.alive(pid)
+
+
+def test_in_the_background_it_lets_go_of_the_callers_output(tree):
+    write(tree, "[program:a]\n" + IDLE)
+    try:
+        tree.run("coppice", "-d", "s.conf")
+        assert stat.S_ISSOCK(os.stat(tree.dir / "rpc.sock").st_mode)
+    finally:
+        tree.ctl("shutdown")

@@ -39,7 +39,8 @@ struct process {
 struct process_group {
     char *name;
     int64_t priority;
-    uint32_t events; /* for a pool of listeners; else 0 */
+    uint64_t arrival; /* orders those of one priority: one that is added later comes later */
+    uint32_t events;  /* for a pool of listeners; else 0 */
     uint64_t buffer_size;
     struct bytes source;
     VEC(struct process) processes; /* by priority */

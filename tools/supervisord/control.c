@@ -54,7 +54,7 @@ static struct answer refuse_start(const struct call *call, struct task *task,
         return fault_of(call, process, RPC_ALREADY_STARTED);
     if (process->history.state == PROCESS_STOPPING && call->waits)
         return fault_of(call, process, RPC_ABNORMAL_TERMINATION);
-    task->delay = call->waits && process->startsecs > 0 ? process->startsecs + 1 : 0;
+    task->delay = call->waits && process->startsecs > 0 ? process->startsecs : 0;
     return pending;
 }
 
@@ -117,10 +117,13 @@ static struct answer refuse_signal(const struct call *call, struct task *task,
                                    const struct process *process)
 {
     (void)task;
-    if (!signal_from_name(signal_asked(call)))
+    bool is_probe = !strcmp(signal_asked(call), "0");
+    if (!is_probe && !signal_from_name(signal_asked(call)))
         return answer_fault(RPC_BAD_SIGNAL, signal_asked(call));
     if (!is_signallable(process))
         return fault_of(call, process, RPC_NOT_RUNNING);
+    if (is_probe)
+        return answer_with(json_true());
     json_t *request = json_pack("{ss ss s[s]}", "verb", "signal", "signal", signal_asked(call),
                                 "names", process->node);
     struct buf error = {0};
@@ -173,7 +176,7 @@ static void follow_tasks(struct call *call)
             table_get_name(&call->site->config->processes_by_node, task->node);
         task->answer =
             process ? call->judge(call, task, process) : answer_fault(RPC_BAD_NAME, task->name);
-        if (task->answer.fault && task->delay)
+        if (task->answer.fault && task->delay > 1)
             task->delay = 1;
         is_done = is_done && task->answer.value;
     }

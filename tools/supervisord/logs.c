@@ -83,6 +83,16 @@ struct log {
     int64_t size;
 };
 
+static struct answer lack_of_file(const struct site *site, const struct process *process,
+                                  const char *stream)
+{
+    struct record place = process ? record_in(process->place) : site->config->daemon;
+    char *as_written = record_text(&place, process ? stream : "logfile");
+    struct answer fault = answer_fault(RPC_NO_FILE, as_written);
+    free(as_written);
+    return fault;
+}
+
 /* Gives the fault, if there is one. */
 static struct answer open_log(const struct site *site, const struct process *process,
                               const char *stream, struct log *log)
@@ -100,7 +110,7 @@ static struct answer open_log(const struct site *site, const struct process *pro
         if (log->fd < 0 && errno != ENOENT)
             fault = answer_fault(RPC_FAILED, NULL);
         else if (log->fd < 0 && !(process && process->history.starts))
-            fault = answer_fault(RPC_NO_FILE, place.path);
+            fault = lack_of_file(site, process, stream);
         log->size = log->fd < 0 ? 0 : lseek(log->fd, 0, SEEK_END);
         break;
     case LOG_IS_MEMORY: {

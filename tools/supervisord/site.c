@@ -142,6 +142,26 @@ static void announce(const struct site *site)
 
 /* ---- Following ---- */
 
+static int by_priority(const void *left, const void *right)
+{
+    const struct process_group *a = *(struct process_group *const *)left,
+                               *b = *(struct process_group *const *)right;
+    if (a->priority != b->priority)
+        return a->priority < b->priority ? -1 : 1;
+    return a->arrival != b->arrival ? (a->arrival < b->arrival ? -1 : 1) : strcmp(a->name, b->name);
+}
+
+static void order_groups(const struct site *site, struct config *config, const struct config *old)
+{
+    VEC_EACH (group, &config->groups) {
+        const struct process_group *before = table_get_name(&old->groups_by_name, (*group)->name);
+        (*group)->arrival = before ? before->arrival : site->configs;
+    }
+    if (config->groups.count)
+        qsort(config->groups.items, config->groups.count, sizeof(struct process_group *),
+              by_priority);
+}
+
 static void take_config(struct site *site, struct config *config)
 {
     struct config *old = site->config;
@@ -149,6 +169,7 @@ static void take_config(struct site *site, struct config *config)
     site->configs++;
     if (!old)
         return;
+    order_groups(site, config, old);
     VEC_EACH (process, &config->alphabetical) {
         struct process *before = table_get_name(&old->processes_by_node, (*process)->node);
         if (before) {

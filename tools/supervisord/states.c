@@ -295,6 +295,9 @@ void states_hear(struct site *site, struct process *process, const json_t *item)
     } else if (item_is(item, "spawned") && launch > history->launch) {
         start(site, process, item, "time_ms");
         tell_of_launch(site, process);
+    } else if (item_is(item, "spawned") && is_current && reply_number(item, "pid")) {
+        /* The daemon that it left has taken its place. */
+        history->pid = (int)reply_number(item, "pid");
     } else if (item_is(item, "draining") && is_current) {
         history->is_draining = true;
     } else if (item_is(item, "signalled") && is_current) {
