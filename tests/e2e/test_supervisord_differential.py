@@ -176,6 +176,27 @@ def picture(site):
     return seen
 
 
+def assert_alike(theirs, ours, place):
+    """Names the first difference."""
+    __tracebackhide__ = True
+    if isinstance(theirs, dict) and isinstance(ours, dict):
+        for key in theirs | ours:
+            assert_alike(theirs.get(key), ours.get(key), f"{place} {key}")
+    elif isinstance(theirs, list) and isinstance(ours, list) and len(theirs) == len(ours):
+        for i, pair in enumerate(zip(theirs, ours)):
+            assert_alike(*pair, f"{place} [{i}]")
+    elif ours != theirs:
+        pytest.fail(f"{place}\nsupervisord: {theirs!r}\nCoppice:     {ours!r}")
+
+
+def empty_idle_logs(site):
+    """supervisord says that it has cleared these, but leaves them as they are."""
+    for info in site.call("getAllProcessInfo"):
+        for path in info["stdout_logfile"], info["stderr_logfile"]:
+            if not info["pid"] and os.path.isfile(path):
+                os.truncate(path, 0)
+
+
 def wait_until_alike(theirs, ours):
     pictures = []
 
@@ -184,10 +205,11 @@ def wait_until_alike(theirs, ours):
         return pictures[0] and pictures[0] == pictures[1]
 
     try:
-        wait_for(are_alike, "the trees to agree")
-    except (AssertionError, TimeoutError):
+        wait_for(are_alike, "the trees to agree", 4)
+    except AssertionError:
         assert all(pictures), f"not at rest: {theirs.states()} and {ours.states()}"
-        assert pictures[1] == pictures[0]
+        for key in pictures[0] | pictures[1]:
+            assert_alike(pictures[0].get(key), pictures[1].get(key), key)
 
 
 @pytest.mark.parametrize("seed", range(FIRST_SEED, LAST_SEED + 1))
@@ -210,21 +232,20 @@ def test_coppice_answers_as_supervisord_does(new_tree, seed):
             print("edit:", programs.get(name, f"no {name}"))
             for site in sites:
                 site.write(config_of(programs))
-        elif kind < 0.45:
-            call = random_call(rng)
-            print("call:", call)
-            assert plain(ours, ours.call(*call)) == plain(theirs, theirs.call(*call))
+            continue
+        if kind < 0.45:
+            words, expected, actual = random_call(rng), theirs.call, ours.call
         else:
             words = list(dict.fromkeys(random_command(rng)))
             expected, actual = rng.choice(
-                [
-                    (theirs.their_ctl, ours.our_ctl),
-                    (theirs.their_ctl, ours.our_ctl),
-                    (theirs.our_ctl, ours.their_ctl),
-                ]
+                [(theirs.their_ctl, ours.our_ctl)] * 2 + [(theirs.our_ctl, ours.their_ctl)]
             )
-            print(f"{actual.__name__}:", *words)
-            assert plain(ours, actual(*words)) == plain(theirs, expected(*words))
+        step = f"{actual.__name__} {words}"
+        print(step)
+        assert_alike(plain(theirs, expected(*words)), plain(ours, actual(*words)), step)
+        if words[0].startswith("clear"):
+            for site in sites:
+                empty_idle_logs(site)
 
     for site in sites:
         site.ctl("start", "ear")

@@ -17,6 +17,12 @@ static bool is_device(const char *path)
            !strncmp(path, "/proc/", 6);
 }
 
+static char *setting_for(const struct process *process, const char *stream)
+{
+    struct record settings = record_in(process->settings);
+    return record_text(&settings, strcmp(stream, "stderr") ? "stdout_logfile" : "stderr_logfile");
+}
+
 struct log_place log_find(const struct site *site, const struct process *process,
                           const char *stream)
 {
@@ -31,7 +37,7 @@ struct log_place log_find(const struct site *site, const struct process *process
 
     struct record settings = record_in(process->settings);
     bool is_errors = !strcmp(stream, "stderr");
-    char *setting = record_text(&settings, is_errors ? "stderr_logfile" : "stdout_logfile");
+    char *setting = setting_for(process, stream);
     bool is_none = (setting && (!strcasecmp(setting, "none") || !strcasecmp(setting, "off"))) ||
                    (is_errors && record_number(&settings, "redirect_stderr"));
     free(setting);
@@ -93,6 +99,15 @@ static struct answer lack_of_file(const struct site *site, const struct process 
     return fault;
 }
 
+/* supervisord makes an AUTO log at once, and any other with the process. Coppice may be later. */
+static bool is_made_by_now(const struct process *process, const char *stream)
+{
+    char *setting = setting_for(process, stream);
+    bool is_auto = !setting || !strcasecmp(setting, "auto");
+    free(setting);
+    return is_auto || process->history.pid || process->history.stop_ms;
+}
+
 /* Gives the fault, if there is one. */
 static struct answer open_log(const struct site *site, const struct process *process,
                               const char *stream, struct log *log)
@@ -106,10 +121,9 @@ static struct answer open_log(const struct site *site, const struct process *pro
         break;
     case LOG_IS_FILE:
         log->fd = log_open(site, place.path, O_RDONLY);
-        /* Coppice makes a log with its first line, and supervisord with the process. */
         if (log->fd < 0 && errno != ENOENT)
             fault = answer_fault(RPC_FAILED, NULL);
-        else if (log->fd < 0 && !(process && process->history.starts))
+        else if (log->fd < 0 && !(process && is_made_by_now(process, stream)))
             fault = lack_of_file(site, process, stream);
         log->size = log->fd < 0 ? 0 : lseek(log->fd, 0, SEEK_END);
         break;

@@ -94,7 +94,8 @@ static void narrate_exit(const struct cause *cause, int code)
 
 void narrate(struct narrator *narrator, const struct effect *effect, uint64_t now)
 {
-    if (effect->is_reminder)
+    /* supervisord's main log tells the same, in the words that its readers know. */
+    if (effect->is_reminder || tree_spec(narrator->tree)->dialect.is_stand_in)
         return;
     const struct cause *stop = tree_stop_cause(narrator->tree);
     /* The end that set the stop off is told first. */

@@ -3,6 +3,7 @@
 
 #include "spec/characters.h"
 #include "spec/import/program.h"
+#include "spec/import/stand_in.h"
 #include "spec/keys.h"
 
 enum { THEIR_SIZE = 50 << 20, THEIR_BACKUPS = 10, OUR_SIZE = 64 << 20, OUR_BACKUPS = 5 };
@@ -76,8 +77,7 @@ static struct stream read_stream(struct reading *reading, const char *name, cons
         stream.is_file = directory != NULL;
         stream.mode &= 0600; /* it makes these as temporary files */
         if (stream.is_file)
-            stream.target = stream.path =
-                keep(reading, xasprintf("%s/%s-%s.log", directory, process, name));
+            stream.target = stream.path = auto_log_path(reading, process, name);
         else if (to_syslog)
             stream.target = "syslog";
     } else if (is_keyword(text, "syslog")) {

@@ -38,8 +38,6 @@ static unsigned tag_of(const char *config)
 const char *auto_log_path(struct reading *reading, const char *process, const char *stream)
 {
     const struct conversion *conversion = reading->conversion;
-    if (!conversion->log_directory)
-        return NULL;
     struct buf path = {0};
     buf_printf(&path, "%s/%s-%s", conversion->log_directory, process, stream);
     if (conversion->import->dialect->is_stand_in) {

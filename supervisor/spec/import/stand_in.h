@@ -12,8 +12,9 @@ void overrides_add(struct buf *overrides, const char *key, const char *value);
 #define LOG_SECRET_KEY "log secret"
 void overrides_apply(struct conversion *conversion);
 
-/* The file of a log that is AUTO; it lasts as the reading does. Null without a directory. */
-const char *auto_log_path(struct reading *reading, const char *process, const char *stream);
+/* The file of an AUTO log, in the conversion's `log_directory`. It lasts as the reading does. */
+NEVER_NULL const char *auto_log_path(struct reading *reading, const char *process,
+                                     const char *stream);
 /* A glob for the names of such files from any run of this config, to free. */
 NEVER_NULL char *auto_log_pattern(const char *config);
 
