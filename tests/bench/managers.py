@@ -156,15 +156,19 @@ stdout_logfile_maxbytes = 0
         return ["supervisorctl", "-c", self.config, "status"]
 
 
+def keep_pm2_private(trial: Trial) -> None:
+    # The last three keep it off the network.
+    trial.env.update(
+        PM2_HOME=str(trial.dir / "pm2"),
+        PM2_DISCRETE_MODE="true",
+        PM2_DISABLE_VERSION_CHECK="true",
+        PM2_NO_INTERACTION="true",
+    )
+
+
 class Pm2(Manager):
     def configure(self) -> list[object]:
-        # The last three keep it off the network.
-        self.trial.env.update(
-            PM2_HOME=str(self.trial.dir / "pm2"),
-            PM2_DISCRETE_MODE="true",
-            PM2_DISABLE_VERSION_CHECK="true",
-            PM2_NO_INTERACTION="true",
-        )
+        keep_pm2_private(self.trial)
         settings: dict[str, object] = {
             "script": self.idler,
             "interpreter": "none",

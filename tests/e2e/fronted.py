@@ -8,8 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 from harness import DEADLINE, free_port, wait_for
 
-LOAD_SECONDS = 110
-
 # It has no handler for SIGTERM. /hold answers once the file `release` exists.
 SERVER = """
     const fs = require('fs'), crypto = require('crypto'), {env, pid} = process;
@@ -111,12 +109,12 @@ class Load:
         "close": 'wrk.headers["Connection"] = "close"\n',
     }
 
-    def __init__(self, tree, port, kind="keep-alive", path="/slow"):
+    def __init__(self, tree, port, kind="keep-alive", seconds=110):
         self.tree, self.output = tree, f"wrk-{kind}.out"
         script = tree.write(f"{kind}.lua", self.KINDS[kind])
-        options = f"-t1 -c4 -d{LOAD_SECONDS}s --timeout {LOAD_SECONDS}s -s {script}".split()
+        options = f"-t1 -c4 -d{seconds}s --timeout {seconds}s -s {script}".split()
         with open(tree.dir / self.output, "w") as output:
-            url = f"http://127.0.0.1:{port}{path}"
+            url = f"http://127.0.0.1:{port}/slow"
             self.process = tree.spawn("wrk", *options, url, stdout=output)
 
     def assert_none_failed(self):

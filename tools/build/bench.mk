@@ -17,5 +17,6 @@ $(PM2):
 .PHONY: bench
 bench:
 	@tools/deps bench
-	@$(MAKE) $(SUBMAKE_FLAGS) --silent all $(BENCH_PROGRAMS) $(if $(shell command -v npm),$(PM2))
+	@$(MAKE) $(SUBMAKE_FLAGS) --silent all $(BENCH_PROGRAMS) \
+	    $(if $(shell command -v npm),$(PM2) $(EXPRESS))
 	@PYTHONPATH=tests $(PYTHON) -m bench --build $(BUILD) $(ARGS)

@@ -26,6 +26,8 @@
  * @property {number} [busy]
  * @property {number} [queued]
  * @property {{replied: number, failed: number, latency: {p99_us: number}}} [messages]
+ * @property {string} [port]
+ * @property {{active: number, total: number, waiting?: number, failed?: number}} [requests]
  */
 /** @typedef {'requires'|'after'|'links'|'routees'} Relation */
 /** @typedef {{name: string, one_shot?: boolean} & Record<Relation, string[]>} Section */

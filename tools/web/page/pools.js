@@ -1,4 +1,4 @@
-// Each pool's and router's load, since the page was opened.
+// The load of each pool, router and port, since the page was opened.
 
 const POOLS_SHOWN = 12, POOLS_SAMPLED = 200, LOAD_SPAN_MAX = 10 * MINUTE;
 const CHART_WIDTH = 600, CHART_HEIGHT = 100;
@@ -32,6 +32,12 @@ const MESSAGE_CHARTS = [
     {title: 'Replies', tone: 'requires', value: at => at.rate, format: n => `${roughly(n)}/s`},
 ];
 /** @type {Chart[]} */
+const REQUEST_CHARTS = [
+    {title: 'Active', tone: 'good', value: at => at.busy, format: amount},
+    {title: 'Waiting', tone: 'busy', value: at => at.queued, format: amount},
+    {title: 'Requests', tone: 'requires', value: at => at.rate, format: n => `${roughly(n)}/s`},
+];
+/** @type {Chart[]} */
 const PROCESS_CHARTS = [
     {title: 'Running', tone: 'good', value: at => at.running, format: amount, hasLimit: true},
     {title: 'CPU', tone: 'busy', value: at => at.cpuPercent, format: n => `${roughly(n)}%`},
@@ -50,7 +56,7 @@ class PoolView {
     pools() {
         const sought = treeView.sought;
         const all = [...model.units.values()].filter(
-            ({status}) => status.kind === 'pool' || status.kind === 'router');
+            ({status}) => status.kind === 'pool' || status.kind === 'router' || status.port);
         /** @type {(unit: Unit) => boolean} */
         const matches = unit => unit.name.toLowerCase().includes(sought);
         return {wanted: all.filter(matches), others: all.filter(unit => !matches(unit))};
@@ -60,12 +66,15 @@ class PoolView {
         const time = model.now(), {wanted, others} = this.pools();
         this.series = new Map([...wanted, ...others].slice(0, POOLS_SAMPLED).map(unit => {
             const samples = this.series.get(unit) ?? [], last = samples[samples.length - 1];
-            if (!unit.status.messages && !model.usageClock) return [unit, samples];
+            if (!unit.status.messages && !unit.status.port && !model.usageClock)
+                return [unit, samples];
             // Events bring answers in bursts, and a rate over a moment says little.
             if (last && time - last.time < 0.9 * SECOND) return [unit, samples];
             const {running, cpuPercent, memory} = unit;
-            const {size = 0, busy = 0, queued = 0, messages} = unit.status;
-            const replied = messages?.replied ?? 0, followsGap = last?.time < this.resumedAt;
+            const {size = 0, messages, requests} = unit.status;
+            const {busy = requests?.active ?? 0, queued = requests?.waiting ?? 0} = unit.status;
+            const replied = messages?.replied ?? requests?.total ?? 0;
+            const followsGap = last?.time < this.resumedAt;
             const rate =
                 last ? Math.max(0, replied - last.replied) * SECOND / (time - last.time) : 0;
             samples.push(
@@ -121,13 +130,15 @@ function drawChart({title, tone, value, format, hasLimit}, samples, span) {
 }
 
 /** @type {(unit: Unit, samples: Sample[], span: number) => Element} */
-function drawPool({name, status: {routing, messages}}, samples, span) {
+function drawPool({name, status: {routing, messages, port, requests}}, samples, span) {
+    const failed = messages?.failed ?? requests?.failed;
     const facts = [
-        routing,
+        routing ?? port,
         messages?.replied && `p99 ${latency(messages.latency.p99_us)}`,
-        messages?.failed && `${amount(messages.failed)} failed`,
+        failed && `${amount(failed)} failed`,
     ];
-    const charts = !samples.length ? [] : messages ? MESSAGE_CHARTS : PROCESS_CHARTS;
+    const kind = messages ? MESSAGE_CHARTS : port ? REQUEST_CHARTS : PROCESS_CHARTS;
+    const charts = samples.length ? kind : [];
     return html(
         'div', {class: 'pool', 'data-name': name},
         html('p', '', linkTo(name), html('span', 'tag', facts.filter(Boolean).join(' · '))),
