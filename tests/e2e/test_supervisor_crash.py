@@ -189,3 +189,4 @@ def test_killing_the_keeper_still_ends_adopted_workers(tree, is_supervised):
     with contextlib.nullcontext() if is_supervised else unsupervised(tree):
         tree.process.kill()
     wait_for(lambda: not any(map(alive, everything)), "everything to end")
+    assert tree.wait_exit() == -signal.SIGKILL
