@@ -13,7 +13,7 @@
 /* Lines in a row with no known key, after which the file is taken for something else. */
 enum { MAX_JUNK_LINES = 100 };
 
-struct ini_reader {
+struct line_reader {
     struct document *document;
     struct diagnostics *diagnostics;
     char *rest;
@@ -27,7 +27,7 @@ struct ini_reader {
     unsigned junk_lines;
 };
 
-static char *read_line(struct ini_reader *reader)
+static char *read_line(struct line_reader *reader)
 {
     char *line = reader->held_line;
     reader->held_line = NULL;
@@ -45,7 +45,7 @@ static bool starts_comment(char byte)
     return byte == ';' || byte == '#';
 }
 
-static struct comments take_comments(struct ini_reader *reader)
+static struct comments take_comments(struct line_reader *reader)
 {
     struct arena *arena = &reader->document->arena;
     struct comments comments = {
@@ -66,7 +66,7 @@ static char *without_quotes(char *name)
     return name + 1;
 }
 
-static void read_header(struct ini_reader *reader, char *line)
+static void read_header(struct line_reader *reader, char *line)
 {
     reader->place = IN_BROKEN_SECTION;
     char *end = strchr(line, ']');
@@ -141,7 +141,7 @@ static bool is_header(const char *line)
 }
 
 /* The line that carries a value on, or null. */
-static char *read_continuation(struct ini_reader *reader, bool is_shell, char quote)
+static char *read_continuation(struct line_reader *reader, bool is_shell, char quote)
 {
     struct origin backslash = reader->origin;
     char *line = read_line(reader);
@@ -156,7 +156,7 @@ static char *read_continuation(struct ini_reader *reader, bool is_shell, char qu
 }
 
 /* Joins the value's lines with one space, and leaves out comments. */
-static void read_value(struct ini_reader *reader, char *part, bool is_shell, struct buf *value)
+static void read_value(struct line_reader *reader, char *part, bool is_shell, struct buf *value)
 {
     char quote = '\0';
     while (part) {
@@ -185,7 +185,7 @@ static void read_value(struct ini_reader *reader, char *part, bool is_shell, str
 static int take_key(void *context, const char *section, const char *key, const char *value)
 {
     (void)section, (void)value;
-    struct ini_reader *reader = context;
+    struct line_reader *reader = context;
     char *first_part = reader->value;
     if (!first_part || !key || !*key)
         return 1;
@@ -216,7 +216,7 @@ static int take_key(void *context, const char *section, const char *key, const c
     return 1;
 }
 
-static void refuse_line(struct ini_reader *reader, const char *line)
+static void refuse_line(struct line_reader *reader, const char *line)
 {
     report_error(reader->diagnostics, reader->origin,
                  "expected KEY = VALUE, not \"%.60s\"; to continue the line above, end it with \\",
@@ -225,7 +225,7 @@ static void refuse_line(struct ini_reader *reader, const char *line)
 
 static char *feed_inih(char *out, int size, void *context)
 {
-    struct ini_reader *reader = context;
+    struct line_reader *reader = context;
     if (reader->value)
         refuse_line(reader, out);
     reader->value = NULL;
@@ -260,7 +260,7 @@ static char *feed_inih(char *out, int size, void *context)
 void read_native(struct document *document, const char *path, char *text,
                  struct diagnostics *diagnostics)
 {
-    struct ini_reader reader = {
+    struct line_reader reader = {
         .document = document, .diagnostics = diagnostics, .rest = text, .origin = {path, 0}};
     ini_parse_stream(feed_inih, &reader, take_key, &reader);
     if (path == document->path)
