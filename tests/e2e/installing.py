@@ -266,3 +266,42 @@ def test_static_programs_run_in_an_empty_root(tree, nsswitch):
         assert namespace.wait(10) == 0
     finally:
         namespace.kill()
+
+
+@needs_root
+def test_a_static_coppice_runs_a_listener_with_no_other_file(tree):
+    if tree.run("unshare", "--pid", "--fork", "true", code=None).returncode:
+        pytest.skip("needs namespaces")
+    shutil.copy(BUILD / "static/coppice", tree.dir)
+    tree.write("dev/null", "")
+    (tree.dir / "tmp").mkdir()
+    tree.write(
+        "quit.c",
+        """
+        #include <signal.h>
+        #include <unistd.h>
+        int main(void)
+        {
+            char header[200];
+            if (write(1, "READY\\n", 6) == 6 && read(0, header, sizeof header) > 0)
+                kill(getppid(), SIGQUIT);
+            return pause();
+        }
+        """,
+    )
+    tree.run("cc", "-static", "quit.c", "-o", "quit")
+    tree.write(
+        "s.conf",
+        """
+        [unix_http_server]
+        file = /rpc.sock
+        [program:missing]
+        command = /missing
+        startretries = 0
+        [eventlistener:quit]
+        command = /quit
+        events = PROCESS_STATE_FATAL
+        """,
+    )
+    inside = "unshare", "-p", "--kill-child", "chroot", ".", "/coppice", "/s.conf"
+    assert "got SIGQUIT" in tree.run(*inside, env={"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"}).stderr
