@@ -50,7 +50,7 @@ INTERNAL_LIBS := -luv -linih -ljansson -ldl -pthread
 left_out = $(if $(HAVE_$(1)),,@echo "Built without $(2), which needs $(3).")
 all:
 	$(call left_out,NCURSES,coppicectl top,libncurses-dev)
-	$(call left_out,MICROHTTPD,coppice-web,libmicrohttpd-dev)
+	$(call left_out,MICROHTTPD,coppice-web and coppice-rpc,libmicrohttpd-dev)
 	$(call left_out,STAND_INS,supervisord and supervisorctl,libhttp-parser-dev and libedit-dev)
 	$(call left_out,NATS,coppice-nats,libnats-dev)
 	$(call left_out,LOWDOWN,man pages,lowdown)

@@ -1,7 +1,7 @@
 # Man pages are made from docs/. tools/build/man/pages says which page becomes which.
 man_table = $(shell awk '$(1)' tools/build/man/pages)
 MAN_NAMES := $(call man_table,{ print $$2 })
-MAN_LEFT_OUT := $(if $(HAVE_SQLITE),,libcoppice.3) $(if $(HAVE_MICROHTTPD),,coppice-web.1) \
+MAN_LEFT_OUT := $(if $(HAVE_SQLITE),,libcoppice.3) $(if $(HAVE_MICROHTTPD),,coppice-web.1 coppice-rpc.1) \
                 $(if $(HAVE_NATS),,coppice-nats.1)
 MAN_PAGES := $(addprefix $(BUILD)/man/,$(filter-out $(MAN_LEFT_OUT),$(MAN_NAMES)))
 

@@ -9,9 +9,9 @@ static: $(STATIC_PROGRAMS)
 STATIC_DAEMONS := $(BUILD)/static/coppice $(BUILD)/static/supervisord
 $(BUILD)/static/coppice: $(BUILD)/obj/supervisor/main.o
 $(BUILD)/static/supervisord: $(call objects,tools/supervisord/start)
-$(STATIC_DAEMONS): $(BUILD)/obj/static_sqlite.o $(RPC_OBJECTS)
+$(STATIC_DAEMONS): $(BUILD)/obj/static_sqlite.o $(if $(HAVE_MICROHTTPD),$(RPC_OBJECTS))
 $(STATIC_DAEMONS): STATIC_LIBS = $(patsubst -luv,$(STATIC_UV),$(INTERNAL_LIBS)) -lsqlite3 -lm \
-                                 $(RPC_LIBS)
+                                 $(if $(HAVE_MICROHTTPD),$(RPC_LIBS))
 $(BUILD)/static/supervisorctl: $(call objects,tools/supervisord tools/supervisord/ctl)
 $(BUILD)/static/supervisorctl: STATIC_LIBS = $(CTL_LIBS) -ltinfo -lbsd -lmd
 $(BUILD)/static/coppicectl: $(COPPICECTL_OBJECTS)

@@ -197,17 +197,27 @@ static bool get_ready(struct companion *companion)
     return is_ready;
 }
 
+static int explain(const char *option)
+{
+    bool wants_help = !strcmp(option, "--help") || !strcmp(option, "-h");
+    if (!strcmp(option, "--version")) {
+        puts(COMPANION_PROGRAM " " COPPICE_VERSION);
+        return EXIT_SUCCESS;
+    }
+    fputs(
+        "Usage: " COMPANION_PROGRAM " --help | --version\n"
+        "\n"
+        "Serves XML-RPC and event listeners for a supervisord file. Coppice starts it by itself.\n",
+        wants_help ? stdout : stderr);
+    return wants_help ? EXIT_SUCCESS : EXIT_NOT_READY;
+}
+
 int companion_main(int argc, char **argv)
 {
     struct config *config =
         argc == 4 && !strcmp(argv[1], COMPANION_OPTION) ? read_manifest() : NULL;
-    if (!config) {
-        fputs(COMPANION_PROGRAM
-              " serves XML-RPC and event listeners for a supervisord file. Coppice "
-              "starts it when it is needed.\n",
-              stderr);
-        return EXIT_NOT_READY;
-    }
+    if (!config)
+        return explain(argc == 2 ? argv[1] : "");
     prctl(PR_SET_NAME, COMPANION_PROGRAM);
     struct companion companion = {
         .site = site_make(&(struct wire_target){.socket = argv[2]}, COMPANION_FEED_FD, config),
