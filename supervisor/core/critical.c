@@ -63,7 +63,7 @@ static bool will_anything_run(struct unit *root)
 {
     for (struct unit *unit = root; unit;) {
         bool is_wanted = node_is_wanted(&unit->node) && unit->hope == HOPE_COMING;
-        if (unit_is_worker(unit) &&
+        if (unit_is_worker(unit) && !unit_is_front(unit) &&
             (is_wanted || (unit_is_periodic(unit) && timer_is_armed(&unit->timer))))
             return true;
         /* A group that waits for a member may have others that are to run. */
@@ -91,9 +91,20 @@ static struct unit *first_failure(struct unit *root)
     return first;
 }
 
+static bool run_only_fronts(const struct tree *tree)
+{
+    size_t fronts = 0;
+    VEC_EACH (member, &tree->root->node.members) {
+        if (!unit_is_front(unit_of(*member)))
+            break;
+        fronts += unit_of(*member)->launch != NULL;
+    }
+    return tree->launches.count == fronts;
+}
+
 bool critical_stop_if_done(struct tree *tree)
 {
-    if (!tree->spec->exit_when_done || tree->life != LIFE_RUNNING || tree->launches.count ||
+    if (!tree->spec->exit_when_done || tree->life != LIFE_RUNNING || !run_only_fronts(tree) ||
         tree->operation_count || will_anything_run(tree->root))
         return false;
     const struct unit *failed = first_failure(tree->root);

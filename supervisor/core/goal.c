@@ -209,6 +209,17 @@ static void run_jobs_now(struct summons *summons, struct unit *top)
     }
 }
 
+static void take_down_for_restart(struct tree *tree, struct unit *unit, struct cause *cause)
+{
+    if (unit->node.parent || !tree->spec->front_count) {
+        outage_take_down(tree, unit, cause);
+        return;
+    }
+    VEC_EACH (member, &unit->node.members)
+        if (!unit_is_front(unit_of(*member)))
+            outage_take_down(tree, unit_of(*member), cause);
+}
+
 static void start_named(struct tree *tree, const unit_list *named, bool is_restart,
                         unit_list *awaited)
 {
@@ -219,7 +230,7 @@ static void start_named(struct tree *tree, const unit_list *named, bool is_resta
         struct unit *unit = *it;
         bool is_running = unit_is_coming(unit);
         if (is_restart && is_running) {
-            outage_take_down(tree, unit, cause);
+            take_down_for_restart(tree, unit, cause);
             goal_renew(tree, unit, cause);
         }
         /* Restarting a group leaves the members that an operator stopped as they are. */

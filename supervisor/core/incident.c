@@ -135,8 +135,8 @@ static void restart_casualty(struct tree *tree, struct unit *member, uint64_t pa
 static void restart_bystander(struct tree *tree, struct unit *member, struct cause *cause,
                               uint64_t pause)
 {
-    if (member->leaving || node_has_given_up(&member->node) || unit_awaits_period(member) ||
-        (member->goal != GOAL_RUN && !goal_is_end(member->goal)))
+    if (member->leaving || unit_is_front(member) || node_has_given_up(&member->node) ||
+        unit_awaits_period(member) || (member->goal != GOAL_RUN && !goal_is_end(member->goal)))
         return;
     if (unit_restart(member) == RESTART_TEMPORARY && !unit_is_critical(member)) {
         /* One that has yet to start is not stopped, and so keeps its one run. */
@@ -187,7 +187,7 @@ static void react(struct tree *tree, const struct casualties *dead, struct cause
     enum strategy strategy = dead->group->node.section->group.strategy;
     if (strategy == ESCALATE || !charge(tree, dead->group, because->incident, began_at))
         give_up(tree, dead->group, because);
-    else if (strategy != ONE_FOR_ONE)
+    else if (strategy != ONE_FOR_ONE && (dead->count > 1 || !unit_is_front(dead->members[0])))
         restart_range(tree, dead, because);
     else
         for (size_t i = 0; i < dead->count; i++)

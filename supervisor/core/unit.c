@@ -113,7 +113,7 @@ static bool has_server(struct unit *unit, struct unit **failed)
         if (unit->last_serving >= count)
             unit->last_serving = 0;
         struct unit *member = unit_member(unit, unit->last_serving), *within = NULL;
-        if (member->leaving || member->node.section->behind)
+        if (member->leaving)
             continue;
         if ((member->goal == GOAL_RUN || member->goal == GOAL_IDLE) && has_server(member, &within))
             return true;

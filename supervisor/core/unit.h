@@ -161,6 +161,12 @@ static inline bool unit_is_worker(const struct unit *unit)
     return unit->node.kind == NODE_WORKER;
 }
 
+/* It holds the requests that wait while its servers restart, so it never restarts with them. */
+static inline bool unit_is_front(const struct unit *unit)
+{
+    return unit->node.section->behind;
+}
+
 /* It must go down for more than housekeeping, and so waits for no job beyond stop_timeout. */
 static inline bool unit_is_urgent(const struct unit *unit)
 {

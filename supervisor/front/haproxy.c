@@ -159,9 +159,12 @@ static _Noreturn void become_haproxy(const char *program, int config, int output
         _exit(EXIT_FAILURE);
     char path[32];
     snprintf(path, sizeof path, "/proc/self/fd/%d", config);
-    if (file >= 0)
-        fexecve(file, (char *[]){"haproxy", "-db", "-f", path, NULL}, environ);
-    fprintf(stderr, "cannot run %s: %s; install the package haproxy\n", program, strerror(errno));
+    char *argv[] = {"haproxy", "-db", "-f", path, NULL};
+    execv(program, argv);
+    if (errno == EACCES)
+        fexecve(file, argv, environ);
+    fprintf(stderr, "cannot run %s: %s; install HAProxy, as with `apt install haproxy`\n", program,
+            strerror(errno));
     _exit(EXIT_FAILURE);
 }
 

@@ -53,6 +53,7 @@ void front_settle(struct builder *builder, struct section *front)
     ((struct templates *)front->templates)->command = compose_command(builder->storage, server);
     front->listen = (struct address_list){&server->port, server->port.kind ? 1 : 0};
     front->worker.log_format = front->parent->worker.log_format;
+    front->worker.stop_timeout_ms = server->worker.stop_timeout_ms;
 
     /* So it stops last, and carries the replies of processes that are draining. */
     struct section_list *after = &server->after;

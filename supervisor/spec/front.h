@@ -1,4 +1,5 @@
-/* A section with `port` gets a worker beside it, its front, which holds the public socket. */
+/* A section with `port` gets a worker of Coppice's own, its front, which holds the public socket.
+ */
 #ifndef SPEC_FRONT_H
 #define SPEC_FRONT_H
 

@@ -126,14 +126,16 @@ static void take_root(struct builder *builder, const struct raw_section *raw)
     root->section->origin.line = raw->origin.line;
 }
 
-static void add_named(struct builder *builder, enum section_kind kind,
-                      const struct raw_section *raw)
+static bool has_port(const struct raw_section *raw)
 {
-    struct section *front = NULL;
-    if ((kind == SECTION_WORKER || kind == SECTION_POOL) && raw_find(raw, "port")) {
-        const struct raw_section *outline = front_outline(builder->document, raw);
-        front = add_draft(builder, SECTION_WORKER, outline->name, outline);
-    }
+    int kind = find_kind(raw->kind);
+    return (kind == SECTION_WORKER || kind == SECTION_POOL) && raw->name && *raw->name &&
+           raw_find(raw, "port");
+}
+
+static void add_named(struct builder *builder, enum section_kind kind,
+                      const struct raw_section *raw, struct section *front)
+{
     struct section *section = add_draft(builder, kind, raw->name, raw);
     size_t errors = builder->diagnostics->errors;
     claim_name(builder, section);
@@ -152,7 +154,14 @@ static void add_sections(struct builder *builder)
     implied->directory = document->directory;
     implied->origin.file = document->path;
     add_draft(builder, SECTION_GROUP, "", implied);
+    /* Fronts are the root's first members, so no group takes one down and each stops last. */
+    VEC_EACH (item, &document->sections) {
+        const struct raw_section *front = has_port(*item) ? front_outline(document, *item) : NULL;
+        if (front)
+            add_draft(builder, SECTION_WORKER, front->name, front);
+    }
 
+    size_t *fronts = &builder->storage->spec.front_count;
     VEC_EACH (item, &document->sections) {
         const struct raw_section *raw = *item;
         int kind = read_kind(builder, raw);
@@ -161,7 +170,8 @@ static void add_sections(struct builder *builder)
         if (kind == KIND_ROOT)
             take_root(builder, raw);
         else if (raw->name && *raw->name)
-            add_named(builder, (enum section_kind)kind, raw);
+            add_named(builder, (enum section_kind)kind, raw,
+                      has_port(raw) ? builder->drafts.items[++*fronts].section : NULL);
         else
             report_error(builder->diagnostics, raw->origin, "this %s needs a name, as in [%s:web]",
                          kind_name(kind), kind_name(kind));
@@ -265,8 +275,6 @@ void build_outline(struct builder *builder)
         check_routee_clash(builder, draft->section);
         if (draft->section->index && draft->section->kind != SECTION_ROUTER)
             draft->section->parent = read_parent(builder, draft);
-        if (draft->section->front)
-            ((struct section *)draft->section->front)->parent = draft->section->parent;
     }
     VEC_EACH (draft, &builder->drafts)
         if (draft->section->kind == SECTION_GROUP)

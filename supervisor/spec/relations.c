@@ -149,8 +149,15 @@ static void check_addresses(struct builder *builder)
 
 static void check_worker_count(struct builder *builder)
 {
-    uint64_t workers = 0;
+    uint64_t workers = 0, servers = 0;
     VEC_EACH (draft, &builder->drafts) {
+        servers += draft->section->front ? draft->section->max_size : 0;
+        if (servers > MAX_SERVERS) {
+            report_error(builder->diagnostics, draft_origin(draft, "size"),
+                         "this takes the tree past the limit of %d processes with `port`",
+                         MAX_SERVERS);
+            return;
+        }
         workers += runs_processes(draft->section) ? draft->section->max_size : 0;
         if (workers > MAX_WORKERS) {
             report_error(builder->diagnostics, draft_origin(draft, "size"),

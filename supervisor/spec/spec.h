@@ -23,6 +23,7 @@ enum {
     MAX_NAME_BYTES = 128, /* of a section; a routee's adds its number */
     MAX_LISTEN = 64,      /* sockets of one worker */
     MAX_CPUS = 1024,
+    MAX_SERVERS = 4000, /* processes with a $PORT; see os/private_port.c */
 };
 
 enum section_kind { SECTION_GROUP, SECTION_WORKER, SECTION_POOL, SECTION_ROUTER };
@@ -265,9 +266,10 @@ struct spec {
     const char *state_dir;     /* absolute, or null */
     struct dialect dialect;    /* what a reload should read it with */
     enum config_format format; /* what it turned out to be */
-    struct section_list sections; /* in file order; the root group is first */
+    struct section_list sections; /* the root, the fronts, then the rest in file order */
     char *const *on_event;        /* null-terminated words, or null; runs in `directory` */
     bool exit_when_done;
+    size_t front_count;
     const char *manifest; /* see spec/import/manifest.h; null unless it is a supervisord file */
     bool has_companion;
     struct source_list files;    /* the file, its includes and env files */

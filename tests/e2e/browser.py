@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from dashboard import TOKEN, Dashboard
+from fronted import Site
 from harness import sketch, wait_for
 from webdriver import Browser
 
@@ -135,6 +136,17 @@ def test_a_pools_load_is_drawn_over_time(tree, web, browser):
     heights = [float(point.split()[1]) for point in curve.split("L")]
     assert heights[0] > heights[-1]
     tree.write("go", "")
+
+
+def test_a_ports_requests_are_drawn(tree, web, browser):
+    site = Site(tree)
+    tree.up(site.ini(kind="worker") + web.section())
+    browser.visit(web.url)
+    browser.wait_text(".pool", f"127.0.0.1:{site.port}")
+    answer, _ = site.hold()
+    wait_for(lambda: browser.texts(".pool b")[:2] == ["1", "0"])
+    site.release()
+    answer.result()
 
 
 def test_the_log_follows_output_unless_it_is_scrolled_back(tree, web, browser):

@@ -278,6 +278,44 @@ def test_a_front_is_replaced_with_no_failed_request(site, tree):
         load.assert_none_failed()
 
 
+@pytest.mark.parametrize("how", ["restart all", "restart app", "crash"])
+def test_requests_wait_while_the_tree_around_them_restarts(site, tree, how):
+    around = "[supervisor]\nstrategy = one_for_all\n[worker:db]\ncommand = dummy\n[group:app]\n"
+    tree.up(around + site.ini("group = app"))
+    old, front = tree.pid("web.1"), tree.pid(FRONT)
+    loads = [Load(tree, site.port, kind) for kind in Load.KINDS]
+    wait_served_more(site)
+    if how == "crash":
+        tree.kill("db")
+    else:
+        tree.ctl(*how.split())
+    wait_for(lambda: site.get()["pid"] != old, "a new process")
+    for load in loads:
+        load.assert_none_failed()
+    assert tree.pid(FRONT) == front
+
+
+def test_the_death_of_a_front_sets_off_no_strategy(site, tree):
+    tree.up("[supervisor]\nstrategy = one_for_all\n" + site.ini())
+    server, haproxy = tree.pid("web.1"), haproxy_of(tree)
+    tree.kill(FRONT)
+    wait_for(lambda: not alive(haproxy), "HAProxy to end")
+    assert site.get()["pid"] == server
+
+
+def test_a_front_does_not_keep_a_finished_tree_running(site, tree):
+    tree.up("[supervisor]\nexit_when_done = true\n" + site.ini("restart = temporary"))
+    tree.kill("web.1")
+    assert tree.wait_exit() == 128 + 9
+
+
+def test_commands_get_the_port_of_their_process(site, tree):
+    site.up("stop_command = sh -c 'echo $PORT >port; kill $COPPICE_PID'")
+    port = site.get()["port"]
+    tree.ctl("stop", "web")
+    assert tree.read("port") == f"{port}\n"
+
+
 def test_starting_a_server_starts_its_front(site, tree):
     site.up()
     tree.ctl("stop", "all")
@@ -301,7 +339,7 @@ def test_a_front_takes_nothing_from_its_group(site, tree):
 
     tree.up(ini(1))
     front = tree.status()[FRONT]
-    assert (front["group"], front["front_of"]) == ("app", "web")
+    assert (front["group"], front["front_of"]) == (None, "web")
     tree.write(tree.config, ini(2))
     assert tree.ctl("reload").stdout == "roll    web (env)\nreloaded\n"
     assert site.get()["version"] == "2" and tree.pid(FRONT) == front["pid"]
@@ -379,6 +417,7 @@ def test_status_and_metrics_show_the_load(site, tree):
         ("port = http", ':3: port: "http" is not a port'),
         ("port = 80\nready = exit", "port: a one-shot is never ready for requests"),
         ("port = 80\nprotocol = lines", "port: this takes messages"),
+        ("[pool:b]\ncommand = true\nport = 80\nsize = 4001", "limit of 4000 processes"),
         ("health = /up", 'health: "/up" is not a probe without `port`'),
         ("port = 80\n[pool:b]\ncommand = true\nport = 80", "already taken by [worker:a]"),
         ("port = 80\n[worker:front@a]\ncommand = true", 'the name "front@a" is already taken'),
