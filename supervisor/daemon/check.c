@@ -10,6 +10,9 @@
 #include "base/clock.h"
 #include "base/cron.h"
 #include "daemon/control/graph.h"
+#include "daemon/log/survey.h"
+#include "daemon/startup.h"
+#include "os/state_dir.h"
 #include "spec/host.h"
 #include "spec/keys.h"
 #include "spec/load.h"
@@ -19,7 +22,14 @@
 
 enum { EXIT_BAD_CONFIG = 2 };
 
-enum output { OUTPUT_SUMMARY, OUTPUT_NATIVE, OUTPUT_JSON, OUTPUT_GRAPHVIZ, OUTPUT_MERMAID };
+enum output {
+    OUTPUT_SUMMARY,
+    OUTPUT_NATIVE,
+    OUTPUT_JSON,
+    OUTPUT_LOGS,
+    OUTPUT_GRAPHVIZ,
+    OUTPUT_MERMAID
+};
 
 static const char usage[] =
     "Usage: coppice check [OPTION]... [FILE]\n"
@@ -29,6 +39,7 @@ static const char usage[] =
     "\n"
     "      --print           write the config as one native file, with variables as written\n"
     "      --json            write each process with its final arguments and variables\n"
+    "      --logs            write where its logs and its state are, as JSON lines\n"
     "      --graph           draw its groups, dependencies and links, as Graphviz\n"
     "      --mermaid         draw them as a Mermaid flowchart\n"
     "      --format FORMAT   " FORMAT_CHOICES "; by default, as FILE looks\n"
@@ -92,6 +103,47 @@ static void print_json(const struct spec *spec)
     host_free(&host);
 }
 
+static void print_item(void *context, json_t *item)
+{
+    (void)context;
+    json_dumpf(item, stdout, JSON_COMPACT);
+    putchar('\n');
+    json_decref(item);
+}
+
+static void print_logs_of(struct survey *survey, const struct section *section, unsigned instance)
+{
+    char *name = instance ? xasprintf("%s.%u", section->name, instance) : xstrdup(section->name);
+    json_t *item = new_item("process"), *path = json_pack("[o]", json_from_text(name));
+    for (const struct section *above = instance ? section : section->parent; above->index;
+         above = above->parent)
+        json_array_append_new(path, json_from_text(above->name));
+    put_text(item, "name", name);
+    put_value(item, "path", path);
+    print_item(NULL, item);
+    survey_worker(survey, name, section, instance);
+    free(name);
+}
+
+static void print_logs(const struct spec *spec)
+{
+    struct state_dir *dir = state_dir_find(spec->state_dir, spec->given_path);
+    char *own_log = state_dir_has(dir, BACKGROUND_LOG)
+                        ? xasprintf("%s/" BACKGROUND_LOG, state_dir_path(dir))
+                        : NULL;
+    struct survey survey = {print_item, .own_log = own_log};
+    json_t *tree = new_item("tree");
+    put_text(tree, "state_dir", state_dir_path(dir));
+    print_item(NULL, tree);
+    VEC_EACH (section, &spec->sections)
+        for (unsigned i = 0; runs_processes(*section) && i < (*section)->max_size; i++)
+            print_logs_of(&survey, *section, i + first_instance(*section));
+    print_item(NULL, new_item("present"));
+    survey_end(&survey);
+    free(own_log);
+    state_dir_free(dir);
+}
+
 static const char *plural(uint64_t count)
 {
     return count == 1 ? "" : "s";
@@ -134,11 +186,14 @@ static int check(const char *path, struct dialect dialect, enum output output)
     struct spec *spec = spec_examine(path, dialect, environ, &diagnostics,
                                      output == OUTPUT_NATIVE ? &native : NULL);
     diagnostics_render(&diagnostics, &messages);
-    fputs(buf_text(&messages), stderr);
+    if (output != OUTPUT_LOGS || !spec)
+        fputs(buf_text(&messages), stderr);
 
     int status = spec && !diagnostics.errors ? EXIT_SUCCESS : EXIT_BAD_CONFIG;
     if (spec && output == OUTPUT_JSON)
         print_json(spec);
+    else if (spec && output == OUTPUT_LOGS)
+        print_logs(spec);
     else if (status == EXIT_SUCCESS && output >= OUTPUT_GRAPHVIZ)
         print_graph(spec, output == OUTPUT_MERMAID ? DIAGRAM_MERMAID : DIAGRAM_GRAPHVIZ);
     else if (status == EXIT_SUCCESS && output == OUTPUT_SUMMARY)
@@ -168,6 +223,7 @@ int check_main(int argc, char **argv)
     static const struct option options[] = {
         {"print", no_argument, NULL, OUTPUT_NATIVE},
         {"json", no_argument, NULL, OUTPUT_JSON},
+        {"logs", no_argument, NULL, OUTPUT_LOGS},
         {"graph", no_argument, NULL, OUTPUT_GRAPHVIZ},
         {"mermaid", no_argument, NULL, OUTPUT_MERMAID},
         {"format", required_argument, NULL, 'f'},
@@ -193,7 +249,7 @@ int check_main(int argc, char **argv)
             continue;
         bool both_draw = output >= OUTPUT_GRAPHVIZ && option >= OUTPUT_GRAPHVIZ;
         if (output != OUTPUT_SUMMARY && output != (enum output)option && !both_draw)
-            return refuse_usage("give only one of --print, --json and --graph");
+            return refuse_usage("give only one of --print, --json, --logs and --graph");
         output = output == OUTPUT_MERMAID ? output : (enum output)option;
     }
     if (argc - optind > 1)

@@ -26,7 +26,6 @@
 #include "wire/runtime.h"
 
 #define LOCK_SUFFIX ".lock"
-#define BACKGROUND_LOG "coppice.log"
 #define STOP_IT "stop it with `coppicectl shutdown`"
 
 /* Returns whether to go on. */

@@ -4,6 +4,8 @@
 
 #include "spec/spec.h"
 
+#define BACKGROUND_LOG "coppice.log" /* in the state directory */
+
 struct start_options {
     const char *file, *socket; /* either may be null */
     char *log, *pid_file;      /* absolute, or null */

@@ -10,6 +10,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/file_identity.h"
 #include "base/socket_name.h"
 
 enum {
@@ -52,6 +53,7 @@ void logfile_close(struct logfile *file)
         close(file->fd);
     if (file->access != LOGFILE_CLOSED)
         file->is_mid_line = file->owes_newline = false;
+    file->identity = 0;
     if (file->path)
         file->access = LOGFILE_CLOSED;
 }
@@ -86,6 +88,8 @@ static int open_path(struct logfile *file)
     if (fd < 0)
         return fd;
     adopt(file, fd, place.is_descriptor ? LOGFILE_BY_DESCRIPTOR : LOGFILE_BY_NAME, &status);
+    file->identity =
+        file->access == LOGFILE_BY_NAME && S_ISREG(status.st_mode) ? file_identity(fd) : 0;
     if (file->path == own_path) {
         dup2(fd, STDOUT_FILENO);
         dup2(fd, STDERR_FILENO);
@@ -277,8 +281,8 @@ static enum logfile_result put(struct logfile *file, const char *lines, size_t e
     return LOGFILE_WROTE;
 }
 
-enum logfile_result logfile_write(struct logfile *file, const char *lines, size_t size,
-                                  atomic_size_t *written)
+static enum logfile_result write_on(struct logfile *file, const char *lines, size_t size,
+                                    atomic_size_t *written)
 {
     if (file->access == LOGFILE_CLOSED)
         return reopen(file);
@@ -300,6 +304,15 @@ enum logfile_result logfile_write(struct logfile *file, const char *lines, size_
         return put(file, lines, at + next_piece(lines + at, size - at, room), written);
     file->rotation_error = -rotate(file);
     return file->rotation_error ? put(file, lines, size, written) : reopen(file);
+}
+
+enum logfile_result logfile_write(struct logfile *file, const char *lines, size_t size,
+                                  atomic_size_t *written)
+{
+    enum logfile_result result = write_on(file, lines, size, written);
+    if (file->identity)
+        file->size = (uint64_t)lseek(file->fd, 0, SEEK_END);
+    return result;
 }
 
 const char *logfile_explain(int error)

@@ -38,6 +38,9 @@ struct logfile {
     enum logfile_type type;
     int fd;
     struct file_id id;
+    /* Of a regular file that is open by name: base/file_identity.h, and its size at the last call.
+     */
+    uint64_t identity, size;
     unsigned fruitless_opens;
     bool is_mid_line;  /* the last byte written was no newline */
     bool owes_newline; /* set it if someone else left the file so */

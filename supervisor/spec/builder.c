@@ -111,7 +111,8 @@ static void check_plans(struct builder *builder, const struct draft *draft, stru
 {
     const struct section *section = draft->section;
     /* A group's variables are checked with its members, but the root's also serve `on_event`. */
-    if (!runs_processes(section) && !(!section->index && section->spec->on_event))
+    if (!runs_processes(section) &&
+        (section->index || !(section->spec->on_event || section->spec->socket_group)))
         return;
     size_t errors = builder->diagnostics->errors;
     char *const *defaults = host ? host_user_variables(host, section_user(section)) : NULL;

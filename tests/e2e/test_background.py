@@ -186,3 +186,12 @@ def test_a_line_that_is_a_json_object_stays_one(tree):
     lines = tree.read("out").splitlines()
     assert lines[0].endswith(f'"name":"a","stream":"stdout","message":{exact}}}')
     assert [json.loads(line)["message"] for line in lines[1:]] == others
+
+
+def test_logs_reads_on_into_its_log_even_when_it_is_down(tree, detach):
+    detach(SERVER)
+    tree.tell("a", "count=30000")
+    expected = "".join(f"a {number}\n" for number in range(1, 30001))
+    wait_for(lambda: tree.ctl("logs", "-n", "all", "a").stdout == expected, "every line")
+    end(tree)
+    assert tree.ctl("-c", tree.config, "logs", "-n", "all", "a").stdout == expected

@@ -76,7 +76,7 @@ def test_many_followers_each_get_every_line_and_event(tree):
     for number in range(20):
         for verb in ["logs", "-f"], ["events", "--json"]:
             with open(tree.dir / f"{verb[0]}{number}", "w") as out:
-                tree.spawn("coppicectl", *verb, stdout=out, stderr=subprocess.STDOUT)
+                tree.spawn("coppicectl", *verb, stdout=out)
     wait_for(lambda: all(tree.read(f"logs{n}") for n in range(20)))
     tree.tell("a", "count=3000")
     wanted = ["a | first", *numbered("a | a", 3000)]

@@ -167,3 +167,8 @@ def test_the_owner_need_not_be_root(shared):
 
 def test_an_owner_outside_the_group_is_told(shared):
     boot(shared, user=65534, group=65534, extra_groups=[]).wait_output("add Coppice's user")
+
+
+def test_an_unknown_group_is_named_with_its_line(tree):
+    tree.write(tree.config, TREE.replace(str(GROUP), "no-such-group"))
+    assert "coppice.ini:2" in tree.run("coppice", "check").stderr

@@ -1,4 +1,4 @@
-COPPICECTL_OBJECTS := $(call objects,tools/client tools/coppicectl \
+COPPICECTL_OBJECTS := $(call objects,tools/client tools/coppicectl tools/coppicectl/logs \
                                      $(if $(HAVE_NCURSES),tools/coppicectl/top))
 COPPICECTL_LIBS := -ljansson $(if $(HAVE_NCURSES),-lncursesw -ltinfo) -pthread
 

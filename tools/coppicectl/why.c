@@ -1,4 +1,5 @@
 /* The verb why: the daemon's answer, told so that the cause is hard to miss. */
+#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -7,6 +8,8 @@
 #include "client/output.h"
 #include "coppicectl/exchange.h"
 #include "coppicectl/forecast.h"
+#include "coppicectl/offline.h"
+#include "wire/incidents.h"
 
 enum { LINES_OF_OLDER_RUN = 5 };
 
@@ -200,11 +203,82 @@ static void tell_answer(void *context, json_t *answer)
     json_decref(story->shown);
 }
 
+/* A tree that has had none has no file. */
+static int read_incidents(const char *state_dir, struct incidents *incidents)
+{
+    enum { LARGEST_FILE = 8 * INCIDENTS_SIZE_MAX };
+    char *path = xasprintf("%s/" INCIDENTS_FILE, state_dir);
+    FILE *file = *state_dir ? fopen(path, "re") : NULL;
+    int outcome = OUTCOME_DONE;
+    struct buf text = {0};
+    if (file) {
+        buf_commit(&text, fread(buf_reserve(&text, LARGEST_FILE), 1, LARGEST_FILE, file));
+        fclose(file);
+    } else if (*state_dir && errno != ENOENT) {
+        outcome = complain(OUTCOME_FAILED, "cannot read %s: %s", path, strerror(errno));
+    }
+    if (text.length && incidents_format(bytes_in(&text)) > INCIDENTS_FORMAT)
+        outcome = complain(OUTCOME_FAILED, "a newer Coppice wrote %s; use its coppicectl", path);
+    else if (text.length)
+        incidents_parse(incidents, bytes_in(&text));
+    buf_free(&text);
+    free(path);
+    return outcome;
+}
+
+static void tell_of_past(struct story *story, const char *name, json_t *ends)
+{
+    json_t *node = json_pack("{ss so ss sO}", "kind", "process", "name", json_from_text(name),
+                             "state", "stopped", "ends", ends);
+    if (story->json) {
+        print_json(node);
+    } else {
+        print_styled(STYLE_BOLD, "%s: ", name);
+        puts("down, with its tree");
+        tell_ends(story, node);
+        puts(json_array_size(ends) ? "" : "  No incident of it is on record.");
+    }
+    story->told++;
+    json_decref(node);
+}
+
+static int tell_while_down(struct invocation *invocation, struct story *story)
+{
+    json_t *request = invocation_request(invocation, "why", 0), *items = json_array();
+    const json_t *names = json_object_get(request, "names");
+    struct incidents incidents = {0};
+    int outcome = offline_survey(invocation, names, items);
+    if (outcome == OUTCOME_DONE)
+        outcome = read_incidents(reply_text(json_array_get(items, 0), "state_dir"), &incidents);
+    story->shown = json_array();
+    for (size_t i = 0; outcome == OUTCOME_DONE && i < json_array_size(items); i++) {
+        const char *name = reply_text(json_array_get(items, i), "name");
+        if (!item_is(json_array_get(items, i), "process"))
+            continue;
+        json_t *ends = incidents_of(&incidents, name);
+        bool is_named = false;
+        for (int at = 0; at < invocation->argument_count; at++)
+            is_named |= strcmp(invocation->arguments[at], name) == 0;
+        if (is_named || json_array_size(ends))
+            tell_of_past(story, name, ends);
+        json_decref(ends);
+    }
+    if (outcome == OUTCOME_DONE && !story->told && !story->json)
+        puts("No incident is on record.");
+    incidents_free(&incidents);
+    json_decref(story->shown);
+    json_decref(items);
+    json_decref(request);
+    return outcome;
+}
+
 static int run_why(struct invocation *invocation)
 {
     if (invocation_option(invocation, "if-dies"))
         return run_forecast(invocation);
     struct story story = {.json = invocation->json};
+    if (tree_is_down(invocation))
+        return tell_while_down(invocation, &story);
     return invocation_ask(invocation, invocation_request(invocation, "why", 0),
                           (struct exchange){.on_item = tell_answer, .context = &story});
 }
@@ -218,7 +292,8 @@ static const struct verb verbs[] = {
      .help = "Shows its last ends, newest first: when, how, the chain of causes, and the last\n"
              "lines of the run and of the run that began it all. Then it says what happens\n"
              "next. For something that waits, it goes on to explain what it waits for. For a\n"
-             "group, or with no NAME, it explains the members that are in most trouble.\n",
+             "group, or with no NAME, it explains the members that are in most trouble.\n"
+             "With -c it tells of the incidents on record while Coppice is down.\n",
      .options = {{"if-dies", 0, NULL, "play that worker's death, and touch nothing"}},
      .run = run_why},
 };

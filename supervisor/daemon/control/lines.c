@@ -2,6 +2,7 @@
 #include "daemon/log/lines.h"
 #include "base/screen.h"
 #include "daemon/control/launches.h"
+#include "daemon/log/survey.h"
 #include "wire/client.h"
 
 enum { RECENT_LINES_DEFAULT = 20, RECENT_LINES_MAX = 10000 };
@@ -9,6 +10,8 @@ enum { RECENT_LINES_DEFAULT = 20, RECENT_LINES_MAX = 10000 };
 struct reader {
     struct responder responder;
     struct list in_followers;
+    bool wants_files; /* and marks */
+    size_t sent;
 };
 
 /* The lines of one read as frames, made once for all followers, and only as far as one has room. */
@@ -43,10 +46,16 @@ static json_t *with_text(json_t *item, const struct log_line *line)
 static void send_line(void *context, const struct log_line *line)
 {
     struct reader *reader = context;
-    if (request_room(reader->responder.request))
-        request_send(reader->responder.request, with_text(new_line(line), line));
-    else
+    reader->sent++;
+    /* It has files to read first, and what is remembered has its own limit. */
+    if (!reader->wants_files && !request_room(reader->responder.request)) {
         request_skip(reader->responder.request, 1);
+        return;
+    }
+    json_t *item = with_text(new_line(line), line);
+    if (reader->wants_files)
+        put_number(item, "serial", line->serial);
+    request_send(reader->responder.request, item);
 }
 
 /* Returns how many lines it sent. */
@@ -88,10 +97,22 @@ static void on_lines(void *context, const char *name, const struct lines *lines)
         launches_hear_lines(control, name, lines);
 }
 
+static void on_mark(void *context, const struct mark *mark)
+{
+    struct control *control = context;
+    LIST_EACH (link, &control->followers) {
+        struct reader *reader = CONTAINER_OF(link, struct reader, in_followers);
+        if (reader->wants_files && request_room(reader->responder.request) &&
+            selection_covers_name(&reader->responder.selection, control_tree(control), mark->name))
+            request_send(reader->responder.request, survey_mark(mark));
+    }
+}
+
 void lines_heed(struct control *control)
 {
     bool is_heard = control->output_followers || !list_is_empty(&control->followers);
     logs_listen(control->logs, is_heard ? on_lines : NULL, control);
+    logs_sources(control->logs)->mark_listener = is_heard ? on_mark : NULL;
 }
 
 static void on_effect(struct responder *responder, const struct effect *effect)
@@ -104,6 +125,36 @@ static void on_release(struct responder *responder)
 {
     list_remove(&CONTAINER_OF(responder, struct reader, responder)->in_followers);
     lines_heed(responder->control);
+}
+
+static void send_item(void *request, json_t *item)
+{
+    request_send(request, item);
+}
+
+/* The files matter only if memory has too few lines. */
+static void send_survey(struct reader *reader, const struct selection *workers, size_t limit)
+{
+    struct control *control = reader->responder.control;
+    const struct tree *tree = control_tree(control);
+    struct survey survey = {
+        send_item, reader->responder.request, logs_sources(control->logs),
+        .own_log = sink_edge(sinks_find(logs_sources(control->logs)->sinks, NULL)).path};
+    survey_marks(&survey, (const char *const *)workers->names.items, workers->names.count,
+                 limit < RECENT_LINES_MAX / 2 ? 2 * limit : RECENT_LINES_MAX);
+    if (reader->sent >= limit)
+        return;
+    if (reader->sent == RECENT_LINES_MAX)
+        request_send(reader->responder.request, new_item("cut"));
+    VEC_EACH (name, &workers->names) {
+        const struct node *node = tree_find(tree, *name);
+        survey_worker(&survey, node->name, node->section, node->instance);
+    }
+    const struct node *root = tree_root(tree);
+    for (const struct node *node = root; node; node = node_next(node, root))
+        if (node->kind == NODE_WORKER && !selection_has(workers, node->name))
+            survey_other(&survey, node->name, node->section, node->instance);
+    survey_end(&survey);
 }
 
 static void send_recent(struct reader *reader, size_t limit)
@@ -124,7 +175,10 @@ static void send_recent(struct reader *reader, size_t limit)
              named->names.count == 1 && selection_has(&workers, named->names.items[0]));
     request_send(reader->responder.request, item);
     logs_recent(reader->responder.control->logs, (const char *const *)workers.names.items,
-                workers.names.count, limit, send_line, reader);
+                workers.names.count, limit < RECENT_LINES_MAX ? limit : RECENT_LINES_MAX, send_line,
+                reader);
+    if (reader->wants_files)
+        send_survey(reader, &workers, limit);
     request_send(reader->responder.request, new_item("present"));
     selection_free(&workers);
 }
@@ -137,9 +191,9 @@ void serve_logs(void *context, struct request *request)
     if (!reader || (follows && !request_may_linger(request)))
         return;
     int64_t limit = request_number(request, "lines", RECENT_LINES_DEFAULT);
+    reader->wants_files = request_flag(request, "files");
     if (!request_is_resumed(request))
-        send_recent(reader,
-                    limit >= 0 && limit < RECENT_LINES_MAX ? (size_t)limit : RECENT_LINES_MAX);
+        send_recent(reader, limit >= 0 ? (size_t)limit : SIZE_MAX);
     if (!follows) {
         request_finish(request, NULL);
         return;

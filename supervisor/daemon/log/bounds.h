@@ -23,6 +23,9 @@ enum {
     LEAST_RECENT = 1 << 10,
     LAST_WORDS = 4 << 10, /* kept of each ended launch, at most a quarter of the worker's share */
     LAST_LINES = 15,      /* the same in lines */
+    WORKER_MARKS = 100,   /* of starts and ends */
+    TOTAL_MARKS = 20000,  /* past it, a worker gains none beyond LEAST_MARKS */
+    LEAST_MARKS = 3,
 
     MOST_WRITER_THREADS = 64,
     STALLED_AFTER_MS = 2000,   /* a stopping worker waits no longer for a log that takes nothing */

@@ -13,6 +13,7 @@ bool lines_next(struct lines *rest, struct log_line *line)
     if (!end)
         return false;
     line->wall_ms = rest->wall_ms;
+    line->serial = rest->serial;
     line->stream = rest->stream;
     line->is_unfinished = rest->is_unfinished;
     line->text = rest->text;

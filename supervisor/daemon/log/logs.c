@@ -8,6 +8,7 @@
 #include "daemon/log/capture.h"
 #include "daemon/log/narrate.h"
 #include "daemon/log/parting.h"
+#include "daemon/log/survey.h"
 
 enum { FINAL_GLANCE_MS = 50 };
 
@@ -85,6 +86,15 @@ static void before_sleep(uv_prepare_t *prepare)
         uv_timer_start(&logs->alarm, on_alarm, next > now ? next - now : 1, 0);
 }
 
+static void mark_end(struct source *source, const struct end *end)
+{
+    struct buf text = {0};
+    buf_puts(&text, "ended: ");
+    explain_end(end, &text);
+    marks_note(source, false, buf_text(&text));
+    buf_free(&text);
+}
+
 static void on_effect(void *context, const struct effect *effect)
 {
     struct logs *logs = context;
@@ -96,6 +106,7 @@ static void on_effect(void *context, const struct effect *effect)
     struct source *ended = effect->kind == EFFECT_ENDED ? find_source(logs, node->name) : NULL;
     if (ended) {
         source_keep_last_words(ended, effect->end->launch);
+        mark_end(ended, effect->end);
         hold_next_run(logs, ended, effect);
     }
     if (effect->kind == EFFECT_ADDED)
@@ -243,6 +254,8 @@ int logs_capture(struct logs *logs, const struct capture_request *request,
 {
     struct source *source = sources_prepare(&logs->sources, request);
     struct capture_ends readers;
+    if (!request->is_errand)
+        marks_note(source, true, "started");
     int error = capture_make_pipes(source, request, ends, &readers);
     if (error)
         return error;
@@ -258,6 +271,7 @@ void logs_adopt(struct logs *logs, const struct capture_request *request)
 {
     struct source *source = sources_prepare(&logs->sources, request);
     uint64_t is_shared = 0;
+    source->recent.has_forgotten |= !daemon_parting(logs->daemon).size;
     int err = kept_take(&is_shared, "stderr %" PRIu64, request->launch);
     int out = is_shared ? err : kept_take(NULL, "stdout %" PRIu64, request->launch);
     if (out >= 0 || err >= 0)
@@ -285,6 +299,11 @@ bool logs_hold(struct logs *logs, uint64_t launch,
 }
 
 /* ---- Reading ---- */
+
+struct sources *logs_sources(struct logs *logs)
+{
+    return &logs->sources;
+}
 
 void logs_recent(struct logs *logs, const char *const *names, size_t name_count, size_t limit,
                  log_line_handler *handler, void *context)

@@ -82,6 +82,7 @@ enum log_stream { STREAM_BOTH, STREAM_STDOUT, STREAM_STDERR }; /* BOTH: they sha
 struct log_line {
     const char *name;
     uint64_t wall_ms; /* since 1970 */
+    uint64_t serial;  /* orders the reads of all workers */
     enum log_stream stream;
     const char *text;
     size_t length;

@@ -2,6 +2,7 @@
 
 #include "base/record.h"
 #include "daemon/log/bounds.h"
+#include "daemon/log/marks.h"
 #include "daemon/log/schedule.h"
 #include "daemon/log/tap.h"
 
@@ -21,6 +22,18 @@ static const struct field source_fields[] = {
     NUMBER_FIELD("dropped_lines", struct source, dropped_lines),
     NUMBER_FIELD("dropped_bytes", struct source, dropped_bytes),
     NUMBER_FIELD("unreported_lines", struct source, unreported_lines),
+    NUMBER_FIELD("forgotten", struct source, recent.has_forgotten),
+    {0},
+};
+
+static const struct field mark_fields[] = {
+    NUMBER_FIELD("serial", struct mark, serial),
+    NUMBER_FIELD("wall_ms", struct mark, wall_ms),
+    NUMBER_FIELD("start", struct mark, is_start),
+    NUMBER_FIELD("out_file", struct mark, out.file),
+    NUMBER_FIELD("out_offset", struct mark, out.offset),
+    NUMBER_FIELD("err_file", struct mark, err.file),
+    NUMBER_FIELD("err_offset", struct mark, err.offset),
     {0},
 };
 
@@ -85,6 +98,12 @@ static void pack_source(const struct source *source, struct buf *records)
     record_end(records);
     LIST_EACH (link, &source->recent.latest)
         pack_lines("log_recent", &chunk_of(link)->lines, records);
+    LIST_EACH (link, &source->marks) {
+        record_begin(records, "log_mark");
+        record_put_fields(records, mark_fields, mark_of(link));
+        record_put_text(records, "text", mark_of(link)->text);
+        record_end(records);
+    }
     LIST_EACH (link, &source->recent.last_words) {
         const struct last_words *words = CONTAINER_OF(link, struct last_words, link);
         record_begin(records, "log_last_words");
@@ -192,6 +211,10 @@ void parting_unpack(struct sources *sources, struct captures *captures, struct b
                 last_words_create(record_number(&record, "launch"), record_bytes(&record, "text"),
                                   record_bytes(&record, "headline"));
             list_append(&source->recent.last_words, &words->link);
+        } else if (source && record_is(&record, "log_mark")) {
+            char *text = record_text(&record, "text");
+            record_get_fields(&record, mark_fields, marks_add(source, text));
+            free(text);
         } else if (record_is(&record, "log_unfinished")) {
             unpack_unfinished(captures, lines_from(&record));
         }

@@ -96,6 +96,7 @@ void recent_add(struct recent *recent, const struct lines *lines, size_t share)
     recent->cost += chunk_cost(&added->lines);
     /* If its own first lines were cut, older ones would leave a gap. */
     bool is_cut = added->lines.size < lines->size && memchr(lines->text, '\n', lines->size - 1);
+    recent->has_forgotten |= is_cut || recent->cost > share;
     LIST_EACH (link, &recent->latest) {
         struct chunk *oldest = chunk_of(link);
         if (recent->cost <= share && !is_cut)

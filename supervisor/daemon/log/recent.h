@@ -19,7 +19,8 @@ struct recent {
     const char *name;
     struct list latest;     /* chunks, oldest first */
     struct list last_words; /* of ended launches, so that the next launch cannot push them out */
-    size_t cost;            /* of `latest` */
+    bool has_forgotten; /* `latest` no longer begins with the first line of this run of Coppice */
+    size_t cost;        /* of `latest` */
 };
 
 void recent_init(struct recent *recent, const char *name);

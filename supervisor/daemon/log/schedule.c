@@ -157,8 +157,9 @@ static void strand(struct sink *sink)
 
 static void end_batch(struct sink *sink)
 {
+    sink->batched += sink->batch.length;
     buf_clear(&sink->batch);
-    sink->written = 0;
+    sink->written = sink->edge_in_batch = 0;
     sink->task = TASK_NONE;
     make_due(sink);
 }
@@ -279,9 +280,31 @@ static void follow_file(struct sink *sink)
         keeper_tell_now((struct relay_message){.kind = RELAY_OUTPUT}, STDERR_FILENO);
 }
 
+void sink_settle_place(const struct sink *sink, struct sink_place *place)
+{
+    uint64_t reached = sink->batched + sink->edge_in_batch;
+    if (sink->edge.path && (!sink->edge.file || reached < place->due))
+        return;
+    if (sink->edge.file && reached - place->due <= sink->edge.offset) {
+        place->file = sink->edge.file;
+        place->offset = sink->edge.offset - (reached - place->due);
+    }
+    list_remove(&place->pending);
+}
+
+static void move_edge(struct sink *sink)
+{
+    const struct logfile *file = &sink->file;
+    sink->edge = (struct sink_edge){file->identity ? file->path : NULL, file->identity, file->size};
+    sink->edge_in_batch = sink->written;
+    LIST_EACH (link, &sink->places)
+        sink_settle_place(sink, CONTAINER_OF(link, struct sink_place, pending));
+}
+
 static void on_done(struct write_job *job)
 {
     struct sink *sink = CONTAINER_OF(job, struct sink, job);
+    move_edge(sink);
     if (sink->task == TASK_CLOSE) {
         follow_file(sink);
         end_batch(sink);
@@ -387,7 +410,7 @@ static void rest(struct sink *sink)
             if (sinks->mid_line.items[i] == sink)
                 forget_mid_line(sinks, i);
         table_remove_name(&sinks->by_path, sink->path);
-        free(sink);
+        sink_free(sink);
     }
 }
 
@@ -451,6 +474,7 @@ struct sink *sink_create(struct sinks *sinks, const char *path)
     list_init(&sink->users);
     list_init(&sink->waiting);
     list_init(&sink->rivals);
+    list_init(&sink->places);
     return sink;
 }
 
@@ -462,6 +486,7 @@ struct sink *sink_at(struct sinks *sinks, const char *path)
     sink = sink_create(sinks, path);
     sink->file.is_syslog = strcmp(path, SYSLOG_SINK) == 0;
     sink->file.path = sink->file.is_syslog ? syslog_socket() : sink->path;
+    sink->edge.path = sink->file.is_syslog ? NULL : sink->path;
     sink->holds_fd = (sink->fd = kept_take(NULL, "log %s", path)) >= 0;
     table_put_name(&sinks->by_path, sink->path, sink);
     sink->wants_check = true;
@@ -471,6 +496,8 @@ struct sink *sink_at(struct sinks *sinks, const char *path)
 
 void sink_free(struct sink *sink)
 {
+    LIST_EACH (link, &sink->places)
+        list_remove(link);
     free_buffers(sink);
     free(sink);
 }

@@ -36,6 +36,10 @@ struct sink {
     struct list users, waiting, rivals;
     struct buf queue, batch;
     atomic_size_t written; /* of `batch` */
+    struct sink_edge edge; /* as of the last write that has returned */
+    size_t edge_in_batch;  /* `written` as it was then */
+    uint64_t batched;      /* the size of all earlier batches */
+    struct list places;    /* those that the edge has yet to reach */
     uint64_t open_line;    /* who wrote the last line, if that lacks its newline; else 0 */
     uint64_t moved_at, measured_at;
     struct progress {
@@ -70,6 +74,7 @@ struct sink *sink_create(struct sinks *sinks, const char *path);
 struct sink *sink_at(struct sinks *sinks, const char *path);
 /* Lines that were made for `sink`. */
 void sink_pass_to_stderr(const struct sink *sink, const struct lines *lines);
+void sink_settle_place(const struct sink *sink, struct sink_place *place);
 void sink_free(struct sink *sink);
 /* Has the next sinks_run() look at it. */
 void sink_wake(struct sink *sink);

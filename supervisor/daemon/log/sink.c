@@ -40,6 +40,7 @@ struct sinks *sinks_create(uv_loop_t *loop, const char *own_log, struct file_rul
     if (own_log && sinks->out->type == LOGFILE_REGULAR) {
         logfile_own(sinks->own_log = own_log);
         sinks->out->file = (struct logfile){.path = own_log, .rules = rules};
+        sinks->out->edge.path = own_log;
     }
     return sinks;
 }
@@ -277,6 +278,34 @@ struct buf *sink_queue(struct sink *sink)
     sink->open_line = 0;
     sink_wake(sink);
     return &sink->queue;
+}
+
+const struct sink *sinks_find(const struct sinks *sinks, const char *path)
+{
+    return path ? table_get_name(&sinks->by_path, path) : sinks->out;
+}
+
+struct sink_edge sink_edge(const struct sink *sink)
+{
+    return sink->edge;
+}
+
+void sink_copy_unwritten(const struct sink *sink, struct buf *out)
+{
+    if (sink->edge_in_batch < sink->batch.length)
+        buf_append(out, sink->batch.data + sink->edge_in_batch,
+                   sink->batch.length - sink->edge_in_batch);
+    buf_append(out, sink->queue.data, sink->queue.length);
+}
+
+void sink_await_place(struct sink *sink, struct sink_place *place, size_t ahead)
+{
+    if (!sink->edge.path)
+        return;
+    place->due =
+        sink->batched + sink->batch.length + sink->queue.length + (sink->open_line != 0) + ahead;
+    list_append(&sink->places, &place->pending);
+    sink_settle_place(sink, place);
 }
 
 bool sink_takes_pieces(const struct sink *sink)

@@ -23,6 +23,19 @@ struct sink_user {
     struct list link, waiting;
 };
 
+/* How far a sink has got in its file. */
+struct sink_edge {
+    const char *path;      /* null unless it is, or may turn out to be, a regular file */
+    uint64_t file, offset; /* `file` is of base/file_identity.h, or 0 until it is open */
+};
+
+/* Where in which file the next line would have begun, once all before it has been written. */
+struct sink_place {
+    uint64_t file, offset; /* `file` is 0 until then, or for ever if the log is no file */
+    uint64_t due;
+    struct list pending;
+};
+
 /* `own_log` is the file that Coppice has made its stdout and stderr, or null. It is borrowed. */
 struct sinks *sinks_create(uv_loop_t *loop, const char *own_log, struct file_rules rules);
 /* Starts the writes that are due. Call it before each sleep. Returns when to call again. */
@@ -67,6 +80,14 @@ bool sink_is_terminal(const struct sink *sink);
 bool sink_is_stalled(struct sink *sink);
 /* Append whole lines to it before the next sinks_run(). It ends a line that was left open. */
 struct buf *sink_queue(struct sink *sink);
+
+/* A null path is stdout. Null if it has none. */
+const struct sink *sinks_find(const struct sinks *sinks, const char *path);
+struct sink_edge sink_edge(const struct sink *sink);
+/* Appends all that is to follow the edge. */
+void sink_copy_unwritten(const struct sink *sink, struct buf *out);
+/* `ahead` more bytes are on their way to the queue. Take it off `pending` before freeing it. */
+void sink_await_place(struct sink *sink, struct sink_place *place, size_t ahead);
 
 /* Whether a line may be left open there. A `writer` below is any number but 0. */
 bool sink_takes_pieces(const struct sink *sink);

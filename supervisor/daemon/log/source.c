@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "daemon/log/bounds.h"
+#include "daemon/log/marks.h"
 
 enum { WIDEST_NAME_COLUMN = 24 };
 
@@ -145,6 +146,28 @@ const struct sink *outlet_sink(const struct outlet *outlet)
     return outlet->user.sink;
 }
 
+void outlet_copy_backlog(const struct outlet *outlet, struct buf *out)
+{
+    struct line_style style = style_of(outlet);
+    LIST_EACH (link, &outlet->backlog) {
+        struct lines lines = chunk_of(link)->lines;
+        size_t logged = style.format == LOG_JSON ? 0 : lines.logged;
+        lines.text += logged;
+        lines.size -= logged;
+        format_lines(out, &lines, &style);
+    }
+}
+
+void outlet_place(const struct outlet *outlet, struct sink_place *place)
+{
+    struct buf backlog = {0};
+    if (!outlet || !sink_edge(outlet->user.sink).path)
+        return;
+    outlet_copy_backlog(outlet, &backlog);
+    sink_await_place(outlet->user.sink, place, backlog.length);
+    buf_free(&backlog);
+}
+
 bool outlet_is_stalled(const struct outlet *outlet)
 {
     return sink_is_stalled(outlet->user.sink) || (outlet->copy && outlet_is_stalled(outlet->copy));
@@ -253,6 +276,7 @@ void source_release(struct source *source)
         return;
     report_dropped(source);
     recent_free(&source->recent);
+    marks_free(source);
     free(source);
 }
 
@@ -327,6 +351,7 @@ struct source *sources_named(struct sources *sources, const char *name)
     source->owner = (uid_t)-1;
     source->group = (gid_t)-1;
     list_init(&source->in_holding);
+    list_init(&source->marks);
     recent_init(&source->recent, memcpy(source->name, name, size));
     table_put_name(&sources->by_name, source->name, source);
     return source;
@@ -346,6 +371,7 @@ struct source *sources_prepare(struct sources *sources, const struct capture_req
     list_remove(&source->in_holding);
     source->owner = request->log_owner ? request->log_owner->uid : (uid_t)-1;
     source->group = request->log_owner ? request->log_owner->gid : (gid_t)-1;
+    source->has_run = true;
     source_aim(source, request->plan->log, request->plan->stderr_log);
     configure(source, &request->node->section->worker);
     return source;

@@ -10,14 +10,17 @@
 #include "daemon/log/recent.h"
 #include "daemon/log/sink.h"
 
+struct mark;
+
 struct sources {
     struct sinks *sinks;
     struct table by_name;
     struct list outlets;
     struct list holding; /* sources whose next run waits for its log */
     log_listener *listener;
+    void (*mark_listener)(void *context, const struct mark *mark);
     void *listener_context;
-    size_t worker_count, backlog;
+    size_t worker_count, backlog, mark_count;
     uint64_t serial;
     unsigned next_colour;
     int name_width;
@@ -32,7 +35,10 @@ struct source {
     uid_t owner; /* of the files that are made for it */
     gid_t group;
     struct outlet *out, *err; /* those of its latest launch; null for `none` */
+    bool has_run;             /* under this supervisor, so those are known */
     struct recent recent;
+    struct list marks;
+    size_t mark_count;
     size_t backlog;
     unsigned paused_pipes;
     bool is_periodic;
@@ -79,8 +85,12 @@ bool outlet_offer(struct outlet *outlet, const struct lines *line);
 bool outlet_is_clear(const struct outlet *outlet);
 /* The sink's queue, if the outlet is clear and lines go there unchanged; else null. */
 struct buf *outlet_shortcut(struct outlet *outlet);
+/* Has `place` set to where its next line will begin. */
+void outlet_place(const struct outlet *outlet, struct sink_place *place);
 
 const struct sink *outlet_sink(const struct outlet *outlet);
+/* Appends its backlog, as that will be written. */
+void outlet_copy_backlog(const struct outlet *outlet, struct buf *out);
 bool outlet_is_stalled(const struct outlet *outlet);
 void outlet_await(struct outlet *outlet, struct outlet_waiter *waiter);
 
