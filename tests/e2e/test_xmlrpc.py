@@ -11,7 +11,7 @@ import stat
 import xmlrpc.client
 
 import pytest
-from harness import processes, wait_for
+from harness import free_port, processes, wait_for
 from supervisord_tools import UnixConnection, fault, serve, states, wait_states, write
 
 IDLE = "command = sleep 1000\nstartsecs = 0\n"
@@ -21,12 +21,6 @@ STATE_CALL = xmlrpc.client.dumps((), "supervisor.getState")
 
 def outcomes(results):
     return [(result["name"], result["description"]) for result in results]
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 def status_of(port, body=STATE_CALL, **headers):
@@ -272,3 +266,16 @@ def test_in_the_background_it_lets_go_of_the_callers_output(tree):
         assert stat.S_ISSOCK(os.stat(tree.dir / "rpc.sock").st_mode)
     finally:
         tree.ctl("shutdown")
+
+
+def test_the_first_answer_has_every_program_started(tree):
+    rpc = serve(tree, "[program:w]\n" + IDLE + "numprocs = 150\nprocess_name = w%(process_num)d")
+    assert "STOPPED" not in states(rpc).values()
+
+
+def test_a_rolling_restart_leaves_it_running(tree):
+    rpc = serve(tree, "[fcgi-program:f]\nsocket = unix://%(here)s/f.sock\n" + IDLE)
+    wait_states(rpc, f="RUNNING")
+    tree.ctl("restart", "--rolling", "f")
+    info = rpc.supervisor.getProcessInfo("f")
+    assert (info["statename"], info["pid"]) == ("RUNNING", tree.pid("f"))

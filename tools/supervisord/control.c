@@ -54,6 +54,8 @@ static struct answer refuse_start(const struct call *call, struct task *task,
         return fault_of(call, process, RPC_ALREADY_STARTED);
     if (process->history.state == PROCESS_STOPPING && call->waits)
         return fault_of(call, process, RPC_ABNORMAL_TERMINATION);
+    /* What its last run left is still being ended, which is no stop of this one. */
+    task->stops += process->history.course == COURSE_GOING;
     task->delay = call->waits && process->startsecs > 0 ? process->startsecs : 0;
     return pending;
 }
@@ -70,7 +72,7 @@ static struct answer judge_start(const struct call *call, const struct task *tas
     if (history->runs != task->runs)
         return answer_with(json_true());
     if ((has_started && history->state != PROCESS_STARTING) ||
-        (history->stops != task->stops && process_is_down(process)) ||
+        (history->stops > task->stops && process_is_down(process)) ||
         call->site->mood != MOOD_RUNNING)
         return fault_of(call, process, RPC_ABNORMAL_TERMINATION);
     return pending;

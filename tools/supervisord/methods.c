@@ -296,24 +296,24 @@ struct answer call_end(struct call *call)
     return answer;
 }
 
-static void await_news(struct site *site, int timeout_ms)
+static void await_news(struct site *site)
 {
-    poll(&(struct pollfd){site->feed.fd, POLLIN, 0}, 1, timeout_ms);
+    poll(&(struct pollfd){site->feed.fd, POLLIN, 0}, 1, site_timeout(site));
     site_advance(site);
 }
 
 struct answer method_call(struct site *site, const char *name, json_t *params)
 {
     /* Much may have happened since the last call. */
-    do
-        await_news(site, site->is_current ? 0 : site_timeout(site));
     while (!site->has_ended &&
-           (!site->is_current || poll(&(struct pollfd){site->feed.fd, POLLIN, 0}, 1, 0) > 0));
+           (!site_can_answer(site) || poll(&(struct pollfd){site->feed.fd, POLLIN, 0}, 1, 0) > 0))
+        await_news(site);
+    states_tick(site);
     if (site->has_ended)
         return answer_fault(RPC_SHUTDOWN_STATE, NULL);
     struct call *call = call_begin(site, name, params);
     /* Nobody else would carry a restart on. */
     while (!call_is_done(call) || (site->mood == MOOD_RESTARTING && !site->has_ended))
-        await_news(site, site_timeout(site));
+        await_news(site);
     return call_end(call);
 }

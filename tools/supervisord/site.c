@@ -184,6 +184,7 @@ static void take_config(struct site *site, struct config *config)
         notify_of_groups(site, NOTICE_GROUP_ADDED, config, old);
     } else if (site->restart_step == RESTART_LOADING) {
         site->mood = MOOD_RUNNING;
+        site->has_booted = false;
         announce(site);
     }
     config_free(old);
@@ -206,6 +207,14 @@ static bool has_anything_run(const struct site *site)
         if ((*process)->history.starts)
             return true;
     return false;
+}
+
+static bool has_booted(const struct site *site)
+{
+    VEC_EACH (process, &site->config->alphabetical)
+        if (!(*process)->history.starts && !process_is_down(*process))
+            return false;
+    return true;
 }
 
 static void hear(struct site *site, const json_t *item)
@@ -270,6 +279,7 @@ void site_advance(struct site *site)
         buf_free(&error);
     }
     if (site->config && site->is_current) {
+        site->has_booted = site->has_booted || has_booted(site);
         states_tick(site);
         site_continue_restart(site);
     }

@@ -33,6 +33,7 @@ struct site {
     int pid;
     unsigned feeds, configs; /* how many it has had */
     bool is_current;         /* the feed has told all that is past */
+    bool has_booted;         /* each process has been started, or is not meant to be */
     bool has_ended;
     uint64_t due_at; /* the soonest `running_at`, or 0 */
 
@@ -50,6 +51,12 @@ void site_advance(struct site *site);
 static inline bool site_is_catching_up(const struct site *site)
 {
     return !site->feeds && !site->is_current;
+}
+
+/* Until then its answers would be out of date, or call STOPPED what is about to start. */
+static inline bool site_can_answer(const struct site *site)
+{
+    return site->is_current && (site->has_booted || site->mood != MOOD_RUNNING);
 }
 
 /* For poll(): how long that can wait if nothing comes. */

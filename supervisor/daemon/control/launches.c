@@ -129,7 +129,9 @@ static json_t *describe_effect(struct control *control, const struct effect *eff
         return about("killed", node->name, effect->launch);
     if (effect->kind == EFFECT_ENDED)
         return describe_outcome(control, node, effect->end);
-    return effect->kind == EFFECT_STATE ? describe_state(node) : NULL;
+    /* In a rolling restart the state stays `running`, though the process is another. */
+    return effect->kind == EFFECT_STATE || effect->kind == EFFECT_SERVING ? describe_state(node)
+                                                                          : NULL;
 }
 
 static void tell_of_stop(struct follower *follower)

@@ -162,8 +162,7 @@ static void take_turn(struct companion *companion, struct polling *polling)
     polling_add(polling, companion->signals, POLLIN);
     polling_add(polling, site->feed.fd, POLLIN);
     listeners_prepare(companion->listeners, polling);
-    /* A model that is behind would give wrong answers. */
-    if (site->is_current)
+    if (site_can_answer(site))
         servers_prepare(companion->servers, polling);
     poll(polling->fds.items, polling->fds.count, polling->timeout_ms);
 
@@ -174,7 +173,7 @@ static void take_turn(struct companion *companion, struct polling *polling)
     site_advance(site);
     if (companion->has_new_config)
         follow_config(companion);
-    if (site->is_current)
+    if (site_can_answer(site))
         servers_advance(companion->servers);
     listeners_advance(companion->listeners);
 }
