@@ -6,7 +6,7 @@ from functools import partial
 from .framework import Benchmark, Measure, Target, Trial
 
 FILES = 16
-SEARCHES = {"text": "connection refused", "expression": r"status=5[0-9]+ .*took=[0-9]{4}ms|panic:"}
+SEARCHES = {"text": "connection refused", "expression": r"(status=5[0-9]+|panic:) .*[0-9]{4}ms"}
 FOUND = "status=503 connection refused took=3001ms"
 CONFIG = f"""
 [worker:web]

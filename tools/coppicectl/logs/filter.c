@@ -7,11 +7,20 @@
 #include "base/clock.h"
 #include "base/quantity.h"
 
+enum { LONGEST_CLUE = 64, DEEPEST_GROUP = 8 };
+
+/* Every match holds one of these texts. With none, nothing is known. */
+struct clues {
+    size_t count;
+    struct clue {
+        char text[LONGEST_CLUE];
+        size_t length;
+    } items[GREP_CLUES_MAX];
+};
+
 struct grep {
     regex_t compiled;
-    /* For each alternative, the longest text that it needs. None if one of them needs none. */
-    struct buf clues[GREP_CLUES_MAX];
-    size_t clue_count;
+    struct clues clues;
     struct buf line;
 };
 
@@ -55,39 +64,50 @@ static char literal_of(const char *atom)
                                                                                           : *atom);
 }
 
-/* Reads one alternative, and returns its end. */
-static const char *find_clue(const char *at, struct buf *clue)
+static size_t shortest_of(const struct clues *clues)
 {
-    struct buf run = {0};
-    while (*at && *at != '|') {
-        const char *next = after_atom(at);
-        size_t repeats = strspn(next, "+");
-        bool is_needed = literal_of(at) && !(next[repeats] && strchr("*?{", next[repeats]));
-        if (is_needed)
-            buf_putc(&run, literal_of(at));
-        else
-            buf_clear(&run);
-        if (run.length > clue->length) {
-            buf_clear(clue);
-            buf_append(clue, run.data, run.length);
-        }
-        at = next;
-    }
-    buf_free(&run);
-    return at;
+    size_t shortest = clues->count ? LONGEST_CLUE : 0;
+    for (size_t i = 0; i < clues->count; i++)
+        shortest = clues->items[i].length < shortest ? clues->items[i].length : shortest;
+    return shortest;
 }
 
-static void find_clues(struct grep *grep, const char *at)
+static struct clues find_clues(const char *at, const char *end, unsigned depth);
+
+/* The best of its runs of plain text and its groups. Leaves `*at` at the alternative's end. */
+static struct clues clues_of_alternative(const char **at, const char *end, unsigned depth)
 {
-    for (size_t i = 0; i < GREP_CLUES_MAX; i++, at++) {
-        at = find_clue(at, &grep->clues[i]);
-        if (!grep->clues[i].length)
-            return;
-        if (!*at) {
-            grep->clue_count = i + 1;
-            return;
-        }
+    struct clues best = {0}, found = {0};
+    struct clue run = {0};
+    for (const char *next; *at < end && **at != '|'; *at = next) {
+        next = after_atom(*at);
+        char after = next[strspn(next, "+")], literal = literal_of(*at);
+        bool is_needed = !after || !strchr("*?{", after);
+        if (!is_needed || !literal)
+            run.length = 0;
+        else if (run.length < LONGEST_CLUE)
+            run.text[run.length++] = literal;
+        if (is_needed && **at == '(' && depth < DEEPEST_GROUP)
+            found = find_clues(*at + 1, next - 1, depth + 1);
+        else
+            found = (struct clues){1, {run}};
+        if (shortest_of(&found) > shortest_of(&best))
+            best = found;
     }
+    return best;
+}
+
+static struct clues find_clues(const char *at, const char *end, unsigned depth)
+{
+    struct clues all = {0};
+    for (; at <= end; at++) {
+        struct clues some = clues_of_alternative(&at, end, depth);
+        if (!some.count || all.count + some.count > GREP_CLUES_MAX)
+            return (struct clues){0};
+        memcpy(all.items + all.count, some.items, some.count * sizeof *some.items);
+        all.count += some.count;
+    }
+    return all;
 }
 
 static char *with_digit_classes(const char *at)
@@ -115,7 +135,7 @@ struct grep *grep_create(const char *expression, struct buf *error)
         buf_puts(error, reason);
         free(grep);
     } else {
-        find_clues(grep, text);
+        grep->clues = find_clues(text, text + strlen(text), 0);
     }
     free(text);
     return failure ? NULL : grep;
@@ -126,8 +146,6 @@ void grep_free(struct grep *grep)
     if (!grep)
         return;
     regfree(&grep->compiled);
-    for (size_t i = 0; i < GREP_CLUES_MAX; i++)
-        buf_free(&grep->clues[i]);
     buf_free(&grep->line);
     free(grep);
 }
@@ -145,12 +163,12 @@ bool grep_matches(struct grep *grep, struct bytes line)
 size_t grep_skip(const struct grep *grep, struct grep_scan *scan, struct bytes lines,
                  uint64_t position)
 {
-    size_t nearest = grep->clue_count ? lines.size : 0;
-    for (size_t i = 0; i < grep->clue_count; i++) {
+    size_t nearest = grep->clues.count ? lines.size : 0;
+    for (size_t i = 0; i < grep->clues.count; i++) {
         uint64_t *clear = &scan->clear_until[i];
         if (*clear <= position) {
-            const char *found =
-                memmem(lines.data, lines.size, grep->clues[i].data, grep->clues[i].length);
+            const char *found = memmem(lines.data, lines.size, grep->clues.items[i].text,
+                                       grep->clues.items[i].length);
             *clear = position + (found ? (size_t)(found - lines.data) : lines.size);
         }
         if (*clear - position < nearest)
