@@ -1,5 +1,7 @@
 #include "base/base64.h"
 
+#include <ctype.h>
+
 static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 
 void base64_encode(struct buf *out, struct bytes bytes)
@@ -21,7 +23,7 @@ bool base64_decode(struct buf *out, struct bytes text)
     unsigned bits = 0, count = 0;
     for (size_t at = 0; at < text.size && text.data[at] != '='; at++) {
         const char *digit = memchr(digits, text.data[at], sizeof digits - 1);
-        if (!digit && !memchr(" \t\r\n", text.data[at], 4))
+        if (!digit && !isspace((unsigned char)text.data[at]))
             return false;
         if (!digit)
             continue;

@@ -271,7 +271,7 @@ struct call *call_begin(struct site *site, const char *name, json_t *params)
 
 bool call_is_done(struct call *call)
 {
-    if (!call->answer.value && call->site->is_current)
+    if (!call->answer.value && call->resume && call->site->is_current)
         call->resume(call);
     if (!call->answer.value && call->site->has_ended)
         call_fail(call, RPC_SHUTDOWN_STATE, NULL);

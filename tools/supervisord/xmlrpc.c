@@ -209,7 +209,7 @@ static json_t *read_element(struct reader *reader, const char *tag, size_t first
         return read_struct(reader->stack, first);
     if (first < json_array_size(reader->stack))
         return json_incref(json_array_get(reader->stack, first));
-    return strcmp(tag, "array") && strcmp(tag, "param") ? read_leaf(tag, &reader->text) : NULL;
+    return !strcmp(tag, "array") || !strcmp(tag, "param") ? NULL : read_leaf(tag, &reader->text);
 }
 
 static void on_start(void *context, const char *tag, const char **attributes)

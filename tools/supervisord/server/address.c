@@ -123,7 +123,7 @@ int address_listen(const struct config *config, const struct record *server,
         buf_printf(&reason, "%s%s", strerror(-fd), remedy(-fd));
     else if (path && lstat(path, &made) == 0)
         *file = (struct socket_file){xstrdup(path), made.st_ino};
-    if (file->path && !give_away(config, path, owner, &reason)) {
+    if (path && file->path && !give_away(config, path, owner, &reason)) {
         socket_file_remove(file);
         close(fd);
         fd = -1;

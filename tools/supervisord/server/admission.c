@@ -58,7 +58,7 @@ static bool matches(const char *given, const char *expected, bool is_digest)
     if (!is_digest)
         SHA1Data((const uint8_t *)expected, strlen(expected), other);
     else if (strlen(expected) < sizeof other)
-        memcpy(other, expected, strlen(expected));
+        memcpy(other, expected, strlen(expected) + 1);
     volatile int difference = 0;
     for (size_t i = 0; i < sizeof one; i++)
         difference |= one[i] ^ other[i];

@@ -80,7 +80,8 @@ static void enqueue(struct pool *pool, struct event *event, bool goes_first)
 static struct event *dequeue(struct pool *pool)
 {
     struct event *event = CONTAINER_OF(pool->events.next, struct event, link);
-    list_remove(&event->link);
+    pool->events.next = event->link.next;
+    event->link.next->prev = &pool->events;
     pool->count--;
     pool->bytes -= sizeof *event + event->size;
     return event;
