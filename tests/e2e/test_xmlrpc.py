@@ -279,3 +279,23 @@ def test_a_rolling_restart_leaves_it_running(tree):
     tree.ctl("restart", "--rolling", "f")
     info = rpc.supervisor.getProcessInfo("f")
     assert (info["statename"], info["pid"]) == ("RUNNING", tree.pid("f"))
+
+
+def test_a_group_whose_names_are_taken_disturbs_no_other(tree):
+    a, b, c = (POOL.replace("[program:w]", f"[program:{name}]") for name in "abc")
+
+    def change(add=(), remove=()):
+        before = rpc.getProcessInfo("a:w0")["pid"]
+        for name in remove:
+            assert rpc.stopProcessGroup(name) and rpc.removeProcessGroup(name)
+        for name in add:
+            assert rpc.addProcessGroup(name) and rpc.getProcessInfo(f"{name}:w1")["pid"]
+        assert rpc.getProcessInfo("a:w0")["pid"] == before
+
+    rpc = serve(tree, a).supervisor
+    write(tree, a, b, c)
+    rpc.reloadConfig()
+    change(add="bc")
+    tree.ctl("reload")
+    change(remove="bc")
+    change(add="b")

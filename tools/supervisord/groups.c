@@ -70,13 +70,26 @@ static bool reload(const struct site *site, const struct buf *patch, struct buf 
     return site_order(site, request, error);
 }
 
-/* `source` is empty for a removal. */
-static void patch_group(struct call *call, struct bytes source, method *resume)
+static bool has_taken_name(const struct config *active, const struct process_group *group)
+{
+    VEC_EACH (process, &group->processes)
+        if (strchr(process->node, ':') ||
+            table_get_name(&active->processes_by_node, process->node) ||
+            table_get_name(&active->groups_by_name, process->node))
+            return true;
+    return false;
+}
+
+/* `group` is null for a removal. */
+static void patch_group(struct call *call, const struct process_group *group, method *resume)
 {
     struct buf patch = {0}, error = {0};
     record_begin(&patch, "group");
     record_put_text(&patch, "name", call_text(call, 0));
-    record_put_bytes(&patch, "source", source);
+    if (group) {
+        record_put_bytes(&patch, "source", group->source);
+        record_put_number(&patch, "qualifies", has_taken_name(call->site->config, group));
+    }
     record_end(&patch);
     call->resume = resume;
     if (!reload(call->site, &patch, &error))
@@ -118,7 +131,7 @@ void add_group(struct call *call)
     if (!group || active_group(call))
         call_fail(call, group ? RPC_ALREADY_ADDED : RPC_BAD_NAME, call_text(call, 0));
     else
-        patch_group(call, group->source, await_addition);
+        patch_group(call, group, await_addition);
 }
 
 static void await_removal(struct call *call)
@@ -145,7 +158,7 @@ void remove_group(struct call *call)
     if (!group || !is_stopped(group))
         call_fail(call, group ? RPC_STILL_RUNNING : RPC_BAD_NAME, call_text(call, 0));
     else
-        patch_group(call, bytes_of(""), await_removal);
+        patch_group(call, NULL, await_removal);
 }
 
 /* ---- A restart: each group stops in its turn, all are removed, and the file is loaded ---- */

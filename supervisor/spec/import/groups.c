@@ -35,7 +35,6 @@ struct grouping {
     struct table listed;  /* the programs of a [group:NAME], by header */
     struct table names;   /* every name in use */
     struct table repeats; /* those that are wanted more than once */
-    struct table patched; /* the groups that the file itself has no more say in */
     int64_t process_count;
     bool is_full;
 };
@@ -188,8 +187,7 @@ static void add_listed(struct grouping *grouping, struct group *group, struct re
             "in a group, the fcgi-program \"%.200s\" gets no socket, as under supervisord", name);
     table_put_name(&grouping->listed, program->header, (void *)program);
     ini_save(program, &group->source);
-    if (!table_get_name(&grouping->patched, group->section->name))
-        add_program(grouping, group, program);
+    add_program(grouping, group, program);
 }
 
 static void add_all_listed(struct grouping *grouping, struct group *group)
@@ -225,7 +223,7 @@ static void add_group(struct grouping *grouping, const struct ini_section *secti
         manifest_put_pool(grouping->conversion, section, &group.record);
     if (is_kind(section, "group"))
         add_all_listed(grouping, &group);
-    else if (!table_get_name(&grouping->patched, section->name))
+    else
         add_program(grouping, &group, section);
     VEC_EACH (member, &group.members)
         member->name = import_name(grouping->import, member->name, member->keys.origin);
@@ -243,6 +241,16 @@ static void want_name(struct grouping *grouping, const char *name)
     table_put_name(is_taken ? &grouping->repeats : &grouping->names, name, grouping);
 }
 
+static void qualify(const struct grouping *grouping, const struct group *group,
+                    struct group_member *member)
+{
+    if (group->form != AS_GROUP)
+        return;
+    char *name = xasprintf("%s:%s", group->name, member->name);
+    member->name = arena_text(&grouping->import->document->arena, name);
+    free(name);
+}
+
 /* supervisord needs a name to be unique only in its group. Where it is not, GROUP:NAME is. */
 static void qualify_names(struct grouping *grouping)
 {
@@ -252,14 +260,13 @@ static void qualify_names(struct grouping *grouping)
             want_name(grouping, group->members.items[i].name);
     }
     VEC_EACH (group, &grouping->groups) {
-        VEC_EACH (member, &group->members) {
-            if (group->form != AS_GROUP || !table_get_name(&grouping->repeats, member->name))
-                continue;
-            char *name = xasprintf("%s:%s", group->name, member->name);
-            member->name = arena_text(&grouping->import->document->arena, name);
-            free(name);
-        }
+        VEC_EACH (member, &group->members)
+            if (table_get_name(&grouping->repeats, member->name))
+                qualify(grouping, group, member);
     }
+    table_free(&grouping->names);
+    table_free(&grouping->repeats);
+    grouping->names = grouping->repeats = (struct table){0};
 }
 
 static int compare(int64_t a, int64_t b)
@@ -398,38 +405,57 @@ static void add_groups(struct grouping *grouping)
             !table_get_name(&grouping->listed, (*section)->header))
             add_group(grouping, *section);
     table_free(&grouping->listed);
-    table_free(&grouping->patched);
-    grouping->listed = grouping->patched = (struct table){0};
+    grouping->listed = (struct table){0};
 }
 
-static void add_patched_groups(struct grouping *grouping, struct bytes patch)
+static void drop_patched(struct grouping *grouping, struct bytes patch)
 {
-    struct record record;
+    struct table patched = {0};
     bool is_cleared = false;
-    for (struct bytes rest = patch; record_next(&rest, &record);) {
+    for (struct record record; record_next(&patch, &record);) {
         struct bytes name = record_bytes(&record, "name");
         is_cleared |= record_is(&record, "clear");
         if (name.data)
-            table_put(&grouping->patched, name.data, name.size, grouping);
+            table_put(&patched, name.data, name.size, grouping);
     }
+    size_t count = 0;
+    VEC_EACH (group, &grouping->groups) {
+        if (is_cleared || table_get_name(&patched, group->section->name))
+            free_group(group);
+        else
+            grouping->groups.items[count++] = *group;
+    }
+    grouping->groups.count = count;
+    table_free(&patched);
+}
+
+/* The file's groups have their names by now, so that a patch renames, and so restarts, no other. */
+static void apply_patch(struct grouping *grouping, struct bytes patch)
+{
     struct ini *ini = &grouping->conversion->ini, file = *ini;
-    if (is_cleared)
-        *ini = (struct ini){.arena = file.arena};
-    add_groups(grouping);
-    while (record_find(&patch, "group", &record)) {
+    drop_patched(grouping, patch);
+    for (struct record record; record_find(&patch, "group", &record);) {
+        size_t first = grouping->groups.count;
         *ini = (struct ini){.arena = file.arena};
         ini_restore(ini, record_bytes(&record, "source"));
         add_groups(grouping);
         ini_free(ini);
+        for (size_t i = first; record_number(&record, "qualifies") && i < grouping->groups.count;
+             i++)
+            VEC_EACH (member, &grouping->groups.items[i].members)
+                qualify(grouping, &grouping->groups.items[i], member);
     }
     *ini = file;
+    qualify_names(grouping);
 }
 
 void convert_groups(struct conversion *conversion, struct raw_section *root)
 {
     struct grouping grouping = {.conversion = conversion, .import = conversion->import};
-    add_patched_groups(&grouping, transcript_note(PATCH_NOTE));
+    add_groups(&grouping);
     qualify_names(&grouping);
+    if (transcript_note(PATCH_NOTE).size)
+        apply_patch(&grouping, transcript_note(PATCH_NOTE));
     note_copies(&grouping);
 
     put_order(&grouping, root);
@@ -440,8 +466,6 @@ void convert_groups(struct conversion *conversion, struct raw_section *root)
         free_group(group);
     }
     VEC_FREE(&grouping.groups);
-    table_free(&grouping.names);
-    table_free(&grouping.repeats);
 }
 
 void supervisord_identify(const struct section *section, const char *name, struct scope *scope)

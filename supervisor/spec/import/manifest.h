@@ -11,7 +11,8 @@
  * A patch adds and removes single groups, whatever the file says by then. It is records too:
  *
  *     clear                removes every group
- *     group name source    replaces that group; with no `source`, removes it
+ *     group name source    replaces that group; with no `source`, removes it. With `qualifies`,
+ *                          Coppice calls its processes GROUP:NAME.
  */
 #ifndef SPEC_IMPORT_MANIFEST_H
 #define SPEC_IMPORT_MANIFEST_H
