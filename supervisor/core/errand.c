@@ -7,7 +7,7 @@
 
 #include "base/duration.h"
 #include "base/signals.h"
-#include "core/internal.h"
+#include "core/fallback.h"
 
 /* A reload has failed if the worker ends this soon after it, as of a signal that it does not take.
  */
@@ -179,6 +179,9 @@ static void on_exited(struct tree *tree, struct launch *errand, struct exit_stat
 
 void errand_handle(struct tree *tree, struct launch *errand, const struct event *event)
 {
+    /* A new release may get no further than this. */
+    if (errand->errand == ERRAND_PRE_START && event->links)
+        fallback_note_links(tree, errand->patron, event->links);
     if (event->kind == EVENT_FAILED && !errand->pid) {
         blame(errand, step_text(tree, "failed: %s", event->text));
         conclude(tree, errand, event->is_shortage);

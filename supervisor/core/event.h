@@ -47,6 +47,7 @@ struct command {
     size_t name_count;
     uint64_t size;     /* COMMAND_SCALE */
     struct spec *spec; /* COMMAND_RELOAD; the tree takes its own reference */
+    bool skips_canary; /* COMMAND_ROLL */
 };
 
 /* An event about a launch that is gone, or past the stage it belongs to, is ignored. */
@@ -94,6 +95,7 @@ struct event {
     uint64_t wall_ms; /* of any event: the wall clock at its step; 0 if that has just run on */
     int pid;
     uint64_t release;
+    const char *links; /* of spec/release.h; with EVENT_SPAWNED, and FAILURE_SPAWN if known */
     struct exit_status status;
     enum failure failure;
     bool is_shortage; /* FAILURE_SPAWN: Coppice lacked the means, so the worker is not to blame */
@@ -116,14 +118,14 @@ enum effect_kind {
 
     /* News. */
     EFFECT_ADDED,   /* node; a parent comes before its members */
-    EFFECT_UPDATED, /* node: a reload gave it another section */
+    EFFECT_UPDATED, /* node: a reload or a rollback gave it another section */
     EFFECT_REMOVED, /* node, with no launch left; it is freed at the next step */
     EFFECT_STATE,   /* node: node->state changed, from `old_state` */
     EFFECT_SPAWNED, /* node, launch: it has its pid, or another main process */
     EFFECT_PROVING, /* node, launch: it is ready, and on probation beside the current launch */
     EFFECT_SERVING, /* node, launch: it is ready, and is the node's current launch */
     EFFECT_OUTLOOK, /* node: node_is_stuck() may have changed */
-    EFFECT_AWAITED, /* node, launch, text: a long wait for its job goes on, or is given up */
+    EFFECT_AWAITED, /* node, launch, text: a long wait for it goes on, or is given up */
     EFFECT_ENDED,   /* node, end: a launch's main process ended, or a group gave up */
     EFFECT_LEFT,    /* node, end: it exited as if all were well, and what it left has been ended */
     EFFECT_SKIPPED, /* node, text: a job's turn came before it had finished with the last */

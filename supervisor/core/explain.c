@@ -2,7 +2,7 @@
 #include "base/duration.h"
 #include "base/signals.h"
 #include "base/zone.h"
-#include "core/internal.h"
+#include "core/fallback.h"
 
 /* Every end is followed by a search for leftovers. One that takes longer than this found some. */
 enum { EMPTY_SWEEP_MS = 100 };
@@ -256,8 +256,13 @@ void explain_state(const struct node *node, uint64_t now, struct buf *out)
             buf_puts(out, "rolling restart");
         else if (errand_of(unit->launch))
             buf_puts(out, "reloading");
+        else if (unit->launch && fallback_rejects(unit->launch))
+            buf_puts(out, "still runs the version that was rolled back");
         else if (unit->launch && unit->launch->section != node->section)
             buf_puts(out, "runs an earlier config");
+        else if (unit->launch && fallback_is_in_force(unit))
+            buf_printf(out, "rolled back; runs an earlier %s",
+                       fallback_of(unit)->is_of_reload ? "config" : "release");
         break;
     case STATE_STOPPING:
         note_stopping(unit, now, out);

@@ -58,7 +58,8 @@ static struct tree *copy_tree(const struct tree *tree, uint64_t now, effect_list
     copy->effects = unheard;
     UNIT_EACH (unit, copy->root) {
         const struct unit *original = unit_find(tree, unit->node.name);
-        if (unit->node.kind == NODE_POOL)
+        unit->node.section = original ? original->node.section : unit->node.section;
+        if (original && unit->node.kind == NODE_POOL)
             graph_resize_pool(copy, unit, node_size(&original->node), NULL);
     }
     UNIT_EACH (unit, copy->root)

@@ -1,5 +1,5 @@
 /* Which units exist, and the edges between them. */
-#include "core/internal.h"
+#include "core/fallback.h"
 
 static void attach(struct unit *parent, struct unit *unit)
 {
@@ -55,6 +55,7 @@ static void retire(struct tree *tree, struct unit *unit)
     step_note_change(tree, unit_parent(unit));
     table_remove_name(&tree->units, unit->node.name);
     spec_retain(unit->node.section->spec);
+    fallback_free(tree, unit);
     VEC_PUSH(&tree->removed, unit);
     emit(tree, (struct effect){.kind = EFFECT_REMOVED, .node = &unit->node});
 }
@@ -99,6 +100,7 @@ void graph_free(struct tree *tree)
             launch_free(tree, unit->launch);
         if (unit->spare)
             launch_free(tree, unit->spare);
+        fallback_free(tree, unit);
     }
     struct unit *unit;
     for (size_t cursor = 0; (unit = table_next(&tree->units, &cursor));)

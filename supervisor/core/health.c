@@ -21,12 +21,26 @@ void health_rewind(struct tree *tree, struct launch *launch)
         timer_cancel(&tree->timers, &launch->watchdog);
 }
 
+/* On probation it is probed sooner and more often than it is used to, so it gets time to warm up.
+ */
+static bool is_warming_up(const struct tree *tree, const struct launch *launch)
+{
+    const struct health_rules *rules = launch->section->health;
+    uint64_t age = tree->now - launch->ready_at;
+    return launch->is_on_probation && !launch->has_passed_probe &&
+           age < launch->section->canary_ms && age / rules->interval_ms < rules->failures;
+}
+
 void health_on_probed(struct tree *tree, struct launch *launch, const char *failure)
 {
     if (!health_is_at_work(launch) || launch->says_stopping)
         return;
     launch->failed_probes = failure ? launch->failed_probes + 1 : 0;
-    if (launch->failed_probes < launch->section->health->failures)
+    if (!failure && !launch->has_passed_probe) {
+        launch->has_passed_probe = true;
+        launch->first_passed_at = tree->now;
+    }
+    if (launch->failed_probes < launch->section->health->failures || is_warming_up(tree, launch))
         return;
     if (launch->failed_probes > 1)
         failure = step_text(tree, "%s, %" PRIu64 " times in a row", failure, launch->failed_probes);

@@ -11,10 +11,9 @@
 #include "core/unit.h"
 
 enum {
-    SHORTEST_CYCLE_MS = 100,  /* between starts, where even the briefest run resets the backoff */
-    ABANDON_AFTER_MS = 5000,  /* since SIGKILL */
-    ROLL_PROBATION_MS = 1000, /* for which a newcomer must stay up before the old process goes */
-    TELL_OF_JOB_MS = 500,     /* after which a wait for a job is announced */
+    SHORTEST_CYCLE_MS = 100, /* between starts, where even the briefest run resets the backoff */
+    ABANDON_AFTER_MS = 5000, /* since SIGKILL */
+    TELL_OF_JOB_MS = 500,    /* after which a wait for a job is announced */
     MAX_PENDING_COMMANDS = 4096,
     MAX_PENDING_RELOADS = 16,
 };
@@ -34,6 +33,7 @@ struct launch {
     struct unit *unit;
     const struct section *section; /* what it runs; holds a reference */
     uint64_t release;              /* see section_release_now(); 0 until it is spawned */
+    char *links;                   /* see spec/release.h; null if there are none */
     enum stage stage;
     int pid;
     bool exited;  /* its main process has; what that left may live on */
@@ -52,7 +52,10 @@ struct launch {
     struct timer watchdog;
     uint64_t watchdog_ms;   /* its section's, until it asks for another */
     uint64_t failed_probes; /* in a row */
-    bool says_stopping;     /* then `watchdog` holds its stop_timeout */
+    bool is_on_probation;   /* like the roll that it is part of, these three are not saved */
+    bool has_passed_probe;
+    uint64_t first_passed_at;
+    bool says_stopping; /* then `watchdog` holds its stop_timeout */
     struct list bonds;
     struct list in_draining;
     struct launch *errands[ERRAND_KINDS];
@@ -82,7 +85,7 @@ struct tree {
     timer_heap timers;
     struct list draining; /* launches */
     struct list operations;
-    size_t operation_count;
+    size_t operation_count, fallback_count;
     uint64_t random, step, last_launch, last_incident, last_mark;
 
     enum { LIFE_UNBORN, LIFE_RUNNING, LIFE_STOPPING, LIFE_OVER } life;
@@ -299,6 +302,8 @@ void reload_begin(struct tree *tree, const struct spec *spec, unit_list *awaited
 bool reload_is_due(const struct tree *tree);
 void reload_finish(struct tree *tree, struct spec *spec, unit_list *awaited);
 void reload_cancel(struct tree *tree);
+/* Gives a pool or worker the section of its fallback. */
+void reload_revert(struct tree *tree, struct unit *top);
 
 /* operation.c: commands, until their outcome is known. */
 void operation_begin(struct tree *tree, const struct command *command);
@@ -306,6 +311,8 @@ void operation_begin(struct tree *tree, const struct command *command);
 bool operations_advance(struct tree *tree);
 /* A launch ended when nobody had asked it to. */
 void operations_note_crash(struct tree *tree, const struct launch *launch);
+/* At a restored tree's boot: a roll that was cut short has failed. */
+void operations_resume(struct tree *tree);
 void operations_free(struct tree *tree);
 
 /* explain.c */

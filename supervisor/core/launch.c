@@ -2,7 +2,7 @@
 #include "base/duration.h"
 #include "base/signals.h"
 #include "base/text.h"
-#include "core/internal.h"
+#include "core/fallback.h"
 
 static const struct {
     const char *word; /* after "failed=" */
@@ -152,6 +152,7 @@ void launch_free(struct tree *tree, struct launch *launch)
     cause_release(launch->cause);
     spec_release(launch->section->spec);
     free(launch->remark);
+    free(launch->links);
     free(launch);
 }
 
@@ -432,6 +433,7 @@ static void on_spawned(struct tree *tree, struct launch *launch, const struct ev
     const struct worker_rules *rules = &launch->section->worker;
     launch->pid = event->pid;
     launch->release = event->release;
+    fallback_note_links(tree, launch, event->links);
     launch->watchdog_ms = launch->section->health->watchdog_ms;
     launch->started_at = tree->now;
     order_touch(tree, launch->unit);
@@ -594,10 +596,12 @@ void launch_handle(struct tree *tree, struct launch *launch, const struct event 
         launch->remark = xstrdup(event->text);
         break;
     case EVENT_FAILED:
-        if (event->failure == FAILURE_SPAWN && !launch->pid)
+        if (event->failure == FAILURE_SPAWN && !launch->pid) {
+            fallback_note_links(tree, launch, event->links);
             fail_to_spawn(tree, launch, event->text, event->is_shortage);
-        else if (event->failure != FAILURE_SPAWN && is_alive)
+        } else if (event->failure != FAILURE_SPAWN && is_alive) {
             launch_declare_failed(tree, launch, event->failure, event->text);
+        }
         break;
     case EVENT_OVERGROWN:
     case EVENT_CUT_OFF:

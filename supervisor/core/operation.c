@@ -1,12 +1,16 @@
 /* Commands, from their arrival until their outcome is known. */
 #include "base/duration.h"
+#include "core/fallback.h"
 #include "core/refresh.h"
 #include "core/roll.h"
+
+enum { NAMES_SHOWN = 5 };
 
 enum operation_stage {
     OPERATION_QUEUED,   /* a reload, behind another */
     OPERATION_CLEARING, /* a reload that is stopping what must go */
     OPERATION_AWAITING,
+    OPERATION_FAILED, /* and its sections have yet to be rolled back */
 };
 
 struct operation {
@@ -22,6 +26,8 @@ struct operation {
     struct timer trial;      /* when the worker that it waits for has lasted its min_uptime */
     struct roll roll;
     struct refresh refresh;
+    char *error, *culprit, *rolled_back; /* held back until its rollback is over */
+    uint64_t failed_launch;
 };
 
 static void free_names(name_list *names)
@@ -36,13 +42,15 @@ static void destroy(struct tree *tree, struct operation *operation)
     list_remove(&operation->entry);
     tree->operation_count--;
     timer_cancel(&tree->timers, &operation->trial);
-    timer_cancel(&tree->timers, &operation->roll.probation);
+    roll_free(tree, &operation->roll);
     if (operation->spec)
         spec_release(operation->spec);
     table_free(&operation->starting);
     free_names(&operation->to_stop);
     free_names(&operation->to_start);
-    free_names(&operation->roll.workers);
+    free(operation->error);
+    free(operation->culprit);
+    free(operation->rolled_back);
     free_names(&operation->refresh.workers);
     free(operation);
 }
@@ -65,16 +73,40 @@ static void answer(struct tree *tree, uint64_t id, const char *error, struct uni
                                    .launch = launch});
 }
 
+static bool has_roll(const struct operation *operation)
+{
+    return operation->verb == COMMAND_ROLL || operation->verb == COMMAND_RELOAD;
+}
+
+/* `sequel` follows the error that was held back. */
+static void finish_failing(struct tree *tree, struct operation *operation, const char *sequel)
+{
+    answer(tree, operation->id, step_text(tree, "%s%s", operation->error, sequel),
+           operation->culprit ? unit_find(tree, operation->culprit) : NULL,
+           operation->failed_launch);
+    destroy(tree, operation);
+}
+
+/* It may be called in the middle of an event, so a rollback is left to operations_advance(). */
 static void fail(struct tree *tree, struct operation *operation, const char *error,
                  struct unit *culprit, uint64_t launch)
 {
     const struct roll *roll = &operation->roll;
+    roll_abandon(tree, roll);
+    if (operation->error) {
+        finish_failing(tree, operation, step_text(tree, "; the rollback failed too: %s", error));
+        return;
+    }
     if (roll->done < roll->workers.count && !tree_is_stopping(tree))
         error = step_text(tree, "%s; the rolling restart stopped with %zu of %zu replaced", error,
                           roll->done, roll->workers.count);
-    roll_abandon(tree, roll);
-    answer(tree, operation->id, error, culprit, launch);
-    destroy(tree, operation);
+    operation->error = xstrdup(error);
+    operation->culprit = culprit ? xstrdup(culprit->node.name) : NULL;
+    operation->failed_launch = launch;
+    if (has_roll(operation) && !tree_is_stopping(tree))
+        operation->stage = OPERATION_FAILED;
+    else
+        finish_failing(tree, operation, "");
 }
 
 static void fail_as_stuck(struct tree *tree, struct operation *operation, struct unit *unit)
@@ -103,30 +135,6 @@ static void await_stop(struct operation *operation, const struct unit *unit)
     VEC_PUSH(&operation->to_stop, xstrdup(unit->node.name));
 }
 
-/* Rolls the running workers within `named`, or if that is null, every outdated one. */
-static void plan_roll(struct tree *tree, struct roll *roll, const unit_list *named)
-{
-    unit_list workers = {0};
-    graph_list_workers(tree, &workers);
-    uint64_t mark = ++tree->last_mark;
-    if (named)
-        VEC_EACH (top, named)
-            UNIT_EACH (unit, *top)
-                /* A front has no new release to take up. */
-                if (unit == *top || !unit->node.section->behind)
-                    unit->mark = mark;
-    roll->is_for_reload = !named;
-    roll->launches_before = tree->last_launch;
-    VEC_EACH (it, &workers) {
-        const struct unit *worker = *it;
-        bool is_outdated = worker->launch && !unit_is_scheduled(worker) &&
-                           worker->launch->section != worker->node.section;
-        if (unit_is_coming(worker) && (named ? worker->mark == mark : is_outdated))
-            VEC_PUSH(&roll->workers, xstrdup(worker->node.name));
-    }
-    VEC_FREE(&workers);
-}
-
 static void apply(struct tree *tree, struct operation *operation, const struct command *command,
                   const unit_list *named)
 {
@@ -144,7 +152,8 @@ static void apply(struct tree *tree, struct operation *operation, const struct c
             await_stop(operation, *unit);
         break;
     case COMMAND_ROLL:
-        plan_roll(tree, &operation->roll, named);
+        operation->roll.skips_canary = command->skips_canary;
+        roll_plan(tree, &operation->roll, ROLL_FOR_OPERATOR, named);
         break;
     case COMMAND_REFRESH:
         refresh_plan(tree, &operation->refresh, named);
@@ -215,6 +224,19 @@ static const char *admit(struct tree *tree, const struct command *command, unit_
     return named->count ? NULL : "nothing was named";
 }
 
+static struct operation *create(struct tree *tree, uint64_t id, enum command_verb verb)
+{
+    struct operation *operation = xcalloc(1, sizeof *operation);
+    operation->id = id;
+    operation->verb = verb;
+    operation->stage = OPERATION_AWAITING;
+    operation->began_step = tree->step;
+    operation->trial.owner = TIMER_OF_OPERATION;
+    list_append(&tree->operations, &operation->entry);
+    tree->operation_count++;
+    return operation;
+}
+
 void operation_begin(struct tree *tree, const struct command *command)
 {
     unit_list named = {0};
@@ -222,20 +244,68 @@ void operation_begin(struct tree *tree, const struct command *command)
     if (refusal) {
         answer(tree, command->id, refusal, NULL, 0);
     } else {
-        struct operation *operation = xcalloc(1, sizeof *operation);
-        operation->id = command->id;
-        operation->verb = command->verb;
-        operation->stage = OPERATION_AWAITING;
-        operation->began_step = tree->step;
-        operation->trial.owner = TIMER_OF_OPERATION;
-        list_append(&tree->operations, &operation->entry);
-        tree->operation_count++;
+        struct operation *operation = create(tree, command->id, command->verb);
         apply(tree, operation, command, &named);
         if (!operation->id && !operation->spec && !operation->roll.workers.count &&
             !operation->refresh.workers.count)
             destroy(tree, operation);
     }
     VEC_FREE(&named);
+}
+
+void operations_resume(struct tree *tree)
+{
+    if (!tree->fallback_count || tree_is_stopping(tree))
+        return;
+    struct operation *operation = create(tree, 0, COMMAND_ROLL);
+    operation->stage = OPERATION_FAILED;
+    operation->error = xstrdup("a new supervisor took over before its roll was through");
+    fallbacks_inherit(tree, &operation->roll);
+}
+
+/* From here on it waits for nothing but the replacement of what its roll had put in. */
+static void roll_back(struct tree *tree, struct operation *operation)
+{
+    unit_list sections = {0};
+    fallbacks_enforce(tree, &operation->roll, &sections);
+    if (!sections.count) {
+        finish_failing(tree, operation, "");
+        return;
+    }
+    /* Sockets and the like are set by the whole config. */
+    emit(tree, (struct effect){.kind = EFFECT_UPDATED, .node = &tree->root->node});
+    struct buf names = {0};
+    for (size_t i = 0; i < sections.count && i < NAMES_SHOWN; i++)
+        buf_printf(&names, "%s%s", i ? ", " : "", sections.items[i]->node.name);
+    if (sections.count > NAMES_SHOWN)
+        buf_printf(&names, " and %zu more", sections.count - NAMES_SHOWN);
+    operation->rolled_back = buf_take(&names);
+    operation->stage = OPERATION_AWAITING;
+    operation->stopped = operation->to_stop.count;
+    operation->started = operation->to_start.count;
+    table_free(&operation->starting);
+    roll_free(tree, &operation->roll);
+    roll_plan(tree, &operation->roll, ROLL_FOR_FAILURE, &sections);
+    /* A command that is about to say the same needs no word of a wait. */
+    if (operation->roll.workers.count || !operation->id)
+        emit(tree, (struct effect){.kind = EFFECT_AWAITED,
+                                   .node = &sections.items[0]->node,
+                                   .text = step_text(tree, "rolling back %s: %s",
+                                                     operation->rolled_back, operation->error)});
+    VEC_FREE(&sections);
+}
+
+static void finish(struct tree *tree, struct operation *operation)
+{
+    if (operation->error) {
+        finish_failing(tree, operation,
+                       step_text(tree, "; rolled back %s", operation->rolled_back));
+        return;
+    }
+    if (has_roll(operation))
+        fallbacks_drop(tree, &operation->roll);
+    answer(tree, operation->id, NULL, NULL, 0);
+    destroy(tree, operation);
 }
 
 static bool have_all_stopped(const struct tree *tree, struct operation *operation)
@@ -299,7 +369,7 @@ static bool advance_reload(struct tree *tree, struct operation *operation)
         UNIT_EACH (unit, tree->root)
             if (unit->leaving)
                 await_stop(operation, unit);
-        plan_roll(tree, &operation->roll, NULL);
+        roll_plan(tree, &operation->roll, ROLL_FOR_RELOAD, NULL);
     } else {
         return false;
     }
@@ -348,10 +418,17 @@ static bool advance(struct tree *tree, struct operation *operation)
         fail(tree, operation, "a later reload took over", NULL, 0);
         break;
     case ROLL_DONE:
-        answer(tree, operation->id, NULL, NULL, 0);
-        destroy(tree, operation);
+        finish(tree, operation);
         break;
     }
+    return false;
+}
+
+static bool has_failed_operation(const struct tree *tree)
+{
+    LIST_EACH (entry, &tree->operations)
+        if (CONTAINER_OF(entry, struct operation, entry)->stage == OPERATION_FAILED)
+            return true;
     return false;
 }
 
@@ -367,13 +444,16 @@ bool operations_advance(struct tree *tree)
         } else if (operation->stage == OPERATION_AWAITING) {
             if (advance(tree, operation))
                 return true;
+        } else if (operation->stage == OPERATION_FAILED) {
+            roll_back(tree, operation);
+            return true;
         } else if (!is_reloading) {
             is_reloading = true;
             if (advance_reload(tree, operation))
                 return true;
         }
     }
-    return !list_is_empty(&tree->queue);
+    return has_failed_operation(tree) || !list_is_empty(&tree->queue);
 }
 
 /* It is among the units that the operation starts, or those wait for it. */

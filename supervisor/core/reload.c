@@ -2,6 +2,7 @@
  * A reload has two halves. What must go is stopped under the old config, in the old order. Only
  * then does the new config take over, so the two graphs are never mixed.
  */
+#include "core/fallback.h"
 #include "core/reload_action.h"
 
 /* New settings deserve another try, even for what had ended or given up. */
@@ -133,7 +134,9 @@ void reload_finish(struct tree *tree, struct spec *spec, unit_list *awaited)
     struct comparer comparer = {0};
     unit_list needy = {0};
     UNIT_EACH (unit, tree->root) {
-        const struct section *old = reload_successor(old_spec, unit->node.section);
+        const struct section *old = fallback_is_in_force(unit)
+                                        ? fallback_of(unit)->section
+                                        : reload_successor(old_spec, unit->node.section);
         if (!old || update_goal(tree, unit, old))
             await_all(unit, awaited);
         else if (unit->required.count &&
@@ -156,4 +159,39 @@ void reload_finish(struct tree *tree, struct spec *spec, unit_list *awaited)
     VEC_FREE(&needy);
     cause_release(cause);
     spec_release(old_spec);
+}
+
+static void revert_worker(struct tree *tree, struct unit *worker, struct cause *cause)
+{
+    struct launch *newcomer = worker->spare;
+    if (newcomer && !newcomer->cause && fallback_rejects(newcomer)) {
+        cause_hold(&newcomer->cause, cause);
+        launch_stop(tree, newcomer);
+    }
+    /* That the new version gave up says nothing of the old. */
+    const struct end *end = node_end(&worker->node, 0);
+    if (unit_fate(worker) == GOAL_FAILED && !worker->leaving && end &&
+        end->launch > fallback_of(worker)->since) {
+        restart(tree, worker, cause);
+        outage_close(tree, NULL);
+    }
+}
+
+void reload_revert(struct tree *tree, struct unit *top)
+{
+    const struct section *failed = top->node.section;
+    struct cause *cause =
+        cause_new(tree, CAUSE_RELOAD, top, NULL, "%s was rolled back", top->node.name);
+    UNIT_EACH (unit, top) {
+        unit->node.section = top->fallback->section;
+        emit(tree, (struct effect){.kind = EFFECT_UPDATED, .node = &unit->node});
+        update_goal(tree, unit, failed);
+    }
+    order_touch_all(tree, top);
+    if (top->node.kind == NODE_POOL && !top->leaving)
+        graph_resize_pool(tree, top, size_after_reload(top, failed), NULL);
+    UNIT_EACH (unit, top)
+        if (unit_is_worker(unit))
+            revert_worker(tree, unit, cause);
+    cause_release(cause);
 }

@@ -1,5 +1,5 @@
 /* Builds a tree from what save.c wrote, and takes up its work. */
-#include "core/internal.h"
+#include "core/fallback.h"
 #include "core/saved_fields.h"
 
 /* Where one unit's records are. Each runs on to the end of them all. */
@@ -94,6 +94,30 @@ static void sort_records(struct restoring *restoring, struct bytes rest)
     restoring->is_broken |= rest.size > 0;
 }
 
+static const struct section *get_section(struct restoring *restoring, const struct record *record,
+                                         const struct unit *unit)
+{
+    uint64_t config = record_number(record, "config");
+    const struct section *section =
+        config < restoring->specs->count
+            ? spec_find(restoring->specs->items[config], unit->node.section->name)
+            : NULL;
+    restoring->is_broken |= !section;
+    return section ? section : unit->node.section;
+}
+
+static void restore_fallback(struct restoring *restoring, struct unit *top,
+                             const struct record *record)
+{
+    struct fallback *fallback =
+        fallback_set(restoring->tree, top, get_section(restoring, record, top));
+    get_fields(restoring, record, fallback_fields, fallback);
+    fallback->links = record_text(record, "links");
+    if (record_number(record, "obeyed"))
+        UNIT_EACH (unit, top)
+            unit->node.section = fallback->section;
+}
+
 /* Returns false if it is no errand of that launch's. */
 static bool attach_errand(struct launch *launch, struct launch *patron, const struct record *record)
 {
@@ -109,14 +133,8 @@ static bool attach_errand(struct launch *launch, struct launch *patron, const st
 static struct launch *restore_launch(struct restoring *restoring, struct unit *unit,
                                      struct launch *last, const struct record *record)
 {
-    uint64_t config = record_number(record, "config");
-    const struct section *section =
-        config < restoring->specs->count
-            ? spec_find(restoring->specs->items[config], unit->node.section->name)
-            : NULL;
-    restoring->is_broken |= !section;
     struct launch *launch = launch_make(restoring->tree, unit, record_number(record, "number"),
-                                        section ? section : unit->node.section);
+                                        get_section(restoring, record, unit));
     if (!attach_errand(launch, last, record))
         *(record_number(record, "spare") ? &unit->spare : &unit->launch) = launch;
     get_fields(restoring, record, launch_fields, launch);
@@ -124,6 +142,7 @@ static struct launch *restore_launch(struct restoring *restoring, struct unit *u
     get_timer(restoring->tree, record, "watchdog", &launch->watchdog, restoring->tree->lost_ms);
     get_cause(restoring, record, "cause", &launch->cause);
     launch->remark = record_text(record, "remark");
+    launch->links = record_text(record, "links");
     return launch->patron ? last : launch;
 }
 
@@ -131,7 +150,9 @@ static void restore_launches(struct restoring *restoring, struct unit *unit, str
 {
     struct launch *launch = NULL;
     for (struct record record; record_next(&rest, &record);) {
-        if (record_is(&record, "launch")) {
+        if (record_is(&record, "fallback")) {
+            restore_fallback(restoring, unit, &record);
+        } else if (record_is(&record, "launch")) {
             launch = restore_launch(restoring, unit, launch, &record);
         } else if (record_is(&record, "bond") && launch) {
             struct bytes name = record_bytes(&record, "peer");
@@ -277,4 +298,5 @@ void restore_resume(struct tree *tree)
         take_up_launch(tree, unit->spare, step_in_doubt);
     }
     order_touch_all(tree, tree->root);
+    operations_resume(tree);
 }

@@ -1,5 +1,8 @@
 #include "core/roll.h"
 
+#include "base/duration.h"
+#include "core/fallback.h"
+
 struct unit *roll_current(const struct tree *tree, const struct roll *roll)
 {
     return roll->done < roll->workers.count ? unit_find(tree, roll->workers.items[roll->done])
@@ -26,20 +29,24 @@ void roll_abandon(struct tree *tree, const struct roll *roll)
 {
     struct unit *worker = roll_current(tree, roll);
     struct launch *newcomer = worker ? worker->spare : NULL;
+    if (worker && worker->launch && roll->has_begun)
+        worker->launch->is_on_probation = false;
     /* A later one is another roll's. */
     if (!newcomer || newcomer->cause || !roll->has_begun ||
         newcomer->number != roll->old_launches + 1)
         return;
-    newcomer->cause = cause_new(tree, roll->is_for_reload ? CAUSE_RELOAD : CAUSE_OPERATOR, worker,
-                                NULL, "the rolling restart that started it failed");
+    newcomer->cause =
+        cause_new(tree, roll->purpose == ROLL_FOR_OPERATOR ? CAUSE_OPERATOR : CAUSE_RELOAD, worker,
+                  NULL, "the rolling restart that started it failed");
     launch_stop(tree, newcomer);
 }
 
 static struct cause *replacement_cause(struct tree *tree, const struct roll *roll,
                                        const struct unit *worker)
 {
-    if (roll->is_for_reload)
-        return cause_new(tree, CAUSE_RELOAD, worker, NULL, "a reload replaced %s",
+    if (roll->purpose != ROLL_FOR_OPERATOR)
+        return cause_new(tree, CAUSE_RELOAD, worker, NULL, "a %s replaced %s",
+                         roll->purpose == ROLL_FOR_RELOAD ? "reload" : "rollback",
                          worker->node.name);
     struct cause *cause = cause_new(tree, CAUSE_OPERATOR, worker, NULL,
                                     "a rolling restart replaced %s", worker->node.name);
@@ -56,10 +63,46 @@ static bool has_what_it_requires(const struct unit *unit)
     return true;
 }
 
+static void set_proven(struct roll *roll, const struct section *section)
+{
+    if (section)
+        spec_retain(section->spec);
+    if (roll->proven)
+        spec_release(roll->proven->spec);
+    roll->proven = section;
+}
+
+/* The first of the roll, and the first of each section that can keep its old processes meanwhile.
+ */
+static bool is_canary(const struct roll *roll, const struct unit *worker)
+{
+    const struct section *section = worker->node.section;
+    return !roll->skips_canary && roll->purpose != ROLL_FOR_FAILURE &&
+           section->canary_ms > section->min_uptime_ms &&
+           (!roll->proven || (roll->proven != section && unit_can_overlap(worker)));
+}
+
+static uint64_t probation_ms(const struct roll *roll, const struct unit *worker)
+{
+    const struct section *section = worker->node.section;
+    return is_canary(roll, worker) ? section->canary_ms : section->min_uptime_ms;
+}
+
+static void tell_of_canary(struct tree *tree, struct unit *worker)
+{
+    const struct section *section = worker->node.section;
+    const char *text = step_text(
+        tree, "waiting for the new %s to stay ready%s for %s (canary)", worker->node.name,
+        section->health->has_probe ? " and healthy" : "", duration_exact(section->canary_ms).text);
+    emit(tree, (struct effect){.kind = EFFECT_AWAITED, .node = &worker->node, .text = text});
+}
+
 static void begin(struct tree *tree, struct roll *roll, struct unit *worker)
 {
     roll->has_begun = true;
     roll->old_launches = tree->last_launch;
+    if (is_canary(roll, worker))
+        tell_of_canary(tree, worker);
     if (unit_can_overlap(worker) && unit_is_ready(worker) && has_what_it_requires(worker)) {
         worker->spare = launch_start(tree, worker);
         return;
@@ -69,26 +112,87 @@ static void begin(struct tree *tree, struct roll *roll, struct unit *worker)
     cause_release(cause);
 }
 
-static bool has_stayed_up(struct tree *tree, struct roll *roll, const struct launch *launch)
+static bool has_stayed_up(struct tree *tree, struct roll *roll, struct launch *launch)
 {
-    if (launch->stage != STAGE_READY || launch->cause)
+    bool is_probed = launch->section->health->has_probe;
+    if (launch->number == roll->passed)
+        return !launch->cause;
+    launch->is_on_probation = true;
+    if (launch->stage != STAGE_READY || launch->cause || launch->says_stopping ||
+        (is_probed && (!launch->has_passed_probe || launch->failed_probes)))
         return false;
-    uint64_t proven_at = launch->ready_at + ROLL_PROBATION_MS;
-    if (proven_at < verdict_proven_at(launch))
-        proven_at = verdict_proven_at(launch);
-    if (tree->now >= proven_at)
-        return true;
-    roll->probation.owner = TIMER_OF_OPERATION;
-    timer_arm(&tree->timers, &roll->probation, proven_at);
-    return false;
+    uint64_t proven_at =
+        (is_probed ? launch->first_passed_at : launch->ready_at) + probation_ms(roll, launch->unit);
+    if (tree->now < proven_at) {
+        roll->probation.owner = TIMER_OF_OPERATION;
+        timer_arm(&tree->timers, &roll->probation, proven_at);
+        return false;
+    }
+    launch->is_on_probation = false;
+    roll->passed = launch->number;
+    set_proven(roll, launch->unit->node.section);
+    return true;
+}
+
+static bool is_outdated(const struct roll *roll, const struct unit *worker)
+{
+    const struct launch *launch = worker->launch;
+    switch (roll->purpose) {
+    case ROLL_FOR_OPERATOR:
+        break;
+    case ROLL_FOR_RELOAD:
+        return launch && !unit_is_scheduled(worker) && launch->section != worker->node.section;
+    case ROLL_FOR_FAILURE:
+        /* One that the new version has left in a pause need not sit that out. */
+        return launch ? fallback_rejects(launch)
+                      : fallback_is_in_force(worker) && unit_is_paused(worker);
+    }
+    return true;
+}
+
+void roll_plan(struct tree *tree, struct roll *roll, enum roll_purpose purpose,
+               const unit_list *named)
+{
+    unit_list workers = {0};
+    graph_list_workers(tree, &workers);
+    uint64_t mark = ++tree->last_mark;
+    if (named)
+        VEC_EACH (top, named)
+            UNIT_EACH (unit, *top)
+                /* A front has no new release to take up. */
+                if (unit == *top || !unit->node.section->behind)
+                    unit->mark = mark;
+    roll->purpose = purpose;
+    roll->launches_before = tree->last_launch;
+    VEC_EACH (it, &workers) {
+        struct unit *worker = *it;
+        if (!unit_is_coming(worker) || (named && worker->mark != mark) ||
+            !is_outdated(roll, worker))
+            continue;
+        VEC_PUSH(&roll->workers, xstrdup(worker->node.name));
+        if (purpose != ROLL_FOR_FAILURE)
+            fallback_keep(tree, roll, worker);
+    }
+    VEC_FREE(&workers);
+    if (purpose == ROLL_FOR_RELOAD)
+        fallback_follow_reload(tree, roll);
+}
+
+void roll_free(struct tree *tree, struct roll *roll)
+{
+    timer_cancel(&tree->timers, &roll->probation);
+    set_proven(roll, NULL);
+    VEC_EACH (name, &roll->workers)
+        free(*name);
+    VEC_FREE(&roll->workers);
+    *roll = (struct roll){0};
 }
 
 static bool needs_rolling(const struct roll *roll, const struct unit *worker)
 {
     if (!worker || !unit_is_worker(worker) || !unit_is_coming(worker) || unit_is_one_shot(worker))
         return false;
-    return roll->has_begun || !roll->is_for_reload ||
-           (worker->launch && worker->launch->section != worker->node.section);
+    return roll->has_begun || is_outdated(roll, worker);
 }
 
 static enum roll_status advance_worker(struct tree *tree, struct roll *roll, struct unit *worker)

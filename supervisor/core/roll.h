@@ -7,18 +7,32 @@
 /* Names, because units come and go while a command waits. */
 typedef VEC(char *) name_list;
 
+enum roll_purpose {
+    ROLL_FOR_OPERATOR,
+    ROLL_FOR_RELOAD,  /* only outdated processes are replaced */
+    ROLL_FOR_FAILURE, /* only those of a version that has been rolled back */
+};
+
 struct roll {
     name_list workers;
     size_t done;
-    bool is_for_reload;       /* then only outdated processes are replaced */
-    bool has_begun;           /* on the worker whose turn it is */
-    uint64_t launches_before; /* those up to this number are older than the whole roll */
-    uint64_t old_launches;    /* its launches up to this number are the old ones */
+    enum roll_purpose purpose;
+    bool skips_canary;
+    const struct section *proven; /* the last to have had a process pass; holds a reference */
+    bool has_begun;               /* on the worker whose turn it is */
+    uint64_t launches_before;     /* those up to this number are older than the whole roll */
+    uint64_t old_launches;        /* its launches up to this number are the old ones */
+    uint64_t passed;              /* the last launch to have proved itself */
     struct timer probation;
 };
 
 enum roll_status { ROLL_WAITING, ROLL_ACTED, ROLL_DONE, ROLL_STUCK, ROLL_OVERTAKEN };
 
+/* Rolls the running workers within `named`, or if that is null, every outdated one. */
+void roll_plan(struct tree *tree, struct roll *roll, enum roll_purpose purpose,
+               const unit_list *named);
+/* Leaves it empty. */
+void roll_free(struct tree *tree, struct roll *roll);
 enum roll_status roll_advance(struct tree *tree, struct roll *roll);
 /* The worker whose turn it is, or null. */
 struct unit *roll_current(const struct tree *tree, const struct roll *roll);

@@ -1,9 +1,9 @@
 /*
- * A `unit` is followed by its `launch`es, each with its `bond`s and errands, and then by those of
- * its `end`s and `charge`s that are new. A `cause` comes once, before whatever names it by its
- * number.
+ * A `unit` is followed by any `fallback`, its `launch`es, each with its `bond`s and errands, and
+ * then by those of its `end`s and `charge`s that are new. A `cause` comes once, before whatever
+ * names it by its number.
  */
-#include "core/internal.h"
+#include "core/fallback.h"
 #include "core/saved_fields.h"
 
 struct saving {
@@ -75,6 +75,7 @@ static void save_launch(const struct saving *saving, const struct launch *launch
     put_timer(out, "watchdog", &launch->watchdog, saving->tree->lost_ms);
     put_cause(saving, "cause", launch->cause);
     record_put_text(out, "remark", launch->remark);
+    record_put_text(out, "links", launch->links);
     record_end(out);
     LIST_EACH (entry, &launch->bonds) {
         record_begin(out, "bond");
@@ -83,6 +84,19 @@ static void save_launch(const struct saving *saving, const struct launch *launch
     }
     for (size_t kind = 0; kind < ERRAND_KINDS; kind++)
         save_launch(saving, launch->errands[kind]);
+}
+
+static void save_fallback(const struct saving *saving, const struct unit *unit)
+{
+    const struct fallback *fallback = unit->fallback;
+    if (!fallback)
+        return;
+    record_begin(saving->out, "fallback");
+    record_put_fields(saving->out, fallback_fields, fallback);
+    record_put_number(saving->out, "config", number_of_spec(saving->tree, fallback->section->spec));
+    record_put_number(saving->out, "obeyed", unit->node.section == fallback->section);
+    record_put_text(saving->out, "links", fallback->links);
+    record_end(saving->out);
 }
 
 /* Oldest first. */
@@ -149,6 +163,7 @@ static void save_unit(const struct saving *saving, struct unit *unit)
     record_put_number(out, "charges", unit->charges.count - unit->expired_charges);
     record_end(out);
 
+    save_fallback(saving, unit);
     save_launch(saving, unit->launch);
     save_launch(saving, unit->spare);
     save_ends(saving, unit->ends);

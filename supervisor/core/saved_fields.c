@@ -1,6 +1,6 @@
 #include "core/saved_fields.h"
 
-#include "core/internal.h"
+#include "core/fallback.h"
 
 static const char *const lives[] = {
     [LIFE_UNBORN] = "unborn",
@@ -86,6 +86,15 @@ const struct field launch_fields[] = {
     NUMBER_FIELD("watchdog_ms", struct launch, watchdog_ms),
     NUMBER_FIELD("failed_probes", struct launch, failed_probes),
     NUMBER_FIELD("says_stopping", struct launch, says_stopping),
+    {0},
+};
+
+const struct field fallback_fields[] = {
+    NUMBER_FIELD("release", struct fallback, release),
+    NUMBER_FIELD("since", struct fallback, since),
+    NUMBER_FIELD("in_force", struct fallback, is_in_force),
+    NUMBER_FIELD("of_reload", struct fallback, is_of_reload),
+    NUMBER_FIELD("moved", struct fallback, has_moved),
     {0},
 };
 

@@ -4,7 +4,7 @@
 
 #include "base/record.h"
 
-extern const struct field tree_fields[], unit_fields[], launch_fields[], cause_fields[],
-    end_fields[], charge_fields[];
+extern const struct field tree_fields[], unit_fields[], launch_fields[], fallback_fields[],
+    cause_fields[], end_fields[], charge_fields[];
 
 #endif

@@ -38,6 +38,9 @@ uint64_t tree_deadline(const struct tree *tree);
 bool tree_times_a_process(const struct tree *tree);
 
 struct spec *tree_spec(const struct tree *tree);
+/* For a section of the tree's spec: itself, or the earlier one to which it was rolled back. */
+const struct section *tree_section_in_force(const struct tree *tree, const struct section *section);
+bool tree_differs_from_spec(const struct tree *tree);
 struct node *tree_root(const struct tree *tree);
 struct node *tree_find(const struct tree *tree, const char *name);
 /* Some command has yet to have its outcome. */
@@ -57,6 +60,8 @@ bool node_is_wanted(const struct node *node);
 bool node_is_leaving(const struct node *node);
 /* A worker that is not as the config would have it. `status` counts these. */
 bool node_is_down(const struct node *node);
+/* Its last roll failed, so its section runs the config and the release that it had before. */
+bool node_is_rolled_back(const struct node *node);
 /* A pool's size, without routees that are leaving. */
 size_t node_size(const struct node *node);
 
@@ -71,10 +76,15 @@ struct launch_view {
     const struct section *section; /* the config that it obeys */
     uint64_t patron;               /* the launch that it is an errand of, or 0 */
     enum errand errand;
+    bool is_in_roll;      /* its section has processes of two versions, or may have */
+    bool is_on_probation; /* a roll waits for it to prove itself */
+    uint64_t release;     /* unless 0, it belongs to this one, wherever `links` lead by now */
+    const char *links;
 };
 
 /* The current launch. During a rolling restart the node has a second one for a while. */
 struct launch_view node_launch(const struct node *node);
+struct launch_view node_spare_launch(const struct node *node);
 struct launch_view tree_launch(const struct tree *tree, uint64_t number);
 
 #endif

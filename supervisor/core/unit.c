@@ -1,4 +1,4 @@
-#include "core/internal.h"
+#include "core/fallback.h"
 
 struct unit *unit_skip(const struct unit *unit, const struct unit *top)
 {
@@ -245,14 +245,24 @@ struct launch_view launch_view(const struct launch *launch)
 {
     if (!launch)
         return (struct launch_view){0};
-    return (struct launch_view){launch->number,
-                                launch->exited ? 0 : launch->pid,
-                                launch->started_at,
-                                launch->stage <= STAGE_STARTING,
-                                launch->exited,
-                                launch->section,
-                                launch->patron ? launch->patron->number : 0,
-                                launch->errand};
+    const struct fallback *fallback = fallback_of(launch->unit);
+    struct launch_view view = {launch->number,
+                               launch->exited ? 0 : launch->pid,
+                               launch->started_at,
+                               launch->stage <= STAGE_STARTING,
+                               launch->exited,
+                               launch->section,
+                               launch->patron ? launch->patron->number : 0,
+                               launch->errand,
+                               .is_in_roll = fallback,
+                               .is_on_probation = launch->is_on_probation};
+    uint64_t number = launch->patron ? launch->patron->number : launch->number;
+    if (fallback && launch->section == fallback->section &&
+        (fallback->is_in_force || number <= fallback->since)) {
+        view.release = fallback->release;
+        view.links = fallback->links;
+    }
+    return view;
 }
 
 struct launch_view node_launch(const struct node *node)
@@ -269,4 +279,9 @@ bool node_has_given_up(const struct node *node)
 {
     const struct unit *unit = unit_of(node);
     return unit->has_given_up && (unit->goal == GOAL_FAILED || unit->goal == GOAL_IDLE);
+}
+
+struct launch_view node_spare_launch(const struct node *node)
+{
+    return launch_view(unit_of(node)->spare);
 }

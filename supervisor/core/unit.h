@@ -30,6 +30,8 @@
  * itself, and that begins an incident. A rolling restart gives a worker a second, `spare` launch.
  * A launch's pre_start, stop_command and reload are its errands; see errand.c.
  *
+ * A section whose roll has failed goes back to what it ran before; see fallback.h.
+ *
  * A one-shot is never UP. It is ready once it has `succeeded`, and stays so while it is DOWN.
  *
  * invariants.c asserts all this, and save.c writes it down. The members from `queued` to the
@@ -102,7 +104,8 @@ struct unit {
 
     struct launch *launch;
     struct launch *spare; /* in a rolling restart: first the newcomer, then the one it replaced */
-    struct timer timer;   /* the end of its pause, or its next periodic run */
+    struct fallback *fallback; /* or null, as a routee's and a group's always is */
+    struct timer timer;        /* the end of its pause, or its next periodic run */
     uint64_t ready_at;
     uint64_t ready_step;    /* the step in which it last became ready */
     unsigned streak;        /* restarts since it was last steady */

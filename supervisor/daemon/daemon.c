@@ -167,6 +167,7 @@ static struct queued_event *copy_event(const struct event *event)
     *copy = *event;
     copy->name = event->name ? xstrdup(event->name) : NULL;
     copy->text = event->text ? xstrdup(event->text) : NULL;
+    copy->links = event->links ? xstrdup(event->links) : NULL;
     copy->command.spec = event->command.spec ? spec_retain(event->command.spec) : NULL;
 
     size_t count = event->command.name_count;
@@ -187,6 +188,7 @@ static void free_event(struct queued_event *queued)
         spec_release(event->command.spec);
     free((void *)event->name);
     free((void *)event->text);
+    free((void *)event->links);
     free(queued);
 }
 

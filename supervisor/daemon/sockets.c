@@ -31,6 +31,7 @@ struct held_socket {
 };
 
 struct sockets {
+    struct daemon *daemon;
     struct table by_address;
 };
 
@@ -42,14 +43,16 @@ struct use {
 
 typedef VEC(struct use) use_list;
 
-static use_list list_uses(const struct spec *spec)
+static use_list list_uses(const struct sockets *sockets, const struct spec *spec)
 {
     use_list uses = {0};
-    VEC_EACH (section, &spec->sections) {
-        VEC_EACH (address, &(*section)->listen)
-            VEC_PUSH(&uses, (struct use){*section, address});
-        if ((*section)->messages->serve.kind != ADDRESS_NONE)
-            VEC_PUSH(&uses, (struct use){*section, &(*section)->messages->serve});
+    VEC_EACH (written, &spec->sections) {
+        const struct section *section =
+            tree_section_in_force(daemon_tree(sockets->daemon), *written);
+        VEC_EACH (address, &section->listen)
+            VEC_PUSH(&uses, (struct use){section, address});
+        if (section->messages->serve.kind != ADDRESS_NONE)
+            VEC_PUSH(&uses, (struct use){section, &section->messages->serve});
     }
     return uses;
 }
@@ -274,7 +277,7 @@ static bool prepare(struct sockets *sockets, const use_list *uses, struct use us
 
 bool sockets_prepare(struct sockets *sockets, const struct spec *spec, struct buf *error)
 {
-    use_list uses = list_uses(spec);
+    use_list uses = list_uses(sockets, spec);
     struct buf reason = {0};
     bool is_usable = true;
     /* Twice, since an address that is bound later may take what an earlier one has to wait for. */
@@ -323,7 +326,7 @@ static void put_in_force(struct held_socket *held, struct use use)
 /* What it drops is closed before anything starts, which may want that port for itself. */
 static void commit(struct sockets *sockets, const struct spec *spec)
 {
-    use_list uses = list_uses(spec);
+    use_list uses = list_uses(sockets, spec);
     size_t cursor = 0;
     for (struct held_socket *held; (held = table_next(&sockets->by_address, &cursor));)
         held->is_named = false;
@@ -367,6 +370,7 @@ static void on_effect(void *context, const struct effect *effect)
 struct sockets *sockets_open(struct daemon *daemon)
 {
     struct sockets *sockets = xcalloc(1, sizeof *sockets);
+    sockets->daemon = daemon;
     daemon_subscribe(daemon, on_effect, sockets);
     return sockets;
 }

@@ -51,6 +51,7 @@ void front_settle(struct builder *builder, struct section *front)
     struct arena *arena = &builder->storage->arena;
     struct section *server = (struct section *)front->behind;
     ((struct templates *)front->templates)->command = compose_command(builder->storage, server);
+    front->canary_ms = 0;
     front->listen = (struct address_list){&server->port, server->port.kind ? 1 : 0};
     front->worker.log_format = front->parent->worker.log_format;
     front->worker.stop_timeout_ms = server->worker.stop_timeout_ms;

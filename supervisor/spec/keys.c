@@ -103,6 +103,7 @@ const struct key config_keys[] = {
     PASSED_DOWN(backoff_reset, DURATION, APPLY, "10s", SECTION(backoff_reset_ms),
                 RANGE(0, YEAR_MS)),
     PASSED_DOWN(min_uptime, DURATION, APPLY, "1s", SECTION(min_uptime_ms), RANGE(0, YEAR_MS)),
+    PASSED_DOWN(canary, DURATION, APPLY, "10s", SECTION(canary_ms), RANGE(0, YEAR_MS)),
     KEY(port, PROCESSES, PORT, RESTART, NULL, SECTION(port)),
     KEY(port_mode, PROCESSES, KEYWORD, RESTART, "http", SECTION(port_mode),
         .keywords = port_mode_names, .need = NEEDS_PORT),

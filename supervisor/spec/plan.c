@@ -295,6 +295,11 @@ struct plan *plan_make(const struct section *section, unsigned instance, char *c
     return plan;
 }
 
+struct arena *plan_arena(struct plan *plan)
+{
+    return &CONTAINER_OF(plan, struct plan_storage, plan)->scope.arena;
+}
+
 void plan_free(struct plan *plan)
 {
     if (!plan)

@@ -48,6 +48,8 @@ struct plan {
  */
 struct plan *plan_make(const struct section *section, unsigned instance, char *const *defaults,
                        struct buf *error);
+/* For values that are to last as long as the plan. */
+struct arena *plan_arena(struct plan *plan);
 void plan_free(struct plan *plan);
 
 #endif

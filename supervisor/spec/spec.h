@@ -208,8 +208,8 @@ struct section {
 
     bool autostart;
     enum restart restart;   /* a pool's is that of each routee */
-    struct backoff backoff; /* inheritance resolved, as for the next two */
-    uint64_t backoff_reset_ms, min_uptime_ms;
+    struct backoff backoff; /* inheritance resolved, as for the next three */
+    uint64_t backoff_reset_ms, min_uptime_ms, canary_ms;
     struct group_rules group;
     struct worker_rules worker;
 

@@ -27,7 +27,8 @@ Starter = Callable[[Trial, int], list[str]]
 
 
 def coppice(trial: Trial, port: int) -> list[str]:
-    trial.coppice(f"[pool:web]\ncommand = node server.js\nsize = {COPIES}\nport = {port}\n")
+    keys = f"command = node server.js\nsize = {COPIES}\nport = {port}\ncanary = 1s"
+    trial.coppice(f"[pool:web]\n{keys}\n")
     return ["coppicectl", "restart", "--rolling", "web"]
 
 

@@ -8,6 +8,7 @@ NAMES = ["base", "itchy", "scratchy", "cartoon", "chain", "head", "tail", "flood
 
 TEMPLATE = """
 [supervisor]
+canary = 1s
 backoff = 10ms..100ms
 
 [worker:base]

@@ -44,7 +44,7 @@ SERVER = """
 """
 
 # What keeps a roll short.
-QUICK = "min_uptime = 100ms"
+QUICK = "min_uptime = 100ms\ncanary = 100ms"
 
 
 class Site:

@@ -9,7 +9,7 @@ from harness import DEADLINE, wait_for
 
 def pool(name="p", **keys):
     """A pool's section: by default one `routee`, which restarts without pauses."""
-    keys = dict(command="routee", routing="round_robin", backoff=0) | keys
+    keys = dict(command="routee", routing="round_robin", backoff=0, canary=0) | keys
     if "function" not in keys and keys["routing"] != "none":
         keys.setdefault("protocol", "lines")
     if "shell" in keys or "function" in keys and keys["command"] == "routee":

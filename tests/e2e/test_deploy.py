@@ -83,6 +83,7 @@ def test_gunicorn_fails_no_request(tree, how):
         [worker:web]
         command = gunicorn --workers 2 app:app
         env_file = version.env
+        canary = 1s
         listen = tcp:{port}
         ready = notify
     """)
@@ -125,6 +126,7 @@ def test_a_roll_of_workers_that_take_two_seconds_to_get_ready_fails_no_request(t
         [pool:web]
         command = /usr/bin/python3 -S slow.py
         size = 2
+        canary = 1s
         listen = tcp:{port}
         ready = notify
     """)

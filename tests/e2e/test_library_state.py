@@ -22,7 +22,7 @@ from library_workers import (
 
 def counters(command=example("counter"), **keys):
     keys = dict(size=3, routing="consistent_hash", state="counts.db", window=64, backoff=0) | keys
-    return section("pool:counter", command, **keys)
+    return section("pool:counter", command, canary=0, **keys)
 
 
 @contextlib.contextmanager

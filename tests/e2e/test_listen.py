@@ -30,7 +30,7 @@ SERVER = """
 def web(tree, *addresses, kind="worker", keys=""):
     tree.write("server.py", SERVER)
     listens = "".join(f"listen = {address}\n" for address in addresses)
-    return f"[{kind}:web]\ncommand = /usr/bin/python3 -S server.py\n{listens}{keys}\n"
+    return f"[{kind}:web]\ncommand = /usr/bin/python3 -S server.py\n{listens}canary = 0\n{keys}\n"
 
 
 def reload(tree, ini, **expected):

@@ -105,7 +105,7 @@ def test_workers_still_reach_a_control_socket_that_is_beside_the_file(tree, curr
 @pytest.mark.parametrize("kind", ["worker", "pool"])
 def test_a_reload_goes_by_the_release_that_each_process_runs(tree, current, kind):
     name = "app" if kind == "worker" else "app.1"
-    write_both(tree, "coppice.ini", APP if kind == "worker" else "[pool:app]\ncommand = ./app\nsize = 1\n")
+    write_both(tree, "coppice.ini", APP if kind == "worker" else "[pool:app]\ncommand = ./app\nsize = 1\ncanary = 0\n")
     tree.up(argv=["coppice", current / "coppice.ini"])
     move(current, "v2")
     tree.ctl("restart", "app")

@@ -115,7 +115,7 @@ def test_a_new_worker_that_fails_fails_the_reload(tree):
     assert tree.states()["a"] == "running"
 
 
-POOL = "[pool:p]\ncommand = dummy need=good\nready = notify\nsize = 2\n"
+POOL = "[pool:p]\ncommand = dummy need=good\nready = notify\nsize = 2\ncanary = 1s\n"
 
 
 def test_a_rolling_restart_readies_each_new_process_before_it_stops_the_old(tree):
@@ -150,7 +150,7 @@ def test_a_version_that_is_ready_but_unwell_replaces_nothing(tree, keys, complai
 
 
 def test_a_newcomer_gets_the_rules_of_a_reload_that_came_during_its_turn(tree):
-    ini = "[pool:p]\ncommand = dummy await=go\nready = notify\n"
+    ini = "[pool:p]\ncommand = dummy await=go\nready = notify\ncanary = 1s\n"
     go = tree.write("go", "")
     old = tree.up(ini).mark().pid("p.1")
     go.unlink()

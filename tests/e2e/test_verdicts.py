@@ -83,7 +83,7 @@ def test_a_worker_that_keeps_ending_is_flapping_in_every_report(tree, keys, reas
 
 def test_the_new_process_of_a_roll_takes_over_when_the_old_one_dies(tree):
     tree.write("go", "")
-    tree.up(sketch(web="command = dummy await=go; listen = unix:web.sock"))
+    tree.up(sketch(web="command = dummy await=go; listen = unix:web.sock; canary = 1s"))
     old = tree.pid("web")
     (tree.dir / "go").unlink()
     roll = tree.spawn("coppicectl", "restart", "--rolling", "web")

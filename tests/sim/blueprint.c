@@ -53,6 +53,9 @@ static void write_process(struct buf *text, uint64_t *state, const struct row *r
     buf_puts(text, ONE_OF(state, "", "", "", "pre_start = prepare\n"));
     buf_puts(text, ONE_OF(state, "", "", "", "stop_command = stop $COPPICE_PID\n"));
     buf_puts(text, ONE_OF(state, "", "reload_command = reload\n", "reload_signal = HUP\n"));
+    buf_puts(text, ONE_OF(state, "", "canary = 0\n", "canary = 200ms\n", "canary = 2s\n"));
+    if (!is_one_shot)
+        buf_puts(text, ONE_OF(state, "", "", "health = exec:check\n"));
     if (kind_of(row) == SECTION_POOL) {
         buf_printf(text, "size = %s\nstrategy = %s\n", ONE_OF(state, "1", "2", "3"),
                    ONE_OF(state, "one_for_one", "one_for_all", "escalate"));

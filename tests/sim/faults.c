@@ -130,6 +130,8 @@ static void operate(struct world *world)
     struct command command = {.verb = verbs[pick(world, COUNT_OF(verbs))], .names = names};
     command.name_count = pick(world, 4) ? 1 : 2;
     command.size = pick(world, 5);
+    if (command.verb == COMMAND_ROLL)
+        world->release = pick(world, RELEASES);
     if (command.verb == COMMAND_START || command.verb == COMMAND_RESTART)
         forget_operator_stops(world);
     else if (command.verb == COMMAND_STOP && !first->node.instance)

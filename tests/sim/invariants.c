@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "core/fallback.h"
 #include "sim.h"
 
 void violation(const struct world *world, const char *format, ...)
@@ -164,6 +165,34 @@ static void check_flapping_was_earned(struct world *world, const struct unit *un
         violation(world, "%s flaps for ever", unit->node.name);
 }
 
+/* A roll is about to stop an old process in favour of this one. */
+static void check_promotion_was_earned(struct world *world, const struct unit *worker,
+                                       const struct process *process)
+{
+    const char *cause = worker->spare && worker->spare->cause ? worker->spare->cause->text : "";
+    if (!strstr(cause, " replaced ") || worker->launch->number != process->launch)
+        return;
+    const struct section *section = worker->launch->section;
+    uint64_t age = world->now - process->proving_since;
+    bool is_canary = !worker->node.instance && !strstr(cause, "rollback");
+    if (age < section->min_uptime_ms || (is_canary && age < section->canary_ms))
+        violation(world, "%s was replaced too soon", worker->node.name);
+    if (section->health->has_probe && !process->passed_probes)
+        violation(world, "%s was replaced by a process that was never well", worker->node.name);
+}
+
+static void check_rollback_is_whole(struct world *world, const char *names)
+{
+    char name[16] = "";
+    sscanf(names, "; rolled back %15[^,]", name);
+    struct unit *top = unit_find(world->tree, name);
+    if (!top || world->tree->operation_count)
+        return;
+    UNIT_EACH (unit, top)
+        if (unit->launch && !unit->launch->cause && fallback_rejects(unit->launch))
+            violation(world, "%s still runs what was rolled back", unit->node.name);
+}
+
 void check_effect(struct world *world, const struct effect *effect)
 {
     const struct unit *unit = unit_of(effect->node);
@@ -210,6 +239,10 @@ void check_effect(struct world *world, const struct effect *effect)
         check_start_was_earned(world);
     } else if (effect->kind == EFFECT_ENDED && effect->end->began_flapping) {
         check_flapping_was_earned(world, unit);
+    } else if (effect->kind == EFFECT_SERVING && !effect->is_reminder && process->proving_since) {
+        check_promotion_was_earned(world, unit, process);
+    } else if (effect->kind == EFFECT_OUTCOME && strstr(effect->text, "; rolled back ")) {
+        check_rollback_is_whole(world, strstr(effect->text, "; rolled back "));
     } else if (effect->kind == EFFECT_REMOVED) {
         forget_stop(world, unit->node.name);
         if (unit->launch || unit->spare)
@@ -242,6 +275,18 @@ static void check_unit(struct world *world, const struct unit *unit)
     if (unit->node.state != unit_state(unit))
         violation(world, "'%s' is %s but reports %s", name, state_name(unit_state(unit)),
                   state_name(unit->node.state));
+    const struct fallback *fallback = fallback_of(unit);
+    if (unit->node.section->spec != world->tree->spec &&
+        (!fallback || fallback->section != unit->node.section))
+        violation(world, "'%s' has a config that nothing accounts for", name);
+    if (fallback && fallback->is_in_force && fallback->section != unit->node.section)
+        violation(world, "'%s' was rolled back, but would start the new version", name);
+    if (fallback && !fallback->is_in_force && !world->tree->operation_count &&
+        !tree_is_stopping(world->tree))
+        violation(world, "the roll of '%s' ended neither way", name);
+    if (unit->launch && !unit->launch->cause && unit->launch->section != unit->node.section &&
+        unit->launch->pid && !fallback && !unit_is_one_shot(unit) && !world->tree->operation_count)
+        violation(world, "%s would be replaced by a version that has proved nothing", name);
     bool is_active = unit->phase != PHASE_DOWN && !unit->going_down;
     const struct unit *parent = unit_parent(unit);
     if (is_active &&

@@ -5,7 +5,7 @@
 #include "base/hash.h"
 #include "core/internal.h"
 
-enum { MAX_ROWS = 14, STOP_TIMEOUT_MS = 300, HEALTH_FAILURES = 3 };
+enum { RELEASES = 3, MAX_ROWS = 14, STOP_TIMEOUT_MS = 300, HEALTH_FAILURES = 3 };
 
 /* A config, as one seed per row and per aspect, so that a reload can change a little of it. */
 struct blueprint {
@@ -23,8 +23,9 @@ struct process {
     uint64_t patron; /* of an errand */
     enum errand errand;
     bool has_stop_command_failed;
-    bool spawned, serving, draining, signalled, exited, unkillable, is_judged;
-    uint64_t failed_probes, watchdog_ms;
+    bool spawned, serving, draining, signalled, exited, unkillable, is_judged, is_being_probed;
+    uint64_t failed_probes, passed_probes, watchdog_ms;
+    uint64_t proving_since;          /* when it got ready beside an old process, or 0 */
     uint64_t alive_at, signalled_at; /* on a clock that stands still while all is frozen */
 };
 
@@ -40,6 +41,7 @@ struct world {
     bool is_in_doubt; /* the last supervisor died among the effects of a step */
     struct blueprint blueprint;
     struct tree *tree;
+    size_t release;       /* where the link `current` leads */
     uint64_t clock_shift; /* of the wall clock, which is stepped now and then */
     effect_list effects;
     struct buf journal;

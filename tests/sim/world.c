@@ -73,7 +73,26 @@ static void spawn(struct world *world, const struct effect *effect)
                                .failure = FAILURE_SPAWN,
                                .is_shortage = pick(world, 2),
                                .text = "no room"};
+    static const char *const links[RELEASES] = {"current\nv1\n", "current\nv2\n", "current\nv3\n"};
+    uint64_t held_to = tree_launch(world->tree, effect->launch).release;
+    event.release = held_to ? held_to : world->release + 1;
+    event.links = links[event.release - 1];
     later(world, 2, event);
+}
+
+/* Only while a roll waits for the answers; faults.c sends the rest. */
+static void probe_newcomers(struct world *world)
+{
+    VEC_EACH (process, &world->processes) {
+        struct launch_view view = tree_launch(world->tree, process->launch);
+        if (process->is_being_probed || !view.is_on_probation || !view.pid ||
+            !view.section->health->has_probe)
+            continue;
+        process->is_being_probed = true;
+        later(world, 500,
+              (struct event){EVENT_PROBED, process->launch,
+                             .text = misbehaves(world, 4) ? "status 500" : NULL});
+    }
 }
 
 static void close_command(struct world *world, uint64_t id)
@@ -114,6 +133,8 @@ static void obey_order(struct world *world, const struct effect *effect, struct 
             exit_later(world, effect->launch, 2, (struct exit_status){.signal = SIGKILL});
     } else if (effect->kind == EFFECT_SERVING) {
         process->serving = true;
+    } else if (effect->kind == EFFECT_PROVING && !process->proving_since) {
+        process->proving_since = world->now;
     } else if (effect->kind == EFFECT_ABANDON) {
         forget_process(world, effect->launch);
     }
@@ -187,6 +208,8 @@ static void note_event(struct world *world, const struct event *event)
         begin_running(world, process);
     } else if (event->kind == EVENT_PROBED) {
         process->failed_probes = event->text ? process->failed_probes + 1 : 0;
+        process->passed_probes += !event->text;
+        process->is_being_probed = false;
     } else if (event->kind == EVENT_ALIVE && event->ms) {
         process->watchdog_ms = event->ms;
         process->alive_at = world->now - world->lost;
@@ -221,6 +244,7 @@ void world_step(struct world *world, const struct event *event)
         check_effect(world, effect);
         obey(world, effect);
     }
+    probe_newcomers(world);
     world->is_in_doubt = reach <= world->effects.count;
     if (!world->is_in_doubt)
         tree_save_done(world->tree, &world->journal);

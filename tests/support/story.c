@@ -114,7 +114,8 @@ struct spec *story_load(const char *ini)
         for (char *bar = section; (bar = strchr(bar, '|'));)
             *bar = '\n';
         bool runs = !strncmp(section, "worker", 6) || !strncmp(section, "pool", 4);
-        buf_printf(&text, "[%s\n%s%s", section,
+        buf_printf(&text, "[%s\n%s%s%s", section,
+                   runs && !strstr(section, "canary=") ? "canary = 0\n" : "",
                    runs && !strstr(section, "command") ? "command = x\n" : "",
                    runs && !strstr(section, "ready=") ? "ready = notify\n" : "");
     }

@@ -93,7 +93,8 @@ static void a_roll_that_fails_keeps_the_old_processes_and_a_revert_restarts_none
     assert_string_equal(
         story_post(story,
                    (struct event){.kind = EVENT_EXITED, .launch = first + 2, .status.code = 1}),
-        "error(p.1 exited with code 1; the rolling restart stopped with 0 of 2 replaced)");
+        "error(p.1 exited with code 1; the rolling restart stopped with 0 of 2 replaced; "
+        "rolled back p)");
     assert_int_equal(node_launch(story_node(story, "p.1")).number, first);
     assert_string_equal(plan_text(story, "[pool:p]|size=2|command=bad"), "roll p (command); ");
     assert_string_equal(story_reload(story, "[pool:p]|size=2"), "ok");

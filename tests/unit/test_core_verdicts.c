@@ -182,7 +182,7 @@ static void an_unready_newcomer_takes_over_and_must_still_prove_itself(void **st
     assert_string_equal(story_exit(story, "web", 1), "-user");
     assert_string_equal(story_state(story, "web"), "starting");
     assert_string_equal(story_ready(story, "web"), "+user");
-    assert_memory_equal(story_exit(story, "web", 3), "error(web exited with code 3", 28);
+    assert_memory_equal(story_exit(story, "web", 3), "-user error(web exited with code 3", 34);
 }
 
 static const struct cause *blame_after(struct story *story, int sent, uint64_t ms, int killer)

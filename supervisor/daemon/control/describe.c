@@ -161,6 +161,8 @@ void describe_node(struct control *control, const struct node *node, json_t *ite
     put_seconds(item, "state_seconds", now - node->state_since);
     put_flag(item, "ready", node_is_ready(node));
     put_number(item, "restarts", node->restarts);
+    if (node_is_rolled_back(node))
+        put_flag(item, "rolled_back", true);
     if (node->kind == NODE_WORKER)
         describe_process(control, node, now, item);
     else

@@ -77,8 +77,8 @@ static bool is_within_choice(const struct tour *tour, const struct section *sect
 
 static void show_pair(struct tour *tour, const struct section *one, const struct section *other)
 {
-    /* A node that a reload is removing still has its section of the old config. */
-    if (one->spec != tour->spec || other->spec != tour->spec)
+    /* A node that was rolled back, or is being removed, has a section of an earlier config. */
+    if (!(one = spec_find(tour->spec, one->name)) || !(other = spec_find(tour->spec, other->name)))
         return;
     if (tour->roles[one->index] == ROLE_CHOSEN)
         show(tour, other);
@@ -111,8 +111,8 @@ static void assign_roles(struct tour *tour)
     const struct selection *named = &tour->responder.selection;
     VEC_EACH (name, &named->names) {
         const struct node *node = tree_find(tree, *name);
-        const struct section *section = node ? node->section : spec_find(tour->spec, *name);
-        if (section && section->spec == tour->spec)
+        const struct section *section = spec_find(tour->spec, node ? node->section->name : *name);
+        if (section)
             tour->roles[section->index] = ROLE_CHOSEN;
     }
     VEC_EACH (section, &tour->spec->sections) {

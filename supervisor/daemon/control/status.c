@@ -69,7 +69,9 @@ static json_t *summarise(struct report *report)
     put_pid(item, "server_pid", getpid());
     put_text(item, "version", COPPICE_VERSION);
     put_text(item, "config", spec->given_path);
-    put_text(item, "changed_file", spec_changed_file(spec));
+    const char *changed = spec_changed_file(spec);
+    put_text(item, "changed_file",
+             changed || !tree_differs_from_spec(tree) ? changed : spec->given_path);
     put_orphans(item, report->responder.control->launcher);
     return item;
 }

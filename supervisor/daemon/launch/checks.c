@@ -24,6 +24,8 @@ enum {
     SURVEY_TRY_MS = 1000,
     /* First health probes are spread over this much for each launch, up to one interval. */
     SPREAD_MS = 10,
+    /* The longest pause between the health probes of a process that a roll waits for. */
+    PROBATION_PAUSE_MS = 500,
     NOTIFICATIONS_PER_TURN = 32,
     STATUS_BYTES = 200,
     /* Asking /proc about each of more would slow `status`. */
@@ -262,6 +264,13 @@ static void weigh_readiness(struct checks *checks, const struct probe_result *re
                     checks->squatter ? checks->squatter : checks->probe_failure);
 }
 
+static uint64_t health_pause(const struct checks *checks)
+{
+    bool is_hurried = checks->interval_ms > PROBATION_PAUSE_MS &&
+                      launch_as_core_sees(checks->launch).is_on_probation;
+    return is_hurried ? PROBATION_PAUSE_MS : checks->interval_ms;
+}
+
 static void on_probed(void *context, struct probe_result result)
 {
     struct checks *checks = context;
@@ -274,7 +283,7 @@ static void on_probed(void *context, struct probe_result result)
     } else if (checks->duty == DUTY_READY) {
         weigh_readiness(checks, &result);
     } else {
-        alarm_set(checks->next_probe, checks->interval_ms);
+        alarm_set(checks->next_probe, health_pause(checks));
         if (!result.failure)
             ports_note_health(checks->launch);
         if (!result.failure || !result.is_void)
@@ -318,8 +327,7 @@ static void run_probe(struct turn *turn)
     environment defaults = {0};
     struct buf error = {0};
     launch_add_defaults(launch, &defaults);
-    struct plan *plan =
-        plan_make(launch->section, launch->node->instance, environment_entries(&defaults), &error);
+    struct plan *plan = launch_plan(launch, &defaults, &error);
     if (plan) {
         try_probe(checks, plan);
         plan_free(plan);
@@ -383,8 +391,9 @@ static void assign_duty(struct checks *checks, enum probe_duty duty)
     checks->ready_try_ms = READY_TRY_MS;
     if (duty != DUTY_NONE) {
         checks->next_probe = alarm_new(daemon_loop(daemon), queue_probe, checks);
+        bool is_soon = duty != DUTY_HEALTH || launch_as_core_sees(launch).is_on_probation;
         alarm_set(checks->next_probe,
-                  interval_ms + (duty == DUTY_HEALTH ? spread(launch, interval_ms) : 0));
+                  is_soon ? READY_PAUSE_MIN_MS : interval_ms + spread(launch, interval_ms));
     }
 }
 

@@ -72,14 +72,19 @@ static inline uint64_t launch_log_number(const struct launched *launch)
 struct launched *launch_find(const struct launcher *launcher, uint64_t number);
 void launcher_queue(struct launcher *launcher, struct turn *turn, enum turn_kind kind);
 void launch_fail(struct launched *launch, enum failure failure, const char *text);
+struct launch_view launch_as_core_sees(const struct launched *launch);
 /* Tells the core that its main process has ended. */
 void launch_report_exit(struct launched *launch, struct exit_status status);
 
 /* start.c */
 
+struct plan;
+
+/* As plan_make(), but within the release that the core holds it to, if any. */
+struct plan *launch_plan(const struct launched *launch, environment *defaults, struct buf *error);
 /* Sets launch->child, or gives the reason, and whether that is a shortage of Coppice's own. */
 bool launch_spawn(struct launched *launch, const struct child_handlers *handlers, struct buf *error,
-                  bool *was_short);
+                  bool *was_short, char **links);
 /* Takes up what an earlier supervisor gathered for it. */
 void launch_adopt(struct launched *launch, bool awaits_readiness);
 /* What the launch and its probes both get, unless the file says otherwise. */
@@ -101,8 +106,6 @@ void checks_catch_up(struct launched *launch);
 void checks_free(struct launched *launch);
 
 /* follow.c: `ready = fork`, `leftovers`, `pid_file` and MAINPID. */
-
-struct plan;
 
 /* Before the spawn if `is_new`, else on adopting it. The plan may be null. */
 void follow_prepare(struct launched *launch, const struct plan *plan, bool is_new);

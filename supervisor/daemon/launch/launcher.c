@@ -15,6 +15,11 @@ struct launched *launch_find(const struct launcher *launcher, uint64_t number)
     return table_get(&launcher->launches, &number, sizeof number);
 }
 
+struct launch_view launch_as_core_sees(const struct launched *launch)
+{
+    return tree_launch(daemon_tree(launch->launcher->daemon), launch->number);
+}
+
 static void update_watches(struct launched *launch)
 {
     if (launch->patron)
@@ -122,8 +127,7 @@ static const struct child_handlers handlers = {on_exited, on_gone};
 /* The core says which config a launch obeys. Returns whether that has changed. */
 static bool follow_section(struct launched *launch)
 {
-    const struct section *section =
-        tree_launch(daemon_tree(launch->launcher->daemon), launch->number).section;
+    const struct section *section = launch_as_core_sees(launch).section;
     if (!section || section == launch->section)
         return false;
     spec_retain(section->spec);
@@ -142,8 +146,10 @@ static void start(struct turn *turn)
     follow_section(launch);
     if (!launch->patron && checks_survey(launch))
         return;
-    event.release = section_release_now(launch->section);
-    if (launch_spawn(launch, &handlers, &error, &event.is_shortage)) {
+    uint64_t release = launch_as_core_sees(launch).release;
+    event.release = release ? release : section_release_now(launch->section);
+    char *links = NULL;
+    if (launch_spawn(launch, &handlers, &error, &event.is_shortage, &links)) {
         event.pid = child_pid(launch->child);
         if (!launch->patron)
             sockets_hold(launcher->sockets, launch->section);
@@ -154,7 +160,9 @@ static void start(struct turn *turn)
         event.text = buf_text(&error);
         forget(launch);
     }
+    event.links = links;
     daemon_post(launcher->daemon, &event);
+    free(links);
     buf_free(&error);
 }
 
@@ -272,10 +280,12 @@ static void tell_exit(struct launched *launch, const char *text)
 
 static void follow_reload(struct launcher *launcher, const struct node *node)
 {
-    struct launched *launch =
-        node->kind == NODE_WORKER ? launch_find(launcher, node_launch(node).number) : NULL;
-    if (launch && launch->stage != LAUNCH_QUEUED && follow_section(launch))
-        update_watches(launch);
+    const uint64_t numbers[] = {node_launch(node).number, node_spare_launch(node).number};
+    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+        struct launched *launch = launch_find(launcher, numbers[i]);
+        if (launch && launch->stage != LAUNCH_QUEUED && follow_section(launch))
+            update_watches(launch);
+    }
 }
 
 /* A shell passes no signal on, so its group gets them until it has given way to its program. */
@@ -295,8 +305,6 @@ static void carry_out(struct launched *launch, const struct effect *effect)
         enter_stage(launch, LAUNCH_SERVING);
         break;
     case EFFECT_SERVING:
-        /* A reload passed it over if it was on probation then. */
-        follow_reload(launch->launcher, effect->node);
         enter_stage(launch, LAUNCH_SERVING);
         ports_update(launch);
         break;

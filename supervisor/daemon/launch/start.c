@@ -10,7 +10,7 @@
 #include "daemon/log/logs.h"
 #include "daemon/sockets.h"
 #include "os/fd.h"
-#include "spec/plan.h"
+#include "spec/release.h"
 #include "wire/message.h"
 
 enum { STANDARD_DESCRIPTORS = 3 };
@@ -193,11 +193,27 @@ static bool add_pid_of_patron(struct kit *kit)
     return true;
 }
 
+struct plan *launch_plan(const struct launched *launch, environment *defaults, struct buf *error)
+{
+    struct plan *plan =
+        plan_make(launch->section, launch->node->instance, environment_entries(defaults), error);
+    const char *links = launch_as_core_sees(launch).links;
+    if (plan && links)
+        release_pin(plan, launch->section, links);
+    return plan;
+}
+
+static char *list_links(const struct kit *kit)
+{
+    struct launch_view view = launch_as_core_sees(kit->launch);
+    if (view.release)
+        return xstrdup(view.links ? view.links : "");
+    return kit->plan ? release_list_links(kit->launch->section, kit->plan) : NULL;
+}
+
 static bool add_plan(struct kit *kit)
 {
-    const struct launched *launch = kit->launch;
-    kit->plan = plan_make(launch->section, launch->node->instance,
-                          environment_entries(&kit->defaults), kit->error);
+    kit->plan = launch_plan(kit->launch, &kit->defaults, kit->error);
     return kit->plan;
 }
 
@@ -382,7 +398,7 @@ static bool equip_worker(struct kit *kit)
 }
 
 bool launch_spawn(struct launched *launch, const struct child_handlers *handlers, struct buf *error,
-                  bool *was_short)
+                  bool *was_short, char **links)
 {
     struct kit kit = empty_kit(launch, error);
     bool has_started = succeeded(&kit, launch->patron ? 0 : ports_prepare(launch), "its $PORT") &&
@@ -391,6 +407,7 @@ bool launch_spawn(struct launched *launch, const struct child_handlers *handlers
                        add_log_owner(&kit) && add_standard_streams(&kit) && add_dialogue(&kit) &&
                        spawn_with(&kit, handlers);
     *was_short = kit.was_short;
+    *links = list_links(&kit);
     free_kit(&kit);
     return has_started;
 }

@@ -219,7 +219,10 @@ void serve_hear(struct messaging *messaging, const struct effect *effect)
     if ((effect->kind != EFFECT_ADDED && effect->kind != EFFECT_UPDATED) || node->parent)
         return;
     serve_close(messaging);
-    VEC_EACH (section, &node->section->spec->sections)
-        if ((*section)->messages->serve.kind)
-            open_socket(messaging, *section);
+    VEC_EACH (written, &node->section->spec->sections) {
+        const struct section *section =
+            tree_section_in_force(daemon_tree(messaging->daemon), *written);
+        if (section->messages->serve.kind)
+            open_socket(messaging, section);
+    }
 }

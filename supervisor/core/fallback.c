@@ -1,0 +1,183 @@
+#include "core/fallback.h"
+
+#include "core/roll.h"
+
+static bool same_links(const char *a, const char *b)
+{
+    return !strcmp(a ? a : "", b ? b : "");
+}
+
+static void set_links(char **holder, const char *links)
+{
+    free(*holder);
+    *holder = links && *links ? xstrdup(links) : NULL;
+}
+
+struct fallback *fallback_set(struct tree *tree, struct unit *unit, const struct section *section)
+{
+    spec_retain(section->spec);
+    if (unit->fallback) {
+        spec_release(unit->fallback->section->spec);
+    } else {
+        unit->fallback = xcalloc(1, sizeof *unit->fallback);
+        tree->fallback_count++;
+    }
+    unit->fallback->section = section;
+    return unit->fallback;
+}
+
+void fallback_free(struct tree *tree, struct unit *unit)
+{
+    if (!unit->fallback)
+        return;
+    spec_release(unit->fallback->section->spec);
+    free(unit->fallback->links);
+    free(unit->fallback);
+    unit->fallback = NULL;
+    tree->fallback_count--;
+}
+
+void fallback_keep(struct tree *tree, const struct roll *roll, struct unit *worker)
+{
+    struct unit *unit = worker->node.instance ? unit_parent(worker) : worker;
+    struct fallback *fallback = unit->fallback;
+    const struct launch *launch = worker->launch;
+    bool is_reload = roll->purpose == ROLL_FOR_RELOAD;
+    if (!launch || !launch->pid || (!fallback && unit_is_one_shot(worker)))
+        return;
+    step_note_change(tree, unit);
+    if (!fallback || fallback->is_in_force) {
+        const struct section *worked = is_reload ? launch->section : unit->node.section;
+        fallback = fallback_set(tree, unit, fallback ? fallback->section : worked);
+        fallback->is_in_force = false;
+        fallback->has_moved = fallback->release != 0;
+        fallback->since = tree->last_launch;
+        fallback->roll = roll;
+        if (!fallback->release) {
+            fallback->release = launch->release;
+            set_links(&fallback->links, launch->links);
+        }
+    }
+    if (is_reload) {
+        fallback->roll = roll;
+        fallback->is_of_reload = true;
+    }
+}
+
+static bool keeps_a_process(const struct unit *top)
+{
+    for (const struct unit *unit = top; unit; unit = unit_next(unit, top))
+        if (unit->launch && !unit->launch->cause)
+            return true;
+    return false;
+}
+
+void fallback_follow_reload(struct tree *tree, const struct roll *roll)
+{
+    UNIT_EACH (unit, tree->root) {
+        struct fallback *fallback = unit->fallback;
+        if (!fallback)
+            continue;
+        bool has_lost_front = fallback->section->front && !unit->node.section->front;
+        if (!keeps_a_process(unit) || has_lost_front ||
+            (fallback->is_of_reload && fallback->is_in_force))
+            fallback_free(tree, unit);
+        else if (fallback->is_of_reload)
+            fallback->roll = roll;
+        else
+            fallback_set(tree, unit, unit->node.section);
+    }
+}
+
+void fallback_note_links(struct tree *tree, struct launch *launch, const char *links)
+{
+    struct fallback *fallback = fallback_of(launch->unit);
+    set_links(&launch->links, links);
+    if (!fallback || !links || same_links(links, fallback->links))
+        return;
+    fallback->has_moved = true;
+    step_note_change(tree, launch->unit->node.instance ? unit_parent(launch->unit) : launch->unit);
+}
+
+/* A rolling restart follows the links again, but only a reload takes up the file. */
+static void drop(struct tree *tree, struct unit *unit)
+{
+    struct fallback *fallback = unit->fallback;
+    step_note_change(tree, unit);
+    if (unit->node.section->spec == tree->spec) {
+        fallback_free(tree, unit);
+        return;
+    }
+    fallback->is_in_force = true;
+    fallback->roll = NULL;
+    fallback->release = 0;
+    set_links(&fallback->links, NULL);
+}
+
+void fallbacks_drop(struct tree *tree, const struct roll *roll)
+{
+    for (struct unit *unit = tree->root; unit && tree->fallback_count;
+         unit = unit_next(unit, tree->root))
+        if (unit->fallback && unit->fallback->roll == roll)
+            drop(tree, unit);
+}
+
+void fallbacks_inherit(struct tree *tree, const struct roll *roll)
+{
+    UNIT_EACH (unit, tree->root) {
+        struct fallback *fallback = fallback_of(unit);
+        if (fallback &&
+            (!fallback->is_in_force || (unit->launch && fallback_rejects(unit->launch))))
+            fallback->roll = roll;
+    }
+}
+
+void fallbacks_enforce(struct tree *tree, const struct roll *roll, unit_list *sections)
+{
+    for (struct unit *unit = tree->root; unit && tree->fallback_count;
+         unit = unit_next(unit, tree->root)) {
+        struct fallback *fallback = unit->fallback;
+        if (!fallback || fallback->roll != roll)
+            continue;
+        bool is_config_new = fallback->section != unit->node.section;
+        if (!fallback->is_in_force && !is_config_new && !fallback->has_moved) {
+            drop(tree, unit);
+            continue;
+        }
+        step_note_change(tree, unit);
+        fallback->is_in_force = true;
+        fallback->roll = NULL;
+        reload_revert(tree, unit);
+        VEC_PUSH(sections, unit);
+    }
+}
+
+bool fallback_rejects(const struct launch *launch)
+{
+    const struct fallback *fallback = fallback_of(launch->unit);
+    if (!fallback || !fallback->is_in_force)
+        return false;
+    return launch->section != fallback->section ||
+           (fallback->release && launch->pid && launch->number > fallback->since &&
+            !same_links(launch->links, fallback->links));
+}
+
+bool node_is_rolled_back(const struct node *node)
+{
+    return fallback_is_in_force(unit_of(node));
+}
+
+const struct section *tree_section_in_force(const struct tree *tree, const struct section *section)
+{
+    const struct unit *unit = tree->fallback_count ? unit_find(tree, section->name) : NULL;
+    return unit && section->spec == tree->spec ? unit->node.section : section;
+}
+
+bool tree_differs_from_spec(const struct tree *tree)
+{
+    for (const struct unit *unit = tree->root; unit && tree->fallback_count;
+         unit = unit_next(unit, tree->root))
+        if (unit->node.section->spec != tree->spec)
+            return true;
+    return false;
+}

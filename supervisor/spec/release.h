@@ -1,0 +1,16 @@
+/*
+ * The symbolic links through which a process reaches its code, such as /srv/current. A list of them
+ * is text: each link on a line, and on the next where it led.
+ */
+#ifndef SPEC_RELEASE_H
+#define SPEC_RELEASE_H
+
+#include "spec/plan.h"
+
+/* Those on the way to its directory and program, and for a server its arguments. A string to free.
+ */
+NEVER_NULL char *release_list_links(const struct section *section, const struct plan *plan);
+/* Where one of the links has moved since, the plan's paths go to where it led then. */
+void release_pin(struct plan *plan, const struct section *section, const char *links);
+
+#endif
