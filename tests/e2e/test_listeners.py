@@ -1,5 +1,8 @@
 """supervisord's event listeners, under `coppice FILE`."""
 
+import signal
+import socket
+
 import pytest
 from harness import wait_for
 from supervisord_tools import listener, notes, serve, wait_notes, wait_states, write
@@ -157,3 +160,25 @@ def test_no_event_is_missed_or_repeated_when_the_supervisor_is_replaced(tree):
 def test_mistakes(tree, keys, message):
     write(tree, f"[eventlistener:l]\ncommand = cat\n{keys}")
     assert message in tree.run("coppice", "check", "s.conf", code=2).stderr
+
+
+def test_a_burst_of_output_arrives_whole_and_in_order(tree):
+    talker = "[program:a]\ncommand = sh -c 'seq 50000; exec cat'\nstdout_logfile = NONE\n"
+    serve(tree, listener("l", "PROCESS_LOG", more="buffer_size = 1000"), talker + "stdout_events_enabled = 1")
+    wait_for(lambda: "50000\\n" in tree.read("l.notes"), "the last line")
+    text = "".join(payload.partition("\n")[2] for _, payload in notes(tree, "l"))
+    assert text.split() == [str(number) for number in range(1, 50001)]
+
+
+def test_after_a_killed_keeper_the_next_tree_takes_the_socket(tree):
+    rpc = serve(tree, listener("l", "TICK"))
+    wait_states(rpc, l="RUNNING")
+    tree.stop(signal.SIGKILL)
+
+    def is_refused():
+        with socket.socket(socket.AF_UNIX) as probe:
+            return probe.connect_ex(str(tree.dir / "rpc.sock"))
+
+    wait_for(is_refused, "the server to go")
+    tree.start().status()
+    wait_states(rpc, l="RUNNING")
