@@ -53,13 +53,16 @@ static struct bytes take(struct bytes *rest, size_t size)
 static bool take_text(struct bytes *rest, const char *text)
 {
     size_t size = strlen(text);
-    return rest->size >= size && memcmp(rest->data, text, size) == 0 && take(rest, size).data;
+    bool is_there = rest->size >= size && memcmp(rest->data, text, size) == 0;
+    take(rest, is_there ? size : 0);
+    return is_there;
 }
 
 static bool take_time(struct bytes *rest, struct entry *entry)
 {
     entry->time_ms = (int64_t)timestamp_read(*rest);
-    return entry->time_ms && take(rest, TIMESTAMP_LENGTH).data;
+    take(rest, entry->time_ms ? TIMESTAMP_LENGTH : 0);
+    return entry->time_ms;
 }
 
 /* A message that is an object is shown as the worker wrote it, which a parse would not keep. */
