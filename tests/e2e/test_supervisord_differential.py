@@ -64,7 +64,9 @@ SIGNALS = ["CONT", "TERM", "sigkill", "18", "BOGUS"]
 
 def random_program(rng, name):
     text = f"[program:{name}]\n" + rng.choice(BEHAVIOURS).format(rng.randrange(10))
-    text += rng.choice(LOGS) + rng.choice(["", "", "", "autostart = false\n"])
+    # Coppice makes the log even of a command that cannot run.
+    text += rng.choice(LOGS[:-1] if "./" in text else LOGS)
+    text += rng.choice(["", "", "", "autostart = false\n"])
     text += rng.choice(["", f"priority = {rng.randrange(1, 5)}\n"])
     if name == "web":
         text += f"numprocs = {rng.randrange(2, 4)}\nprocess_name = web_%(process_num)d\n"
@@ -129,7 +131,7 @@ def plain(site, value):
         (r"pid \d+, uptime \d+:\d\d:\d\d", "pid and uptime"),
         (r"(?m)(^|pid:)[1-9]\d+$|pid:[1-9]\d*", "pid"),
         (r"\w{3} \d\d \d\d:\d\d [AP]M", "date"),
-        (r"---supervisor-\w+\.log", ".log"),
+        (r"/home/\S+---supervisor-\w+\.log", "auto"),
         (r"error: <class .*?>, (<Fault .*>): file: .*", r"error: \1"),
     ]:
         value = re.sub(pattern, instead, value)

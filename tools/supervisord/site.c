@@ -172,9 +172,13 @@ static void take_config(struct site *site, struct config *config)
     order_groups(site, config, old);
     VEC_EACH (process, &config->alphabetical) {
         struct process *before = table_get_name(&old->processes_by_node, (*process)->node);
+        struct record settings = record_in((*process)->settings);
         if (before) {
             (*process)->history = before->history;
             before->history.spawn_error = NULL;
+        } else if (!record_number(&settings, "autostart")) {
+            /* Its state does not change, so the feed says nothing of it. */
+            (*process)->history.course = COURSE_DOWN;
         }
     }
     if (site->observer)
