@@ -121,6 +121,9 @@ class S6(ServiceDirectories):
 
 
 class Supervisord(Manager):
+    def program(self, name: str) -> object:
+        return name
+
     def configure(self) -> list[object]:
         home = self.trial.dir
         self.config = self.trial.write(
@@ -150,10 +153,15 @@ stdout_logfile = {self.logs / "log" if self.logs else "NONE"}
 stdout_logfile_maxbytes = 0
 """,
         )
-        return ["supervisord", "-c", self.config]
+        return [self.program("supervisord"), "-c", self.config]
 
     def status_command(self) -> list[object]:
-        return ["supervisorctl", "-c", self.config, "status"]
+        return [self.program("supervisorctl"), "-c", self.config, "status"]
+
+
+class StandIn(Supervisord):
+    def program(self, name: str) -> object:
+        return self.trial.build / "supervisor" / name
 
 
 def keep_pm2_private(trial: Trial) -> None:

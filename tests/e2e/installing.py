@@ -56,12 +56,15 @@ class Outcome:
         make(checkout, "install", f"DESTDIR={self.stage}", "PREFIX=/opt/my apps")
         self.staged = files_in(self.stage)
         self.staged_pc = (self.stage / "opt/my apps/lib/pkgconfig/coppice.pc").read_text()
+        make(checkout, "install-supervisor", f"DESTDIR={self.stage}", "PREFIX=/opt/my apps")
+        self.stand_ins = files_in(self.stage) - self.staged
         (self.stage / "opt/my apps/bin/other").touch()
         make(checkout, "uninstall", f"DESTDIR={self.stage}", "PREFIX=/opt/my apps", "HAVE_NATS=")
 
         make(checkout, "deb")
-        (built,) = checkout.glob("build/*.deb")
-        self.deb = built.rename(top / built.name)
+        self.stand_in_deb, self.deb = (
+            built.rename(top / built.name) for built in sorted(checkout.glob("build/*.deb"))
+        )
         shutil.rmtree(checkout)
 
     def make_bare(self, checkout):
@@ -161,7 +164,7 @@ def test_programs_are_hardened_and_take_a_packagers_flags(made):
 
 
 def test_the_daemon_builds_and_runs_without_any_optional_part(made, tree):
-    assert len(re.findall("^Built without", made.bare_said, re.M)) == 4
+    assert len(re.findall("^Built without", made.bare_said, re.M)) == 5
     assert files_in(made.bare / "bin") == {"coppice", "coppicectl"}
     assert not list(made.bare.rglob("libcoppice*")) and not (made.bare / "share/man").exists()
     tree.env["PATH"] = f"{made.bare}/bin:/usr/bin:/bin"
@@ -200,14 +203,56 @@ def test_the_package_names_its_libraries_and_passes_lintian(made):
     depends = run("dpkg-deb", "--field", made.deb, "Depends")
     for library in "uv", "inih", "jansson", "sqlite3", "ncursesw", "microhttpd", "nats":
         assert f"lib{library}" in depends
-    run("lintian", "--allow-root", "--fail-on", "error,warning", made.deb)
+    run("lintian", "--allow-root", "--fail-on", "error,warning", made.deb, made.stand_in_deb)
+
+
+def dpkg_in(root):
+    (root / "var/lib/dpkg").mkdir(parents=True)
+    dpkg = ["env", "PATH=/usr/sbin:/usr/bin:/sbin:/bin", "dpkg", f"--root={root}"]
+    return dpkg + ["--force-depends,not-root,script-chrootless", "--log=/dev/null"]
+
+
+def test_only_install_supervisor_puts_the_stand_ins_on_the_path(made):
+    assert not list((made.prefix / "bin").glob("supervisor*"))
+    assert {name.removeprefix("opt/my apps/") for name in made.stand_ins} == {
+        "bin/supervisord",
+        "bin/supervisorctl",
+        "share/man/man1/supervisord.1",
+        "share/man/man1/supervisorctl.1",
+        "share/coppice/supervisord.conf",
+        "lib/systemd/system/supervisor.service",
+    }
+
+
+@pytest.mark.parametrize("earlier", [None, "; my own\n"])
+def test_the_second_package_takes_the_place_of_debians(made, tree, earlier):
+    root = tree.dir / "system"
+    config = root / "etc/supervisor/supervisord.conf"
+    if earlier:
+        tree.write(config, earlier)
+    run(*dpkg_in(root), "--install", made.deb, made.stand_in_deb)
+    fields = run("dpkg-deb", "--field", made.stand_in_deb, "Depends", "Conflicts", "Provides")
+    assert "Conflicts: supervisor\nProvides: supervisor" in fields and "python" not in fields
+    if earlier:
+        assert config.read_text() == earlier
+        return
+
+    def within(text):
+        return re.sub(r"/var/run|(/var/log|/etc|/usr)", rf"{root}\1", text)
+
+    config.write_text(within(config.read_text()))
+    tree.write(config.parent / "conf.d/nap.conf", "[program:nap]\ncommand = sleep 100\nstartsecs = 0")
+    unit = within((root / "lib/systemd/system/supervisor.service").read_text())
+    settings = dict(re.findall(r"^(\w+)=(.*)", unit, re.M))
+    tree.launch(argv=settings["ExecStart"].split()).wait_output("nap entered RUNNING state")
+    assert tree.run(*settings["ExecReload"].split()).stdout == "Restarted supervisord\n"
+    wait_for(lambda: tree.output().count("nap entered RUNNING state") == 2, "the restart")
+    assert list(root.glob("var/log/supervisor/nap-stdout---supervisor-*.log"))
 
 
 def test_dpkg_enables_nothing_and_purges_everything(made):
     root = made.top / "system"
-    (root / "var/lib/dpkg").mkdir(parents=True)
-    dpkg = ["env", "PATH=/usr/sbin:/usr/bin:/sbin:/bin", "dpkg", f"--root={root}"]
-    dpkg += ["--force-depends,not-root,script-chrootless", "--log=/dev/null"]
+    dpkg = dpkg_in(root)
     run(*dpkg, "--install", made.deb)
     assert (root / "usr/bin/coppice").exists()
     assert not files_in(root / "etc") and not list(root.rglob("*.wants"))
@@ -269,10 +314,12 @@ def test_static_programs_run_in_an_empty_root(tree, nsswitch):
 
 
 @needs_root
-def test_a_static_coppice_runs_a_listener_with_no_other_file(tree):
+@pytest.mark.parametrize("command", [["/coppice"], ["/supervisord", "-n", "-c"]])
+def test_static_programs_run_a_listener_with_no_other_file(tree, command):
     if tree.run("unshare", "--pid", "--fork", "true", code=None).returncode:
         pytest.skip("needs namespaces")
-    shutil.copy(BUILD / "static/coppice", tree.dir)
+    for program in command[0][1:], "supervisorctl":
+        shutil.copy(BUILD / "static" / program, tree.dir)
     tree.write("dev/null", "")
     (tree.dir / "tmp").mkdir()
     tree.write(
@@ -295,13 +342,22 @@ def test_a_static_coppice_runs_a_listener_with_no_other_file(tree):
         """
         [unix_http_server]
         file = /rpc.sock
-        [program:missing]
-        command = /missing
+        [supervisorctl]
+        serverurl = unix:///rpc.sock
+        [program:starter]
+        command = /supervisorctl -c /s.conf start failing
+        startsecs = 0
+        autorestart = false
+        [program:failing]
+        command = /supervisorctl --version
+        autostart = false
+        startsecs = 60
         startretries = 0
         [eventlistener:quit]
         command = /quit
         events = PROCESS_STATE_FATAL
         """,
     )
-    inside = "unshare", "-p", "--kill-child", "chroot", ".", "/coppice", "/s.conf"
-    assert "got SIGQUIT" in tree.run(*inside, env={"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"}).stderr
+    inside = "unshare", "-p", "--kill-child", "chroot", ".", *command, "/s.conf"
+    result = tree.run(*inside, env={"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"})
+    assert re.search("(got|received) SIGQUIT", result.stdout + result.stderr)

@@ -132,8 +132,10 @@ def test_coppicectl_explains_and_upgrades_it(site, tree):
 @needs_root
 def test_user_takes_effect_after_the_config_is_read(site, tree):
     site.share().write(f"user = nobody\n{SLEEPER}").config.chmod(0o600)
-    site.start().wait_state("a")
     nobody = pwd.getpwnam("nobody").pw_uid
+    os.chown(tree.socket.parent, nobody, -1)
+    tree.home.chmod(0o700)
+    site.start("-q", tree.dir).wait_state("a")
     for pid in tree.process.pid, tree.supervisor(), site.pid("a"):
         assert int(status_of(pid, "Uid")) == nobody
     assert (tree.dir / "supervisord.log").stat().st_uid == nobody

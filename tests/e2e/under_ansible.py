@@ -6,7 +6,7 @@ import sys
 
 from supervisors import SUPERVISORCTL, Site
 
-PROGRAM = "[program:{}]\ncommand = sleep 1000\nstartsecs = 0\n"
+PROGRAM = "[program:{}]\ncommand = sleep 1000\nstartsecs = 0\nautorestart = false\n"
 POOL = PROGRAM.format("pool") + "numprocs = 2\nprocess_name = p%(process_num)d\n"
 
 # The name and state asked for, whether that changes anything, and what `status` then says of it.
@@ -23,7 +23,7 @@ STEPS = [
     ("app", "absent", False, []),
     ("pool:", "stopped", True, ["STOPPED", "STOPPED"]),
     ("pool:", "started", True, ["RUNNING", "RUNNING"]),
-    ("pool:p1", "restarted", True, ["RUNNING"]),
+    ("pool:p1", "signalled", True, ["EXITED"]),
 ]
 
 
@@ -48,7 +48,7 @@ def tasks_for(site, name, state, changes, states):
 
 def test_every_state(tree):
     site = Site(tree).write(POOL).start()
-    site.write(POOL + PROGRAM.format("app") + "autorestart = false\n")
+    site.write(POOL + PROGRAM.format("app"))
     tasks = [task for step in STEPS for task in tasks_for(site, *step)]
     tree.write("play.json", json.dumps([dict(hosts="all", gather_facts=False, tasks=tasks)]))
     tree.env.update(ANSIBLE_PYTHON_INTERPRETER=sys.executable, ANSIBLE_PIPELINING="true")

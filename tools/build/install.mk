@@ -35,6 +35,14 @@ $(call $(1),644,$(BUILD)/man/$(page),$(MANDIR)/man$(subst .,,$(suffix $(page))),
 $(foreach file,LICENSE $(wildcard docs/*.*),
 $(call $(1),644,$(file),$(DOCDIR),$(notdir $(file))))
 endef
+# What `make install-supervisor` adds. Each program's man page is the guide.
+define each_stand_in_file
+$(foreach name,supervisord supervisorctl,
+$(call $(1),755,$(BUILD)/supervisor/$(name),$(BINDIR),$(name))
+$(if $(2),$(call $(1),alias,man7/coppice-supervisord.7,$(MANDIR)/man1,$(name).1)))
+$(call $(1),filled,etc/supervisor/supervisor.service,$(UNITDIR),supervisor.service)
+$(call $(1),644,etc/supervisor/supervisord.conf,$(DATADIR)/coppice,supervisord.conf)
+endef
 # Programs with verbs share one completion script, and those without share another.
 basis = $(if $(filter coppicectl coppice-nats,$(name)),coppicectl,coppice)
 
@@ -55,6 +63,7 @@ FILL_IN = sed -e 's|=/usr/local/bin/|=$(subst \\ ,\\x20,$(call escaped,$(BINDIR)
 
 # Nothing is written to the build directory, which `sudo make install` would leave to root.
 put_filled = $(FILL_IN) $(1) | install -D -m 644 /dev/stdin $(2)
+put_alias = echo '.so $(1)' | install -D -m 644 /dev/stdin $(2)
 put_link = ln -sf $(1) $(2)
 put_644 = install -D -m 644 $(1) $(2)
 put_755 = install -D -m 755 $(1) $(2)
@@ -63,30 +72,44 @@ remove = @rm -f '$(DESTDIR)$(3)/$(4)'
 
 CHECK_PREFIX = $(if $(filter /%,$(firstword $(PREFIX)/)),, \
                     $(error PREFIX=$(PREFIX) is not an absolute path; try PREFIX="$$HOME/.local"))
+# pip puts the original in the same place, and that is not for Coppice to replace or remove.
+OWN_SUPERVISORD = $(DESTDIR)$(BINDIR)/supervisord
+HAS_OWN_SUPERVISORD = $(shell grep -ls "Coppice's supervisord" '$(OWN_SUPERVISORD)')
+HAS_OTHER_SUPERVISORD = $(shell grep -Ls "Coppice's supervisord" '$(OWN_SUPERVISORD)')
 REFRESH_LOADER = $(if $(DESTDIR),,$(if $(IS_SYSTEM_PREFIX), \
                       -@[ "$$(id -u)" != 0 ] || PATH="$$PATH:/sbin" ldconfig))
 
-.PHONY: install uninstall deb test-install
+.PHONY: install install-supervisor stand-in-files uninstall deb test-install
 install: all
 	$(CHECK_PREFIX)
 	$(call each_installed_file,put,$(BUILT_PARTS),$(if $(HAVE_LOWDOWN),$(notdir $(MAN_PAGES))))
 	$(REFRESH_LOADER)
 	@echo 'Installed Coppice $(VERSION) in $(DESTDIR)$(PREFIX).'
 
+install-supervisor: install stand-in-files
+stand-in-files: $(BUILD)/supervisor/supervisord $(BUILD)/supervisor/supervisorctl
+	$(CHECK_PREFIX)
+	$(if $(HAS_OTHER_SUPERVISORD),$(error $(OWN_SUPERVISORD) is not Coppice's; uninstall it first))
+	$(call each_stand_in_file,put,$(HAVE_LOWDOWN))
+
 uninstall:
 	$(CHECK_PREFIX)
+	$(if $(HAS_OWN_SUPERVISORD),$(call each_stand_in_file,remove,yes))
+	@[ ! -d '$(DESTDIR)$(DATADIR)/coppice' ] || rmdir --ignore-fail-on-non-empty '$(DESTDIR)$(DATADIR)/coppice'
 	$(call each_installed_file,remove,$(ALL_PARTS),$(MAN_NAMES))
 	@[ ! -d '$(DESTDIR)$(DOCDIR)' ] || rmdir --ignore-fail-on-non-empty '$(DESTDIR)$(DOCDIR)'
 	$(REFRESH_LOADER)
 	@echo 'Removed Coppice from $(DESTDIR)$(PREFIX).'
 
-DEB_ROOT = $(BUILD)/obj/deb/debian/coppice
+DEB_PLACES = PREFIX=/usr LIBDIR=/usr/lib/$$(dpkg-architecture -qDEB_HOST_MULTIARCH) \
+             UNITDIR=/lib/systemd/system ZSHDIR=/usr/share/zsh/vendor-completions
 deb: all
 	@rm -rf $(BUILD)/obj/deb
-	@$(MAKE) --no-print-directory --silent install DESTDIR=$(DEB_ROOT) PREFIX=/usr \
-	    LIBDIR=/usr/lib/$$(dpkg-architecture -qDEB_HOST_MULTIARCH) UNITDIR=/lib/systemd/system \
-	    ZSHDIR=/usr/share/zsh/vendor-completions >/dev/null
-	tools/build/deb/pack $(DEB_ROOT) $(VERSION) $(BUILD)
+	@$(MAKE) --no-print-directory --silent install $(DEB_PLACES) \
+	    DESTDIR=$(BUILD)/obj/deb/debian/coppice >/dev/null
+	@$(MAKE) --no-print-directory --silent stand-in-files $(DEB_PLACES) \
+	    DESTDIR=$(BUILD)/obj/deb/debian/coppice-supervisor
+	tools/build/deb/pack $(BUILD)/obj/deb $(VERSION) $(BUILD)
 
 # These build the project anew, several times, so `make test` leaves them out.
 test-install:

@@ -188,6 +188,19 @@ static void add_server(struct conversion *conversion, const struct ini_section *
     reading_close(&reading);
 }
 
+static void check_level(struct reading *reading)
+{
+    static const char *const levels[] = {"critical", "error", "warn",   "info",
+                                         "debug",    "trace", "blather"};
+    const char *level = text_of(reading, "loglevel");
+    for (size_t i = 0; level && i < COUNT_OF(levels); i++)
+        if (is_keyword(level, levels[i]))
+            return;
+    if (level)
+        option_error(reading, option_find(reading, "loglevel"),
+                     "\"%.80s\" is none of critical, error, warn, info and debug", level);
+}
+
 void manifest_add_daemon(struct conversion *conversion)
 {
     struct buf *out = &conversion->manifest;
@@ -199,6 +212,8 @@ void manifest_add_daemon(struct conversion *conversion)
         pidfile = "supervisord.pid";
     if (!logfile && is_stand_in)
         logfile = "supervisord.log";
+    if (is_stand_in)
+        check_level(&reading);
     record_begin(out, "supervisord");
     put_settings(&reading, daemon_settings, out);
     record_put_text(out, "pidfile", absolute_path(&reading, pidfile));

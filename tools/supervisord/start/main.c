@@ -141,6 +141,19 @@ static void raise_limit(const struct record *settings, const char *key, int reso
                           key, (uintmax_t)least, (uintmax_t)limit.rlim_max, key);
 }
 
+/* Without a control socket nothing could be started or stopped, and these may name root's. */
+static void forget_foreign_places(void)
+{
+    const char *runtime = getenv("COPPICE_RUNTIME_DIR"), *socket = getenv("COPPICE_SOCKET");
+    struct stat status;
+    if (runtime && (stat(runtime, &status) < 0 ? errno != ENOENT : status.st_uid != getuid()))
+        unsetenv("COPPICE_RUNTIME_DIR");
+    char *directory = socket ? path_directory(socket) : NULL;
+    if (directory && access(directory, W_OK | X_OK) < 0)
+        unsetenv("COPPICE_SOCKET");
+    free(directory);
+}
+
 static void become(const char *name)
 {
     struct users users = {0};
@@ -149,11 +162,14 @@ static void become(const char *name)
     if (!user)
         refuse_invocation("Invalid user %s %s", name[strspn(name, "0123456789")] ? "name" : "id",
                           name);
-    if (user->uid != getuid() && getuid() != 0)
-        refuse_invocation("Can't drop privilege as nonroot user");
-    if (user->uid != getuid() && (setgroups(user->group_count, user->groups) < 0 ||
-                                  setgid(user->gid) < 0 || setuid(user->uid) < 0))
-        refuse_invocation("cannot become %s: %s", name, strerror(errno));
+    if (user->uid != getuid()) {
+        if (getuid() != 0)
+            refuse_invocation("Can't drop privilege as nonroot user");
+        if (setgroups(user->group_count, user->groups) < 0 || setgid(user->gid) < 0 ||
+            setuid(user->uid) < 0)
+            refuse_invocation("cannot become %s: %s", name, strerror(errno));
+        forget_foreign_places();
+    }
     user_release(user);
     users_clear(&users);
 }
