@@ -22,7 +22,7 @@ bool base64_decode(struct buf *out, struct bytes text)
 {
     unsigned bits = 0, count = 0;
     for (size_t at = 0; at < text.size && text.data[at] != '='; at++) {
-        const char *digit = memchr(digits, text.data[at], sizeof digits - 1);
+        const char *digit = text.data[at] ? strchr(digits, text.data[at]) : NULL;
         if (!digit && !isspace((unsigned char)text.data[at]))
             return false;
         if (!digit)

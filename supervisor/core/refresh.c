@@ -15,7 +15,8 @@ static bool is_running(const struct unit *worker)
 const char *refresh_admit(struct tree *tree, const unit_list *named)
 {
     size_t able = 0, running = 0;
-    VEC_EACH (top, named) {
+    for (size_t i = 0; i < named->count; i++) {
+        struct unit *const *top = &named->items[i];
         const char *name = (*top)->node.name;
         if (unit_is_worker(*top) && !can_reload(*top))
             return step_text(tree,

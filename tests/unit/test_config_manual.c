@@ -131,8 +131,8 @@ static void every_example_loads(void **state)
         "[router:x]",
         "[supervisor]",
         "[pool:x]\ncommand = a\nprotocol = lines",
-        "[pool:x]\ncommand = a\nprotocol = lines\nrouting = tail_chopping\nsize = 1..2\n"
-        "on_demand = true",
+        ("[pool:x]\ncommand = a\nprotocol = lines\nrouting = tail_chopping\nsize = 1..2\n"
+         "on_demand = true"),
     };
     const struct manual *manual = *state;
     for (size_t i = 0; i < manual->count; i++) {

@@ -139,11 +139,12 @@ static void put_access(struct reading *reading, const struct stream *output,
 struct log_files put_logs(struct reading *reading, const char *process_name,
                           struct raw_section *out)
 {
-    struct stream output = read_stream(reading, "stdout", process_name), errors = output;
+    struct stream output = read_stream(reading, "stdout", process_name);
     const struct ini_option *ignored = option_find(reading, "stderr_logfile");
     /* Nobody wants to read READY and OK among the programs' output. */
     if (out->tie == TIE_DIALOGUE && !output.path)
         output.target = "none";
+    struct stream errors = output;
     bool is_redirected = option_boolean(reading, option_find(reading, "redirect_stderr"), false);
     if (!is_redirected)
         errors = read_stream(reading, "stderr", process_name);
