@@ -12,14 +12,19 @@
 #include "spec/files.h"
 #include "spec/load.h"
 #include "wire/companion.h"
+#include "wire/nearby.h"
 
 static const char usage[] =
     "Usage: coppice [OPTION]... [FILE]\n"
     "       coppice check [OPTION]... [FILE]\n"
     "\n"
-    "Runs the supervision tree in FILE, by default ./" DEFAULT_CONFIG_PATH ", in the foreground.\n"
+    "Runs the supervision tree in FILE, in the foreground. By default that is the "
+    "nearest\n" NEARBY_CONFIGS ", here or above.\n"
     "`coppice check` validates FILE and starts nothing. `coppicectl` controls a running tree.\n"
     "\n"
+    "      --only NAMES      start just these, as in api,db, and what they require\n"
+    "      --env-file FILE   variables that override other env files; it replaces a Procfile's "
+    ".env\n"
     "  -d, --daemon          go into the background, and return once the tree is ready\n"
     "      --log FILE        write there, not to stdout and stderr; with -d, in the state_dir\n"
     "      --pid-file FILE   keep Coppice's pid there while it runs\n"
@@ -44,6 +49,8 @@ static const struct option options[] = {
     {"daemon", no_argument, NULL, 'd'},
     {"log", required_argument, NULL, 'l'},
     {"pid-file", required_argument, NULL, 'p'},
+    {"only", required_argument, NULL, 'o'},
+    {"env-file", required_argument, NULL, 'e'},
     {0},
 };
 
@@ -53,16 +60,9 @@ static int misuse(void)
     return EXIT_NOT_STARTED;
 }
 
-int main(int argc, char **argv)
+/* The buffers gather the options that may be repeated. */
+static int run(int argc, char **argv, struct buf *only, struct buf *env_files)
 {
-    open_standard_descriptors();
-    if (argc > 0 && strcmp(argv[0], FRONT_PROGRAM) == 0)
-        return front_main(argc, argv);
-    if (companion_main && argc > 1 && strcmp(argv[1], COMPANION_OPTION) == 0)
-        return companion_main(argc, argv);
-    if (argc > 1 && strcmp(argv[1], "check") == 0)
-        return check_main(argc - 1, argv + 1);
-
     const char *log = NULL, *pid_file = NULL;
     struct start_options start = {0};
     for (int option; (option = getopt_long(argc, argv, "ds:m:hV", options, NULL)) != -1;) {
@@ -87,6 +87,13 @@ int main(int argc, char **argv)
         case 'm':
             start.dialect.formation = optarg;
             break;
+        case 'o':
+            buf_printf(only, "%s%s", start.dialect.only ? "," : "", optarg);
+            start.dialect.only = buf_text(only);
+            break;
+        case 'e':
+            start.dialect.env_files = env_files_add(env_files, optarg);
+            break;
         case 'h':
             fputs(usage, stdout);
             return 0;
@@ -105,10 +112,28 @@ int main(int argc, char **argv)
     }
 
     start.file = argv[optind];
+    start.dialect.is_on_terminal = !start.is_in_background && !log && isatty(STDOUT_FILENO);
     start.log = log ? path_absolute(log) : NULL;
     start.pid_file = pid_file ? path_absolute(pid_file) : NULL;
     int status = run_coppice(argv, start);
     free(start.log);
     free(start.pid_file);
+    return status;
+}
+
+int main(int argc, char **argv)
+{
+    open_standard_descriptors();
+    if (argc > 0 && strcmp(argv[0], FRONT_PROGRAM) == 0)
+        return front_main(argc, argv);
+    if (companion_main && argc > 1 && strcmp(argv[1], COMPANION_OPTION) == 0)
+        return companion_main(argc, argv);
+    if (argc > 1 && strcmp(argv[1], "check") == 0)
+        return check_main(argc - 1, argv + 1);
+
+    struct buf only = {0}, env_files = {0};
+    int status = run(argc, argv, &only, &env_files);
+    buf_free(&only);
+    buf_free(&env_files);
     return status;
 }

@@ -79,6 +79,8 @@ enum event_kind {
     EVENT_ALIVE,      /* launch: WATCHDOG=1; ms, unless 0: its new period, which may be UNLIMITED */
     EVENT_EXTEND,     /* launch, ms: it asks that no deadline come sooner than this */
     EVENT_STOPPING,   /* launch: it has begun to end by itself. EVENT_READY takes that back. */
+    EVENT_ATTENDED,   /* launch: someone is attached, and may hold it in a debugger */
+    EVENT_UNATTENDED, /* launch: no longer */
     EVENT_MOVED,      /* launch, pid: that is now its main process */
 
     EVENT_DEMAND, /* name: an idle worker or pool is needed */

@@ -180,7 +180,9 @@ static void note_stopped(const struct unit *unit, struct buf *out)
     if (unit->leaving)
         buf_puts(out, "being removed");
     else if (ruler->goal == GOAL_UNSTARTED)
-        buf_puts(out, "autostart is off");
+        buf_puts(out, unit->node.section->autostart && unit->node.section->spec->dialect.only
+                          ? "left out by --only"
+                          : "autostart is off");
     else if (ruler->goal == GOAL_FAILED)
         buf_printf(out, "%s gave up", unit_label(ruler));
     else if (ruler->goal == GOAL_DROPPED)

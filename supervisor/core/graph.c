@@ -26,7 +26,8 @@ static struct unit *create(struct tree *tree, struct unit *parent, const struct 
         step_note_change(tree, parent);
     }
 
-    unit->goal = unit_first_goal(unit);
+    unit->goal = unit->node.section->is_left_out && !unit->node.instance ? GOAL_UNSTARTED
+                                                                         : unit_first_goal(unit);
     node->state = unit_state(unit);
     list_init(&unit->bonds);
     unit->turn.owner = TIMER_OF_TURN;

@@ -68,6 +68,10 @@ void health_set_stopping(struct tree *tree, struct launch *launch, bool says_sto
 void health_timer_due(struct tree *tree, struct launch *launch)
 {
     step_note_change(tree, launch->unit);
+    if (launch->is_attended && !launch->says_stopping) {
+        health_rewind(tree, launch);
+        return;
+    }
     if (!launch->says_stopping) {
         launch_declare_failed(
             tree, launch, FAILURE_WATCHDOG,

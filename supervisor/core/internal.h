@@ -56,6 +56,7 @@ struct launch {
     bool has_passed_probe;
     uint64_t first_passed_at;
     bool says_stopping; /* then `watchdog` holds its stop_timeout */
+    bool is_attended;   /* not saved: whoever is attached tells the next supervisor */
     struct list bonds;
     struct list in_draining;
     struct launch *errands[ERRAND_KINDS];

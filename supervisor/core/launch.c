@@ -535,6 +535,19 @@ static void extend_deadlines(struct tree *tree, struct launch *launch, uint64_t 
         timer_extend(&tree->timers, &launch->timer, until);
 }
 
+/* Its deadlines stay armed and begin anew, so that they hold again if the supervisor dies. */
+static void set_attended(struct tree *tree, struct launch *launch, bool is_attended)
+{
+    const struct worker_rules *rules = &launch->section->worker;
+    launch->is_attended = is_attended;
+    launch->failed_probes = 0;
+    if (!launch->says_stopping && launch->watchdog_ms != UNLIMITED)
+        timer_extend(&tree->timers, &launch->watchdog, tree->now + launch->watchdog_ms);
+    if (launch->stage == STAGE_STARTING && !is_ready_after_delay(rules) &&
+        !has_run_timeout(rules) && rules->ready_timeout_ms != UNLIMITED)
+        timer_extend(&tree->timers, &launch->timer, tree->now + rules->ready_timeout_ms);
+}
+
 static void recycle(struct tree *tree, struct launch *launch, const struct event *event)
 {
     struct unit *unit = launch->unit;
@@ -590,6 +603,10 @@ void launch_handle(struct tree *tree, struct launch *launch, const struct event 
             launch->pid = event->pid;
             order(tree, launch, EFFECT_SPAWNED);
         }
+        break;
+    case EVENT_ATTENDED:
+    case EVENT_UNATTENDED:
+        set_attended(tree, launch, event->kind == EVENT_ATTENDED);
         break;
     case EVENT_REMARK:
         free(launch->remark);
@@ -676,6 +693,8 @@ void launch_timer_due(struct tree *tree, struct launch *launch)
             launch_declare_failed(tree, launch, FAILURE_RUN_TIMEOUT,
                                   step_text(tree, "its run_timeout of %s passed",
                                             duration_exact(rules->run_timeout_ms).text));
+        else if (launch->is_attended && rules->ready_timeout_ms != UNLIMITED)
+            timer_arm(&tree->timers, &launch->timer, tree->now + rules->ready_timeout_ms);
         else
             launch_declare_failed(tree, launch, FAILURE_READY_TIMEOUT,
                                   step_text(tree, "its ready_timeout of %s passed%s%s",

@@ -107,7 +107,7 @@ static bool update_goal(struct tree *tree, struct unit *unit, const struct secti
     }
     if (unit_is_worker(unit))
         turns_update(tree, unit, old);
-    if (unit->goal == GOAL_UNSTARTED && !old->autostart && new->autostart)
+    if (unit->goal == GOAL_UNSTARTED && !section_boots(old) && section_boots(new))
         unit->goal = unit_first_goal(unit);
     else if (unit->goal == GOAL_IDLE && !unit_is_scheduled(unit) &&
              (!new->on_demand || unit->node.instance))

@@ -66,7 +66,7 @@ static bool starts_anew(const struct vetting *vetting, const struct section *sec
     for (; section; section = section->parent) {
         const struct prospect *prospect = prospect_of(vetting, section);
         if (is_new &&
-            (prospect->node ? prospect->node->state == STATE_STOPPED : !section->autostart))
+            (prospect->node ? prospect->node->state == STATE_STOPPED : !section_boots(section)))
             return false;
         starts |= prospect->gets_new_process;
     }

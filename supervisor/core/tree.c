@@ -166,6 +166,8 @@ static void dispatch(struct tree *tree, const struct event *event)
     case EVENT_ALIVE:
     case EVENT_EXTEND:
     case EVENT_STOPPING:
+    case EVENT_ATTENDED:
+    case EVENT_UNATTENDED:
     case EVENT_MOVED:
         if ((launch = table_get(&tree->launches, &event->launch, sizeof event->launch)))
             (launch->patron ? errand_handle : launch_handle)(tree, launch, event);

@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "base/cron.h"
+#include "daemon/control/environment.h"
 #include "daemon/control/graph.h"
 #include "daemon/log/survey.h"
 #include "daemon/startup.h"
@@ -19,6 +20,7 @@
 #include "spec/storage.h"
 #include "wire/diagram.h"
 #include "wire/json_text.h"
+#include "wire/nearby.h"
 
 enum { EXIT_BAD_CONFIG = 2 };
 
@@ -27,6 +29,7 @@ enum output {
     OUTPUT_NATIVE,
     OUTPUT_JSON,
     OUTPUT_LOGS,
+    OUTPUT_ENVIRONMENT,
     OUTPUT_GRAPHVIZ,
     OUTPUT_MERMAID
 };
@@ -34,16 +37,19 @@ enum output {
 static const char usage[] =
     "Usage: coppice check [OPTION]... [FILE]\n"
     "\n"
-    "Reports every error in FILE (default ./" DEFAULT_CONFIG_PATH "), and starts nothing.\n"
+    "Reports every error in FILE, by default the one that `coppice` would run, and starts "
+    "nothing.\n"
     "Exits 0 if it is valid, even with warnings, and 2 if not.\n"
     "\n"
     "      --print           write the config as one native file, with variables as written\n"
     "      --json            write each process with its final arguments and variables\n"
     "      --logs            write where its logs and its state are, as JSON lines\n"
+    "      --for-run NAME    write what `coppicectl run NAME` needs, as JSON\n"
     "      --graph           draw its groups, dependencies and links, as Graphviz\n"
     "      --mermaid         draw them as a Mermaid flowchart\n"
     "      --format FORMAT   " FORMAT_CHOICES "; by default, as FILE looks\n"
     "  -m, --formation LIST  how many of each line of a Procfile, as in web=2,worker=3\n"
+    "      --env-file FILE   variables that override other env files\n"
     "  -h, --help            show this text\n";
 
 static bool starts_at_boot(const struct section *section)
@@ -179,19 +185,29 @@ static void print_graph(const struct spec *spec, enum diagram_format format)
     json_decref(items);
 }
 
-static int check(const char *path, struct dialect dialect, enum output output)
+static void print_environment(const struct spec *spec, const char *name)
+{
+    json_t *result = environment_describe(spec, name, spec->socket);
+    json_dumpf(result, stdout, 0);
+    putchar('\n');
+    json_decref(result);
+}
+
+static int check(const char *path, struct dialect dialect, enum output output, const char *name)
 {
     struct diagnostics diagnostics = {0};
     struct buf native = {0}, messages = {0};
     struct spec *spec = spec_examine(path, dialect, environ, &diagnostics,
                                      output == OUTPUT_NATIVE ? &native : NULL);
     diagnostics_render(&diagnostics, &messages);
-    if (output != OUTPUT_LOGS || !spec)
+    if ((output != OUTPUT_LOGS && output != OUTPUT_ENVIRONMENT) || !spec)
         fputs(buf_text(&messages), stderr);
 
     int status = spec && !diagnostics.errors ? EXIT_SUCCESS : EXIT_BAD_CONFIG;
     if (spec && output == OUTPUT_JSON)
         print_json(spec);
+    else if (spec && output == OUTPUT_ENVIRONMENT)
+        print_environment(spec, name);
     else if (spec && output == OUTPUT_LOGS)
         print_logs(spec);
     else if (status == EXIT_SUCCESS && output >= OUTPUT_GRAPHVIZ)
@@ -218,7 +234,19 @@ static int refuse_usage(const char *problem)
     return EXIT_BAD_CONFIG;
 }
 
-int check_main(int argc, char **argv)
+static int check_nearby(struct dialect dialect, enum output output, const char *name)
+{
+    struct buf error = {0};
+    char *path = nearby_config(&error);
+    if (!path)
+        fprintf(stderr, "coppice check: %s\n", buf_text(&error));
+    int status = path ? check(path, dialect, output, name) : EXIT_BAD_CONFIG;
+    free(path);
+    buf_free(&error);
+    return status;
+}
+
+static int obey(int argc, char **argv, struct buf *env_files)
 {
     static const struct option options[] = {
         {"print", no_argument, NULL, OUTPUT_NATIVE},
@@ -228,11 +256,14 @@ int check_main(int argc, char **argv)
         {"mermaid", no_argument, NULL, OUTPUT_MERMAID},
         {"format", required_argument, NULL, 'f'},
         {"formation", required_argument, NULL, 'm'},
+        {"env-file", required_argument, NULL, 'e'},
+        {"for-run", required_argument, NULL, OUTPUT_ENVIRONMENT},
         {"help", no_argument, NULL, 'h'},
         {0},
     };
     enum output output = OUTPUT_SUMMARY;
     struct dialect dialect = {0};
+    const char *name = NULL;
     optind = 0;
     for (int option; (option = getopt_long(argc, argv, "hm:", options, NULL)) != -1;) {
         if (option == 'h') {
@@ -245,7 +276,11 @@ int check_main(int argc, char **argv)
             return refuse_usage("--format takes " FORMAT_CHOICES);
         if (option == 'm')
             dialect.formation = optarg;
-        if (option == 'f' || option == 'm')
+        if (option == 'e')
+            dialect.env_files = env_files_add(env_files, optarg);
+        if (option == OUTPUT_ENVIRONMENT)
+            name = optarg;
+        if (option == 'f' || option == 'm' || option == 'e')
             continue;
         bool both_draw = output >= OUTPUT_GRAPHVIZ && option >= OUTPUT_GRAPHVIZ;
         if (output != OUTPUT_SUMMARY && output != (enum output)option && !both_draw)
@@ -254,5 +289,14 @@ int check_main(int argc, char **argv)
     }
     if (argc - optind > 1)
         return refuse_usage("give one file");
-    return check(optind < argc ? argv[optind] : DEFAULT_CONFIG_PATH, dialect, output);
+    return optind < argc ? check(argv[optind], dialect, output, name)
+                         : check_nearby(dialect, output, name);
+}
+
+int check_main(int argc, char **argv)
+{
+    struct buf env_files = {0};
+    int status = obey(argc, argv, &env_files);
+    buf_free(&env_files);
+    return status;
 }

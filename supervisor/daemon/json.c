@@ -1,5 +1,7 @@
 #include "daemon/json.h"
 
+#include "base/base64.h"
+
 void put_value(json_t *object, const char *key, json_t *value)
 {
     json_object_set_new_nocheck(object, key, value);
@@ -36,4 +38,12 @@ json_t *new_item(const char *kind)
     json_t *item = json_object();
     put_text(item, "kind", kind);
     return item;
+}
+
+void put_base64(json_t *item, const char *key, struct bytes bytes)
+{
+    struct buf text = {0};
+    base64_encode(&text, bytes);
+    put_buf(item, key, &text);
+    buf_free(&text);
 }

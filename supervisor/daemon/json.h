@@ -6,6 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/bytes.h"
 #include "wire/json_text.h"
 
 /* Each takes the reference to a value. Null text, and a pid of 0, give null. */
@@ -19,5 +20,6 @@ void put_buf(json_t *object, const char *key, struct buf *text);
 
 /* {"kind": KIND} */
 json_t *new_item(const char *kind);
+void put_base64(json_t *item, const char *key, struct bytes bytes);
 
 #endif

@@ -23,6 +23,7 @@
 #include "os/pid_file.h"
 #include "spec/load.h"
 #include "wire/connect.h"
+#include "wire/nearby.h"
 #include "wire/runtime.h"
 
 #define LOCK_SUFFIX ".lock"
@@ -167,23 +168,17 @@ static bool make_way(struct settings *settings, struct lock *own)
 
 void hint_at_use(const char *given)
 {
-    if (access(given ? given : DEFAULT_CONFIG_PATH, F_OK) == 0 || errno != ENOENT)
-        return;
-    if (!given)
-        notice("name a file, as in `coppice app.ini`, or create " DEFAULT_CONFIG_PATH
-               " with a [worker:NAME] section and its `command = ...`");
-    else if (!strpbrk(given, "./"))
+    if (access(given, F_OK) < 0 && errno == ENOENT && !strpbrk(given, "./"))
         notice("the only verb here is `check`; `coppicectl` has those for a running tree");
 }
 
-static struct spec *load(const struct start_options *options)
+static struct spec *load_file(const char *file, const struct start_options *options)
 {
     struct diagnostics diagnostics = {0};
     struct buf report = {0};
     struct spec *spec = options->transcript
                             ? spec_load_again(bytes_in(options->transcript), environ, &diagnostics)
-                            : spec_load(options->file ? options->file : DEFAULT_CONFIG_PATH,
-                                        options->dialect, environ, &diagnostics);
+                            : spec_load(file, options->dialect, environ, &diagnostics);
     if (options->transcript)
         buf_free(options->transcript);
     diagnostics_render(&diagnostics, &report);
@@ -195,8 +190,24 @@ static struct spec *load(const struct start_options *options)
         fputs(buf_text(&report), stderr);
     buf_free(&report);
     diagnostics_free(&diagnostics);
-    if (!spec)
-        hint_at_use(options->file);
+    if (!spec && file)
+        hint_at_use(file);
+    return spec;
+}
+
+static struct spec *load(const struct start_options *options)
+{
+    if (options->file || options->transcript)
+        return load_file(options->file, options);
+    struct buf error = {0};
+    char *file = nearby_config(&error);
+    struct spec *spec = file ? load_file(file, options) : NULL;
+    if (!file)
+        notice("%s", buf_text(&error));
+    else if (spec && strcmp(file, LOCAL_CONFIG) != 0)
+        notice("using %s", file);
+    buf_free(&error);
+    free(file);
     return spec;
 }
 

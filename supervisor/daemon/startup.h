@@ -21,7 +21,7 @@ struct start_options {
  * `argv`. Returns the exit status.
  */
 int run_coppice(char **argv, struct start_options options);
-/* For a first run with no file, and for `coppice status`. */
+/* For `coppice status` and the like. */
 void hint_at_use(const char *given);
 
 #endif

@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -132,6 +133,8 @@ static enum spawn_step prepare(struct attempt *attempt)
     if (!arrange_descriptors(attempt))
         return STEP_DESCRIPTORS;
     setsid();
+    if (request->has_terminal && ioctl(STDOUT_FILENO, TIOCSCTTY, 0) < 0)
+        return STEP_DESCRIPTORS;
     setrlimit64(RLIMIT_LOCKS, &mark); /* if it fails, the session still tells */
 
     if (!limit_files(attempt))

@@ -33,6 +33,7 @@ struct spawn_request {
     const int *descriptors; /* the child's, by number, at least three; -1 is /dev/null */
     size_t descriptor_count;
     bool sets_listen_pid;
+    bool has_terminal; /* its stdout is one, and becomes that of its session */
     const struct user *user;
     const int *umask, *nice;
     const uint64_t *file_limit, *core_limit; /* UINT64_MAX: none */

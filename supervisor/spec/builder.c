@@ -71,8 +71,11 @@ static struct spec_storage *create_storage(const struct document *document,
     spec->path = arena_text(&storage->arena, real);
     spec->directory = arena_share_text(&storage->arena, document->directory);
     spec->dialect = document->dialect;
-    if (spec->dialect.formation)
-        spec->dialect.formation = storage->formation = xstrdup(spec->dialect.formation);
+    const char **borrowed[] = {&spec->dialect.formation, &spec->dialect.only,
+                               &spec->dialect.env_files};
+    for (size_t i = 0; i < COUNT_OF(borrowed); i++)
+        if (*borrowed[i])
+            *borrowed[i] = arena_text(&storage->arena, *borrowed[i]);
     if (spec->dialect.overrides)
         spec->dialect.overrides = arena_text(&storage->arena, spec->dialect.overrides);
     spec->format = document->format;
@@ -142,6 +145,7 @@ struct spec *spec_build(struct document *document, char *const *environment,
     build_fields(&builder);
     check_relations(&builder);
     check_cycles(&builder);
+    apply_only(&builder);
     struct host host = {.inherited_path = scope_get(&storage->inherited, "PATH"),
                         .lasting = &storage->arena};
     VEC_EACH (draft, &builder.drafts)

@@ -53,5 +53,7 @@ void check_relations(struct builder *builder);
 void apply_rules(struct builder *builder, const struct draft *draft);
 /* cycles.c */
 void check_cycles(struct builder *builder);
+/* only.c */
+void apply_only(struct builder *builder);
 
 #endif

@@ -2,6 +2,7 @@
 #include "spec/builder.h"
 
 #include "spec/front.h"
+#include "spec/include.h"
 #include "spec/settings.h"
 #include "spec/words.h"
 
@@ -63,17 +64,15 @@ static void start_from_defaults(struct section *section, struct fields *fields,
             memcpy(key_field(key, section), key_field(key, section->parent), key->size);
 }
 
-static void add_env_file(struct builder *builder, const struct entry *entry, const char *path,
-                         env_blocks *blocks)
+static void add_env_file(struct builder *builder, const char *path, bool is_plain,
+                         struct origin origin, env_blocks *blocks)
 {
     struct arena *arena = &builder->storage->arena;
-    bool is_plain = !strcmp(entry->key, "plain_env_file");
     /* One file may be read both ways. With its NUL, the path is another key. */
     size_t key_size = strlen(path) + is_plain;
     struct env_block *block = table_get(&builder->env_files, path, key_size);
     if (!block) {
-        char *text =
-            sources_read(&builder->document->sources, path, entry->origin, builder->diagnostics);
+        char *text = sources_read(&builder->document->sources, path, origin, builder->diagnostics);
         if (!text)
             return;
         block = arena_alloc(arena, sizeof *block);
@@ -85,22 +84,54 @@ static void add_env_file(struct builder *builder, const struct entry *entry, con
     VEC_PUSH(blocks, *block);
 }
 
+/* After a dash, the file may be missing. */
+static void add_named_file(struct builder *builder, const struct entry *entry, const char *word,
+                           const struct setting_place *place, env_blocks *blocks)
+{
+    bool is_optional = *word == '-';
+    const char *home = scope_get(place->scope, "HOME");
+    char *text = home && !strncmp(word, "-~/", 3) ? xasprintf("%s%s", home, word + 2)
+                                                  : xstrdup(word + is_optional);
+    const char *path = resolve_path(text, place);
+    /* As a pattern, so that one made later counts as a change. */
+    path_list found = {0};
+    if (path && is_optional)
+        include_match(builder->document, path, ".", &found);
+    if (path && (!is_optional || found.count))
+        add_env_file(builder, path, !strcmp(entry->key, "plain_env_file"), entry->origin, blocks);
+    VEC_FREE(&found);
+    free(text);
+}
+
 /* One path, which may hold spaces, or else a list of them. */
 static void read_env_files(struct builder *builder, const struct entry *entry,
                            const struct setting_place *place, env_blocks *blocks)
 {
     struct arena scratch = {0};
-    char **whole = expand_words(entry->value, SPLIT_NEVER, place->scope, &scratch, place->error);
-    const char *path = whole && *whole ? resolve_path(*whole, place) : NULL;
-    if (path && path_mode(path) >= 0) {
-        add_env_file(builder, entry, path, blocks);
-    } else if (path) {
-        char **list = expand_words(entry->value, SPLIT_LIST, place->scope, &scratch, place->error);
-        for (; list && *list && (path = resolve_path(*list, place)); list++)
-            add_env_file(builder, entry, path, blocks);
-    }
+    char **words = expand_words(entry->value, SPLIT_NEVER, place->scope, &scratch, place->error);
+    const char *path = words && *words ? resolve_path(*words + (**words == '-'), place) : NULL;
+    if (path && path_mode(path) < 0)
+        words = expand_words(entry->value, SPLIT_LIST, place->scope, &scratch, place->error);
+    for (; path && words && *words && !place->error->length; words++)
+        add_named_file(builder, entry, *words, place, blocks);
     report_entry(builder, entry, place->error);
     arena_free(&scratch);
+}
+
+static void read_given_files(struct builder *builder, env_blocks *blocks)
+{
+    const struct document *document = builder->document;
+    struct arena *arena = &builder->storage->arena;
+    /* An importer has read them already, and has said what is wrong with them. */
+    bool is_imported = document->format != FORMAT_NATIVE;
+    if (!document->dialect.env_files || (is_imported && builder->diagnostics->errors))
+        return;
+    char *paths = xstrdup(document->dialect.env_files);
+    for (char *rest = paths, *line; (line = next_line(&rest));) {
+        const char *path = arena_share_text(arena, line);
+        add_env_file(builder, path, is_imported, (struct origin){path, 0}, blocks);
+    }
+    free(paths);
 }
 
 /* Files come first, so that `env` overrides them and can use what they set. */
@@ -116,6 +147,9 @@ static void read_environment(struct builder *builder, const struct draft *draft,
             VEC_PUSH(&lines, (struct env_line){arena_share_text(place->arena, entry->value),
                                                {draft->section->origin.file, entry->origin.line}});
     }
+    /* Those of --env-file reach every section, and override any other file. */
+    if (!draft->section->index || blocks.count)
+        read_given_files(builder, &blocks);
     if (lines.count) {
         size_t size = lines.count * sizeof *lines.items;
         VEC_PUSH(&blocks,

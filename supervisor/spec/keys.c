@@ -69,6 +69,7 @@ const struct key config_keys[] = {
     KEY(env_file, TREE, ENV_FILE, RESTART, NULL, TEMPLATES(env)),
     KEY(plain_env_file, TREE, ENV_FILE, RESTART, NULL, TEMPLATES(env)),
     PASSED_DOWN(stdin, KEYWORD, RESTART, "null", SECTION(worker.input), .keywords = inputs),
+    PASSED_DOWN(tty, BOOLEAN, RESTART, "false", SECTION(worker.has_terminal)),
     PASSED_DOWN(user, TEXT, RESTART, NULL, SECTION(worker.user)),
     KEY(umask, PROCESSES, UMASK, RESTART, NULL, SECTION(worker.umask)),
     KEY(limit_nofile, PROCESSES, COUNT, RESTART, NULL, LIMITS(nofile), RANGE(0, UNLIMITED)),
@@ -248,6 +249,8 @@ static const struct {
     {"cron", "schedule"},
     {"cron_restart", "schedule"},
     {"tz", "timezone"},
+    {"is_tty", "tty"},
+    {"terminal", "tty"},
     {"healthcheck", "health"},
 };
 

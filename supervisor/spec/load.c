@@ -21,6 +21,14 @@ bool format_from_name(const char *name, enum config_format *format)
     return *format != FORMAT_UNKNOWN;
 }
 
+const char *env_files_add(struct buf *list, const char *path)
+{
+    char *absolute = path_absolute(path);
+    buf_printf(list, "%s\n", absolute);
+    free(absolute);
+    return buf_text(list);
+}
+
 static void read_with_includes(struct document *document, char *text, char *const *environment,
                                struct diagnostics *diagnostics)
 {
@@ -41,6 +49,10 @@ static void read_foreign(struct document *document, char *text, char *const *env
     struct scope scope = {0};
     scope_inherit(&scope, environment);
     struct import import = {document, &document->dialect, &scope, diagnostics};
+    char *env_files = xstrdup(document->dialect.env_files ? document->dialect.env_files : "");
+    for (char *rest = env_files, *path; (path = next_line(&rest));)
+        import_variables(&import, arena_text(&document->arena, path), &scope);
+    free(env_files);
     if (document->format == FORMAT_PROCFILE)
         import_procfile(&import, text);
     else
@@ -84,6 +96,7 @@ static const struct field dialect_fields[] = {
     ENUM_FIELD("format", struct dialect, format, formats),
     NUMBER_FIELD("file_limit", struct dialect, file_limit),
     NUMBER_FIELD("stand_in", struct dialect, is_stand_in),
+    NUMBER_FIELD("on_terminal", struct dialect, is_on_terminal),
     {0},
 };
 
@@ -117,6 +130,8 @@ static struct spec *examine(const char *path, struct dialect dialect, struct byt
     record_put_text(&records, "path", path);
     record_put_text(&records, "formation", dialect.formation);
     record_put_text(&records, "overrides", dialect.overrides);
+    record_put_text(&records, "only", dialect.only);
+    record_put_text(&records, "env_files", dialect.env_files);
     record_put_fields(&records, dialect_fields, &document.dialect);
     record_end(&records);
     transcript_end(&records);
@@ -149,10 +164,15 @@ struct spec *spec_load_again(struct bytes transcript, char *const *environment,
         return NULL;
     char *path = record_text(&record, "path"), *formation = record_text(&record, "formation");
     char *overrides = record_text(&record, "overrides");
+    char *only = record_text(&record, "only"), *env_files = record_text(&record, "env_files");
     dialect.formation = formation;
+    dialect.only = only;
+    dialect.env_files = env_files;
     dialect.overrides = overrides;
     struct spec *spec = examine(path, dialect, transcript, environment, diagnostics, NULL);
     free(overrides);
+    free(env_files);
+    free(only);
     free(formation);
     free(path);
     return spec;

@@ -6,7 +6,6 @@
 #include "spec/diagnostics.h"
 #include "spec/spec.h"
 
-#define DEFAULT_CONFIG_PATH "coppice.ini"
 #define FORMAT_CHOICES "native, supervisord or procfile"
 
 /*
@@ -31,6 +30,8 @@ struct spec *spec_load_patched(const struct spec *running, struct bytes patch,
 
 /* Takes the value of --format. Returns false if it is not one of FORMAT_CHOICES. */
 bool format_from_name(const char *name, enum config_format *format);
+/* Takes a value of --env-file, and returns the dialect's `env_files`, which lives in `list`. */
+const char *env_files_add(struct buf *list, const char *path);
 
 /*
  * As if `text` were in the file at `path`, which need not exist. Does not look for programs,

@@ -273,6 +273,19 @@ struct plan *plan_draft(const struct section *section, unsigned instance, char *
     return plan;
 }
 
+/*
+ * When the first process of a terminal ends, the kernel sends SIGHUP to the rest. So a shell must
+ * not die of the stop signal while its programs, which get that too, are still cleaning up.
+ */
+static char *outlasting(const char *text, int stop_signal, struct arena *arena)
+{
+    char *whole = xasprintf("trap 'wait; trap - %d; kill -%d $$' %d; %s", stop_signal, stop_signal,
+                            stop_signal, text);
+    char *kept = (char *)arena_text(arena, whole);
+    free(whole);
+    return kept;
+}
+
 struct plan *plan_make(const struct section *section, unsigned instance, char *const *defaults,
                        struct buf *error)
 {
@@ -292,6 +305,8 @@ struct plan *plan_make(const struct section *section, unsigned instance, char *c
     plan->envp = list_environment(scope);
     if (section->worker.is_shell)
         plan->argv[2] = (char *)shell_with_exec(plan->argv[2], &scope->arena);
+    if (section->worker.is_shell && section->worker.has_terminal)
+        plan->argv[2] = outlasting(plan->argv[2], section->worker.stop_signal, &scope->arena);
     return plan;
 }
 

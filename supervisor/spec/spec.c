@@ -23,7 +23,6 @@ void spec_release(struct spec *spec)
     scope_free(&storage->inherited);
     table_free(&storage->names);
     table_free(&storage->real_bases);
-    free(storage->formation);
     buf_free(&storage->transcript);
     arena_free(&storage->arena);
     free(storage);

@@ -120,6 +120,7 @@ struct worker_rules {
     bool listen_stdin; /* its one socket is its stdin */
     enum input input;  /* its stdin, unless that carries a socket or messages */
     bool listen_when_stopped;
+    bool has_terminal;
     enum tie tie;
     enum readiness ready;
     uint64_t ready_delay_ms;
@@ -207,6 +208,7 @@ struct section {
     struct section_list links; /* as declared; the other side need not name this one */
 
     bool autostart;
+    bool is_left_out;       /* by --only: it starts with its group, but not at the boot */
     enum restart restart;   /* a pool's is that of each routee */
     struct backoff backoff; /* inheritance resolved, as for the next three */
     uint64_t backoff_reset_ms, min_uptime_ms, canary_ms;
@@ -251,6 +253,9 @@ enum config_format { FORMAT_UNKNOWN, FORMAT_NATIVE, FORMAT_SUPERVISORD, FORMAT_P
 struct dialect {
     enum config_format format;
     const char *formation; /* a Procfile's counts, such as web=2,worker=3; borrowed, or null */
+    const char *only;      /* the names to start, between commas; likewise */
+    const char *env_files; /* absolute paths, between newlines; likewise */
+    bool is_on_terminal;   /* Coppice writes to one */
     uint64_t file_limit;   /* on descriptors, before Coppice raised its own; 0: as it is now */
     bool is_stand_in;      /* Coppice was started as `supervisord` */
     const char *overrides; /* its options, as spec/import/stand_in.h has them; borrowed, or null */
@@ -281,6 +286,21 @@ const struct section *spec_find(const struct spec *spec, const char *name);
 /* A loaded spec has one reference. Whoever keeps a section holds one on its spec. */
 struct spec *spec_retain(struct spec *spec);
 void spec_release(struct spec *spec);
+
+/* Whether it starts with the tree, if its group does. */
+static inline bool section_boots(const struct section *section)
+{
+    return section->autostart && !section->is_left_out;
+}
+
+/* Whether its launches have a terminal or an open stdin, into which a person may type. */
+static inline bool section_takes_typing(const struct section *section)
+{
+    const struct worker_rules *rules = &section->worker;
+    return (rules->has_terminal || rules->input == INPUT_OPEN) && !rules->listen_stdin &&
+           rules->tie != TIE_DIALOGUE &&
+           (section->protocol == PROTOCOL_NONE || section->protocol == PROTOCOL_LIBRARY);
+}
 
 static inline bool section_is_success(const struct section *section, int code)
 {

@@ -36,7 +36,6 @@ struct spec_storage {
     struct obstacle_list obstacles;
     struct table layers; /* of variables, while it is being loaded */
     struct table zones;  /* by name, likewise */
-    char *formation;
     struct buf transcript;
 };
 

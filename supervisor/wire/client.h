@@ -77,6 +77,8 @@ enum reply_kind { REPLY_ITEM, REPLY_RESULT, REPLY_TIMED_OUT, REPLY_BROKEN };
 void client_send(struct client *client, json_t *request);
 /* For an item or a result, `*reply` is an object that the caller releases. */
 enum reply_kind client_receive(struct client *client, json_t **reply);
+/* Before that, for an answer that brings descriptors. Each that did not come is -1. */
+void client_receive_descriptors(struct client *client, int *fds, size_t count);
 /* Whether client_receive() has a reply at hand, and need not read. */
 bool client_has_reply(const struct client *client);
 

@@ -221,7 +221,12 @@ static int connect_to_only_tree(bool only_reads, struct buf *error)
         if (is_absent(fd))
             buf_printf(error, "no coppice is running at %s", sockets.items[0]);
     } else {
-        buf_puts(error, "no coppice is running for ./" LOCAL_CONFIG "; name a tree with -c FILE");
+        struct buf refusal = {0};
+        char *config = nearby_config(&refusal);
+        buf_printf(error, "no coppice is running for %s%s; name a tree with -c FILE",
+                   config && *config == '/' ? "" : "./", config ? config : LOCAL_CONFIG);
+        free(config);
+        buf_free(&refusal);
         fd = -ENOTUNIQ;
     }
     path_list_free(&sockets);
@@ -237,17 +242,33 @@ static bool has_running_trees(void)
     return has;
 }
 
-static int connect_without_hint(bool only_reads, struct buf *error)
+static int connect_nearby(struct buf *error)
+{
+    config_list configs = {0};
+    struct buf refusal = {0};
+    nearby_list(&configs, &refusal);
+    int fd = -ENOENT;
+    for (size_t i = 0; i < configs.count && is_absent(fd); i++)
+        fd = connect_to_config(configs.items[i], error);
+    nearby_free(&configs);
+    buf_free(&refusal);
+    return fd;
+}
+
+static int connect_without_hint(const struct wire_target *target, struct buf *error)
 {
     int fd = connect_to_config(LOCAL_CONFIG, error);
-    /* A `stop` meant for the file at hand must never reach the machine's own tree instead. */
-    if (is_absent(fd) && (only_reads || access(LOCAL_CONFIG, F_OK) < 0))
+    /* A `stop` meant for the file at hand must never reach another tree instead. */
+    bool may_go_on = target->only_reads || access(LOCAL_CONFIG, F_OK) < 0;
+    if (is_absent(fd) && may_go_on)
+        fd = connect_nearby(error);
+    if (is_absent(fd) && may_go_on && !target->stays_nearby)
         fd = connect_to_config(SYSTEM_CONFIG, error);
     if (fd == -EACCES && has_running_trees()) {
         buf_clear(error);
         fd = -ENOENT;
     }
-    return is_absent(fd) ? connect_to_only_tree(only_reads, error) : fd;
+    return is_absent(fd) ? connect_to_only_tree(target->only_reads, error) : fd;
 }
 
 int wire_connect(const struct wire_target *target, struct buf *error)
@@ -266,5 +287,5 @@ int wire_connect(const struct wire_target *target, struct buf *error)
     const char *inherited = getenv("COPPICE_SOCKET");
     if (inherited && *inherited)
         return connect_to_socket(inherited, error);
-    return connect_without_hint(target->only_reads, error);
+    return connect_without_hint(target, error);
 }

@@ -5,9 +5,8 @@
 #include <stdbool.h>
 #include <sys/socket.h>
 
+#include "wire/nearby.h"
 #include "wire/runtime.h"
-
-#define LOCAL_CONFIG "coppice.ini"
 #define WHO_MAY_CONNECT \
     "only the tree's owner and root may connect, and members of its socket_group"
 
@@ -15,12 +14,13 @@ enum { SHARED_SOCKET_MODE = 0660 }; /* under `socket_group` */
 
 /*
  * The first hint that is set decides: `socket`, `config`, $COPPICE_SOCKET. With none, the tree of
- * ./coppice.ini is tried, and then that of /etc/coppice/coppice.ini. A zeroed one has no hint.
+ * each nearby config is tried, and then that of /etc/coppice/coppice.ini. A zeroed one has no hint.
  */
 struct wire_target {
     const char *socket;
     const char *config;
-    bool only_reads; /* with no hint, the user's one running tree will do too */
+    bool only_reads;   /* with no hint, the user's one running tree will do too */
+    bool stays_nearby; /* with no hint, only a nearby config's tree will do */
 };
 
 /*

@@ -53,6 +53,25 @@ enum reply_kind client_receive(struct client *client, json_t **reply)
     }
 }
 
+/* They come with the first byte. The kernel closes those for which there is no room. */
+void client_receive_descriptors(struct client *client, int *fds, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        fds[i] = -1;
+    struct msghdr message = {.msg_iov = &(struct iovec){buf_reserve(&client->in, 1), 1},
+                             .msg_iovlen = 1,
+                             .msg_control = xcalloc(1, CMSG_SPACE(count * sizeof *fds)),
+                             .msg_controllen = CMSG_LEN(count * sizeof *fds)};
+    if (client_await(client, client->fd, POLLIN) &&
+        recvmsg(client->fd, &message, MSG_CMSG_CLOEXEC) == 1) {
+        buf_commit(&client->in, 1);
+        const struct cmsghdr *header = CMSG_FIRSTHDR(&message);
+        if (header && header->cmsg_type == SCM_RIGHTS)
+            memcpy(fds, CMSG_DATA(header), header->cmsg_len - CMSG_LEN(0));
+    }
+    free(message.msg_control);
+}
+
 bool client_has_reply(const struct client *client)
 {
     return client_has_frame(client, REPLY_SIZE_MAX);

@@ -198,7 +198,7 @@ def test_only_regular_files_are_read(tree):
     os.mkfifo(tree.dir / "fifo")
     assert "not a regular file" in check(tree, "fifo", code=2).stderr
     assert "is a directory" in check(tree, ".", code=2).stderr
-    assert "coppice.ini: cannot read this file: No such file" in check(tree, code=2).stderr
+    assert "coppice.ini: cannot read this file: No such file" in check(tree, "coppice.ini", code=2).stderr
 
 
 def test_usage(tree):

@@ -36,7 +36,7 @@ static void equip(struct launcher *launcher, struct puppet *puppet, const struct
     struct capture_request request = {
         node,      puppet->launch, plan,         puppet->ends.output >= 0,
         (uid_t)-1, (gid_t)-1,      on_log_ready, launcher->daemon,
-        NULL,      false};
+        NULL,      NULL,           false};
     REQUIRE(plan && logs_capture(launcher->logs, &request, &puppet->log) == 0);
     plan_free(plan);
 }
@@ -150,6 +150,13 @@ void launcher_list_processes(const struct launcher *launcher, const pid_list *ma
     (void)launcher;
     for (size_t i = 0; i < mains->count; i++)
         handler(context, i, &(process_list){0});
+}
+
+void launcher_attend(struct launcher *launcher, uint64_t launch, bool is_coming)
+{
+    (void)launcher;
+    (void)launch;
+    (void)is_coming;
 }
 
 struct launch_pipes launcher_pipes(const struct launcher *launcher, uint64_t launch)

@@ -69,7 +69,7 @@ static bool parse(int argc, char **argv, struct invocation *invocation, const ch
         syntax_add(&syntax, &common_options[i], &common[i]);
     for (size_t i = 0; i < VERB_OPTIONS_MAX && program.options[i].name; i++)
         syntax_add(&syntax, &program.options[i], &invocation->program_values[i]);
-    for (;;) {
+    while (invocation->argument_count < 2 || !(invocation->verb->traits & VERB_TAKES_COMMAND)) {
         /* As in `tail -100 web` and `signal -9 web`. */
         bool is_number = invocation->verb && optind < argc && argv[optind][0] == '-' &&
                          isdigit((unsigned char)argv[optind][1]) &&

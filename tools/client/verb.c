@@ -22,12 +22,20 @@ const struct verb_area *verb_areas(void)
     return areas;
 }
 
+static bool is_called(const struct verb *verb, const char *name)
+{
+    for (size_t i = 0; i < ALIASES_MAX && verb->aliases[i]; i++)
+        if (strcmp(verb->aliases[i], name) == 0)
+            return true;
+    return strcmp(verb->name, name) == 0;
+}
+
 const struct verb *verb_find(const char *name)
 {
     struct guess nearest = {.typed = name};
     for (const struct verb_area *area = areas; area; area = area->next) {
         for (size_t i = 0; i < area->count; i++) {
-            if (strcmp(area->verbs[i].name, name) == 0)
+            if (is_called(&area->verbs[i], name))
                 return &area->verbs[i];
             guess_offer(&nearest, area->verbs[i].name);
         }

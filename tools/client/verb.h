@@ -6,7 +6,12 @@
 
 #include "wire/client.h"
 
-enum { ANY_NUMBER = INT_MAX, VERB_OPTIONS_MAX = 10, QUICK_VERB_PATIENCE_MS = 30000 };
+enum {
+    ANY_NUMBER = INT_MAX,
+    VERB_OPTIONS_MAX = 10,
+    ALIASES_MAX = 3,
+    QUICK_VERB_PATIENCE_MS = 30000
+};
 
 struct verb_option {
     const char *name;  /* without its dashes */
@@ -16,17 +21,19 @@ struct verb_option {
 };
 
 enum verb_trait {
-    VERB_ONLY_READS = 1 << 0, /* it may guess the tree */
-    VERB_REPORTS = 1 << 1,    /* it has --json */
-    VERB_WAITS = 1 << 2,      /* it has --no-wait */
-    VERB_IS_QUICK = 1 << 3,   /* a daemon that stays silent is taken for hung */
-    VERB_RUNS_ON = 1 << 4,    /* it is a worker, and has no --timeout */
+    VERB_ONLY_READS = 1 << 0,    /* it may guess the tree */
+    VERB_REPORTS = 1 << 1,       /* it has --json */
+    VERB_WAITS = 1 << 2,         /* it has --no-wait */
+    VERB_IS_QUICK = 1 << 3,      /* a daemon that stays silent is taken for hung */
+    VERB_RUNS_ON = 1 << 4,       /* it is or becomes another program, and has no --timeout */
+    VERB_TAKES_COMMAND = 1 << 5, /* options end at its second argument */
 };
 
 struct invocation;
 
 struct verb {
     const char *name;
+    const char *aliases[ALIASES_MAX];
     const char *arguments; /* as in "SIGNAL NAME..." or "[NAME...]" */
     int min_arguments, max_arguments;
     unsigned traits;

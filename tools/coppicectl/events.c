@@ -81,7 +81,11 @@ static void allow_daemon_to_start(struct invocation *invocation)
         limit = client->deadline_ms;
     /* The file at hand may be about to run, so no other tree will do yet. */
     struct wire_target target = invocation->target;
-    target.only_reads = access(LOCAL_CONFIG, F_OK) < 0;
+    target.stays_nearby = nearby_exists();
+    target.only_reads = !target.stays_nearby;
+    /* Another tree may be meant after all, and needs some of the time. */
+    if (target.stays_nearby && limit == client->deadline_ms && access(LOCAL_CONFIG, F_OK) < 0)
+        limit -= invocation->timeout_ms / 2;
     while ((client->fd = wire_connect(&target, &client->error)) < 0 && client->fd != -EACCES &&
            client->fd != -EPERM && monotonic_ms() < limit)
         poll(NULL, 0, DAEMON_POLL_MS);

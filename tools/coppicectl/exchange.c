@@ -48,8 +48,13 @@ int invocation_connect(struct invocation *invocation)
     if (client->fd == -ENOTUNIQ && invocation->target.only_reads) {
         buf_clear(&client->error);
         client->fd = wire_connect(&invocation->target, &client->error);
-        if (client->fd >= 0 && access(LOCAL_CONFIG, F_OK) == 0)
-            complain(OUTCOME_DONE, "./" LOCAL_CONFIG " is not running; this is another tree");
+        struct buf refusal = {0};
+        char *config = client->fd >= 0 ? nearby_config(&refusal) : NULL;
+        if (config)
+            complain(OUTCOME_DONE, "%s%s is not running; this is another tree",
+                     *config == '/' ? "" : "./", config);
+        free(config);
+        buf_free(&refusal);
     }
     if (client->fd >= 0)
         return OUTCOME_DONE;

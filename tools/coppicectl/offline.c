@@ -30,10 +30,10 @@ static char *find_coppice(void)
     return xstrdup("coppice");
 }
 
-static int read_survey(const char *config, json_t *items)
+int offline_ask(const char *option, const char *config, json_t *items)
 {
     char *program_path = find_coppice();
-    char *argv[] = {program_path, "check", "--logs", "--", (char *)config, NULL};
+    char *argv[] = {program_path, "check", (char *)option, "--", (char *)config, NULL};
     int ends[2];
     pid_t pid = 0;
     int error = pipe2(ends, O_CLOEXEC) < 0 ? errno : 0;
@@ -53,6 +53,12 @@ static int read_survey(const char *config, json_t *items)
     free(program_path);
     if (!error)
         waitpid(pid, NULL, 0);
+    return error;
+}
+
+static int read_survey(const char *config, json_t *items)
+{
+    int error = offline_ask("--logs", config, items);
     if (!error && json_array_size(items) &&
         item_is(json_array_get(items, json_array_size(items) - 1), "present"))
         return OUTCOME_DONE;

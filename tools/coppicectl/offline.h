@@ -12,5 +12,7 @@ bool tree_is_down(struct invocation *invocation);
  * stand for. Returns an outcome, having complained.
  */
 int offline_survey(const struct invocation *invocation, const json_t *names, json_t *items);
+/* Appends the JSON values that `coppice check OPTION CONFIG` prints. Returns 0 or an errno. */
+int offline_ask(const char *option, const char *config, json_t *items);
 
 #endif

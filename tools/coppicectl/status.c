@@ -120,12 +120,14 @@ static int run_pid(struct invocation *invocation)
 
 static const struct verb verbs[] = {
     {.name = "status",
+     .aliases = {"ls", "ps", "list"},
      .arguments = "[NAME...]",
      .max_arguments = ANY_NUMBER,
      .traits = VERB_ONLY_READS | VERB_REPORTS | VERB_IS_QUICK,
      .summary = "Show the tree, or parts of it",
      .help = "Exits 3 if a worker that is shown is down, which means not as the config would\n"
-             "have it. A last line says so if the config has changed since it was loaded.\n",
+             "have it. A last line says so if the config has changed since it was loaded.\n"
+             "`ls`, `ps` and `list` mean the same.\n",
      .run = run_status},
     {.name = "pid",
      .arguments = "[NAME...]",

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "daemon/control/environment.h"
 #include "daemon/control/launches.h"
 #include "daemon/control/listener.h"
 #include "daemon/control/meter.h"
@@ -38,6 +39,8 @@ static const struct verb verbs[] = {
     {"launches", serve_launches},
     {"manifest", serve_manifest},
     {"pipes", serve_pipes},
+    {"attach", serve_attach},
+    {"environment", serve_environment},
     {"drained", serve_drained},
     {"front", serve_front},
     {"front-load", serve_front_load},

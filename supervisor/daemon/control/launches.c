@@ -5,7 +5,6 @@
  */
 #include "daemon/control/launches.h"
 
-#include "base/base64.h"
 #include "base/signals.h"
 #include "core/history.h"
 #include "daemon/launch/launcher.h"
@@ -29,14 +28,6 @@ static void tell(struct follower *follower, json_t *item)
         request_skip(follower->responder.request, 1);
         json_decref(item);
     }
-}
-
-static void put_base64(json_t *item, const char *key, struct bytes bytes)
-{
-    struct buf text = {0};
-    base64_encode(&text, bytes);
-    put_buf(item, key, &text);
-    buf_free(&text);
 }
 
 static json_t *describe_manifest(const struct spec *spec)
@@ -236,7 +227,8 @@ void serve_pipes(void *context, struct request *request)
         launcher_pipes(control->launcher, (uint64_t)request_number(request, "launch", 0));
     const int fds[] = {pipes.input, pipes.output, pipes.log};
     if (pipes.input < 0)
-        request_fail(request, OUTCOME_FAILED, "that launch is over, or its stdin is not `open`");
+        request_fail(request, OUTCOME_FAILED,
+                     "that launch is over, or has neither `tty` nor `stdin = open`");
     else
         request_finish_with(request, fds, pipes.output < 0 ? 1 : COUNT_OF(fds));
 }

@@ -64,6 +64,7 @@ verb_handler serve_status, serve_why, serve_pid, serve_wait, serve_logs, serve_e
 verb_handler serve_start, serve_stop, serve_restart, serve_signal, serve_shutdown, serve_reload,
     serve_reload_program;
 
+verb_handler serve_attach;
 verb_handler serve_upgrade, serve_usage, serve_graph, serve_forecast;
 verb_handler serve_front, serve_front_load;
 verb_handler serve_routees, serve_scale, serve_poison, serve_dead_letters, serve_purge;

@@ -402,12 +402,22 @@ void checks_update(struct launched *launch)
     const struct section *section = launch->section;
     bool is_at_work = launch->stage == LAUNCH_SERVING ||
                       (launch->stage == LAUNCH_STARTING && section->worker.ready == READY_EXIT);
-    if (is_at_work && section->health->has_probe)
+    if (is_at_work && section->health->has_probe && !launch->visitors)
         assign_duty(checks_of(launch), DUTY_HEALTH);
     else if (launch->stage == LAUNCH_STARTING && section->worker.ready == READY_PROBE)
         assign_duty(checks_of(launch), DUTY_READY);
     else if (launch->checks)
         assign_duty(launch->checks, DUTY_NONE);
+}
+
+void launcher_attend(struct launcher *launcher, uint64_t number, bool is_coming)
+{
+    struct launched *launch = launch_find(launcher, number);
+    if (!launch)
+        return;
+    launch->visitors = is_coming ? launch->visitors + 1 : launch->visitors - 1;
+    checks_update(launch);
+    report(launch, (struct event){.kind = launch->visitors ? EVENT_ATTENDED : EVENT_UNATTENDED});
 }
 
 void checks_free(struct launched *launch)

@@ -23,3 +23,16 @@ void environment_free(environment *variables)
         free(*entry);
     VEC_FREE(variables);
 }
+
+void environment_add_usual(environment *defaults, const char *socket, const struct user *user)
+{
+    /* Behind a pipe, Python would keep its output to itself. */
+    environment_add(defaults, "PYTHONUNBUFFERED=1");
+    if (socket)
+        environment_add(defaults, "COPPICE_SOCKET=%s", socket);
+    if (user) {
+        environment_add(defaults, "HOME=%s", user->home);
+        environment_add(defaults, "USER=%s", user->name);
+        environment_add(defaults, "LOGNAME=%s", user->name);
+    }
+}

@@ -4,6 +4,7 @@
 
 #include "base/buf.h"
 #include "base/vec.h"
+#include "os/user.h"
 
 typedef VEC(char *) environment;
 
@@ -11,5 +12,7 @@ void environment_add(environment *variables, const char *format, ...) PRINTF_LIK
 /* Null-terminated, and valid until the next change. */
 char *const *environment_entries(environment *variables);
 void environment_free(environment *variables);
+/* What every process of a worker gets. `socket` and `user` may be null. */
+void environment_add_usual(environment *defaults, const char *socket, const struct user *user);
 
 #endif

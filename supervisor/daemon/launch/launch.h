@@ -58,6 +58,7 @@ struct launched {
     int stdin_fd;            /* the write end of an open stdin, or -1 */
     int stdout_fd, log_fd;   /* see launcher_pipes() */
     enum launch_stage stage;
+    unsigned visitors; /* clients that are attached to it */
     bool has_channel;
 };
 

@@ -26,7 +26,7 @@ int launcher_signal(struct launcher *launcher, uint64_t launch, int signal);
 
 /* Coppice's ends of a launch's pipes, which stay the launcher's. Each may be -1. */
 struct launch_pipes {
-    int input;       /* of an open stdin */
+    int input;       /* of an open stdin, or its terminal */
     int output, log; /* under TIE_DIALOGUE: its stdout, and the way into its stdout's log */
 };
 
@@ -34,6 +34,9 @@ struct launch_pipes launcher_pipes(const struct launcher *launcher, uint64_t lau
 
 /* The pid by which launcher_list_processes() knows a launch, or 0. */
 int launcher_first_pid(const struct launcher *launcher, uint64_t launch);
+
+/* Someone comes or leaves. Its health checks rest while anyone is there. */
+void launcher_attend(struct launcher *launcher, uint64_t launch, bool is_coming);
 
 /* Why its probe has just failed, or its last sd_notify STATUS; null if there is neither. */
 const char *launcher_remark(const struct launcher *launcher, uint64_t launch);

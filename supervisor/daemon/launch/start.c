@@ -30,26 +30,14 @@ struct kit {
     size_t descriptor_count;
     struct channel_ends channel;
     struct capture_ends capture;
+    struct terminal terminal; /* our end is the launch's `stdin_fd` */
     int link_reader, stdin_reader, stdout_writer;
     bool was_short;
 };
 
 void launch_add_defaults(const struct launched *launch, environment *defaults)
 {
-    /* Behind a pipe, Python would keep its output to itself. */
-    environment_add(defaults, "PYTHONUNBUFFERED=1");
-    if (launch->launcher->socket_path)
-        environment_add(defaults, "COPPICE_SOCKET=%s", launch->launcher->socket_path);
-    /* `pre_start` comes before there is a private one. */
-    uint16_t port =
-        ports_private(launch->launcher, launch->patron ? launch->patron : launch->number);
-    if (launch->section->front)
-        environment_add(defaults, "PORT=%u", port ? port : launch->section->port.port);
-    if (launch->user) {
-        environment_add(defaults, "HOME=%s", launch->user->home);
-        environment_add(defaults, "USER=%s", launch->user->name);
-        environment_add(defaults, "LOGNAME=%s", launch->user->name);
-    }
+    environment_add_usual(defaults, launch->launcher->socket_path, launch->user);
 }
 
 /* Takes 0 or a negative errno. */
@@ -160,12 +148,32 @@ static bool add_channel(struct kit *kit)
     return true;
 }
 
+static bool add_terminal(struct kit *kit)
+{
+    struct launched *launch = kit->launch;
+    int error = terminal_open(&kit->terminal, launch->user ? launch->user->uid : (uid_t)-1,
+                              logs_margin(launch->launcher->logs));
+    if (!succeeded(kit, error, "its terminal")) {
+        if (error == -ENOSPC)
+            buf_puts(kit->error, "; raise kernel.pty.max, or give fewer workers `tty`");
+        return false;
+    }
+    if (!getenv("TERM"))
+        environment_add(&kit->defaults, "TERM=xterm-256color");
+    kit->descriptors[STDIN_FILENO] = kit->terminal.theirs;
+    launch->stdin_fd = kit->terminal.ours;
+    kept_hold(launch->stdin_fd, 0, "stdin %" PRIu64, launch->number);
+    return true;
+}
+
 /* Workers cannot share one: Node makes its stdin non-blocking, and cat dies of that. */
 static bool add_open_stdin(struct kit *kit)
 {
     const struct worker_rules *rules = &kit->launch->section->worker;
-    if (rules->input != INPUT_OPEN || rules->listen_stdin || kit->channel.input >= 0)
+    if (!section_takes_typing(kit->launch->section) && rules->tie != TIE_DIALOGUE)
         return true;
+    if (rules->has_terminal)
+        return add_terminal(kit);
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
         return succeeded(kit, -errno, "its stdin");
@@ -241,6 +249,7 @@ static struct capture_request describe_output(const struct kit *kit)
         .launch = launch_log_number(launch),
         .is_errand = launch->patron,
         .plan = kit->plan,
+        .terminal = kit->terminal.theirs >= 0 ? &kit->terminal : NULL,
         .stdout_taken = kit->channel.output >= 0,
         .uid = launch->user ? launch->user->uid : (uid_t)-1,
         .gid = launch->user ? launch->user->gid : (gid_t)-1,
@@ -303,6 +312,7 @@ static bool spawn_with(struct kit *kit, const struct child_handlers *handlers)
         .descriptor_count = kit->descriptor_count,
         .sets_listen_pid =
             !launch->patron && section->listen.count > 0 && !section->worker.listen_stdin,
+        .has_terminal = kit->terminal.theirs >= 0,
         .user = launch->user,
         .umask = section->worker.umask >= 0 ? &section->worker.umask : NULL,
         .nice = limits->nice != NICE_INHERITED ? &limits->nice : NULL,
@@ -329,6 +339,7 @@ static void free_kit(struct kit *kit)
     fd_close(&kit->channel.output);
     fd_close(&kit->channel.channel);
     fd_close(&kit->link_reader);
+    fd_close(&kit->terminal.theirs);
     fd_close(&kit->stdin_reader);
     fd_close(&kit->stdout_writer);
     user_release(kit->log_owner);
@@ -346,6 +357,7 @@ static struct kit empty_kit(struct launched *launch, struct buf *error)
         .descriptor_count = STANDARD_DESCRIPTORS,
         .channel = {.input = -1, .output = -1, .channel = -1},
         .capture = {-1, -1},
+        .terminal = {-1, -1},
         .link_reader = -1,
         .stdin_reader = -1,
         .stdout_writer = -1,

@@ -14,6 +14,7 @@ enum {
     RECHECK_MS = 250,
     READS_PER_TURN = 64,
     BYTES_PER_TURN = 64 << 10,
+    TERMINAL_HOLDS = 128 << 10, /* at most; it tells only of the first 4 KB */
 };
 
 /* ---- Waiting for a slow log ---- */
@@ -84,6 +85,8 @@ static void drain(struct tap *tap)
     int held = 0;
     if (tap->pipe.fd < 0 || ioctl(tap->pipe.fd, FIONREAD, &held) < 0)
         return;
+    if (tap->is_terminal)
+        held = TERMINAL_HOLDS;
     for (ssize_t left = held, count; left >= 0 && (count = tap_read_lines(tap)) >= 0;
          left -= count) {
         if (!count) {
@@ -210,10 +213,31 @@ static int make_pipe(const struct capture_request *request, int *writer, int *re
     return 0;
 }
 
+static int share_terminal(const struct source *source, const struct capture_request *request,
+                          struct capture_ends *ends, struct capture_ends *readers)
+{
+    ends->out = fcntl(request->terminal->theirs, F_DUPFD_CLOEXEC, 0);
+    readers->out = ends->out < 0 ? -1 : fcntl(request->terminal->ours, F_DUPFD_CLOEXEC, 0);
+    int error = readers->out < 0 ? -errno : 0;
+    if (source->out == source->err) {
+        ends->err = ends->out;
+        readers->err = readers->out;
+    } else if (!error) {
+        error = make_pipe(request, &ends->err, &readers->err);
+    }
+    if (error) {
+        capture_ends_close(ends);
+        capture_ends_close(readers);
+    }
+    return error;
+}
+
 int capture_make_pipes(const struct source *source, const struct capture_request *request,
                        struct capture_ends *ends, struct capture_ends *readers)
 {
     *ends = *readers = (struct capture_ends){-1, -1};
+    if (request->terminal)
+        return share_terminal(source, request, ends, readers);
     int error = make_pipe(request, &ends->err, &readers->err);
     if (error || request->stdout_taken)
         return error;
@@ -234,6 +258,7 @@ static int open_tap(struct capture *capture, int fd, enum log_stream stream, str
 {
     struct tap *tap = &capture->taps[capture->tap_count];
     init_tap(tap, capture, stream);
+    tap->is_terminal = isatty(fd);
     int error = watch_begin(capture->captures->loop, &tap->pipe, fd, UV_READABLE, on_event);
     if (error) {
         kept_close(&fd);
@@ -315,6 +340,16 @@ void captures_catch_up(struct captures *captures, uint64_t launch)
     for (size_t i = 0; i < capture->tap_count; i++)
         drain(&capture->taps[i]);
     conclude(capture);
+}
+
+void captures_prompt(struct captures *captures, uint64_t launch, struct buf *out)
+{
+    const struct capture *capture = find(captures, launch);
+    for (size_t i = 0; capture && i < capture->tap_count; i++) {
+        const struct buf *line = &capture->taps[i].partial;
+        if (line->length)
+            line_display(out, &(struct log_line){.text = line->data, .length = line->length}, true);
+    }
 }
 
 void captures_inject(struct captures *captures, struct source *source, uint64_t launch,

@@ -14,6 +14,8 @@ struct captures {
     struct list impatient; /* paused pipes of launches that are stopping */
     uint64_t recheck_at;
     unsigned grown_pipes;
+    output_listener *listener;
+    void *listener_context;
 };
 
 void captures_init(struct captures *captures, uv_loop_t *loop);
@@ -33,6 +35,7 @@ int captures_add(struct captures *captures, struct source *source,
 /* From now on a stalled log does not hold the launch up. */
 void captures_note_stopping(struct captures *captures, uint64_t launch);
 void captures_catch_up(struct captures *captures, uint64_t launch);
+void captures_prompt(struct captures *captures, uint64_t launch, struct buf *out);
 void captures_inject(struct captures *captures, struct source *source, uint64_t launch,
                      const char *text, size_t length);
 bool captures_hold(struct captures *captures, uint64_t launch,

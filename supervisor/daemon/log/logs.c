@@ -341,6 +341,22 @@ void logs_listen(struct logs *logs, log_listener *listener, void *context)
     logs->sources.listener_context = context;
 }
 
+void logs_overhear(struct logs *logs, output_listener *listener, void *context)
+{
+    logs->captures.listener = listener;
+    logs->captures.listener_context = context;
+}
+
+void logs_prompt(struct logs *logs, uint64_t launch, struct buf *out)
+{
+    captures_prompt(&logs->captures, launch, out);
+}
+
+int logs_margin(const struct logs *logs)
+{
+    return logs->sources.name_width + (int)strlen(" | ");
+}
+
 struct log_stats logs_stats(struct logs *logs, const char *name)
 {
     const struct source *source = find_source(logs, name);

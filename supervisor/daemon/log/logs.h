@@ -9,6 +9,7 @@
 
 #include "daemon/daemon.h"
 #include "daemon/log/notice.h"
+#include "os/terminal.h"
 #include "os/user.h"
 #include "spec/plan.h"
 
@@ -43,8 +44,9 @@ struct capture_request {
     gid_t gid;
     /* Called at most once, when `ready = log:` matches, possibly from within logs_catch_up(). */
     void (*on_ready)(void *context, uint64_t launch);
-    void *context;                /* must last until logs_finish() */
-    const struct user *log_owner; /* of new files, or null; not kept */
+    void *context;                   /* must last until logs_finish() */
+    const struct terminal *terminal; /* takes the place of stdout's pipe, or null; not kept */
+    const struct user *log_owner;    /* of new files, or null; not kept */
     bool is_errand; /* its last words are not kept, lest they push out those of a crash */
 };
 
@@ -107,6 +109,16 @@ typedef void log_listener(void *context, const char *name, const struct lines *l
 
 /* Gives the one listener all lines as they are read, until it is replaced by null. */
 void logs_listen(struct logs *logs, log_listener *listener, void *context);
+
+typedef void output_listener(void *context, const char *name, struct bytes bytes,
+                             bool is_from_terminal);
+
+/* The same for the bytes of each read, as they were written. */
+void logs_overhear(struct logs *logs, output_listener *listener, void *context);
+/* Appends the launch's unfinished line, as a person would have read it. */
+void logs_prompt(struct logs *logs, uint64_t launch, struct buf *out);
+/* How many columns stand before each line on Coppice's own terminal. */
+int logs_margin(const struct logs *logs);
 
 struct log_stats {
     bool is_waiting;        /* its log is slow, so its output is not being read */

@@ -51,7 +51,7 @@ static void forward_rest(struct sink *sink, struct lines line, const struct line
         format_lines(sink_queue(sink), &line, style);
 }
 
-static void forward(struct outlet *outlet, const struct lines *lines)
+static void forward_as_is(struct outlet *outlet, const struct lines *lines)
 {
     struct line_style style = style_of(outlet);
     struct lines rest = *lines;
@@ -65,6 +65,31 @@ static void forward(struct outlet *outlet, const struct lines *lines)
         format_for_syslog(sink_queue(outlet->user.sink), &rest, &style);
     else if (rest.size)
         format_lines(sink_queue(outlet->user.sink), &rest, &style);
+}
+
+/* The colours and moves were meant for the terminal that we gave it, and not for a file. */
+static bool wants_plain_text(const struct outlet *outlet)
+{
+    const struct sink *sink = outlet->user.sink;
+    return outlet->source->has_terminal && (outlet->source->format == LOG_JSON ||
+                                            !(sink_is_for(sink, NULL) || sink_is_terminal(sink)));
+}
+
+static void forward(struct outlet *outlet, const struct lines *lines)
+{
+    if (!wants_plain_text(outlet)) {
+        forward_as_is(outlet, lines);
+        return;
+    }
+    struct buf text = {0};
+    struct lines plain = *lines;
+    for (struct log_line line; lines_next(&plain, &line); buf_putc(&text, '\n'))
+        line_display(&text, &line, false);
+    plain.text = text.data;
+    plain.size = text.length;
+    plain.logged = 0;
+    forward_as_is(outlet, &plain);
+    buf_free(&text);
 }
 
 static void count_dropped(struct source *source, const struct lines *lines)
@@ -178,7 +203,8 @@ struct buf *outlet_shortcut(struct outlet *outlet)
     if (!outlet || !has_room(outlet) || outlet->copy || sink_is_syslog(outlet->user.sink))
         return NULL;
     struct line_style style = style_of(outlet);
-    bool is_verbatim = style.format == LOG_RAW && style.display == DISPLAY_NONE;
+    bool is_verbatim =
+        style.format == LOG_RAW && style.display == DISPLAY_NONE && !wants_plain_text(outlet);
     return is_verbatim ? sink_queue(outlet->user.sink) : NULL;
 }
 
@@ -212,7 +238,7 @@ void outlet_put(struct outlet *outlet, const struct lines *lines)
 bool outlet_offer(struct outlet *outlet, const struct lines *line)
 {
     if (!outlet || !has_room(outlet) || outlet->copy || !sink_takes_pieces(outlet->user.sink) ||
-        style_of(outlet).format == LOG_JSON)
+        style_of(outlet).format == LOG_JSON || wants_plain_text(outlet))
         return false;
     forward(outlet, line);
     sink_leave_open(outlet->user.sink, writer_of(line));
@@ -312,6 +338,7 @@ static void configure(struct source *source, const struct worker_rules *rules)
 {
     source->format = rules->log_format;
     source->overflow = rules->log_overflow;
+    source->has_terminal = rules->has_terminal;
     struct file_rules files = {.max_size = rules->log_max_size ? rules->log_max_size : UNLIMITED,
                                .keep = rules->log_keep,
                                .access = {rules->log_mode, source->owner, source->group}};

@@ -96,15 +96,9 @@ static size_t whole_lines(const char *bytes, size_t size)
     return last ? (size_t)(last - bytes) + 1 : 0;
 }
 
-static ssize_t sip(struct tap *tap)
+static void take(struct tap *tap, const char *bytes, size_t size)
 {
-    char bytes[SIP];
-    /* Each line costs followers a frame, so keep their turns short. */
-    ssize_t count =
-        read(tap->pipe.fd, bytes, tap->capture->source->sources->listener ? STDIO_BLOCK : SIP);
-    if (count <= 0)
-        return count;
-    size_t size = (size_t)count, whole = whole_lines(bytes, size), used = 0;
+    size_t whole = whole_lines(bytes, size), used = 0;
     if (whole && tap->partial.length) {
         used = (size_t)((const char *)memchr(bytes, '\n', size) - bytes);
         extend_partial(tap, bytes, used++);
@@ -113,6 +107,24 @@ static ssize_t sip(struct tap *tap)
     if (used < whole)
         emit(tap, bytes + used, whole - used);
     extend_partial(tap, bytes + whole, size - whole);
+}
+
+static ssize_t sip(struct tap *tap)
+{
+    char bytes[SIP], tidied[SIP + 1];
+    /* Each line costs followers a frame, so keep their turns short. */
+    ssize_t count =
+        read(tap->pipe.fd, bytes, tap->capture->source->sources->listener ? STDIO_BLOCK : SIP);
+    if (count <= 0)
+        return count;
+    const struct captures *captures = tap->capture->captures;
+    if (captures->listener)
+        captures->listener(captures->listener_context, tap->capture->source->name,
+                           (struct bytes){bytes, (size_t)count}, tap->is_terminal);
+    if (tap->is_terminal)
+        take(tap, tidied, tidy(&tap->tidier, bytes, (size_t)count, tidied));
+    else
+        take(tap, bytes, (size_t)count);
     return count;
 }
 
@@ -165,7 +177,8 @@ ssize_t tap_read_lines(struct tap *tap)
     /* Patterns and followers take each line by itself, which is too much work for one turn. */
     bool may_gulp = tap->flow == FLOW_FLOOD && !capture->pattern && !tap->is_shown &&
                     !tap->logged && tap->partial.length <= SIP &&
-                    !capture->source->sources->listener;
+                    !capture->source->sources->listener && !capture->captures->listener &&
+                    !tap->is_terminal;
     struct buf *queue = may_gulp ? outlet_shortcut(tap->outlet) : NULL;
     ssize_t count = queue ? gulp(tap, queue) : sip(tap);
     if (count < 0)

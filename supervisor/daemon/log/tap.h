@@ -3,6 +3,7 @@
 #define DAEMON_LOG_TAP_H
 
 #include "daemon/log/capture.h"
+#include "daemon/log/tidy.h"
 #include "daemon/watch.h"
 
 enum flow { FLOW_TRICKLE, FLOW_FLOOD };
@@ -13,7 +14,8 @@ struct tap {
     struct watch pipe; /* none once closed */
     enum log_stream stream;
     enum flow flow;
-    bool is_grown;
+    bool is_grown, is_terminal;
+    struct tidier tidier; /* for a terminal */
     struct outlet *outlet;
     struct buf partial; /* the unfinished line */
     size_t logged;      /* how much of it the log has had */

@@ -4,6 +4,7 @@
 #include "spec/builder.h"
 #include "spec/characters.h"
 #include "spec/keys.h"
+#include "spec/words.h"
 
 enum { NOTE_COLUMNS = 96 };
 
@@ -131,4 +132,25 @@ void import_note(const struct import *import, const char *format, ...)
     document->last_comment = arena_text(&document->arena, buf_text(&comment));
     buf_free(&comment);
     buf_free(&text);
+}
+
+void import_variables(const struct import *import, const char *path, struct scope *scope)
+{
+    char *text = sources_read(&import->document->sources, path, (struct origin){path, 0},
+                              import->diagnostics);
+    if (!text)
+        return;
+    struct arena arena = {0};
+    struct env_block block = env_file_parse_plain(path, text, &arena, true, import->diagnostics);
+    VEC_EACH (line, &block) {
+        struct buf assignment = {0}, error = {0};
+        if (expand_text(line->value, scope, &assignment, &error))
+            scope_put(scope, buf_text(&assignment), RANK_FILE);
+        else
+            report_error(import->diagnostics, line->origin, "%s", buf_text(&error));
+        buf_free(&assignment);
+        buf_free(&error);
+    }
+    arena_free(&arena);
+    free(text);
 }

@@ -29,6 +29,9 @@ NEVER_NULL struct entry *import_entry(const struct import *import, struct raw_se
                                       const char *key, struct origin origin, const char *format,
                                       ...) PRINTF_LIKE(5, 6);
 
+/* Reads a file with foreman's values into `scope`. `path` must last as long as the document. */
+void import_variables(const struct import *import, const char *path, struct scope *scope);
+
 /* Adds a paragraph to the comment that ends the converted file. */
 void import_note(const struct import *import, const char *format, ...) PRINTF_LIKE(2, 3);
 

@@ -4,7 +4,6 @@
 #include "base/quantity.h"
 #include "base/suggest.h"
 #include "spec/characters.h"
-#include "spec/env_file.h"
 #include "spec/import/import.h"
 #include "spec/include.h"
 #include "spec/words.h"
@@ -134,22 +133,7 @@ static void apply_formation(struct procfile *procfile, const char *formation)
 static void add_environment(struct procfile *procfile, const char *path)
 {
     const struct import *import = procfile->import;
-    char *text = sources_read(&import->document->sources, path, (struct origin){path, 0},
-                              import->diagnostics);
-    if (!text)
-        return;
-    struct env_block block =
-        env_file_parse_plain(path, text, &procfile->arena, true, import->diagnostics);
-    VEC_EACH (line, &block) {
-        struct buf assignment = {0}, error = {0};
-        if (expand_text(line->value, &procfile->variables, &assignment, &error))
-            scope_put(&procfile->variables, buf_text(&assignment), RANK_FILE);
-        else
-            report_error(import->diagnostics, line->origin, "%s", buf_text(&error));
-        buf_free(&assignment);
-        buf_free(&error);
-    }
-    free(text);
+    import_variables(import, path, &procfile->variables);
     struct origin origin = {import->document->path, 1};
     struct raw_section *root = document_add_section(import->document, "supervisor", NULL, origin);
     import_entry(import, root, "plain_env_file", origin, ".env");
@@ -162,7 +146,8 @@ static void read_neighbours(struct procfile *procfile)
     char *options = path_join(import->document->directory, ".foreman");
     /* As a pattern, so that one made later counts as a change. A directory is a virtualenv. */
     path_list found = {0};
-    include_match(import->document, import->document->directory, ".env", &found);
+    if (!import->dialect->env_files)
+        include_match(import->document, import->document->directory, ".env", &found);
     if (found.count)
         add_environment(procfile, env);
     if (path_mode(options) >= 0)
@@ -208,6 +193,8 @@ static void add_workers(const struct import *import, const struct process_type *
         import_entry(import, worker, "shell", origin, "%s", type->command);
         import_entry(import, worker, "env", origin, "PORT=%" PRIu64 " PS=%s", port + i, process);
         import_entry(import, worker, "stdin", origin, "open");
+        if (import->dialect->is_on_terminal)
+            import_entry(import, worker, "tty", origin, "true");
         if (type == release)
             import_entry(import, worker, "ready", origin, "exit");
         import_entry(import, worker, "critical", origin, type == release ? "on_failure" : "true");

@@ -18,6 +18,7 @@ static const struct {
     {"s", "start", "Start the selected worker, pool or group"},
     {"x", "stop", "Stop it, after a y"},
     {"r", "restart", "Restart it, after a y"},
+    {"a", NULL, "Attach to the selected worker; Ctrl-] comes back"},
     {"+ -", "scale", "Give its pool one routee more, or one fewer"},
     {"=", NULL, "Type its pool's size"},
     {"↑ ↓", NULL, "Select; also j k, PgUp PgDn, Home End"},

@@ -3,6 +3,7 @@
 
 #include "base/quantity.h"
 #include "base/text.h"
+#include "coppicectl/attach.h"
 #include "coppicectl/top/top.h"
 
 enum { ESCAPE = 27, DELETE = 127, CONTROL_L = 12, TYPED_MAX = 128 };
@@ -49,6 +50,23 @@ static void scale(struct top *top, int step)
         feed_act(top);
     else
         top_notify(top, STYLE_WARNING, "- leaves one routee; = sets any size");
+}
+
+static void visit(struct top *top)
+{
+    const struct row *row = model_selected(&top->model);
+    if (!row)
+        return;
+    const struct wire_target *target = &top->invocation->target;
+    struct buf error = {0};
+    struct client client = {.fd = wire_connect(target, &error)};
+    if (client.fd >= 0) {
+        endwin(); /* the next refresh takes the screen back */
+        attach(&client, target, *row->name ? row->name : "all", &error);
+    }
+    if (error.length)
+        top_notify(top, STYLE_BAD, "%s", buf_text(&error));
+    buf_free(&error);
 }
 
 static bool navigate(struct top *top, int key)
@@ -111,6 +129,9 @@ static void browse(struct top *top, int key)
     case 'x':
     case 'r':
         command(top, key == 'x' ? "stop" : "restart", false);
+        break;
+    case 'a':
+        visit(top);
         break;
     case '+':
     case '-':
