@@ -3,7 +3,7 @@
 import re
 import sys
 
-from harness import ROOT, sketch, wait_for
+from harness import ROOT, free_port, sketch, wait_for
 from harness.wire import Client
 
 POOL = "[pool:echo]\ncommand = cat\nprotocol = lines\nsize = 2\nrouting = round_robin\n"
@@ -29,6 +29,7 @@ def scrape(tree, *names):
 
 def test_promtool_accepts_every_metric_and_the_manual_lists_them(tree):
     ini = sketch(root="name = 'a\"b\\c'", g="strategy = one_for_all", größe="group = g", off="")
+    ini += f"[pool:web]\ncommand = dummy\nready = notify\nport = {free_port()}\n"
     tree.up(ini + POOL + ROUTER + "[worker:job]\ncommand = true\nevery = 1h\n")
     tree.ctl("stop", "off")
     text = tree.ctl("metrics").stdout

@@ -42,6 +42,12 @@ static void write_schedule(struct buf *text, uint64_t *state)
                ONE_OF(state, "*/2", "0"), ONE_OF(state, "true", "false"));
 }
 
+static void write_port(struct buf *text, uint64_t *state, size_t index)
+{
+    buf_printf(text, "port = %s%zu\non_demand = %s\n", ONE_OF(state, "", "1"), 8000 + index,
+               ONE_OF(state, "false", "false", "true"));
+}
+
 static void write_process(struct buf *text, uint64_t *state, const struct row *row, size_t index)
 {
     buf_printf(text, "command = run %u\nstop_timeout = %dms\n", (unsigned)(row->version % 1000),
@@ -59,7 +65,9 @@ static void write_process(struct buf *text, uint64_t *state, const struct row *r
     if (kind_of(row) == SECTION_POOL) {
         buf_printf(text, "size = %s\nstrategy = %s\n", ONE_OF(state, "1", "2", "3"),
                    ONE_OF(state, "one_for_one", "one_for_all", "escalate"));
-        if (!is_one_shot)
+        if (!is_one_shot && !random_below(state, 4))
+            write_port(text, state, index);
+        else if (!is_one_shot)
             buf_puts(text, ONE_OF(state, "", "protocol = lines\n",
                                   "protocol = lines\non_demand = true\n"));
         else if (!random_below(state, 3))
@@ -81,6 +89,8 @@ static void write_process(struct buf *text, uint64_t *state, const struct row *r
     else if (extra < 16)
         buf_printf(text, "listen = tcp:%zu\non_demand = %s\n", 8000 + index,
                    ONE_OF(state, "false", "false", "true"));
+    else if (extra < 22 && !is_one_shot)
+        write_port(text, state, index);
 }
 
 static void write_edges(struct buf *text, const struct blueprint *blueprint, size_t index)

@@ -6,8 +6,8 @@
 
 enum {
     FAULTS_PER_RUN = 120,
-    /* Longer than any pause, shorter than any `every`. */
-    QUIET_MS = 60000,
+    /* Longer than any pause or a front's ready_timeout, shorter than any job's period. */
+    QUIET_MS = 100000,
     MOST_STEPS_TO_SETTLE = 100000,
 };
 
