@@ -38,6 +38,7 @@ void roll_abandon(struct tree *tree, const struct roll *roll)
     newcomer->cause =
         cause_new(tree, roll->purpose == ROLL_FOR_OPERATOR ? CAUSE_OPERATOR : CAUSE_RELOAD, worker,
                   NULL, "the rolling restart that started it failed");
+    step_note_change(tree, worker);
     launch_stop(tree, newcomer);
 }
 
