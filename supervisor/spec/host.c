@@ -220,7 +220,7 @@ static void check_shell(struct host *host, const struct section *section, const 
 static void check_probe_of_held_socket(const struct section *section, const struct probe *probe,
                                        const struct entry *entry, struct diagnostics *diagnostics)
 {
-    if (entry && section->port.kind && !probe->is_on_own_port &&
+    if (entry && section->port.kind && !probe->is_on_own_port && !strchr(entry->value, '$') &&
         probe->address.port == section->port.port)
         report_warning(diagnostics, entry->origin,
                        "%s: port %u leads to any process, so this says nothing of each; write a "

@@ -57,10 +57,12 @@ static void set_stand_ins(const struct section *section, struct scope *scope)
         scope_set(scope, of_user[i], section->worker.user, RANK_STAND_IN);
 }
 
-/* An env file that names a port must not override it. Until there is one, any will do. */
-static void set_port(char *const *defaults, struct scope *scope)
+/* An env file that names a port must not override it. What has none gets the public one. */
+static void set_port(const struct section *section, char *const *defaults, struct scope *scope)
 {
-    const char *assignment = "PORT=1";
+    char public[16];
+    snprintf(public, sizeof public, "PORT=%u", section->port.port);
+    const char *assignment = public;
     for (; defaults && *defaults; defaults++)
         if (!strncmp(*defaults, "PORT=", strlen("PORT=")))
             assignment = *defaults;
@@ -246,7 +248,7 @@ struct plan *plan_draft(const struct section *section, unsigned instance, char *
     scope->outer = &storage_of(section->spec)->inherited;
     set_stand_ins(section, scope);
     if (section->port.kind)
-        set_port(defaults, scope);
+        set_port(section, defaults, scope);
     for (; defaults && *defaults; defaults++)
         scope_put(scope, *defaults, RANK_GIVEN);
     set_identity(section, instance, scope);

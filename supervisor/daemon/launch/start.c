@@ -38,6 +38,10 @@ struct kit {
 void launch_add_defaults(const struct launched *launch, environment *defaults)
 {
     environment_add_usual(defaults, launch->launcher->socket_path, launch->user);
+    uint16_t port =
+        ports_private(launch->launcher, launch->patron ? launch->patron : launch->number);
+    if (port)
+        environment_add(defaults, "PORT=%u", port);
 }
 
 /* Takes 0 or a negative errno. */
