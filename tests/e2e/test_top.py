@@ -4,56 +4,26 @@ import re
 import signal
 
 import pytest
-from harness import DEADLINE, kill, sketch, wait_for
+from harness import kill, sketch, wait_for
 from harness.wire import Client
+from tmux import Pane, Tmux
 
 POOL = "[pool:echo]\ncommand = cat\nprotocol = lines\nsize = 2\nrouting = round_robin\n"
 
 
-class Terminal:
-    def __init__(self, tree):
-        self.tree = tree
-        self.socket = tree.socket.with_name("tmux.sock")
-        self.server = tree.spawn("tmux", "-u", "-f", "/dev/null", "-S", self.socket, "-D")
-        wait_for(self.socket.exists, "tmux to listen")
-
-    def tmux(self, *arguments):
-        return self.tree.run("tmux", "-u", "-N", "-S", self.socket, *arguments).stdout
-
+class Terminal(Pane):
     def open(self, arguments=""):
-        script = f'coppicectl top -i 100ms {arguments}; echo "left with $?"; exec cat'
-        self.tmux("new-session", "-d", "-x", 80, "-y", 24, "sh", "-c", script)
-        return self
-
-    def type(self, *keys):
-        self.tmux("send-keys", *keys)
-        return self
-
-    def screen(self):
-        return self.tmux("capture-pane", "-p")
-
-    def expect(self, pattern, absent=None):
-        __tracebackhide__ = True
-
-        def shows():
-            screen = self.screen()
-            return re.search(pattern, screen, re.M) and not (absent and absent in screen)
-
-        try:
-            wait_for(shows, f"{pattern!r} on the screen")
-        except Exception as error:
-            raise AssertionError(f"{error}\n{self.screen()}") from None
+        self.name = self.tmux.open(f"coppicectl top -i 100ms {arguments}").name
         return self
 
 
 @pytest.fixture
 def terminal(tree):
-    made = Terminal(tree)
+    made = Terminal(Tmux(tree), None)
     yield made
     if "left with" not in made.screen():
         made.type("Escape", "q").expect("left with 0")
-    made.tmux("kill-server")
-    made.server.wait(DEADLINE)
+    made.tmux.close()
 
 
 def test_it_shows_the_tree_and_explains_the_selected_row(tree, terminal):

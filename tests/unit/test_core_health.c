@@ -82,6 +82,20 @@ static void readiness_takes_back_a_word_of_stopping(void **state)
     assert_string_equal(story_wait(story, 1000), "!a +a");
 }
 
+static void no_deadline_expires_while_someone_is_attached(void **state)
+{
+    struct story *story = *state;
+    story->slow_to_start = " a ";
+    story_boot(story, "[worker:a]|watchdog=1s|ready_timeout=2s");
+    report(story, (struct event){.kind = EVENT_ATTENDED});
+    assert_string_equal(story_wait(story, 9000), "");
+    story_ready(story, "a");
+    assert_string_equal(story_wait(story, 9500), "");
+    report(story, (struct event){.kind = EVENT_UNATTENDED});
+    assert_string_equal(story_wait(story, 999), "");
+    assert_string_equal(story_wait(story, 1), "-a +a");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -90,6 +104,7 @@ int main(void)
         STORY_TEST(an_extension_never_shortens_a_deadline),
         STORY_TEST(lost_time_puts_off_a_deadline_but_no_periodic_run),
         STORY_TEST(readiness_takes_back_a_word_of_stopping),
+        STORY_TEST(no_deadline_expires_while_someone_is_attached),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
