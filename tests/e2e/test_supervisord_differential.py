@@ -184,19 +184,28 @@ def assert_alike(theirs, ours, place):
     if isinstance(theirs, dict) and isinstance(ours, dict):
         for key in theirs | ours:
             assert_alike(theirs.get(key), ours.get(key), f"{place} {key}")
-    elif isinstance(theirs, list) and isinstance(ours, list) and len(theirs) == len(ours):
+    elif isinstance(theirs, list) and isinstance(ours, list) and len(theirs) == len(ours) > 9:
         for i, pair in enumerate(zip(theirs, ours)):
             assert_alike(*pair, f"{place} [{i}]")
     elif ours != theirs:
         pytest.fail(f"{place}\nsupervisord: {theirs!r}\nCoppice:     {ours!r}")
 
 
-def empty_idle_logs(site):
-    """supervisord says that it has cleared these, but leaves them as they are."""
-    for info in site.call("getAllProcessInfo"):
-        for path in info["stdout_logfile"], info["stderr_logfile"]:
-            if not info["pid"] and os.path.isfile(path):
-                os.truncate(path, 0)
+def empty_logs(sites, is_chosen):
+    for site in sites:
+        for info in site.call("getAllProcessInfo"):
+            for path in info["stdout_logfile"], info["stderr_logfile"]:
+                if os.path.isfile(path) and is_chosen(info):
+                    os.truncate(path, 0)
+
+
+def outcome(site, client, words):
+    """Starts and stops are reported as they finish, which is in no fixed order."""
+    result = plain(site, client(*words))
+    if client != site.call:
+        result = [f"exit {result[0]}", *result[1].split("\n")]
+    is_unordered = words[0].startswith(("start", "stop", "restart")) and isinstance(result, list)
+    return sorted(result, key=repr) if is_unordered else result
 
 
 def wait_until_alike(theirs, ours):
@@ -244,10 +253,12 @@ def test_coppice_answers_as_supervisord_does(new_tree, seed):
             )
         step = f"{actual.__name__} {words}"
         print(step)
-        assert_alike(plain(theirs, expected(*words)), plain(ours, actual(*words)), step)
+        # The manual has both differences.
+        if words[0].startswith(("remove", "update")):
+            empty_logs(sites, lambda info: True)
+        assert_alike(outcome(theirs, expected, words), outcome(ours, actual, words), step)
         if words[0].startswith("clear"):
-            for site in sites:
-                empty_idle_logs(site)
+            empty_logs(sites, lambda info: not info["pid"])
 
     for site in sites:
         site.ctl("start", "ear")
