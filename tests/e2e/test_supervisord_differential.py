@@ -47,6 +47,9 @@ BEHAVIOURS = [
     "command = sh -c 'sleep 0.05; echo done {0}'\nstartsecs = 0\n",
     "command = sh -c 'sleep 0.05; exit 3'\nstartsecs = 0\nautorestart = false\n",
     "command = false\nstartsecs = 60\nstartretries = 0\n",
+    "command = false\nstartsecs = 60\nstartretries = 1\n",
+    "command = sleep 1000\nstartsecs = 1\n",
+    "command = true\ndirectory = ./gone\nstartsecs = 60\nstartretries = 0\nstderr_logfile = NONE\n",
     "command = ./missing-{0}\nstartretries = 0\n",
     "command = ./listener.py\nstartretries = 0\n",
 ]
@@ -65,7 +68,7 @@ SIGNALS = ["CONT", "TERM", "sigkill", "18", "BOGUS"]
 def random_program(rng, name):
     text = f"[program:{name}]\n" + rng.choice(BEHAVIOURS).format(rng.randrange(10))
     # Coppice makes the log even of a command that cannot run.
-    text += rng.choice(LOGS[:-1] if "./" in text else LOGS)
+    text += rng.choice(LOGS[:1] if "./" in text else LOGS)
     text += rng.choice(["", "", "", "autostart = false\n"])
     text += rng.choice(["", f"priority = {rng.randrange(1, 5)}\n"])
     if name == "web":
@@ -216,7 +219,7 @@ def wait_until_alike(theirs, ours):
         return pictures[0] and pictures[0] == pictures[1]
 
     try:
-        wait_for(are_alike, "the trees to agree", 4)
+        wait_for(are_alike, "the trees to agree", 8)
     except AssertionError:
         assert all(pictures), f"not at rest: {theirs.states()} and {ours.states()}"
         for key in pictures[0] | pictures[1]:

@@ -57,8 +57,11 @@ json_t *site_ask(const struct site *site, json_t *request, json_t *items, int *f
 
 bool site_order(const struct site *site, json_t *request, struct buf *error)
 {
+    bool waits = !json_object_get(request, "no_wait");
     json_t *items = json_array(), *result = site_ask(site, request, items, NULL);
-    bool is_done = reply_number(result, "code") == OUTCOME_DONE;
+    /* A worker that fails at once has still been started, and the feed tells the rest. */
+    bool is_done =
+        reply_number(result, "code") == OUTCOME_DONE || (!waits && *reply_text(result, "name"));
     for (size_t i = 0; !is_done && error && i < json_array_size(items); i++) {
         const char *text = reply_text(json_array_get(items, i), "text");
         if (item_is(json_array_get(items, i), "diagnostic") && !strstr(text, ": warning: "))
