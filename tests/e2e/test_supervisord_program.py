@@ -2,6 +2,7 @@
 
 import os
 import pwd
+import re
 import signal
 import stat
 from pathlib import Path
@@ -98,6 +99,11 @@ def test_a_start_removes_the_auto_logs_of_earlier_runs_of_that_file(site, tree, 
         wait_for(lambda: site.ctl("tail", "a").stdout == "hello\n\n", "its line")
         assert tree.stop() == 0
     assert len(set(tree.home.glob("a-stdout---*")) - {others}) == count and others.exists()
+
+
+def test_the_main_log_says_why_a_program_could_not_be_run(site, tree):
+    site.write(f"{SLEEPER}directory = gone\nstartretries = 0\n").start().wait_state("a", "FATAL")
+    assert re.search(r"spawnerr: a could not start: .*/gone", tree.read("supervisord.log"))
 
 
 def test_signals(site, tree):

@@ -197,12 +197,18 @@ static void begin_to_stop(const struct site *site, struct process *process, uint
         enter(site, process, PROCESS_STOPPING);
 }
 
-static void fail_to_spawn(const struct site *site, struct process *process)
+static void fail_to_spawn(const struct site *site, struct process *process, const json_t *item)
 {
     struct buf reason = {0};
-    if (!process_check_command(site, process, &reason))
+    bool is_command = process_check_command(site, process, &reason);
+    site_log(site, LEVEL_INFO, "spawnerr: %s",
+             is_command ? buf_text(&reason) : reply_text(item, "text"));
+    /* supervisord finds any other fault, such as a missing directory, in a child that then exits.
+     */
+    if (!is_command) {
         buf_puts(&reason, TOO_QUICK);
-    site_log(site, LEVEL_INFO, "spawnerr: %s", buf_text(&reason));
+        process->history.stop_ms = (uint64_t)reply_number(item, "time_ms");
+    }
     set_error(process, buf_take(&reason));
     enter(site, process, PROCESS_BACKOFF);
 }
@@ -249,7 +255,7 @@ static void hear_of_end(const struct site *site, struct process *process, const 
     if (history->pid)
         finish(site, process, item);
     else
-        fail_to_spawn(site, process);
+        fail_to_spawn(site, process, item);
     history->ended_launch = launch;
     history->pid = 0;
     history->is_draining = false;

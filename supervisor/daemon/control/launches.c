@@ -64,6 +64,7 @@ static json_t *describe_outcome(struct control *control, const struct node *node
     put_number(item, "time_ms", daemon_wall_time(control->daemon, end->ended_at));
     put_number(item, "code", (uint64_t)end->status.code);
     put_text(item, "signal", end->status.signal ? signal_name(end->status.signal) : NULL);
+    put_text(item, "text", end->pid ? NULL : end->cause->text);
     put_flag(item, "failed_start", end->is_failed_start);
     put_flag(item, "stopped", end->cause->kind != CAUSE_EXIT && end->cause->kind != CAUSE_FAILURE);
     return item;
