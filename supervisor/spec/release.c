@@ -77,12 +77,12 @@ static size_t match(const char *at, const char *path)
     return !strncmp(at, path, length) && strchr("/" EDGES, at[length]) ? length : 0;
 }
 
-/* A bare name may be any word, so it counts as the link only where it is a whole argument. */
-static size_t match_relative(const struct move *move, const char *at, bool is_argument)
+/* A bare name may be any word, so it counts as the link only as a whole argument, or after cd. */
+static size_t match_relative(const struct move *move, const char *at, bool may_be_bare)
 {
     size_t lead = strncmp(at, "./", 2) ? 0 : 2;
     size_t length = move->relative ? match(at + lead, move->relative) : 0;
-    bool is_path = lead || at[length] == '/' || (is_argument && !at[length]);
+    bool is_path = lead || at[length] == '/' || may_be_bare;
     return length && is_path ? lead + length : 0;
 }
 
@@ -91,8 +91,10 @@ static char *rewrite(const struct move *move, const char *text, bool is_argument
     struct buf out = {0};
     for (const char *at = text; *at;) {
         size_t length = 0;
+        bool may_be_bare = (is_argument && at == text && !strpbrk(text, EDGES)) ||
+                           (at - text >= 3 && !strncmp(at - 3, "cd ", 3));
         if ((at == text || strchr(EDGES, at[-1])) && !(length = match(at, move->link)))
-            length = match_relative(move, at, is_argument && at == text);
+            length = match_relative(move, at, may_be_bare);
         if (length)
             buf_puts(&out, move->target);
         else

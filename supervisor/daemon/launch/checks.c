@@ -26,6 +26,8 @@ enum {
     SPREAD_MS = 10,
     /* The longest pause between the health probes of a process that a roll waits for. */
     PROBATION_PAUSE_MS = 500,
+    /* Before a probe that another process took is tried again. */
+    MISDELIVERY_PAUSE_MS = 20,
     NOTIFICATIONS_PER_TURN = 32,
     STATUS_BYTES = 200,
     /* Asking /proc about each of more would slow `status`. */
@@ -43,6 +45,7 @@ struct checks {
     struct probing *probing;
     enum probe_duty duty;
     uint64_t duty_since, interval_ms, ready_try_ms;
+    uint64_t misdelivered_since; /* the first of an unbroken run of such probes, or 0 */
     char *status, *probe_failure;
     char *squatter;  /* a clause on who answered the survey, for as long as they may still answer */
     int squatter_fd; /* kept as long, so that the next supervisor knows */
@@ -238,6 +241,35 @@ static bool listens_at(const struct launched *launch, const struct endpoint *add
     return search.is_found;
 }
 
+struct acceptor_search {
+    uint32_t inode;
+    size_t finder; /* counted from 1 */
+};
+
+static void seek_acceptor(void *context, size_t index, const process_list *processes)
+{
+    struct acceptor_search *search = context;
+    VEC_EACH (process, processes)
+        if (!search->finder && proc_holds_socket(process->pid, &search->inode, 1))
+            search->finder = index + 1;
+}
+
+/* Only if it is seen there: a process may hide its descriptors, and must not fail for that. */
+static bool is_anothers(void *context, uint32_t inode)
+{
+    const struct launched *launch = ((const struct checks *)context)->launch;
+    pid_list mains = {0};
+    VEC_PUSH(&mains, child_pid(launch->child));
+    size_t cursor = 0;
+    for (const struct launched *other; (other = table_next(&launch->launcher->launches, &cursor));)
+        if (other != launch && other->child && !strcmp(other->section->name, launch->section->name))
+            VEC_PUSH(&mains, child_pid(other->child));
+    struct acceptor_search search = {.inode = inode};
+    launcher_list_processes(launch->launcher, &mains, seek_acceptor, &search);
+    VEC_FREE(&mains);
+    return search.finder > 1;
+}
+
 static void weigh_readiness(struct checks *checks, const struct probe_result *result)
 {
     struct launched *launch = checks->launch;
@@ -257,7 +289,7 @@ static void weigh_readiness(struct checks *checks, const struct probe_result *re
         (daemon_now(launch->launcher->daemon) - checks->duty_since) / READY_PAUSE_DIVISOR;
     pause = pause < READY_PAUSE_MIN_MS ? READY_PAUSE_MIN_MS : pause;
     pause = pause > READY_PAUSE_MAX_MS ? READY_PAUSE_MAX_MS : pause;
-    alarm_set(checks->next_probe, pause);
+    alarm_set(checks->next_probe, result->is_misdelivered ? MISDELIVERY_PAUSE_MS : pause);
     if (result->is_void)
         report(launch, (struct event){.kind = EVENT_UNWATCHED, .ms = pause});
     report_progress(launch, EVENT_REMARK,
@@ -271,6 +303,22 @@ static uint64_t health_pause(const struct checks *checks)
     return is_hurried ? PROBATION_PAUSE_MS : checks->interval_ms;
 }
 
+/* It says nothing of an old process. A newcomer is asked again, for up to its health_timeout. */
+static bool excuses_misdelivery(struct checks *checks, const struct probe_result *result)
+{
+    const struct launched *launch = checks->launch;
+    uint64_t now = daemon_now(launch->launcher->daemon), since = checks->misdelivered_since;
+    bool is_on_probation = launch_as_core_sees(launch).is_on_probation;
+    checks->misdelivered_since = 0;
+    if (!result->is_misdelivered || (since && now - since >= launch->section->health->timeout_ms))
+        return false;
+    if (is_on_probation)
+        checks->misdelivered_since = since ? since : now;
+    set_text(&checks->probe_failure, NULL);
+    alarm_set(checks->next_probe, is_on_probation ? MISDELIVERY_PAUSE_MS : checks->interval_ms);
+    return true;
+}
+
 static void on_probed(void *context, struct probe_result result)
 {
     struct checks *checks = context;
@@ -282,7 +330,7 @@ static void on_probed(void *context, struct probe_result result)
         finish_survey(checks, &result);
     } else if (checks->duty == DUTY_READY) {
         weigh_readiness(checks, &result);
-    } else {
+    } else if (!excuses_misdelivery(checks, &result)) {
         alarm_set(checks->next_probe, health_pause(checks));
         if (!result.failure)
             ports_note_health(checks->launch);
@@ -306,7 +354,8 @@ static bool is_passed_to_it(const struct section *section, const struct address 
 static void try_probe(struct checks *checks, const struct plan *plan)
 {
     const struct launched *launch = checks->launch;
-    struct probe_request request = {&plan->ready_probe, plan, launch->user, checks->ready_try_ms};
+    struct probe_request request = {&plan->ready_probe, plan, launch->user, checks->ready_try_ms,
+                                    NULL};
     if (checks->duty == DUTY_HEALTH) {
         request.probe = &plan->health_probe;
         request.timeout_ms = launch->section->health->timeout_ms;
@@ -316,6 +365,11 @@ static void try_probe(struct checks *checks, const struct plan *plan)
             is_passed_to_it(launch->section, &request.probe->address))
             return;
     }
+    /* In a roll, processes of two versions share the socket. */
+    if (request.probe->kind != PROBE_EXEC && launch_as_core_sees(launch).is_in_roll &&
+        tree_has_commands(daemon_tree(launch->launcher->daemon)) &&
+        is_passed_to_it(launch->section, &request.probe->address))
+        request.is_anothers = is_anothers;
     checks->probing = probe_start(launch->launcher->children, &request, on_probed, checks);
 }
 

@@ -9,11 +9,14 @@
 #include "base/text.h"
 #include "daemon/alarm.h"
 #include "daemon/launch/helper.h"
+#include "os/accepted.h"
 #include "os/endpoint.h"
 
 enum {
     /* Servers log an error if their client leaves early, so the body gets a moment to arrive. */
     BODY_PATIENCE_MS = 100,
+    /* A server may put off accepting until a request has come, so none is held back for longer. */
+    ACCEPT_PATIENCE_MS = 1000,
     QUOTED_BYTES = 200,
     MAX_INTERIM_BYTES = 64 * 1024,
     STATUS_LINE_BYTES = sizeof "HTTP/1.1 200" - 1,
@@ -30,6 +33,11 @@ struct probing {
     struct endpoint peer;
     struct buf failure;
 
+    bool (*is_anothers)(void *context, uint32_t inode);
+    struct alarm *accept_check;
+    uint64_t accept_wait_ms;
+    bool is_misdelivered;
+
     struct helper *helper;
     struct watch socket;
     struct endpoints endpoints;
@@ -43,6 +51,7 @@ void probe_cancel(struct probing *probing)
         helper_cancel(probing->helper);
     watch_close(&probing->socket);
     alarm_free(&probing->alarm);
+    alarm_free(&probing->accept_check);
     buf_free(&probing->failure);
     buf_free(&probing->request);
     buf_free(&probing->response);
@@ -53,9 +62,16 @@ void probe_cancel(struct probing *probing)
 static void on_alarm(void *context)
 {
     struct probing *probing = context;
-    struct probe_result result = {
-        .timed_out = !probing->is_decided, .is_void = probing->is_void, .peer = probing->peer};
+    struct probe_result result = {.timed_out = !probing->is_decided,
+                                  .is_void = probing->is_void,
+                                  .is_misdelivered = probing->is_misdelivered,
+                                  .peer = probing->peer};
     char *failure = NULL;
+    if (result.is_misdelivered) {
+        result.timed_out = false;
+        buf_clear(&probing->failure);
+        buf_puts(&probing->failure, "another of its section's processes answered in its place");
+    }
     if (result.timed_out)
         buf_printf(&probing->failure, "no answer in %s", duration_exact(probing->timeout_ms).text);
     if (probing->failure.length)
@@ -175,6 +191,31 @@ static bool is_connected_to_itself(int fd)
            memcmp(&own.any, &peer.any, own.size) == 0;
 }
 
+static void converse(struct probing *probing)
+{
+    if (probing->request.length) {
+        probing->socket.on_ready = on_writable;
+        watch_change(&probing->socket, UV_WRITABLE);
+    } else {
+        conclude(probing);
+    }
+}
+
+/* Until it has the request, a server holds the connection, and so can be told by it. */
+static void check_accept(void *context)
+{
+    struct probing *probing = context;
+    uint32_t inode = accepted_inode(probing->socket.fd);
+    uint64_t waited_ms = probing->accept_wait_ms, pause_ms = 1 + waited_ms / 4;
+    if (!inode && waited_ms < ACCEPT_PATIENCE_MS && waited_ms < probing->timeout_ms / 2) {
+        probing->accept_wait_ms += pause_ms;
+        alarm_set(probing->accept_check, pause_ms);
+        return;
+    }
+    probing->is_misdelivered = inode && probing->is_anothers(probing->context, inode);
+    converse(probing);
+}
+
 static void connect_next(struct probing *probing, int last_error);
 
 static void on_connected(struct watch *watch)
@@ -192,10 +233,13 @@ static void on_connected(struct watch *watch)
         return;
     }
     probing->peer = probing->endpoints.items[probing->next_endpoint - 1];
-    if (probing->request.length)
-        watch->on_ready = on_writable;
-    else
-        conclude(probing);
+    if (!probing->is_anothers) {
+        converse(probing);
+        return;
+    }
+    watch_change(watch, 0);
+    probing->accept_check = alarm_new(probing->children->loop, check_accept, probing);
+    check_accept(probing);
 }
 
 /* Returns 0 or an errno. */
@@ -308,6 +352,7 @@ struct probing *probe_start(struct children *children, const struct probe_reques
                                 .timeout_ms = request->timeout_ms,
                                 .text = xstrdup(request->probe->text),
                                 .takes_any_status = request->probe->takes_any_status,
+                                .is_anothers = request->is_anothers,
                                 .socket = NO_WATCH};
     alarm_set_deadline(probing->alarm, request->timeout_ms);
     switch (request->probe->kind) {

@@ -12,6 +12,7 @@ struct probe_result {
     const char *failure; /* null if it passed; else it begins with the probe's own text */
     bool timed_out;
     bool is_void;         /* Coppice lacked the means to try, so it says nothing of the worker */
+    bool is_misdelivered; /* by the request's `is_anothers`; it then counts as failed */
     struct endpoint peer; /* what it reached; of size 0 if nothing */
 };
 
@@ -24,6 +25,8 @@ struct probe_request {
     const struct plan *plan;
     const struct user *user;
     uint64_t timeout_ms;
+    /* Or null. Asked, with the handler's context, of the socket that accepted the probe. */
+    bool (*is_anothers)(void *context, uint32_t inode);
 };
 
 struct probing *probe_start(struct children *children, const struct probe_request *request,

@@ -1,0 +1,221 @@
+"""A bad release never replaces a good one: the canary catches it, and the roll goes back."""
+
+import json
+import urllib.request
+
+import pytest
+from fronted import SERVER, Load, Site
+from harness import DEADLINE, alive, free_port, wait_for
+from test_release_links import move
+
+# ---- With `port`, under load ----
+
+FAULTS = {
+    "at once": ("throw new Error('no such table');", "no such table"),
+    "after 5 s": ("setTimeout(() => { throw new Error('pool is dry') }, 5000);", "pool is dry"),
+    "health": (SERVER.replace("`sick-${env.VERSION}`", "'.'"), "/health: status 500"),
+}
+
+
+@pytest.mark.parametrize("how", ["reload", "restart --rolling web"])
+@pytest.mark.parametrize("fault", FAULTS)
+def test_the_old_release_serves_on_under_load(tree, fault, how):
+    site = Site(tree)
+    code, complaint = FAULTS[fault]
+    ini = f"[pool:web]\ncommand = node server.js\nsize = 2\nport = {site.port}\nhealth = /health\n"
+    for release, text in ("v1", SERVER), ("v2", code):
+        tree.write(f"{release}/server.js", text)
+        tree.write(f"{release}/coppice.ini", ini + "canary = 2s\n" * (fault == "health"))
+    current = tree.dir / "current"
+    current.symlink_to("v1")
+    pids = tree.up(argv=["coppice", current / "coppice.ini"]).ctl("pid", "web").stdout
+    load = Load(tree, site.port)
+
+    move(current, "v2")
+    result = tree.ctl(*how.split(), code=1)
+    assert complaint in result.stderr and "rolled back web" in result.stderr
+    assert "waiting for the new web.1 to stay ready and healthy for" in result.stderr
+    assert tree.ctl("pid", "web").stdout == pids
+    tree.ctl("restart", "web")
+    site.get("/health")
+    load.assert_none_failed()
+
+
+def test_a_canary_that_serves_and_then_dies_replaces_nothing(tree):
+    site = Site(tree).up("size = 2")
+    pids = tree.ctl("pid", "web").stdout
+    tree.write("server.js", SERVER + "when('die', () => process.exit(7));")
+    tree.write(tree.config, site.ini("size = 2", version=2).replace("canary = 100ms", "canary = 1m"))
+    roll = tree.spawn("coppicectl", "reload")
+    wait_for(lambda: site.get()["version"] == "2", "the canary to serve")
+    tree.write("die", "")
+    assert roll.wait(DEADLINE) == 1 and tree.ctl("pid", "web").stdout == pids
+
+
+def test_the_port_goes_back_with_its_server(tree):
+    site = Site(tree).up()
+    moved = site.ini().replace(f"port = {site.port}", f"port = {free_port()}")
+    tree.write(tree.config, moved.replace("server.js", "absent.js"))
+    assert "rolled back front@web, web" in tree.ctl("reload", code=1).stderr
+    assert site.get()["version"] == "1"
+    tree.crash().ctl("restart", "web")
+    assert site.get()["version"] == "1"
+
+
+# ---- With `listen` ----
+
+APP = """
+    import os, time
+    if os.environ["VERSION"] == "no import":
+        time.sleep(2)
+        import absent
+
+    def app(environ, respond):
+        is_sick = os.environ["VERSION"] == "sick" and environ["PATH_INFO"] == "/health"
+        respond("500 Sick" if is_sick else "200 OK", [])
+        return [os.environ["VERSION"].encode()]
+"""
+
+
+def gunicorn(port, version, *keys):
+    lines = "command = gunicorn --workers 2 app:app", f"listen = tcp:{port}", "ready = notify"
+    return "\n".join(["[worker:web]", *lines, f"env = VERSION='{version}'", *keys, ""])
+
+
+def fetch(port):
+    with urllib.request.urlopen(f"http://127.0.0.1:{port}/", timeout=DEADLINE) as response:
+        return response.read().decode()
+
+
+def test_gunicorn_that_is_ready_before_its_import_fails(tree):
+    port = free_port()
+    tree.write("app.py", APP)
+    pid = tree.up(gunicorn(port, "good")).pid("web")
+    load = Load(tree, port)
+    tree.write(tree.config, gunicorn(port, "no import"))
+    assert "rolled back web" in tree.ctl("reload", code=1).stderr
+    assert tree.pid("web") == pid
+    load.assert_none_failed()
+
+    tree.kill("web")
+    wait_for(lambda: tree.pid("web") not in (pid, None), "another master")
+    assert fetch(port) == "good"
+
+
+def test_on_a_shared_socket_each_process_answers_for_its_own_health(tree):
+    port = free_port()
+    keys = f"health = http://127.0.0.1:{port}/health", "health_interval = 50ms", "canary = 1s"
+    tree.write("app.py", APP)
+    pid = tree.up(gunicorn(port, "good", *keys)).pid("web")
+    assert fetch(port) == "good"
+    tree.write(tree.config, gunicorn(port, "sick", *keys))
+    assert "status 500" in tree.ctl("reload", code=1).stderr
+    assert tree.pid("web") == pid
+    tree.write(tree.config, gunicorn(port, "better", *keys))
+    tree.ctl("reload")
+    assert fetch(port) == "better"
+
+
+@pytest.mark.parametrize("family", ["tcp", "unix"])
+def test_an_old_process_cannot_get_ready_for_a_new_one(tree, family):
+    address = f"tcp:{free_port()}" if family == "tcp" else "unix:web.sock"
+    tree.write("server.js", "require('http').createServer((q, r) => r.end()).listen({fd: 3})")
+    ini = f"[pool:web]\nsize = 2\nlisten = {address}\nready = {address}\ncanary = 0\nmin_uptime = 0\n"
+    tree.up(ini + "command = node server.js")
+    tree.ctl("restart", "--rolling", "web")
+    pids = tree.ctl("pid", "web").stdout
+    tree.write(tree.config, ini + "command = sleep 60\nready_timeout = 2s")
+    assert "processes answered in its place" in tree.ctl("reload", code=1).stderr
+    assert tree.ctl("pid", "web").stdout == pids
+
+
+# ---- What a rollback leaves ----
+
+POOL = "[pool:p]\nsize = 3\nready = notify\nbackoff = 0\ncanary = 0\nmin_uptime = 0\n"
+
+
+def version_of(pid):
+    with open(f"/proc/{pid}/environ") as environment:
+        return dict(pair.split("=", 1) for pair in environment.read().split("\0") if pair)["VERSION"]
+
+
+def versions(tree):
+    return [version_of(pid) for pid in tree.ctl("pid", "p").stdout.split()]
+
+
+def replace_by_crash(tree, name):
+    pid = tree.kill(name)
+    wait_for(lambda: tree.pid(name) not in (pid, None), f"another {name}")
+    tree.wait_state(name)
+
+
+@pytest.mark.parametrize("upset", ["nothing", "crash", "upgrade"])
+def test_all_go_back_and_stay_back(tree, upset):
+    tree.up(POOL + "command = dummy\nenv = VERSION=1")
+    bad = POOL + "command = dummy need=ok-$COPPICE_INSTANCE\nenv = VERSION=2"
+    for name in "ok-1", "ok-2":
+        tree.write(name, "")
+    tree.write(tree.config, bad)
+    assert "2 of 3 replaced; rolled back p" in tree.ctl("reload", code=1).stderr
+    assert versions(tree) == ["1"] * 3
+    {"nothing": tree.status, "crash": tree.crash, "upgrade": lambda: tree.ctl("upgrade")}[upset]()
+
+    replace_by_crash(tree, "p.2")
+    tree.ctl("restart", "--rolling", "p")
+    assert versions(tree) == ["1"] * 3
+    status = tree.ctl("status").stdout
+    assert status.count("rolled back") == 3 and "differs from what runs" in status
+    assert "[pool" not in tree.ctl("graph", "p").stdout and tree.status()["p"]["rolled_back"]
+
+    tree.write("ok-3", "")
+    tree.ctl("reload")
+    assert versions(tree) == ["2"] * 3
+    assert json.loads(tree.ctl("status", "--json").stdout)["changed_file"] is None
+
+
+def test_a_crash_of_the_supervisor_in_mid_roll_rolls_back(tree):
+    tree.up(POOL + "command = dummy\nenv = VERSION=1").mark()
+    tree.write("go-1", "")
+    tree.write(tree.config, POOL + "command = dummy await=go-$COPPICE_INSTANCE\nenv = VERSION=2")
+    roll = tree.spawn("coppicectl", "reload")
+    tree.wait_event("start p.2")
+    canary = tree.pid("p.1")
+    assert version_of(canary) == "2"
+    tree.crash()
+    assert roll.wait(DEADLINE) != 0
+    wait_for(lambda: not alive(canary), "the new version to go")
+    replace_by_crash(tree, "p.3")
+    assert versions(tree) == ["1"] * 3
+    assert "rolling back p: a new supervisor took over" in tree.output()
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        "command = ./app\ndirectory = current",
+        "command = current/app",
+        "command = sh {dir}/current/app",
+        "shell = cd current && ./app",
+        "shell = cd {dir}/current && ./app",
+        "command = ./app\ndirectory = current\npre_start = ./app check",
+    ],
+)
+def test_the_old_release_is_found_behind_any_link(tree, keys):
+    for release in "v1", "v3":
+        script = f'#!/bin/sh\n[ "$1" ] || VERSION={release} exec dummy\n'
+        tree.write(f"{release}/app", script, 0o755)
+    tree.write("v2/app", "#!/bin/sh\nexit 1\n", 0o755)
+    current = tree.dir / "current"
+    current.symlink_to("v1")
+    tree.up(POOL + keys.format(dir=tree.dir))
+    move(current, "v2")
+    for _ in range(2):
+        assert "rolled back p" in tree.ctl("restart", "--rolling", "p", code=1).stderr
+    tree.crash().ctl("reload")
+    replace_by_crash(tree, "p.2")
+    assert versions(tree) == ["v1"] * 3
+
+    move(current, "v3")
+    tree.ctl("restart", "--rolling", "p")
+    assert versions(tree) == ["v3"] * 3
+    assert "rolled back" not in tree.ctl("status").stdout
