@@ -177,3 +177,14 @@ def test_run_becomes_the_workers_user(tree):
     expected = f"nobody {pwd.getpwnam('nobody').pw_gid} nobody\n"
     assert tree.ctl(*command).stdout == expected
     assert tree.up().ctl(*command).stdout == expected
+
+
+@needs_root
+def test_in_another_users_tree_root_runs_as_that_user(tree):
+    nobody = pwd.getpwnam("nobody")
+    tree.share()
+    os.chown(tree.socket.parent, nobody.pw_uid, -1)
+    ini = "[worker:a]\ncommand = sleep 60\nuser = root\nautostart = false\n"
+    tree.up(ini, user=nobody.pw_uid, group=nobody.pw_gid, extra_groups=[7])
+    shown = tree.ctl("run", "a", "sh", "-c", "echo $(id -u) $(id -G)").stdout
+    assert shown == f"{nobody.pw_uid} {nobody.pw_gid} 7\n"

@@ -115,6 +115,21 @@ def test_it_shows_recent_output_and_answers_a_debugger(app, tmux):
     assert "app | 42\n" in app.output()
 
 
+def test_a_question_to_the_terminal_gets_one_answer(tree, tmux):
+    tree.write(
+        "ask",
+        r"""
+        while :; do
+            read -rsd R -p $'ab\e[6n' where; read -rsd c -p $'\e[c' what
+            echo " at ${where#*;} on ${what:2:1}"; read -r line; echo "line:$line:"
+        done
+        """,
+    )
+    tree.up("[worker:app]\ncommand = bash ask\ntty = true\n").wait_output(" at 3 on ?\n")
+    pane = attach(tmux).expect("at 3").type("1", "Enter").expect(r"line:1:\nab at 3 on \?")
+    pane.type("2", "Enter").expect("^line:2:")
+
+
 def test_keys_and_sizes_reach_the_worker(app, tmux):
     pane = attach(tmux, columns=100, rows=30).expect("^>").type("Enter").expect("size 100 30")
     pane.do("resize-window", "-x", 90, "-y", 20)

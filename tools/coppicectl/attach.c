@@ -36,8 +36,10 @@ struct session {
 static void ask(struct session *session)
 {
     int lines = session->is_attached ? 0 : console_rows();
-    client_send(session->client, json_pack("{ss s[o] si}", "verb", "attach", "names",
-                                           json_from_text(session->name), "lines", lines));
+    client_send(session->client,
+                json_pack("{ss s[o] si sb}", "verb", "attach", "names",
+                          json_from_text(session->name), "lines", lines, "terminal",
+                          session->console.is_terminal && isatty(STDOUT_FILENO)));
 }
 
 static void drop_input(struct session *session)
@@ -159,9 +161,14 @@ static void pass_typed(struct session *session)
     if (session->input < 0 || !session->typed.length)
         return;
     ssize_t count = write(session->input, session->typed.data, session->typed.length);
-    if (count > 0) {
+    if (count > 0)
         buf_consume(&session->typed, (size_t)count);
-    } else if (errno != EAGAIN && errno != EINTR) {
+    if (count > 0 || errno == EAGAIN || errno == EINTR)
+        return;
+    if (session->console.is_terminal) {
+        console_say(&session->console, "%s no longer reads its input", session->name);
+        buf_clear(&session->typed);
+    } else {
         buf_printf(session->error, "%s no longer reads its input", session->name);
         session->outcome = OUTCOME_FAILED;
     }

@@ -10,10 +10,11 @@
 #include "base/text.h"
 
 #define OTHER_SCREEN "\x1b[?1049"
-/* Colours, the cursor, cursor keys, the keypad, the mouse, focus reports and bracketed paste. */
+/* Colours, the cursor, cursor keys, the keypad, the mouse, focus reports and bracketed paste.
+ * And what a full screen has left below the cursor. */
 #define USUAL_MODES                                                             \
     "\x1b[0m\x1b[?25h\x1b[?1l\x1b>\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l" \
-    "\x1b[?1004l\x1b[?2004l"
+    "\x1b[?1004l\x1b[?2004l\x1b[J"
 
 enum { USUAL_ROWS = 24 };
 

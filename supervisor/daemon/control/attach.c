@@ -30,9 +30,10 @@ static void send_output(struct request *request, struct bytes bytes, bool is_fro
     request_send(request, item);
 }
 
-static void on_output(void *context, const char *name, struct bytes bytes, bool is_from_terminal)
+static bool on_output(void *context, const char *name, struct bytes bytes, bool is_from_terminal)
 {
     struct control *control = context;
+    bool is_seen = false;
     LIST_EACH (entry, &control->responders) {
         struct responder *responder = CONTAINER_OF(entry, struct responder, entry);
         if (responder->on_effect != on_effect || strcmp(worker_of(responder), name) != 0)
@@ -41,7 +42,9 @@ static void on_output(void *context, const char *name, struct bytes bytes, bool 
             send_output(responder->request, bytes, is_from_terminal);
         else
             request_skip(responder->request, bytes.size);
+        is_seen |= request_flag(responder->request, "terminal");
     }
+    return is_seen;
 }
 
 static void add_line(void *text, const struct log_line *line)

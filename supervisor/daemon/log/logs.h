@@ -110,7 +110,8 @@ typedef void log_listener(void *context, const char *name, const struct lines *l
 /* Gives the one listener all lines as they are read, until it is replaced by null. */
 void logs_listen(struct logs *logs, log_listener *listener, void *context);
 
-typedef void output_listener(void *context, const char *name, struct bytes bytes,
+/* Returns whether a person's terminal gets them, and so will answer any question among them. */
+typedef bool output_listener(void *context, const char *name, struct bytes bytes,
                              bool is_from_terminal);
 
 /* The same for the bytes of each read, as they were written. */

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "daemon/log/answer.h"
 #include "daemon/log/bounds.h"
 #include "daemon/log/pattern.h"
 
@@ -118,13 +119,16 @@ static ssize_t sip(struct tap *tap)
     if (count <= 0)
         return count;
     const struct captures *captures = tap->capture->captures;
-    if (captures->listener)
-        captures->listener(captures->listener_context, tap->capture->source->name,
-                           (struct bytes){bytes, (size_t)count}, tap->is_terminal);
+    bool is_seen = captures->listener &&
+                   captures->listener(captures->listener_context, tap->capture->source->name,
+                                      (struct bytes){bytes, (size_t)count}, tap->is_terminal);
     if (tap->is_terminal)
         take(tap, tidied, tidy(&tap->tidier, bytes, (size_t)count, tidied));
     else
         take(tap, bytes, (size_t)count);
+    if (tap->is_terminal && !is_seen)
+        answer_as_terminal(tap->pipe.fd, (struct bytes){bytes, (size_t)count},
+                           bytes_in(&tap->partial));
     return count;
 }
 

@@ -1,8 +1,6 @@
 #include "daemon/log/tidy.h"
 
-#include <stdbool.h>
-
-enum { ESCAPE = 0x1b, MOST_NEWLINES = 3 };
+enum { ESCAPE = 0x1b, MOST_EMPTY_LINES = 2 };
 
 /* A return or an escape is held back until the next byte shows what it means. */
 enum state { IN_TEXT, AFTER_RETURN, AFTER_ESCAPE, IN_COMMAND, AFTER_ESCAPE_IN_COMMAND };
@@ -43,10 +41,10 @@ size_t tidy(struct tidier *tidier, const char *bytes, size_t size, char *out)
         tidier->state = *byte == '\r' ? AFTER_RETURN : *byte == ESCAPE ? AFTER_ESCAPE : IN_TEXT;
         if (tidier->state == IN_TEXT && *byte != '\a' && *byte != '\n')
             out[length++] = *byte;
-        if (length > before)
-            tidier->newlines = 0;
-        if (*byte == '\n' && tidier->newlines < MOST_NEWLINES) {
-            tidier->newlines++;
+        tidier->is_mid_line |= length > before;
+        if (*byte == '\n' && (tidier->is_mid_line || tidier->empty_lines < MOST_EMPTY_LINES)) {
+            tidier->empty_lines = tidier->is_mid_line ? 0 : tidier->empty_lines + 1;
+            tidier->is_mid_line = false;
             out[length++] = '\n';
         }
     }

@@ -2,12 +2,14 @@
 #ifndef DAEMON_LOG_TIDY_H
 #define DAEMON_LOG_TIDY_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
 /* What was last read. Start it zeroed. */
 struct tidier {
-    uint8_t state, newlines;
+    uint8_t state, empty_lines;
+    bool is_mid_line;
 };
 
 /*
