@@ -95,7 +95,7 @@ void router_save(const struct router *router, struct buf *out)
 {
     put_object(out, "router", router);
     record_put_fields(out, router_fields, router);
-    record_put_numbers(out, "latency", router->counters.latency.buckets, LATENCY_BUCKETS);
+    record_put_numbers(out, "latencies", router->counters.latency.buckets, LATENCY_BUCKETS);
 }
 
 void routee_save(const struct routee *routee, struct buf *out)
@@ -230,7 +230,7 @@ void router_restore(struct router *router, const struct record *record, struct r
     router_settle(router); /* now, since it has every port forget */
     record_get_fields(record, router_fields, router);
     for (size_t i = 0; i < LATENCY_BUCKETS; i++)
-        router->counters.latency.buckets[i] = record_number_at(record, "latency", i);
+        router->counters.latency.buckets[i] = record_number_at(record, "latencies", i);
     router_unsettle(router);
 }
 

@@ -325,8 +325,31 @@ TEST(percentiles_fall_in_the_right_bucket)
     assert_int_equal(latency_percentile(&latency, 50), 0);
     for (int i = 0; i < 100; i++)
         latency_record(&latency, i < 90 ? 100 : 5000);
-    assert_in_range(latency_percentile(&latency, 50), 64, 128);
-    assert_in_range(latency_percentile(&latency, 99), 4096, 8192);
+    assert_in_range(latency_percentile(&latency, 50), 97, 103);
+    assert_in_range(latency_percentile(&latency, 99), 4850, 5150);
+}
+
+static void check_lone_duration(uint64_t us)
+{
+    struct latency latency = {0};
+    uint64_t counts[LATENCY_DOUBLINGS] = {0};
+    latency_record(&latency, us);
+    assert_in_range(latency_percentile(&latency, 99), us - us / 32, us + us / 32);
+    latency_count_doublings(&latency, counts);
+    int doubling = 0;
+    while (doubling < LATENCY_DOUBLINGS - 1 && us >= UINT64_C(1) << doubling)
+        doubling++;
+    assert_int_equal(counts[doubling], 1);
+}
+
+TEST(any_duration_is_known_to_a_thirty_second)
+{
+    for (uint64_t us = 0; us < UINT64_C(1) << LATENCY_BITS; us += 1 + us / 50)
+        check_lone_duration(us);
+    for (int bits = 0; bits < LATENCY_BITS; bits++) {
+        check_lone_duration(UINT64_C(1) << bits);
+        check_lone_duration((UINT64_C(2) << bits) - 1);
+    }
 }
 
 int main(void)
@@ -349,6 +372,7 @@ int main(void)
         cmocka_unit_test(a_stalled_sender_gets_no_replies_and_takes_no_room),
         cmocka_unit_test(a_message_wakes_an_idle_routee_once),
         cmocka_unit_test(percentiles_fall_in_the_right_bucket),
+        cmocka_unit_test(any_duration_is_known_to_a_thirty_second),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

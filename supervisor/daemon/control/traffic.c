@@ -12,8 +12,10 @@ static json_t *describe_latency(const struct latency *latency)
     put_number(item, "p50_us", latency_percentile(latency, 50));
     put_number(item, "p99_us", latency_percentile(latency, 99));
     put_number(item, "sum_us", latency->sum);
-    for (int i = 0; i < LATENCY_BUCKETS; i++)
-        json_array_append_new(buckets, json_integer((json_int_t)latency->buckets[i]));
+    uint64_t counts[LATENCY_DOUBLINGS] = {0};
+    latency_count_doublings(latency, counts);
+    for (int i = 0; i < LATENCY_DOUBLINGS; i++)
+        json_array_append_new(buckets, json_integer((json_int_t)counts[i]));
     put_value(item, "buckets", buckets);
     return item;
 }
