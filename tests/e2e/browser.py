@@ -1,11 +1,14 @@
 """coppice-web's page in headless Chromium. `make test-browser` runs these; `make test` does not."""
 
+import re
+import sys
 from pathlib import Path
 
 import pytest
 from dashboard import TOKEN, Dashboard
 from fronted import Site
 from harness import sketch, wait_for
+from test_strays import ESCAPE
 from webdriver import Browser
 
 SHOP = sketch(
@@ -15,7 +18,7 @@ SHOP = sketch(
     writer="group = pair",
     uploader="links = writer",
 )
-ARROW_DOWN, END = "\ue015", "\ue010"
+ARROW_DOWN, END, ENTER = "\ue015", "\ue010", "\ue007"
 
 
 @pytest.fixture
@@ -107,8 +110,10 @@ def test_incidents_of_earlier_runs_and_supervisors_are_shown_once(tree, web, bro
     tree.up()
     browser.visit(web.url)
     browser.wait_text(".story .last-line", "out of disk")
+    browser.wait_text(".story > p .tag", "earlier run")
     tree.ctl("upgrade")
-    tree.crash().end("db", 7).settle()
+    tree.crash().tell("db", "say=out of disk")
+    tree.end("db", 7).settle()
     browser.wait_text(".story > p .chip", "×2")
     browser.wait_text("#contact", "live")
     assert browser.texts(".story > p .state") == ["db exited with code 7"]
@@ -233,3 +238,169 @@ def test_5000_workers_can_be_scrolled_filtered_and_seen_on_a_phone(tree, web, br
     browser.wait_text("#detail h2", "w123")
     browser.resize(360, 700)
     assert browser.run("return document.documentElement.scrollWidth") <= 360
+
+
+def wait_texts(browser, selector, texts):
+    __tracebackhide__ = True
+    wait_for(lambda: browser.texts(selector) == texts, f"{texts} in {selector}")
+
+
+def crash(tree, name, line):
+    tree.tell(name, f"say={line}")
+    tree.end(name).settle()
+
+
+def test_only_true_repeats_are_merged_and_an_entry_opens(tree, web, browser):
+    tree.up(sketch(a="backoff = 0") + web.section())
+    lines = ["10:00:01 no disk", "error 1", "10:00:07 no disk", "error 2"]
+    for line in lines:
+        crash(tree, "a", line)
+    browser.visit(web.url)
+    wait_texts(browser, ".story > .last-line", ["error 2", "10:00:07 no disk", "error 1"])
+    assert browser.texts(".story > p .chip") == ["×2"]
+    browser.click(".story > p .chip")
+    assert browser.texts(".repeat .last-line") == [lines[2], lines[0]]
+
+    for i in range(3, 7):
+        crash(tree, "a", f"error {i}")
+        browser.wait_text(".story > .last-line", f"error {i}")
+    wait_texts(browser, ".story > p .chip", ["and 2 similar"])
+    assert len(browser.texts(".story")) == 6
+
+
+def test_reloads_of_different_workers_stay_apart_and_long_lists_open(tree, web, browser):
+    def config(a, b):
+        many = {f"m{i}": f"env = V={b}" for i in range(13)}
+        return sketch(x=f"env = V={a > 0}", y=f"env = V={a > 1}", **many) + web.section()
+
+    tree.up(config(0, 0))
+    for a, b in (1, 0), (2, 0), (2, 1):
+        tree.write("coppice.ini", config(a, b))
+        tree.ctl("reload")
+    browser.visit(web.url)
+    wait_texts(browser, ".victims .chip", [*(f"m{i}" for i in range(8)), "y", "x"])
+    assert browser.texts(".victims button") == ["and 5 more"]
+    browser.click(".victims button")
+    assert browser.texts(".victims .chip") == [*(f"m{i}" for i in range(13)), "y", "x"]
+
+
+def test_a_shrinking_pool_and_a_memory_loop_are_one_entry_each(tree, web, browser):
+    tree.write("hog", "echo >> runs; x=$(seq $((300000 + 90000 * $(wc -l < runs)))); sleep 60; :")
+    hog = "[worker:hog]\ncommand = sh hog\nmax_memory = 2MB\nbackoff = 0\nautostart = false\n"
+    tree.up(sketch(a="") + hog + "[pool:p]\ncommand = dummy\nsize = 64\n" + web.section())
+    browser.visit(web.url)
+    browser.wait_text("#contact", "live")
+    tree.kill("a")
+    tree.ctl("start", "--no-wait", "hog")
+    for size in range(62, 0, -2):
+        tree.ctl("scale", "p", str(size))
+    wait_for(lambda: tree.read("runs").count("\n") > 3, "three restarts")
+    tree.ctl("scale", "p", "1")
+    browser.wait_text(".story > p .state", "p was resized from 64 to 1")
+    titles = sorted(title.split(":")[0] for title in browser.texts(".story > p .state"))
+    assert titles == [
+        "a was killed by SIGKILL",
+        "hog went over max_memory",
+        "p was resized from 64 to 1",
+    ]
+    assert "and 55 more" in browser.texts(".victims button")
+
+
+def test_the_filter_finds_what_is_in_a_group_and_around_a_routee(tree, web, browser):
+    pool = "[pool:thumbs]\ncommand = dummy\nsize = 3\ngroup = media\n"
+    others = "[pool:other]\ncommand = dummy\nsize = 1\n"
+    tree.up(sketch(db="", media="strategy = one_for_one", a="group = media") + pool + others + web.section())
+    for name in "db", "a", "thumbs.2":
+        tree.end(name).settle()
+    browser.visit(web.url)
+    browser.wait_text(".story", "db exited")
+    for sought, crashed in ("Media", ["thumbs.2", "a"]), ("thumbs.2", ["thumbs.2"]):
+        browser.run("document.getElementById('filter').value = ''")
+        browser.type("#filter", sought)
+        assert browser.texts(".story > p a") == crashed
+        assert browser.texts(".pool > p a") == ["thumbs"]
+
+
+def test_p99_is_within_a_tenth(tree, web, browser):
+    tree.write("slow", "while read line; do sleep 1.1; echo done; done")
+    pool = "[pool:p]\ncommand = sh slow\nsize = 1\nrouting = balancing\nprotocol = lines\n"
+    tree.up(pool + web.section()).ctl("call", "p", "x")
+    took = tree.status()["p"]["messages"]["latency"]["sum_us"] / 1e6
+    browser.visit(web.url)
+    browser.wait_text(".pool .tag", "p99")
+    shown = re.search(r"p99 ([\d.]+) s", browser.texts(".pool .tag")[0])[1]
+    assert float(shown) == pytest.approx(took, rel=0.1)
+
+
+def test_crashes_close_together_are_a_band(tree, web, browser):
+    loop = "command = dummy fail-first=100; backoff = 0; autostart = false; start_retries = 200"
+    tree.up(sketch(root="max_restarts = 1000", a=loop) + web.section())
+    browser.visit(web.url)
+    browser.wait_text("#contact", "live")
+    tree.ctl("start", "--no-wait", "a")
+
+    def marked():
+        bands = browser.texts("#timeline .band.cause")
+        lone = len(browser.texts("#timeline circle.cause"))
+        return len(bands) + lone < 10 and sum(int(it.split()[0]) for it in bands) + lone == 100
+
+    wait_for(marked, "100 crashes in a few bands")
+
+
+def test_the_keys_move_through_the_tree_whatever_the_names(tree, web, browser):
+    def press(key):
+        stroke = [{"type": kind, "value": key} for kind in ("keyDown", "keyUp")]
+        browser.call("/actions", actions=[{"type": "key", "id": "keys", "actions": stroke}])
+        return browser.texts("#detail h2")[0]
+
+    tree.up(sketch(log="", filter="", why="", g="strategy = one_for_one", ab="group = g", b="group = g") + web.section())
+    browser.visit(web.url + "#log")
+    browser.wait_text("#detail h2", "log")
+    assert [press(ARROW_DOWN) for _ in range(3)] == ["filter", "why", "g"]
+    browser.click(row("filter"))
+    assert press(ARROW_DOWN) == "why"
+    browser.call("/back")
+    browser.wait_text("#detail h2", "g")
+
+    browser.type("#filter", "b" + ENTER)
+    assert browser.texts("#detail h2") == ["b"]
+    browser.run("document.getElementById('filter').value = ''")
+    browser.type("#filter", "a" + ARROW_DOWN)
+    assert browser.texts("#detail h2") == ["ab"]
+    assert press(ARROW_DOWN) == "dashboard"
+
+
+IS_ON_FIRST_SCREEN = """
+    const it = document.querySelector(arguments[0]), box = it.getClientRects()[0];
+    return box && scrollY === 0 && document.elementFromPoint(box.x + 12, box.y + box.height / 2) === it
+"""
+
+
+def test_trouble_is_on_the_first_screen(tree, web, browser):
+    idle = {f"w{i}": "autostart = false" for i in range(297)}
+    tree.up(web.section() + sketch(**idle, news="requires = mailer", mailer="restart = temporary"))
+    tree.tell("mailer", "say=KeyError: customer", "exit=1")
+    browser.visit(web.url)
+    wait_texts(browser, ".trouble a", ["mailer", "news"])
+    browser.wait_text(".trouble .note", "KeyError: customer")
+    for size in (360, 640), (800, 600), (1200, 700):
+        browser.resize(*size)
+        assert browser.run(IS_ON_FIRST_SCREEN, ".trouble a")
+        assert browser.run(IS_ON_FIRST_SCREEN, ".trouble .note")
+    assert browser.run(IS_ON_FIRST_SCREEN, ".heading .note")
+    browser.click(".trouble a")
+    browser.wait_text("#why", "It is not restarted")
+
+
+def test_a_worker_that_gave_up_an_orphan_and_the_next_run_are_shown(tree, web, browser):
+    job = "ready = exit; command = true; schedule = 0 0 29 2 *"
+    tree.write("escape.py", ESCAPE)
+    escaper = f"[worker:escaper]\ncommand = {sys.executable} escape.py quiet\n"
+    tree.start(sketch(weak="max_restarts = 0", job=job) + escaper + web.section())
+    tree.wait_state("weak")
+    tree.wait_state("dashboard")
+    tree.end("weak")
+    browser.visit(web.url)
+    browser.wait_text(".trouble", "weak failed exit 1, gave up")
+    browser.wait_text(row("job") + " .tag", "next in")
+    browser.wait_text(".trouble", "1 orphan of no known worker: sleep (pid")

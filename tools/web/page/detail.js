@@ -48,6 +48,10 @@ class DetailView {
             (selection?.isCollapsed === false && this.log.contains(selection.anchorNode));
     }
 
+    reveal() {
+        byId('detail').scrollIntoView({block: 'nearest', behavior: 'smooth'});
+    }
+
     clear() {
         this.explanation = undefined;
         this.isScrolledBack = false;
@@ -108,7 +112,7 @@ function drawLine({name, time_ms, stream, text}, selected) {
 function drawNames(words, names) {
     return names.length > 0 &&
         html('p', '', html('span', 'muted', words),
-             ...chips(names, name => toneOf(model.units.get(name)?.status.state)));
+             ...chips(names, name => toneOf(model.units.get(name)?.status.state), words));
 }
 
 /** @param {string} name */
@@ -153,7 +157,7 @@ function drawOutput(lines) {
 }
 
 /** @param {FullEnd} end */
-function drawEnd({how, time_ms, ran_seconds, pid, abnormal, causes, lines, origin}) {
+function drawEnd({how, time_ms, ran_seconds, pid, abnormal, causes, lines, origin, earlier_run}) {
     const ran = pid ? `, after ${duration(ran_seconds * SECOND)} as pid ${pid}` : '';
     // A lone exit has nothing to add to `how`.
     const chain = causes.length === 1 && causes[0].kind === 'exit' ? [] : causes;
@@ -162,7 +166,9 @@ function drawEnd({how, time_ms, ran_seconds, pid, abnormal, causes, lines, origi
         'div', `end ${abnormal ? 'bad' : 'calm'}`,
         html(
             'p', '', html('b', '', plain(how)), ' ',
-            html('span', 'muted', moment(time_ms, `${duration(model.now() - time_ms)} ago`), ran)),
+            html(
+                'span', 'muted', moment(time_ms, `${duration(model.now() - time_ms)} ago`), ran,
+                earlier_run && ', in an earlier run')),
         ...chain.map(
             cause => html('p', '', html('span', 'muted', 'because '), ...drawCause(cause))),
         drawOutput(lines), isBorrowed && html('p', 'muted', `The last lines of ${origin.name}:`),

@@ -93,14 +93,49 @@ function linkTo(name, style) {
     return html('a', {href: addressOf(name), class: style}, name);
 }
 
+/**
+ * Selects without going to the fragment, which would move the focus to any element with that id.
+ * @type {(name: string, how?: 'pushState'|'replaceState') => void}
+ */
+function select(name, how = 'pushState') {
+    if (name === selectedName()) return;
+    history[how](null, '', location.href.split('#')[0] + addressOf(name));
+    dispatchEvent(new Event('choose'));
+}
+
+/**
+ * A short key for a long text: two 32-bit hashes.
+ * @param {string} text
+ */
+function digest(text) {
+    let one = 0, other = 0;
+    for (let i = 0; i < text.length; i++) {
+        one = Math.imul(one ^ text.charCodeAt(i), 0x01000193);
+        other = Math.imul(other ^ (other >>> 15) ^ text.charCodeAt(i), 0x5bd1e995);
+    }
+    return `${one},${other}`;
+}
+
+/** @type {Set<string>} The keys of all that the reader has opened. */
+const opened = new Set();
+
+/** @type {(key: string) => boolean} */
+const isOpened = key => opened.has(key);
+
+/** @type {(key: string, label: string, style?: string) => Element} */
+function openButton(key, label, style = 'more') {
+    return html('button', {class: style, 'data-opens': key, 'aria-expanded': isOpened(key)}, label);
+}
+
 const CHIPS_SHOWN = 8;
 
-/** @type {(names: string[], style: (name: string) => string) => Child[]} */
-function chips(names, style) {
-    const rest = names.length - CHIPS_SHOWN;
+/** @type {(names: string[], style: (name: string) => string, place: string) => Child[]} */
+function chips(names, style, place) {
+    const key = `chips ${place}`, isOpen = isOpened(key), rest = names.length - CHIPS_SHOWN;
+    const shown = isOpen ? names : names.slice(0, CHIPS_SHOWN);
     return [
-        ...names.slice(0, CHIPS_SHOWN).map(name => linkTo(name, `chip ${style(name)}`)),
-        rest > 0 && html('span', 'muted', ` and ${amount(rest)} more`)
+        ...shown.map(name => linkTo(name, `chip ${style(name)}`)),
+        rest > 0 && openButton(key, isOpen ? 'less' : `and ${amount(rest)} more`),
     ];
 }
 

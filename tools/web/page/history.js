@@ -6,6 +6,7 @@
  * @typedef {object} End
  * @property {string} name
  * @property {number} run
+ * @property {boolean} [earlier_run]
  * @property {number} launch
  * @property {number} time_ms
  * @property {number} incident
@@ -26,6 +27,8 @@
  */
 
 const INCIDENTS_MAX = 1000, ALIKE_MAX = 100, STEPS_MAX = 50000;
+/** Kinds of cause that Coppice repeats by itself, with other figures or routees each time. */
+const CHORES = ['scale', 'memory', 'idle', 'cut_off'];
 
 class Incident {
     /**
@@ -45,8 +48,11 @@ class Incident {
         this.isFault = first.kind === 'failure' || first.kind === 'memory';
         /** The run whose end began it, or 0. */
         this.launch = 0;
-        /** @type {string|undefined} That run's last line, once it has been asked for. */
+        /** @type {string|null|undefined} That run's last line, once asked for; null if gone. */
         this.lastLine = undefined;
+        this.isOfEarlierRun = false;
+        this.isChore = CHORES.includes(first.kind);
+        this.knownShape = '';
     }
 
     /** @type {(cause: Cause) => Step} */
@@ -76,6 +82,8 @@ class Incident {
         }
         last.ended.add(end.name);
         this.ended.add(end.name);
+        this.knownShape = '';
+        this.isOfEarlierRun ||= end.earlier_run ?? false;
         if (last === this.root && end.name === last.cause.subject) this.launch = end.launch;
         this.isFault ||=
             end.setback || this.root.cause.kind === 'exit' && (end.abnormal || last !== this.root);
@@ -85,6 +93,20 @@ class Incident {
     get isRoutine() {
         const {kind, subject} = this.root.cause;
         return kind === 'exit' && !this.isFault && model.sections.get(subject)?.one_shot;
+    }
+
+    /** The same for incidents that began in much the same way, at one worker or in one pool. */
+    get kin() {
+        const {kind, subject, text} = this.root.cause;
+        const words = text.replace(subject, '');
+        const gist = {exit: words, operator: words, failure: words.replace(/[\d.]+/g, '')}[kind];
+        return `${kind} ${model.poolOrSelf(subject)} ${gist ?? ''}`;
+    }
+
+    /** The same for incidents in which the same steps stopped the same workers. */
+    get shape() {
+        return this.knownShape ||= digest(
+                   [this.isFault, ...[...this.steps.keys(), ...this.ended].sort()].join('\n'));
     }
 
     get size() {
@@ -118,7 +140,7 @@ class IncidentLog {
         const alike = new Map();
         let count = 0, size = 0;
         return all.filter(incident => {
-            const seen = obtain(alike, incident.root.cause.text, () => ({count: 0}));
+            const seen = obtain(alike, incident.kin, () => ({count: 0}));
             const isKept = !incident.isRoutine && ++seen.count <= ALIKE_MAX &&
                 ++count <= INCIDENTS_MAX && size < STEPS_MAX;
             if (isKept) size += incident.size;

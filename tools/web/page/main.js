@@ -67,7 +67,7 @@ function drawHeader() {
 function draw() {
     model.addUp();
     drawHeader();
-    for (const view of [treeView, incidentView, poolView, detailView]) view.draw();
+    for (const view of [treeView, incidentView, troubleView, poolView, detailView]) view.draw();
 }
 
 let isDrawDue = false, drawCost = 0;
@@ -97,6 +97,7 @@ function onEvent(session, event) {
             break;
         case 'end':
             incidentLog.add(event);
+            lastLinePoll.hurry();
             break;
         case 'added':
         case 'removed':
@@ -130,12 +131,38 @@ async function keepInContact() {
     }
 }
 
-for (const view of [treeView, incidentView, detailView]) view.listen();
-addEventListener('resize', redraw);
-addEventListener('hashchange', () => {
+function onSelection() {
     detailView.clear();
     detailPoll.now();
     treeView.reveal();
     detailView.draw();
-});
+}
+
+/** If the address names an element too, as `#log` does, the browser has just gone to it. */
+function undoJump() {
+    if (!document.getElementById(selectedName())) return;
+    treeView.viewport.focus({preventScroll: true});
+    scrollTo(0, 0);
+}
+
+/** @param {MouseEvent} event */
+function onClick(event) {
+    const target = /** @type {Element} */ (event.target);
+    const key = target.getAttribute('data-opens'), link = target.closest('a');
+    if (key !== null) {
+        if (!opened.delete(key)) opened.add(key);
+        draw();
+    } else if (link && !(event.ctrlKey || event.metaKey || event.shiftKey || event.altKey)) {
+        event.preventDefault();
+        select(decodeURIComponent(link.hash.slice(1)));
+        if (link.hash) detailView.reveal();
+    }
+}
+
+for (const view of [treeView, detailView]) view.listen();
+addEventListener('click', onClick);
+addEventListener('resize', redraw);
+addEventListener('choose', onSelection);
+addEventListener('hashchange', onSelection);
+for (const arrival of ['load', 'hashchange']) addEventListener(arrival, undoJump);
 keepInContact();

@@ -7,6 +7,8 @@
  * @property {string} version
  * @property {string} config
  * @property {string|null} changed_file
+ * @property {number} orphan_count
+ * @property {{name: string, pid: number}[]} orphans
  */
 /**
  * @typedef {object} Status
@@ -20,6 +22,8 @@
  * @property {number|null} [pid]
  * @property {boolean} [down]
  * @property {boolean} [flapping]
+ * @property {boolean} [overdue]
+ * @property {number|null} [next_run_ms]
  * @property {string} [strategy]
  * @property {string|null} [routing]
  * @property {number} [size]
@@ -37,6 +41,7 @@
 /** @type {Relation[]} */
 const RELATIONS = ['requires', 'after', 'links', 'routees'];
 
+const BY_NAME = new Intl.Collator('en', {numeric: true});
 const AT_EASE = ['running', 'done', 'idle'];
 
 class Unit {
@@ -155,6 +160,25 @@ class Model {
             }
             for (const field of TOTALS) unit[field] = sum(unit.members, member => member[field]);
         }
+    }
+
+    /**
+     * A routee's pool, even after the routee has left it.
+     * @param {string} name
+     */
+    poolOrSelf(name) {
+        const stem = name.replace(/\.\d+$/, '');
+        return this.units.get(stem)?.status.kind === 'pool' ? stem : name;
+    }
+
+    /**
+     * Sorts names as the tree has them. Those that have left it come last.
+     * @param {string[]} names
+     */
+    inOrder(names) {
+        /** @type {(name: string) => number} */
+        const place = name => this.units.get(name)?.place ?? this.units.size;
+        return names.sort((one, other) => place(one) - place(other) || BY_NAME.compare(one, other));
     }
 
     /** @param {(unit: Unit) => number} measure */

@@ -54,11 +54,13 @@ class PoolView {
 
     /** By whether they match the tree's filter, which decides when there are too many. */
     pools() {
-        const sought = treeView.sought;
+        const isSought = treeView.seeker();
         const all = [...model.units.values()].filter(
             ({status}) => status.kind === 'pool' || status.kind === 'router' || status.port);
         /** @type {(unit: Unit) => boolean} */
-        const matches = unit => unit.name.toLowerCase().includes(sought);
+        const matches = ({name, members}) => isSought(name) ||
+            members.some(member => isSought(member.name)) ||
+            (model.sections.get(name)?.routees ?? []).some(isSought);
         return {wanted: all.filter(matches), others: all.filter(unit => !matches(unit))};
     }
 

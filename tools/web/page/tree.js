@@ -26,6 +26,7 @@ class TreeView {
         this.viewport.addEventListener('scroll', () => this.paint());
         this.viewport.addEventListener('click', event => this.onClick(event));
         this.viewport.addEventListener('keydown', event => this.onKey(event));
+        this.filter.addEventListener('keydown', event => this.onFilterKey(event));
         for (const control of [this.filter, this.onlyTrouble]) {
             control.addEventListener('input', () => {
                 this.viewport.scrollTop = 0;
@@ -43,17 +44,26 @@ class TreeView {
         return this.filter.value.trim().toLowerCase();
     }
 
+    /** Tells whether the filter names a node, or a group or pool around it. */
+    seeker() {
+        const sought = this.sought;
+        /** @type {(name: string) => boolean} */
+        const isSought = name => {
+            const pool = model.poolOrSelf(name);
+            const above = pool !== name ? pool : model.units.get(name)?.parent?.name;
+            return name.toLowerCase().includes(sought) || (above !== undefined && isSought(above));
+        };
+        return isSought;
+    }
+
     /** What passes the filters, with the groups around it; or nothing, if no filter is set. */
     matches() {
-        const sought = this.sought, onlyTrouble = this.onlyTrouble.checked;
-        if (!sought && !onlyTrouble) return undefined;
+        const isSought = this.seeker(), onlyTrouble = this.onlyTrouble.checked;
+        if (!this.sought && !onlyTrouble) return undefined;
         /** @type {Set<Unit>} */
-        const found = new Set(), named = new Set();
+        const found = new Set();
         for (const unit of model.units.values()) {
-            if (!named.has(unit.parent) && !unit.name.toLowerCase().includes(sought)) continue;
-            named.add(unit);
-            const isTroubled = unit.down || unit.flapping || toneOf(unit.status.state) === 'bad';
-            if (onlyTrouble && !isTroubled) continue;
+            if (!isSought(unit.name) || (onlyTrouble && troubleRank(unit) === undefined)) continue;
             /** @type {Unit|undefined} */
             let above = unit;
             for (; above && !found.has(above); above = above.parent) found.add(above);
@@ -140,10 +150,24 @@ class TreeView {
         if (target.matches('.fold') && unit.members.length) {
             this.fold(unit, !this.isOpen(unit));
         } else {
-            location.hash = addressOf(unit.name === selectedName() ? '' : unit.name);
-            detailView.draw();
-            byId('detail').scrollIntoView({block: 'nearest', behavior: 'smooth'});
+            select(unit.name === selectedName() ? '' : unit.name);
+            if (selectedName()) detailView.reveal();
         }
+    }
+
+    /**
+     * Enter and Down go on to the tree: to the very name, or else the first that matches.
+     * @param {KeyboardEvent} event
+     */
+    onFilterKey(event) {
+        if (event.isComposing || (event.key !== 'Enter' && event.key !== 'ArrowDown')) return;
+        event.preventDefault();
+        const sought = this.sought, names = this.rows.map(row => row.unit.name);
+        const match = names.find(name => name.toLowerCase() === sought) ??
+            names.find(name => name.toLowerCase().includes(sought));
+        if (match === undefined) return;
+        select(match);
+        this.viewport.focus();
     }
 
     /** @param {KeyboardEvent} event */
@@ -162,11 +186,11 @@ class TreeView {
         const to = moves[event.key];
         if (to !== undefined && this.rows.length) {
             const row = this.rows[Math.max(0, Math.min(to, this.rows.length - 1))];
-            location.replace(addressOf(row.unit.name));
+            select(row.unit.name, 'replaceState');
         } else if (at >= 0 && (event.key === 'ArrowLeft' || event.key === 'ArrowRight')) {
             this.fold(this.rows[at].unit, event.key === 'ArrowRight');
         } else if (event.key === 'Escape') {
-            location.hash = '';
+            select('');
         } else {
             return;
         }
@@ -175,7 +199,8 @@ class TreeView {
 }
 
 /** @param {Status} status */
-function kindOf({kind, size, strategy}) {
+function kindOf({kind, size, strategy, next_run_ms}) {
+    if (next_run_ms) return `next in ${duration(next_run_ms - model.now())}`;
     return {process: '', group: strategy, pool: `pool of ${amount(size ?? 0)}`, router: kind}[kind];
 }
 
