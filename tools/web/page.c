@@ -23,17 +23,20 @@ EMBED(page_script,
 
 /* Copies `markup` through an opening tag, adds `content`, and returns what is left. */
 static const char *fill(struct buf *page, const char *markup, const char *tag, const char *nonce,
-                        const char *content) {
+                        const char *content)
+{
     const char *rest = strstr(markup, tag) + strlen(tag);
     buf_append(page, markup, (size_t)(rest - 1 - markup));
     buf_printf(page, " nonce=\"%s\">%s", nonce, content);
     return rest;
 }
 
-enum MHD_Result serve_page(const struct exchange *exchange) {
+enum MHD_Result serve_page(const struct exchange *exchange)
+{
     uint64_t random[2];
     char nonce[2 * sizeof random + 1];
-    if (getrandom(random, sizeof random, 0) != sizeof random) return MHD_NO;
+    if (getrandom(random, sizeof random, 0) != sizeof random)
+        return MHD_NO;
     snprintf(nonce, sizeof nonce, "%016" PRIx64 "%016" PRIx64, random[0], random[1]);
 
     struct buf page = {0};
@@ -42,13 +45,13 @@ enum MHD_Result serve_page(const struct exchange *exchange) {
     buf_puts(&page, rest);
 
     struct MHD_Response *response = response_of(&page);
-    char *policy = xasprintf(
-        "default-src 'none'; script-src 'nonce-%s'; style-src 'nonce-%s'; "
-        "connect-src 'self'; img-src data:; base-uri 'none'; "
-        "form-action 'none'; frame-ancestors 'none'; "
-        "require-trusted-types-for 'script'; trusted-types 'none'",
-        nonce, nonce);
-    if (response) MHD_add_response_header(response, "Content-Security-Policy", policy);
+    char *policy = xasprintf("default-src 'none'; script-src 'nonce-%s'; style-src 'nonce-%s'; "
+                             "connect-src 'self'; img-src data:; base-uri 'none'; "
+                             "form-action 'none'; frame-ancestors 'none'; "
+                             "require-trusted-types-for 'script'; trusted-types 'none'",
+                             nonce, nonce);
+    if (response)
+        MHD_add_response_header(response, "Content-Security-Policy", policy);
     free(policy);
     return exchange_respond(exchange, MHD_HTTP_OK, "text/html; charset=utf-8", response);
 }
