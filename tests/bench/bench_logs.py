@@ -6,8 +6,12 @@ from functools import partial
 from .framework import Benchmark, Measure, Target, Trial
 
 FILES = 16
-SEARCHES = {"text": "connection refused", "expression": r"(status=5[0-9]+|panic:) .*[0-9]{4}ms"}
-FOUND = "status=503 connection refused took=3001ms"
+SEARCHES = {
+    "text": "connection refused",
+    "expression": r"(status=5[0-9]+|panic:) .*[0-9]{4}ms",
+    "class": "[0-9]{7}",
+}
+FOUND = "status=503 connection refused took=3000001ms"
 CONFIG = f"""
 [worker:web]
 command = sleep 600

@@ -214,13 +214,14 @@ def test_grep_agrees_with_pythons_expressions(tree, form):
     tree.run("coppice")
     atoms = ["a", "b", "ab", r"\.", ".", r"\d", '"', r"\\", r"\|", "[a|]", "[]a]", "(a|b1)", "(ab)"]
     atoms += ["(a(1|bb)|b?1)", "(a|)", "(b|.)"]
-    repeats = [""] * 6 + ["*", "+", "?", "{0,1}", "{2}"]
+    atoms += ["[ab1]", "[ab1]", "[1. ]", "[^a]", '["b]']
+    repeats = [""] * 6 + ["*", "+", "?", "{0,1}", "{2}", "{3}", "{2,}", "{,2}"]
 
     def alternative():
         parts = (chance.choice(atoms) + chance.choice(repeats) for _ in range(chance.randint(1, 4)))
         return chance.choice(["", "", "^"]) + "".join(parts) + chance.choice(["", "", "$"])
 
-    for _ in range(60):
+    for _ in range(120):
         pattern = "|".join(alternative() for _ in range(chance.randint(1, 3)))
         expected = [text for text in texts if re.search(pattern, text)]
         assert lines(tree, "-c", tree.config, "--grep", pattern, "a") == expected, pattern

@@ -1,13 +1,14 @@
 #include "coppicectl/logs/filter.h"
 
 #include <ctype.h>
+#include <limits.h>
 #include <regex.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
 #include "base/quantity.h"
 
-enum { LONGEST_CLUE = 64, DEEPEST_GROUP = 8 };
+enum { LONGEST_CLUE = 64, SHORTEST_GOOD_CLUE = 3, DEEPEST_GROUP = 8 };
 
 /* Every match holds one of these texts. With none, nothing is known. */
 struct clues {
@@ -18,9 +19,17 @@ struct clues {
     } items[GREP_CLUES_MAX];
 };
 
+/* Or else this many bytes in a row of one set, as for [0-9]{5}. With a length of 0, nothing is
+ * known. */
+struct streak {
+    size_t length;
+    bool has[UCHAR_MAX + 1];
+};
+
 struct grep {
     regex_t compiled;
     struct clues clues;
+    struct streak streak;
     struct buf line;
 };
 
@@ -110,6 +119,73 @@ static struct clues find_clues(const char *at, const char *end, unsigned depth)
     return all;
 }
 
+/* The bytes that an atom stands for. False unless a file has them as they are, even within JSON. */
+static bool read_set(const char *atom, const char *end, struct streak *set)
+{
+    if (*atom != '[' && !literal_of(atom))
+        return false;
+    regex_t compiled;
+    char *text = xstrndup(atom, (size_t)(end - atom));
+    bool is_valid = !regcomp(&compiled, text, REG_EXTENDED | REG_NOSUB), is_plain = is_valid;
+    for (int byte = 0; is_plain && byte <= UCHAR_MAX; byte++) {
+        const char one[] = {(char)byte, '\0'};
+        set->has[byte] = !regexec(&compiled, one, 1, &(regmatch_t){0, 1}, REG_STARTEND);
+        is_plain = !set->has[byte] || (isprint(byte) && byte != '"' && byte != '\\');
+    }
+    if (is_valid)
+        regfree(&compiled);
+    free(text);
+    return is_plain;
+}
+
+/* How often an atom must occur, by the repeats that follow it. Moves past them. */
+static size_t take_repeats(const char **at)
+{
+    size_t least = 1;
+    for (; **at && strchr("*+?{", **at); *at = after_atom(*at)) {
+        size_t count = **at == '{' ? strtoul(*at + 1, NULL, 10) : **at == '+';
+        least = least * count < LONGEST_CLUE ? least * count : LONGEST_CLUE;
+    }
+    return least;
+}
+
+static void widen(struct streak *streak, const struct streak *by)
+{
+    for (size_t byte = 0; byte <= UCHAR_MAX; byte++)
+        streak->has[byte] |= by->has[byte];
+}
+
+/* The longest of its rows of sets. Leaves `*at` at the alternative's end. */
+static struct streak streak_of_alternative(const char **at)
+{
+    struct streak best = {0}, row = {0}, set;
+    while (**at && **at != '|') {
+        const char *atom = *at;
+        bool is_set = read_set(atom, *at = after_atom(atom), &set);
+        size_t least = take_repeats(at);
+        if (is_set) {
+            widen(&row, &set);
+            row.length += least;
+        } else {
+            row = (struct streak){0};
+        }
+        if (row.length > best.length)
+            best = row;
+    }
+    return best;
+}
+
+static struct streak find_streak(const char *at)
+{
+    struct streak all = {.length = SIZE_MAX};
+    do {
+        struct streak one = streak_of_alternative(&at);
+        widen(&all, &one);
+        all.length = one.length < all.length ? one.length : all.length;
+    } while (*at++);
+    return all;
+}
+
 static char *with_digit_classes(const char *at)
 {
     struct buf text = {0};
@@ -136,6 +212,11 @@ struct grep *grep_create(const char *expression, struct buf *error)
         free(grep);
     } else {
         grep->clues = find_clues(text, text + strlen(text), 0);
+        grep->streak = find_streak(text);
+        /* A letter or two is on most lines. */
+        if (shortest_of(&grep->clues) < SHORTEST_GOOD_CLUE &&
+            shortest_of(&grep->clues) < grep->streak.length / 2)
+            grep->clues.count = 0;
     }
     free(text);
     return failure ? NULL : grep;
@@ -160,10 +241,26 @@ bool grep_matches(struct grep *grep, struct bytes line)
     return regexec(&grep->compiled, buf_text(&grep->line), 1, &whole, REG_STARTEND) == 0;
 }
 
+/* Where the first one begins, or the end. A byte that is not of the set rules out all that hold it.
+ */
+static size_t find_start(const struct streak *streak, struct bytes lines)
+{
+    const unsigned char *bytes = (const unsigned char *)lines.data;
+    for (size_t start = 0; start + streak->length <= lines.size;) {
+        size_t from = start + streak->length;
+        while (from > start && streak->has[bytes[from - 1]])
+            from--;
+        if (from == start)
+            return start;
+        start = from;
+    }
+    return lines.size;
+}
+
 size_t grep_skip(const struct grep *grep, struct grep_scan *scan, struct bytes lines,
                  uint64_t position)
 {
-    size_t nearest = grep->clues.count ? lines.size : 0;
+    size_t nearest = grep->clues.count ? lines.size : find_start(&grep->streak, lines);
     for (size_t i = 0; i < grep->clues.count; i++) {
         uint64_t *clear = &scan->clear_until[i];
         if (*clear <= position) {
