@@ -11,26 +11,6 @@ enum {
 
 /* ---- Asking ---- */
 
-/* Descriptors come with the first byte. */
-static void receive_descriptors(struct client *client, int *fds)
-{
-    union {
-        struct cmsghdr header;
-        char room[CMSG_SPACE(DESCRIPTORS_MAX * sizeof(int))];
-    } rights;
-    struct msghdr message = {.msg_iov = &(struct iovec){buf_reserve(&client->in, 1), 1},
-                             .msg_iovlen = 1,
-                             .msg_control = &rights,
-                             .msg_controllen = CMSG_LEN(DESCRIPTORS_MAX * sizeof(int))};
-    if (!client_await(client, client->fd, POLLIN) ||
-        recvmsg(client->fd, &message, MSG_CMSG_CLOEXEC) < 1)
-        return;
-    buf_commit(&client->in, 1);
-    const struct cmsghdr *header = CMSG_FIRSTHDR(&message);
-    if (header && header->cmsg_type == SCM_RIGHTS)
-        memcpy(fds, CMSG_DATA(header), header->cmsg_len - CMSG_LEN(0));
-}
-
 /* A connection each time, so that none has been closed by a crash of the supervisor. */
 json_t *site_ask(const struct site *site, json_t *request, json_t *items, int *fds)
 {
@@ -41,7 +21,7 @@ json_t *site_ask(const struct site *site, json_t *request, json_t *items, int *f
     if ((client.fd = wire_connect(&site->target, &client.error)) >= 0) {
         client_send(&client, json_incref(request));
         if (fds)
-            receive_descriptors(&client, fds);
+            client_receive_descriptors(&client, fds, DESCRIPTORS_MAX);
         while (client_receive(&client, &reply) == REPLY_ITEM) {
             json_array_append(items, reply);
             json_decref(reply);
