@@ -75,6 +75,13 @@ def test_a_log_file_gets_what_a_person_would_have_read(tree):
     assert (tree.dir / "a.log").read_bytes() == b"green\n100%\n\n\nlink\nno newline\n"
 
 
+def test_a_pipe_from_coppice_gets_prompts_and_colours_but_no_moves(tree):
+    tree.write("ask", r"printf 'name? '; read n; printf '\033[2J\033[1m%s\033[0m\n' $n; cat")
+    tree.up("[worker:a]\ncommand = sh ask\ntty = true\n").wait_output("a | name? ")
+    tree.ctl("attach", "a", input="me\n")
+    tree.wait_output("a | name? me\na | \x1b[1mme\x1b[0m\n")
+
+
 def test_no_line_of_a_flood_is_lost_and_the_last_names_the_error(tree):
     tree.up("""
         [worker:a]

@@ -64,6 +64,8 @@ static void describe_worker(const struct section *section, unsigned instance, co
     struct user *user = account ? user_find(&users, 0, account, error) : NULL;
     environment defaults = {0};
     environment_add_usual(&defaults, socket, user);
+    if (section->front)
+        environment_add(&defaults, "PORT=%u", section->port.port);
     struct plan *plan =
         error->length ? NULL : plan_make(section, instance, environment_entries(&defaults), error);
     if (plan)

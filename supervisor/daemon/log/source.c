@@ -67,29 +67,43 @@ static void forward_as_is(struct outlet *outlet, const struct lines *lines)
         format_lines(sink_queue(outlet->user.sink), &rest, &style);
 }
 
-/* The colours and moves were meant for the terminal that we gave it, and not for a file. */
-static bool wants_plain_text(const struct outlet *outlet)
+/* Its moves and questions were meant for the terminal that we gave it. Ours settles them itself. */
+static bool wants_settled_text(const struct outlet *outlet)
 {
-    const struct sink *sink = outlet->user.sink;
-    return outlet->source->has_terminal && (outlet->source->format == LOG_JSON ||
-                                            !(sink_is_for(sink, NULL) || sink_is_terminal(sink)));
+    return outlet->source->has_terminal &&
+           (outlet->source->format == LOG_JSON || !sink_is_terminal(outlet->user.sink));
 }
 
 static void forward(struct outlet *outlet, const struct lines *lines)
 {
-    if (!wants_plain_text(outlet)) {
+    if (!wants_settled_text(outlet)) {
         forward_as_is(outlet, lines);
         return;
     }
+    bool is_json = outlet->source->format == LOG_JSON;
+    bool keeps_colours = !is_json && sink_is_for(outlet->user.sink, NULL);
+    struct lines settled = *lines, rest = *lines;
     struct buf text = {0};
-    struct lines plain = *lines;
-    for (struct log_line line; lines_next(&plain, &line); buf_putc(&text, '\n'))
-        line_display(&text, &line, false);
-    plain.text = text.data;
-    plain.size = text.length;
-    plain.logged = 0;
-    forward_as_is(outlet, &plain);
+    buf_append(&text, lines->text, lines->logged);
+    rest.text += lines->logged;
+    rest.size -= lines->logged;
+    for (struct log_line line; lines_next(&rest, &line); buf_putc(&text, '\n'))
+        line_display(&text, &line, keeps_colours);
+    settled.text = text.data;
+    settled.size = text.length;
+    forward_as_is(outlet, &settled);
     buf_free(&text);
+}
+
+/* Whether an unfinished line reads as it was written, so that the rest can follow it. */
+static bool is_plain(const struct lines *line)
+{
+    struct buf plain = {0};
+    text_plain(&plain, line->text, line->size - 1);
+    bool is_same =
+        plain.length == line->size - 1 && !memcmp(buf_text(&plain), line->text, plain.length);
+    buf_free(&plain);
+    return is_same;
 }
 
 static void count_dropped(struct source *source, const struct lines *lines)
@@ -204,7 +218,7 @@ struct buf *outlet_shortcut(struct outlet *outlet)
         return NULL;
     struct line_style style = style_of(outlet);
     bool is_verbatim =
-        style.format == LOG_RAW && style.display == DISPLAY_NONE && !wants_plain_text(outlet);
+        style.format == LOG_RAW && style.display == DISPLAY_NONE && !wants_settled_text(outlet);
     return is_verbatim ? sink_queue(outlet->user.sink) : NULL;
 }
 
@@ -238,7 +252,7 @@ void outlet_put(struct outlet *outlet, const struct lines *lines)
 bool outlet_offer(struct outlet *outlet, const struct lines *line)
 {
     if (!outlet || !has_room(outlet) || outlet->copy || !sink_takes_pieces(outlet->user.sink) ||
-        style_of(outlet).format == LOG_JSON || wants_plain_text(outlet))
+        style_of(outlet).format == LOG_JSON || (wants_settled_text(outlet) && !is_plain(line)))
         return false;
     forward(outlet, line);
     sink_leave_open(outlet->user.sink, writer_of(line));
