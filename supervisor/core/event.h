@@ -38,6 +38,7 @@ enum command_verb {
     COMMAND_SCALE,
     COMMAND_RELOAD,
     COMMAND_REFRESH, /* each worker's reload_command or reload_signal */
+    COMMAND_TAKE_UP, /* one name, for which the file in the event's `text` has changed */
 };
 
 struct command {
@@ -45,9 +46,10 @@ struct command {
     uint64_t id;              /* comes back in one EFFECT_OUTCOME; 0 asks for none */
     const char *const *names; /* exact; the root's is "" */
     size_t name_count;
-    uint64_t size;     /* COMMAND_SCALE */
-    struct spec *spec; /* COMMAND_RELOAD; the tree takes its own reference */
-    bool skips_canary; /* COMMAND_ROLL */
+    uint64_t size;       /* COMMAND_SCALE */
+    struct spec *spec;   /* COMMAND_RELOAD; the tree takes its own reference */
+    bool skips_canary;   /* COMMAND_ROLL */
+    uint64_t changed_at; /* COMMAND_TAKE_UP */
 };
 
 /* An event about a launch that is gone, or past the stage it belongs to, is ignored. */

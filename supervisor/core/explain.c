@@ -22,7 +22,7 @@ const char *const cause_kind_names[] = {
     [CAUSE_STRATEGY] = "strategy", [CAUSE_GAVE_UP] = "gave_up",   [CAUSE_REQUIRES] = "requires",
     [CAUSE_CRITICAL] = "critical", [CAUSE_OPERATOR] = "operator", [CAUSE_SHUTDOWN] = "shutdown",
     [CAUSE_RELOAD] = "reload",     [CAUSE_SCALE] = "scale",       [CAUSE_MEMORY] = "memory",
-    [CAUSE_CUT_OFF] = "cut_off",   [CAUSE_IDLE] = "idle",
+    [CAUSE_CUT_OFF] = "cut_off",   [CAUSE_WATCH] = "watch",       [CAUSE_IDLE] = "idle",
 };
 
 const char *cause_kind_name(enum cause_kind kind)

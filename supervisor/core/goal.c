@@ -48,6 +48,7 @@ struct summons {
     uint64_t mark;
     unit_list needy; /* units whose requirements are to be started */
     unit_list *awaited;
+    bool heeds_stops;
 };
 
 static void note_needy(struct summons *summons, struct unit *unit)
@@ -158,7 +159,7 @@ static void summon_once(struct summons *summons, struct table *summoned, struct 
     table_put_name(summoned, unit->node.name, unit);
     if (unit_is_ready(unit))
         note_needy(summons, unit);
-    else if (summons->by_operator || !was_stopped_by_operator(unit))
+    else if ((summons->by_operator && !summons->heeds_stops) || !was_stopped_by_operator(unit))
         summon(summons, unit, false);
 }
 
@@ -224,7 +225,7 @@ static void start_named(struct tree *tree, const unit_list *named, bool is_resta
                         unit_list *awaited)
 {
     struct cause *cause = operator_cause(tree, named, is_restart ? "restarted" : "started");
-    struct summons summons = {tree, cause, true, ++tree->last_mark, {0}, awaited};
+    struct summons summons = {tree, cause, true, ++tree->last_mark, {0}, awaited, false};
     bool is_lone = is_restart && named->count == 1 && named->items[0]->phase != PHASE_DOWN;
     VEC_EACH (it, named) {
         struct unit *unit = *it;
@@ -260,6 +261,22 @@ void goal_start(struct tree *tree, const unit_list *named, unit_list *awaited)
 void goal_restart(struct tree *tree, const unit_list *named, unit_list *awaited)
 {
     start_named(tree, named, true, awaited);
+}
+
+void goal_rerun(struct tree *tree, const unit_list *workers, struct cause *cause)
+{
+    unit_list awaited = {0};
+    struct summons summons = {tree, cause, true, ++tree->last_mark, {0}, &awaited, true};
+    VEC_EACH (worker, workers) {
+        if (unit_is_coming(*worker)) {
+            outage_take_down(tree, *worker, cause);
+            goal_renew(tree, *worker, cause);
+        }
+        summon(&summons, *worker, true);
+    }
+    summon_required(&summons);
+    outage_close(tree, NULL);
+    VEC_FREE(&awaited);
 }
 
 void goal_stop(struct tree *tree, const unit_list *named)

@@ -25,6 +25,7 @@ enum cause_kind {
     CAUSE_SCALE,
     CAUSE_MEMORY,
     CAUSE_CUT_OFF, /* the supervisor died while subject had messages open */
+    CAUSE_WATCH,   /* a file that subject watches changed */
     CAUSE_IDLE,
 };
 

@@ -42,6 +42,7 @@ struct launch {
     bool traps_exits;
     bool is_overdue;      /* its stop_timeout ran out */
     bool was_interrupted; /* see EVENT_INTERRUPTED */
+    uint64_t ordered_at;  /* before its pre_start */
     uint64_t started_at, ready_at;
     uint64_t stop_step;  /* the step that ordered its stop signal */
     int operator_signal; /* the last that an operator sent it, at `signalled_at` */
@@ -276,6 +277,8 @@ int critical_exit_code(const struct unit *worker, const struct cause *cause);
 void goal_renew(struct tree *tree, struct unit *top, struct cause *cause);
 void goal_start(struct tree *tree, const unit_list *named, unit_list *awaited);
 void goal_restart(struct tree *tree, const unit_list *named, unit_list *awaited);
+/* As a restart, but what an operator has stopped stays so. */
+void goal_rerun(struct tree *tree, const unit_list *workers, struct cause *cause);
 void goal_stop(struct tree *tree, const unit_list *named);
 /* Restarts one worker by itself, whatever its restart type. */
 void goal_recycle(struct tree *tree, struct unit *worker, struct cause *cause);
@@ -307,7 +310,7 @@ void reload_cancel(struct tree *tree);
 void reload_revert(struct tree *tree, struct unit *top);
 
 /* operation.c: commands, until their outcome is known. */
-void operation_begin(struct tree *tree, const struct command *command);
+void operation_begin(struct tree *tree, const struct event *event);
 /* Returns whether any of them changed the tree. */
 bool operations_advance(struct tree *tree);
 /* A launch ended when nobody had asked it to. */

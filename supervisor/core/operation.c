@@ -1,5 +1,6 @@
 /* Commands, from their arrival until their outcome is known. */
 #include "base/duration.h"
+#include "core/change.h"
 #include "core/fallback.h"
 #include "core/refresh.h"
 #include "core/roll.h"
@@ -135,9 +136,21 @@ static void await_stop(struct operation *operation, const struct unit *unit)
     VEC_PUSH(&operation->to_stop, xstrdup(unit->node.name));
 }
 
-static void apply(struct tree *tree, struct operation *operation, const struct command *command,
+/* A newcomer that is still on probation has read the files as they were. */
+static void overtake_changes(struct tree *tree, const struct unit *top)
+{
+    LIST_EACH (entry, &tree->operations) {
+        struct operation *earlier = CONTAINER_OF(entry, struct operation, entry);
+        const struct unit *worker = earlier->roll.file ? roll_current(tree, &earlier->roll) : NULL;
+        if (worker && (worker == top || unit_parent(worker) == top))
+            fail(tree, earlier, "a later change took over", NULL, 0);
+    }
+}
+
+static void apply(struct tree *tree, struct operation *operation, const struct event *event,
                   const unit_list *named)
 {
+    const struct command *command = &event->command;
     unit_list awaited = {0};
     switch (command->verb) {
     case COMMAND_START:
@@ -154,6 +167,10 @@ static void apply(struct tree *tree, struct operation *operation, const struct c
     case COMMAND_ROLL:
         operation->roll.skips_canary = command->skips_canary;
         roll_plan(tree, &operation->roll, ROLL_FOR_OPERATOR, named);
+        break;
+    case COMMAND_TAKE_UP:
+        overtake_changes(tree, named->items[0]);
+        change_take_up(tree, named->items[0], event->text, command->changed_at, &operation->roll);
         break;
     case COMMAND_REFRESH:
         refresh_plan(tree, &operation->refresh, named);
@@ -237,15 +254,16 @@ static struct operation *create(struct tree *tree, uint64_t id, enum command_ver
     return operation;
 }
 
-void operation_begin(struct tree *tree, const struct command *command)
+void operation_begin(struct tree *tree, const struct event *event)
 {
+    const struct command *command = &event->command;
     unit_list named = {0};
     const char *refusal = admit(tree, command, &named);
     if (refusal) {
         answer(tree, command->id, refusal, NULL, 0);
     } else {
         struct operation *operation = create(tree, command->id, command->verb);
-        apply(tree, operation, command, &named);
+        apply(tree, operation, event, &named);
         if (!operation->id && !operation->spec && !operation->roll.workers.count &&
             !operation->refresh.workers.count)
             destroy(tree, operation);

@@ -35,9 +35,10 @@ void roll_abandon(struct tree *tree, const struct roll *roll)
     if (!newcomer || newcomer->cause || !roll->has_begun ||
         newcomer->number != roll->old_launches + 1)
         return;
-    newcomer->cause =
-        cause_new(tree, roll->purpose == ROLL_FOR_OPERATOR ? CAUSE_OPERATOR : CAUSE_RELOAD, worker,
-                  NULL, "the rolling restart that started it failed");
+    enum cause_kind kind = roll->purpose == ROLL_FOR_OPERATOR ? CAUSE_OPERATOR : CAUSE_RELOAD;
+    newcomer->cause = cause_new(tree, roll->file ? CAUSE_WATCH : kind, worker, NULL,
+                                "the rolling restart that started it %s",
+                                roll->file ? "was overtaken" : "failed");
     step_note_change(tree, worker);
     launch_stop(tree, newcomer);
 }
@@ -45,6 +46,8 @@ void roll_abandon(struct tree *tree, const struct roll *roll)
 static struct cause *replacement_cause(struct tree *tree, const struct roll *roll,
                                        const struct unit *worker)
 {
+    if (roll->purpose == ROLL_FOR_CHANGE)
+        return cause_new(tree, CAUSE_WATCH, worker, NULL, "%s changed", roll->file);
     if (roll->purpose != ROLL_FOR_OPERATOR)
         return cause_new(tree, CAUSE_RELOAD, worker, NULL, "a %s replaced %s",
                          roll->purpose == ROLL_FOR_RELOAD ? "reload" : "rollback",
@@ -140,6 +143,7 @@ static bool is_outdated(const struct roll *roll, const struct unit *worker)
     const struct launch *launch = worker->launch;
     switch (roll->purpose) {
     case ROLL_FOR_OPERATOR:
+    case ROLL_FOR_CHANGE:
         break;
     case ROLL_FOR_RELOAD:
         return launch && !unit_is_scheduled(worker) && launch->section != worker->node.section;
@@ -186,6 +190,7 @@ void roll_free(struct tree *tree, struct roll *roll)
     VEC_EACH (name, &roll->workers)
         free(*name);
     VEC_FREE(&roll->workers);
+    free(roll->file);
     *roll = (struct roll){0};
 }
 

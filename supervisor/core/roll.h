@@ -11,6 +11,7 @@ enum roll_purpose {
     ROLL_FOR_OPERATOR,
     ROLL_FOR_RELOAD,  /* only outdated processes are replaced */
     ROLL_FOR_FAILURE, /* only those of a version that has been rolled back */
+    ROLL_FOR_CHANGE,  /* to a watched file, of which no older version is left to return to */
 };
 
 struct roll {
@@ -18,6 +19,7 @@ struct roll {
     size_t done;
     enum roll_purpose purpose;
     bool skips_canary;
+    char *file;                   /* ROLL_FOR_CHANGE */
     const struct section *proven; /* the last to have had a process pass; holds a reference */
     bool has_begun;               /* on the worker whose turn it is */
     uint64_t launches_before;     /* those up to this number are older than the whole roll */

@@ -78,6 +78,7 @@ const struct field launch_fields[] = {
     NUMBER_FIELD("traps_exits", struct launch, traps_exits),
     NUMBER_FIELD("overdue", struct launch, is_overdue),
     NUMBER_FIELD("interrupted", struct launch, was_interrupted),
+    NUMBER_FIELD("ordered_at", struct launch, ordered_at),
     NUMBER_FIELD("started_at", struct launch, started_at),
     NUMBER_FIELD("ready_at", struct launch, ready_at),
     NUMBER_FIELD("stop_step", struct launch, stop_step),

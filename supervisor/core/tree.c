@@ -131,7 +131,7 @@ static void dispatch(struct tree *tree, const struct event *event)
         shut_down(tree, event->kind == EVENT_ABORT, event->text);
         break;
     case EVENT_COMMAND:
-        operation_begin(tree, &event->command);
+        operation_begin(tree, event);
         break;
     case EVENT_LATE:
         lose_time(tree, event->ms);

@@ -62,6 +62,8 @@ bool node_is_leaving(const struct node *node);
 bool node_is_down(const struct node *node);
 /* Its last roll failed, so its section runs the config and the release that it had before. */
 bool node_is_rolled_back(const struct node *node);
+/* It, or a routee, last started before that time, and is neither stopped nor idle. */
+bool node_predates(const struct node *node, uint64_t at);
 /* A pool's size, without routees that are leaving. */
 size_t node_size(const struct node *node);
 

@@ -14,6 +14,7 @@
 #include "daemon/launch/launcher.h"
 #include "daemon/log/logs.h"
 #include "daemon/messages/messaging.h"
+#include "daemon/saves/saves.h"
 #include "daemon/schedules.h"
 #include "daemon/sockets.h"
 #include "daemon/upstream.h"
@@ -32,6 +33,7 @@ struct modules {
     struct launcher *launcher;
     struct hooks *hooks;
     struct schedules *schedules;
+    struct saves *saves;
     struct upstream upstream;
     struct debut debut;
     struct messaging *messaging;
@@ -167,6 +169,7 @@ static bool open_modules(struct modules *modules, struct buf *error)
         launcher_open(daemon, &modules->children, modules->logs, modules->sockets, setup->socket);
     modules->hooks = hooks_open(daemon, &modules->children, modules->logs, setup->socket);
     modules->schedules = schedules_open(daemon, modules->setup->welcome->arrival == ARRIVAL_FIRST);
+    modules->saves = saves_open(daemon);
     upstream_open(&modules->upstream, daemon);
     if (modules->setup->is_in_background)
         debut_open(&modules->debut, daemon, modules->logs);
@@ -186,6 +189,8 @@ static bool open_modules(struct modules *modules, struct buf *error)
         .launcher = modules->launcher,
         .sockets = modules->sockets,
         .messaging = modules->messaging,
+        .saves = modules->saves,
+        .is_first = modules->setup->welcome->arrival == ARRIVAL_FIRST,
         .is_from_upgrade = modules->setup->welcome->arrival == ARRIVAL_FOR_UPGRADE,
         .on_reload = on_reload,
         .context = modules,
@@ -208,6 +213,7 @@ static void close_modules(struct modules *modules)
     if (modules->launcher) {
         upstream_close(&modules->upstream);
         debut_close(&modules->debut);
+        saves_close(modules->saves);
         schedules_close(modules->schedules);
         hooks_close(modules->hooks);
         launcher_close(modules->launcher);

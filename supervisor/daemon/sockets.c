@@ -7,6 +7,7 @@
 
 #include "daemon/kept.h"
 #include "daemon/log/notice.h"
+#include "os/holder.h"
 #include "os/listen.h"
 #include "os/user.h"
 
@@ -138,7 +139,12 @@ static int bind_anew(struct held_socket *held, struct use use, struct buf *reaso
     int fd = address->path ? listen_unix(address->path, access.mode, &held->inode)
                            : listen_tcp(address->host, address->port);
     if (fd < 0) {
-        buf_printf(reason, "%s%s", strerror(-fd), listen_remedy(fd));
+        struct buf holder = {0};
+        if (fd == -EADDRINUSE && !address->path)
+            holder_explain(&address->port, 1, &holder);
+        buf_printf(reason, "%s%s%s%s", strerror(-fd), holder.length ? ": " : "", buf_text(&holder),
+                   listen_remedy(fd));
+        buf_free(&holder);
         return fd;
     }
     kept_close(&held->fd);

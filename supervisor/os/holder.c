@@ -5,7 +5,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "os/fd.h"
+#include "os/listeners.h"
 
 /* How well a listener's address fits. The kernel gives a connection to the best. */
 enum fit { FIT_NONE, FIT_BOTH_FAMILIES, FIT_WILDCARD, FIT_EXACT };
@@ -113,6 +115,45 @@ int holder_find(const struct endpoint *endpoint)
     last = first_holder(endpoint, &pids);
     VEC_FREE(&pids);
     return last;
+}
+
+static int name_holder(uint16_t port, const inode_list *inodes, struct buf *out)
+{
+    /* Tried first, which spares the search to a worker that is retried. */
+    static int last;
+    pid_list pids = {0};
+    VEC_PUSH(&pids, last);
+    proc_list_all(&pids);
+    struct process holder = {0};
+    for (size_t i = 0; i < pids.count && !holder.pid; i++)
+        if (proc_holds_socket(pids.items[i], inodes->items, inodes->count))
+            proc_read(pids.items[i], &holder);
+    VEC_FREE(&pids);
+    buf_printf(out, "port %u is held by ", port);
+    text_plain(out, holder.name, strlen(holder.name));
+    if (holder.pid)
+        buf_printf(out, " (pid %d)", holder.pid);
+    else
+        buf_puts(out, "another user's process, which `sudo ss -ltnp` names");
+    return last = holder.pid;
+}
+
+int holder_explain(const uint16_t *ports, size_t count, struct buf *out)
+{
+    tcp_listeners listeners = {0};
+    listeners_list(&listeners);
+    inode_list inodes = {0};
+    int holder = 0;
+    for (size_t i = 0; i < count && !inodes.count; i++) {
+        VEC_EACH (listener, &listeners)
+            if (listener->port == ports[i])
+                VEC_PUSH(&inodes, listener->inode);
+        if (inodes.count)
+            holder = name_holder(ports[i], &inodes, out);
+    }
+    VEC_FREE(&inodes);
+    VEC_FREE(&listeners);
+    return holder;
 }
 
 bool holder_is_among(const struct endpoint *endpoint, const process_list *processes)

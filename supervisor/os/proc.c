@@ -193,18 +193,28 @@ static void list_numbered_entries(int fd, pid_list *numbers)
     closedir(directory);
 }
 
-bool proc_holds_socket(int pid, const uint32_t *inodes, size_t count)
+void proc_list_sockets(int pid, inode_list *inodes)
 {
     pid_list descriptors = {0};
     VEC_PUSH(&descriptors, STDIN_FILENO);
     list_numbered_entries(proc_open(pid, "fd"), &descriptors);
-    bool holds = false;
     VEC_EACH (fd, &descriptors) {
-        uint32_t inode = holds ? 0 : inode_at(pid, *fd, "socket:[");
-        for (size_t i = 0; inode && i < count; i++)
-            holds |= inode == inodes[i];
+        uint32_t inode = inode_at(pid, *fd, "socket:[");
+        if (inode)
+            VEC_PUSH(inodes, inode);
     }
     VEC_FREE(&descriptors);
+}
+
+bool proc_holds_socket(int pid, const uint32_t *inodes, size_t count)
+{
+    inode_list held = {0};
+    proc_list_sockets(pid, &held);
+    bool holds = false;
+    VEC_EACH (inode, &held)
+        for (size_t i = 0; i < count; i++)
+            holds |= *inode == inodes[i];
+    VEC_FREE(&held);
     return holds;
 }
 

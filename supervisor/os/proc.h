@@ -42,6 +42,10 @@ uint64_t proc_moment(void);
 bool proc_is_born_after(const struct process *process, uint64_t moment);
 /* The inode of the pipe at that descriptor; 0 if it is no pipe, or not for us to see. */
 uint32_t proc_pipe_at(int pid, int fd);
+typedef VEC(uint32_t) inode_list;
+
+/* Appends. */
+void proc_list_sockets(int pid, inode_list *inodes);
 bool proc_holds_socket(int pid, const uint32_t *inodes, size_t count);
 /* Their resident memory, in which a page that they share counts once. Slow for a large family. */
 uint64_t proc_family_bytes(const struct process *family, size_t count);

@@ -155,6 +155,8 @@ static bool same_value(const struct key *key, const struct version *old, const s
         return same_addresses(a, b);
     case VALUE_CPUS:
         return same_cpus(a, b);
+    case VALUE_GLOBS:
+        return globs_equal(*(const struct glob_list *)a, *(const struct glob_list *)b);
     case VALUE_SCHEDULE:
         return cron_equals(old->section->schedule, new->section->schedule);
     case VALUE_ZONE:

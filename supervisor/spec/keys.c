@@ -123,6 +123,8 @@ const struct key config_keys[] = {
     KEY(catch_up, PROCESSES, BOOLEAN, APPLY, "false", SECTION(catch_up), .need = NEEDS_SCHEDULE),
     KEY(run_timeout, PROCESSES, DURATION, APPLY, "none", SECTION(worker.run_timeout_ms),
         RANGE(1, UNLIMITED)),
+    KEY(watch, PROCESSES, GLOBS, APPLY, NULL, SECTION(watch.watched)),
+    KEY(watch_ignore, PROCESSES, GLOBS, APPLY, NULL, SECTION(watch.ignored), .need = NEEDS_WATCH),
 
     PASSED_DOWN(log, LOG, RESTART, "stdout", TEMPLATES(log)),
     PASSED_DOWN(stderr_log, STDERR_LOG, RESTART, NULL, TEMPLATES(stderr_log)),
@@ -252,6 +254,7 @@ static const struct {
     {"is_tty", "tty"},
     {"terminal", "tty"},
     {"healthcheck", "health"},
+    {"ignore_watch", "watch_ignore"},
 };
 
 const struct key *key_find(const char *name)
@@ -265,7 +268,7 @@ const struct key *key_find(const char *name)
 bool key_repeats(const struct key *key)
 {
     return key->type == VALUE_ENV || key->type == VALUE_ENV_FILE || key->type == VALUE_NAMES ||
-           key->type == VALUE_ADDRESSES || key->type == VALUE_INCLUDE;
+           key->type == VALUE_ADDRESSES || key->type == VALUE_GLOBS || key->type == VALUE_INCLUDE;
 }
 
 void *key_field(const struct key *key, const struct section *section)

@@ -41,6 +41,7 @@ enum value_type {
     VALUE_HOOK,
     VALUE_SCHEDULE,
     VALUE_ZONE,
+    VALUE_GLOBS,
 
     /* Kept as written, since they may differ between routees. */
     VALUE_COMMAND,
@@ -76,6 +77,7 @@ enum key_need {
     NEEDS_TAIL_CHOPPING,
     NEEDS_HEALTH,
     NEEDS_SCHEDULE,
+    NEEDS_WATCH,
 };
 
 struct key {

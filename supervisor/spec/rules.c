@@ -97,6 +97,8 @@ static void settle_timing(const struct rules *rules)
     section->worker.ready = READY_EXIT;
     if (section->schedule && section->every_ms)
         refuse_for_timing(rules, "every", "already says when it runs; keep one of the two");
+    if (section->watch.watched.count)
+        refuse_for_timing(rules, "watch", "already says when it runs; keep one of the two");
     if (section->on_demand)
         refuse_for_timing(rules, "on_demand", "already says when it runs; keep one of the two");
 
@@ -281,6 +283,8 @@ static const char *unmet(enum key_need need, const struct section *section)
         return section->routing == ROUTING_TAIL_CHOPPING ? NULL : "`routing = tail_chopping`";
     case NEEDS_SCHEDULE:
         return section->schedule ? NULL : "`schedule`";
+    case NEEDS_WATCH:
+        return section->watch.watched.count ? NULL : "`watch`";
     case NEEDS_HEALTH:
         return section->health->has_probe ? NULL : "`health`";
     }

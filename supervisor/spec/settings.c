@@ -8,6 +8,7 @@
 #include "base/signals.h"
 #include "base/suggest.h"
 #include "spec/characters.h"
+#include "spec/globs.h"
 #include "spec/storage.h"
 #include "spec/timezone.h"
 #include "spec/words.h"
@@ -370,6 +371,16 @@ static void set_zone(const struct setting *setting)
     section->zone = timezone_find(section->spec, setting->text, setting->place->error);
 }
 
+static void set_globs(const struct setting *setting)
+{
+    bool is_on = false;
+    if (parse_boolean(setting->value, &is_on))
+        refuse(setting, setting->value, "a list of patterns, such as `src` or `**/*.py`");
+    else
+        globs_read(setting->value, setting->field == &setting->section->watch.ignored,
+                   setting->place, setting->field);
+}
+
 static void set_template(const struct setting *setting)
 {
     *(const char **)setting->field = arena_share_text(setting->place->arena, setting->value);
@@ -466,6 +477,7 @@ static const struct setter {
     [VALUE_CPUS] = {set_cpus, AS_WRITTEN},
     [VALUE_SCHEDULE] = {set_schedule, EXPANDED},
     [VALUE_ZONE] = {set_zone, EXPANDED},
+    [VALUE_GLOBS] = {set_globs, AS_WRITTEN},
     [VALUE_HOOK] = {set_hook, AS_WRITTEN},
     [VALUE_COMMAND] = {set_template, AS_WRITTEN},
     [VALUE_SHELL] = {set_shell, AS_WRITTEN},

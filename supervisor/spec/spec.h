@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #include "base/buf.h"
+#include "base/glob.h"
 
 /* For a duration, size or count that has no bound. */
 #define UNLIMITED UINT64_MAX
@@ -195,6 +196,10 @@ struct process_limits {
     struct cpu_list cpus;
 };
 
+struct watch_rules {
+    struct glob_list watched, ignored;
+};
+
 struct section {
     enum section_kind kind;
     const char *name; /* the root's is empty */
@@ -227,6 +232,7 @@ struct section {
     const struct cron *schedule; /* or null */
     const struct zone *zone;     /* never null if there is a schedule */
     bool catch_up;
+    struct watch_rules watch;
     struct section_list routees; /* a router's: workers and pools, with globs resolved */
 
     /* Never null. Sections with equal values share them. */

@@ -144,6 +144,12 @@ const char *launcher_remark(const struct launcher *launcher, uint64_t launch)
     return NULL;
 }
 
+void launcher_list_launches(const struct launcher *launcher, launch_numbers *numbers,
+                            pid_list *mains)
+{
+    (void)launcher, (void)numbers, (void)mains;
+}
+
 void launcher_list_processes(const struct launcher *launcher, const pid_list *mains,
                              processes_handler *handler, void *context)
 {

@@ -235,7 +235,8 @@ static void open_theatre(struct theatre *theatre, struct spec *spec)
     struct control_setup setup = {.logs = theatre->logs,
                                   .launcher = &theatre->launcher,
                                   .sockets = theatre->sockets,
-                                  .messaging = theatre->messaging};
+                                  .messaging = theatre->messaging,
+                                  .is_first = true};
     theatre->control = control_open(theatre->daemon, &setup);
     for (size_t i = 0; i < CLIENTS; i++)
         theatre->clients[i].fd = -1;

@@ -147,6 +147,18 @@ static void operate(struct world *world)
     post_command(world, command);
 }
 
+static void save_file(struct world *world)
+{
+    const char *name = any_unit(world)->node.name;
+    struct command command = {.verb = COMMAND_TAKE_UP,
+                              .id = ++world->last_command,
+                              .names = &name,
+                              .name_count = 1,
+                              .changed_at = world->now};
+    VEC_PUSH(&world->open_commands, command.id);
+    world_step(world, &(struct event){.kind = EVENT_COMMAND, .text = "a.py", .command = command});
+}
+
 static void reload(struct world *world)
 {
     struct spec *spec = blueprint_mutate(world);
@@ -186,6 +198,8 @@ void inject_fault(struct world *world)
         report_health(world);
     else if (draw < 60)
         freeze(world);
+    else if (draw < 64)
+        save_file(world);
     else if (draw < 85)
         operate(world);
     else if (draw < 92)

@@ -126,6 +126,7 @@ static void every_example_loads(void **state)
         "[worker:x]\ncommand = a\nport = 80",
         "[worker:x]\ncommand = a\nhealth = tcp:1\nprotocol = library",
         "[worker:x]\ncommand = a\nschedule = @daily",
+        "[worker:x]\ncommand = a\nwatch = a",
         "[worker:x]",
         "[group:x]",
         "[router:x]",

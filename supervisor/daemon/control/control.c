@@ -5,6 +5,7 @@
 #include "daemon/control/environment.h"
 #include "daemon/control/launches.h"
 #include "daemon/control/listener.h"
+#include "daemon/control/listening.h"
 #include "daemon/control/meter.h"
 #include "daemon/control/past.h"
 #include "daemon/control/server.h"
@@ -115,6 +116,8 @@ struct control *control_open(struct daemon *daemon, const struct control_setup *
                          .server = server_create(daemon_loop(daemon), verbs, adopt_sender, control),
                          .messaging = setup->messaging,
                          .meter = meter_open(daemon, setup->launcher),
+                         .listening = listening_open(daemon, setup->launcher, setup->is_first),
+                         .saves = setup->saves,
                          .upgrade = upgrade_open(daemon, setup->is_from_upgrade),
                          .launcher = setup->launcher,
                          .sockets = setup->sockets,
@@ -153,6 +156,7 @@ void control_close(struct control *control)
         listener_close(control->listener);
     server_hang_up(control->server);
     meter_close(control->meter);
+    listening_close(control->listening);
     upgrade_close(control->upgrade);
     uv_close((uv_handle_t *)&control->lifetime, free_control);
 }

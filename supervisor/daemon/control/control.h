@@ -8,6 +8,7 @@ struct control;
 struct launcher;
 struct logs;
 struct messaging;
+struct saves;
 struct sockets;
 
 /*
@@ -26,6 +27,8 @@ struct control_setup {
     struct launcher *launcher;
     struct sockets *sockets;
     struct messaging *messaging;
+    struct saves *saves;  /* or null */
+    bool is_first;        /* no supervisor came before this one */
     bool is_from_upgrade; /* this supervisor came by one, whose request is to be answered */
     /* Hears of a reload's start, and of the end of the last that is under way. May be null. */
     void (*on_reload)(void *context, bool is_done);

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "daemon/launch/launcher.h"
 #include "daemon/log/logs.h"
+#include "daemon/saves/saves.h"
 #include "spec/keys.h"
 #include "wire/client.h"
 
@@ -89,6 +90,9 @@ void describe_note(struct control *control, const struct node *node, uint64_t no
         add_log_trouble(control, node, &part);
         add_part(out, start, "; ", &part);
     }
+    if (control->saves)
+        saves_note(control->saves, node, &part);
+    add_part(out, start, "; ", &part);
     note_messages(control->messaging, node, &part);
     note_port(control, node, &part);
     add_part(out, start, "; ", &part);

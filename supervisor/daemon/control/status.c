@@ -6,14 +6,17 @@
 #include <unistd.h>
 
 #include "daemon/control/describe.h"
+#include "daemon/control/listening.h"
 #include "daemon/launch/launcher.h"
 #include "spec/load.h"
+#include "wire/addresses.h"
 #include "wire/client.h"
 
 enum { ROWS_SIZE = 8 << 10, ORPHANS_LISTED = 10 };
 
 struct report {
     struct responder responder;
+    struct listening_waiter waiter;
     size_t next; /* in the selection */
     size_t down;
 };
@@ -102,8 +105,12 @@ static void produce_item(void *state)
     const char *name = report->responder.selection.names.items[report->next++];
     const struct node *node = tree_find(control_tree(control), name);
     json_t *item = node ? NULL : describe_router(control, name);
-    if (node && node->parent)
+    if (node && node->parent) {
         describe_node(control, node, item = json_object());
+        json_t *addresses = listening_of(control->listening, node);
+        if (addresses)
+            put_value(item, "listening", addresses);
+    }
     if (item)
         request_send(report->responder.request, item);
     finish_if_through(report);
@@ -136,6 +143,11 @@ static void add_node_row(struct report *report, const struct node *node, uint64_
                node->restarts);
     describe_note(report->responder.control, node, now, note);
     text_plain(rows, note->data, note->length);
+    json_t *addresses = listening_of(report->responder.control->listening, node);
+    if (addresses)
+        buf_puts(rows, note->length ? "; " : "");
+    addresses_tell(addresses, rows);
+    json_decref(addresses);
     buf_clear(note);
     buf_putc(rows, '\n');
 }
@@ -175,6 +187,19 @@ static void produce_rows(void *state)
     finish_if_through(report);
 }
 
+static void begin_report(struct listening_waiter *waiter)
+{
+    struct report *report = CONTAINER_OF(waiter, struct report, waiter);
+    struct request *request = report->responder.request;
+    request_send(request, summarise(report));
+    request_stream(request, request_flag(request, "rows") ? produce_rows : produce_item);
+}
+
+static void stop_waiting(struct responder *responder)
+{
+    list_remove(&CONTAINER_OF(responder, struct report, responder)->waiter.entry);
+}
+
 void serve_status(void *context, struct request *request)
 {
     struct report *report =
@@ -182,6 +207,7 @@ void serve_status(void *context, struct request *request)
     if (!report)
         return;
     selection_expand(&report->responder.selection, control_tree(context), SELECT_ALL_BELOW);
-    request_send(request, summarise(report));
-    request_stream(request, request_flag(request, "rows") ? produce_rows : produce_item);
+    report->waiter.on_known = begin_report;
+    report->responder.on_release = stop_waiting;
+    listening_look(report->responder.control->listening, &report->waiter);
 }

@@ -20,6 +20,8 @@ struct control {
     struct incidents remembered; /* those that earlier supervisors wrote */
     struct messaging *messaging;
     struct meter *meter;
+    struct listening *listening;
+    struct saves *saves;
     struct upgrade *upgrade;
     struct list walks, purges; /* see stored.c */
     struct list followers;     /* of logs */

@@ -139,6 +139,11 @@ void ports_free(struct launched *launch);
 /* A clause on the limit that may have caused that end, or null. The caller frees it. */
 char *limits_explain_exit(const struct launched *launch, struct exit_status status);
 
+/* taken.c */
+
+/* The same for a clause on who has the port that it says is taken. */
+char *taken_explain_exit(const struct launched *launch, struct exit_status status);
+
 /* memory.c */
 
 /* The same as checks_update(), for `max_memory`. */

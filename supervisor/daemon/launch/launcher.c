@@ -89,14 +89,16 @@ void launch_report_exit(struct launched *launch, struct exit_status status)
     struct launcher *launcher = launch->launcher;
     struct event event = {EVENT_EXITED, launch->number, .status = status};
     bool has_channel = launch->has_channel;
-    char *shortage = limits_explain_exit(launch, status);
-    event.text = shortage ? shortage : explain_unreadiness(launch, status);
+    char *obstacle = limits_explain_exit(launch, status);
+    event.text = obstacle ? obstacle : explain_unreadiness(launch, status);
+    if (!event.text)
+        event.text = obstacle = taken_explain_exit(launch, status);
     enter_stage(launch, LAUNCH_ENDING);
     if (has_channel)
         launcher->provider.exited(launcher->provider.context, event.launch);
     logs_catch_up(launcher->logs, launch_log_number(launch));
     daemon_post(launcher->daemon, &event);
-    free(shortage);
+    free(obstacle);
 }
 
 static void on_exited(void *context, struct exit_status status)

@@ -71,6 +71,12 @@ struct channel_provider {
 /* Copies `provider`. Call it before EVENT_BOOT. */
 void launcher_provide_channels(struct launcher *launcher, const struct channel_provider *provider);
 
+typedef VEC(uint64_t) launch_numbers;
+
+/* Appends the number and the first pid of each launch that has a process. */
+void launcher_list_launches(const struct launcher *launcher, launch_numbers *numbers,
+                            pid_list *mains);
+
 /* `processes` has the main process first, while that lives, and lasts until the call returns. */
 typedef void processes_handler(void *context, size_t index, const process_list *processes);
 

@@ -48,6 +48,18 @@ static void list_processes(int main_pid, const orphan_list *orphans, process_lis
         proc_list_family(orphan->pid, processes);
 }
 
+void launcher_list_launches(const struct launcher *launcher, launch_numbers *numbers,
+                            pid_list *mains)
+{
+    size_t cursor = 0;
+    for (const struct launched *launch; (launch = table_next(&launcher->launches, &cursor));) {
+        if (launch->child) {
+            VEC_PUSH(numbers, launch->number);
+            VEC_PUSH(mains, child_pid(launch->child));
+        }
+    }
+}
+
 void launcher_list_processes(const struct launcher *launcher, const pid_list *mains,
                              processes_handler *handler, void *context)
 {

@@ -171,6 +171,30 @@ static uint64_t first_port(struct procfile *procfile)
     return port;
 }
 
+/* In a comment, which other tools pass over: `# coppice: watch = src`. Returns whether it watches.
+ */
+static bool add_watch(const struct import *import, const struct process_type *type,
+                      struct raw_section *worker)
+{
+    bool watches = false;
+    char *rest = arena_text(&import->document->arena, type->comment ? type->comment : "");
+    for (char *line; (line = next_line(&rest));) {
+        char *value = *line ? (char *)after_prefix(skip_blanks(line + 1), "coppice:") : NULL;
+        if (!value)
+            continue;
+        const char *key = trim(strsep(&value, "="));
+        bool is_watch = !strcmp(key, "watch");
+        if (value && (is_watch || !strcmp(key, "watch_ignore")))
+            import_entry(import, worker, key, type->origin, "%s", trim(value));
+        else
+            report_warning(import->diagnostics, type->origin,
+                           "a `# coppice:` comment above this line is skipped; it may hold "
+                           "`watch = PATTERNS` or `watch_ignore = PATTERNS`");
+        watches |= is_watch && value;
+    }
+    return watches;
+}
+
 /* A pool would be shorter, but its routees cannot be critical or count ports. */
 static void add_workers(const struct import *import, const struct process_type *type, uint64_t port,
                         const struct process_type *release)
@@ -197,7 +221,10 @@ static void add_workers(const struct import *import, const struct process_type *
             import_entry(import, worker, "tty", origin, "true");
         if (type == release)
             import_entry(import, worker, "ready", origin, "exit");
-        import_entry(import, worker, "critical", origin, type == release ? "on_failure" : "true");
+        /* A save that does not compile must not end the whole tree. */
+        if (!add_watch(import, type, worker))
+            import_entry(import, worker, "critical", origin,
+                         type == release ? "on_failure" : "true");
         import_entry(import, worker, "stop_timeout", origin, "5s");
         free(process);
     }

@@ -1,6 +1,7 @@
 /* The table of `top`. Only the rows that are on screen cost anything. */
 #include "base/duration.h"
 #include "coppicectl/top/top.h"
+#include "wire/addresses.h"
 
 enum {
     GAP = 2,
@@ -190,7 +191,12 @@ static void draw_row(struct pen *pen, const struct model *model, const struct ro
     }
     pen_fill(pen, STYLE_PLAIN, " ", pen->column + GAP);
     /* A stub of a note is only clutter, unless something is wrong. The pane has it whole. */
-    const char *note = reply_text(row->item, "note");
+    struct buf text = {0};
+    const json_t *addresses = json_object_get(row->item, "listening");
+    buf_puts(&text, reply_text(row->item, "note"));
+    buf_puts(&text, text.length && addresses ? "; " : "");
+    addresses_tell(addresses, &text);
+    const char *note = buf_text(&text);
     int room = pen->area.width - pen->column;
     if (room >= NOTE_WIDTH_MIN && row->members && row->down)
         pen_printf(pen, STYLE_BAD, "%zu down ", row->down);
@@ -200,6 +206,7 @@ static void draw_row(struct pen *pen, const struct model *model, const struct ro
     if (room >= AMPLE_NOTE_WIDTH ||
         (room >= NOTE_WIDTH_MIN && (is_wrong || room >= text_width(note))))
         pen_put(pen, is_wrong ? STYLE_PLAIN : STYLE_DIM, note);
+    buf_free(&text);
     pen_fill(pen, STYLE_PLAIN, " ", pen->area.width);
 }
 
