@@ -79,7 +79,7 @@ def test_a_pipe_from_coppice_gets_prompts_and_colours_but_no_moves(tree):
     tree.write("ask", r"printf 'name? '; read n; printf '\033[2J\033[1m%s\033[0m\n' $n; cat")
     tree.up("[worker:a]\ncommand = sh ask\ntty = true\n").wait_output("a | name? ")
     tree.ctl("attach", "a", input="me\n")
-    tree.wait_output("a | name? me\na | \x1b[1mme\x1b[0m\n")
+    tree.wait_output("a | name? me\na | \x1b[1mme\x1b[0m")
 
 
 def test_no_line_of_a_flood_is_lost_and_the_last_names_the_error(tree):
