@@ -217,6 +217,28 @@ static void retract(struct logfile *file, const char *lines, atomic_size_t *writ
         lseek(file->fd, offset - excess, SEEK_SET);
 }
 
+static int open_for_reading(const struct logfile *file)
+{
+    char path[sizeof "/proc/self/fd/-2147483648"];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", file->fd);
+    return open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+}
+
+/* As it does when a supervisor was killed, or the power failed, in the middle of a line. */
+static bool ends_mid_line(const struct logfile *file)
+{
+    struct stat status;
+    if (file->type != LOGFILE_REGULAR || fstat(file->fd, &status) < 0 || !status.st_size)
+        return false;
+    int fd = open_for_reading(file);
+    if (fd < 0)
+        return false;
+    char last = '\n';
+    bool has_read = pread(fd, &last, 1, status.st_size - 1) == 1;
+    close(fd);
+    return has_read && last != '\n';
+}
+
 /* The kernel frees what a pipe holds when its last end closes, so open another. */
 static bool keep_unread(struct logfile *file)
 {
@@ -224,9 +246,7 @@ static bool keep_unread(struct logfile *file)
     if (fstat(file->fd, &status) < 0 || !S_ISFIFO(status.st_mode) ||
         ioctl(file->fd, FIONREAD, &file->unread) < 0 || !file->unread)
         return false;
-    char path[sizeof "/proc/self/fd/-2147483648"];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", file->fd);
-    file->unread_fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    file->unread_fd = open_for_reading(file);
     return true;
 }
 
@@ -286,6 +306,10 @@ static enum logfile_result write_on(struct logfile *file, const char *lines, siz
 {
     if (file->access == LOGFILE_CLOSED)
         return reopen(file);
+    if (!file->has_begun && *written < size) {
+        file->owes_newline |= !file->is_mid_line && ends_mid_line(file);
+        file->has_begun = true;
+    }
     if (file->owes_newline && write(file->fd, "\n", 1) < 0 && (errno == EAGAIN || errno == EINTR))
         return errno == EAGAIN ? LOGFILE_WOULD_BLOCK : LOGFILE_INTERRUPTED;
     file->owes_newline = false;

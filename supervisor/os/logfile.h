@@ -42,6 +42,7 @@ struct logfile {
      */
     uint64_t identity, size;
     unsigned fruitless_opens;
+    bool has_begun;    /* it has been given something to write */
     bool is_mid_line;  /* the last byte written was no newline */
     bool owes_newline; /* set it if someone else left the file so */
     /* What a pipe held when its reader left. The caller reads it, closes the end, and sets 0. */

@@ -139,3 +139,14 @@ def test_unfinished_lines_share_one_bound(tree):
     assert written() < 24 * size
     tree.stop()
     assert 20 * size < written() <= 24 * size
+
+
+def test_nothing_joins_a_line_that_a_crash_left_open(tree):
+    keys = "log = all.log\nlog_format = prefixed"
+    tree.up(TWO.format(keys, keys))
+    tree.tell("a", "part=name?")
+    wait_for(lambda: tree.read("all.log") == "a | name?")
+    tree.crash()
+    tree.tell("b", "say=hello")
+    wait_for(lambda: "hello" in tree.read("all.log"))
+    assert tree.read("all.log") == "a | name?\nb | hello\n"
