@@ -108,7 +108,7 @@ def from_checkout(tree, title, config):
     assert f"`coppice {config}`" in TEXT
     shutil.copytree(ROOT / "etc", reader.place / "etc")
     shutil.copytree(ROOT / "workers/examples", reader.place / "workers/examples")
-    tree.env.update(TMPDIR=str(tree.dir), PORT=reader.ports["8080"], APP_PORT=str(free_port()))
+    tree.env.update(TMPDIR=str(tree.dir), PORT=reader.ports["8080"], APP_PORT=reader.ports["8000"])
     reader.run_coppice(config)
     reader.await_health(config)
     return reader
