@@ -148,6 +148,9 @@ static bool is_outdated(const struct roll *roll, const struct unit *worker)
     case ROLL_FOR_RELOAD:
         return launch && !unit_is_scheduled(worker) && launch->section != worker->node.section;
     case ROLL_FOR_FAILURE:
+        /* It was ordered before the rollback, and may yet turn out to be of the new release. */
+        if (launch && !launch->pid && launch->number <= roll->launches_before)
+            return fallback_is_in_force(worker);
         /* One that the new version has left in a pause need not sit that out. */
         return launch ? fallback_rejects(launch)
                       : fallback_is_in_force(worker) && unit_is_paused(worker);

@@ -124,6 +124,9 @@ static void check_turn_to_stop(struct world *world, const struct unit *worker, u
         if (unit_is_available(unit) || unit->node.section->on_demand ||
             (unit != worker && !unit->going_down))
             continue;
+        /* Nothing urgent waits for the housekeeping of its group. */
+        if (unit_is_urgent(worker) && !unit_is_urgent(unit))
+            continue;
         VEC_EACH (requirer, &unit->requirers)
             if (count_processes(world, *requirer))
                 violation(world, "%s was signalled before %s, which requires it, was gone",
