@@ -219,7 +219,7 @@ def wait_until_alike(theirs, ours):
         return pictures[0] and pictures[0] == pictures[1]
 
     try:
-        wait_for(are_alike, "the trees to agree", 8)
+        wait_for(are_alike, "the trees to agree")
     except AssertionError:
         assert all(pictures), f"not at rest: {theirs.states()} and {ours.states()}"
         for key in pictures[0] | pictures[1]:
