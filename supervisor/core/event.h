@@ -41,15 +41,29 @@ enum command_verb {
     COMMAND_TAKE_UP, /* one name, for which the file in the event's `text` has changed */
 };
 
+/* It sets its goals at once, and from then on only waits for them. */
+static inline bool command_only_waits(enum command_verb verb)
+{
+    return verb == COMMAND_START || verb == COMMAND_STOP || verb == COMMAND_RESTART ||
+           verb == COMMAND_SCALE;
+}
+
+/* How far such a command has come. Its names are those to stop, then those to get ready. */
+struct headway {
+    uint64_t began_step; /* not 0 */
+    size_t stopping;
+};
+
 struct command {
     enum command_verb verb;
     uint64_t id;              /* comes back in one EFFECT_OUTCOME; 0 asks for none */
     const char *const *names; /* exact; the root's is "" */
     size_t name_count;
-    uint64_t size;       /* COMMAND_SCALE */
-    struct spec *spec;   /* COMMAND_RELOAD; the tree takes its own reference */
-    bool skips_canary;   /* COMMAND_ROLL */
-    uint64_t changed_at; /* COMMAND_TAKE_UP */
+    uint64_t size;          /* COMMAND_SCALE */
+    struct spec *spec;      /* COMMAND_RELOAD; the tree takes its own reference */
+    bool skips_canary;      /* COMMAND_ROLL */
+    struct headway resumed; /* if set, an earlier supervisor gave it, and only the wait is left */
+    uint64_t changed_at;    /* COMMAND_TAKE_UP */
 };
 
 /* An event about a launch that is gone, or past the stage it belongs to, is ignored. */

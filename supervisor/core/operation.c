@@ -254,9 +254,53 @@ static struct operation *create(struct tree *tree, uint64_t id, enum command_ver
     return operation;
 }
 
+bool tree_has_commands(const struct tree *tree)
+{
+    LIST_EACH (entry, &tree->operations)
+        if (!command_only_waits(CONTAINER_OF(entry, struct operation, entry)->verb))
+            return true;
+    return false;
+}
+
+struct headway tree_headway(const struct tree *tree, uint64_t id, awaited_names *names)
+{
+    LIST_EACH (entry, &tree->operations) {
+        const struct operation *operation = CONTAINER_OF(entry, struct operation, entry);
+        if (operation->id != id)
+            continue;
+        for (size_t i = operation->stopped; i < operation->to_stop.count; i++)
+            VEC_PUSH(names, operation->to_stop.items[i]);
+        /* Those that are ready too, since the command fails if one of them crashes. */
+        VEC_EACH (name, &operation->to_start)
+            VEC_PUSH(names, *name);
+        return (struct headway){operation->began_step,
+                                operation->to_stop.count - operation->stopped};
+    }
+    return (struct headway){0};
+}
+
+static void resume(struct tree *tree, const struct command *command)
+{
+    struct operation *operation = create(tree, command->id, command->verb);
+    unit_list awaited = {0};
+    operation->began_step = command->resumed.began_step;
+    for (size_t i = 0; i < command->name_count; i++) {
+        struct unit *unit = unit_find(tree, command->names[i]);
+        if (unit && i < command->resumed.stopping)
+            await_stop(operation, unit);
+        else if (unit)
+            VEC_PUSH(&awaited, unit);
+    }
+    await_start(operation, &awaited);
+}
+
 void operation_begin(struct tree *tree, const struct event *event)
 {
     const struct command *command = &event->command;
+    if (command->resumed.began_step) {
+        resume(tree, command);
+        return;
+    }
     unit_list named = {0};
     const char *refusal = admit(tree, command, &named);
     if (refusal) {

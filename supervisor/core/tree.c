@@ -264,11 +264,6 @@ struct launch_view tree_launch(const struct tree *tree, uint64_t number)
     return launch_view(table_get(&tree->launches, &number, sizeof number));
 }
 
-bool tree_has_commands(const struct tree *tree)
-{
-    return tree->operation_count;
-}
-
 const struct cause *tree_stop_cause(const struct tree *tree)
 {
     return tree->exit_cause;

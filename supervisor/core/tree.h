@@ -43,8 +43,11 @@ const struct section *tree_section_in_force(const struct tree *tree, const struc
 bool tree_differs_from_spec(const struct tree *tree);
 struct node *tree_root(const struct tree *tree);
 struct node *tree_find(const struct tree *tree, const char *name);
-/* Some command has yet to have its outcome. */
+/* Some command has steps left to take, which no other supervisor could take for it. */
 bool tree_has_commands(const struct tree *tree);
+/* For any other command that awaits its outcome: what `resumed` takes. The names are borrowed. */
+typedef VEC(const char *) awaited_names;
+struct headway tree_headway(const struct tree *tree, uint64_t id, awaited_names *names);
 bool tree_is_stopping(const struct tree *tree);
 /* Why it is stopping, or null. */
 const struct cause *tree_stop_cause(const struct tree *tree);

@@ -116,16 +116,18 @@ def test_clients_that_wait_or_follow_stay_connected(tree):
     events.communicate()
 
 
-def test_it_waits_for_a_command_in_progress(tree):
+def test_it_waits_for_a_reload_in_progress(tree):
     gated = "shell = until [ -e go ]; do sleep .02; done; exec dummy\nready = notify"
-    tree.up(f"[worker:a]\n{gated}\nautostart = false")
+    tree.up("[worker:b]\ncommand = dummy")
     old = tree.supervisor()
-    start = tree.spawn("coppicectl", "start", "a")
+    tree.write("coppice.ini", f"[worker:b]\ncommand = dummy\n[worker:a]\n{gated}")
+    reload = tree.spawn("coppicectl", "reload")
+    wait_for(lambda: "a" in tree.states())
     tree.wait_state("a", "starting")
     upgrades = [tree.spawn("coppicectl", "upgrade") for _ in range(2)]
     tree.wait_output("an upgrade is under way already")
     assert tree.supervisor() == old
     tree.write("go", "")
-    assert start.wait() == 0
+    assert reload.wait() == 0
     assert sorted(upgrade.wait() for upgrade in upgrades) == [0, 1]
     assert tree.supervisor() != old

@@ -134,6 +134,44 @@ static struct pending_command *begin_command(struct control *control, struct req
     return pending;
 }
 
+/* A request goes over to the next supervisor, so each takes its command's progress along. */
+void commands_pack(void *context, struct buf *records)
+{
+    (void)records;
+    struct control *control = context;
+    LIST_EACH (entry, &control->responders) {
+        struct responder *responder = CONTAINER_OF(entry, struct responder, entry);
+        if (responder->on_effect != on_command_effect)
+            continue;
+        struct pending_command *pending =
+            CONTAINER_OF(responder, struct pending_command, responder);
+        awaited_names names = {0};
+        struct headway progress = tree_headway(control_tree(control), pending->id, &names);
+        json_t *awaited = json_array();
+        VEC_EACH (name, &names)
+            json_array_append_new(awaited, json_string(*name));
+        VEC_FREE(&names);
+        json_object_set_new(request_body(responder->request), "progress",
+                            json_pack("{sI sI so sO ss*}", "began_step",
+                                      (json_int_t)progress.began_step, "stopping",
+                                      (json_int_t)progress.stopping, "awaited", awaited, "killed",
+                                      pending->killed, "survivor", pending->survivor));
+    }
+}
+
+static struct headway unpack_progress(struct pending_command *pending, awaited_names *names)
+{
+    const json_t *progress = json_object_get(request_body(pending->responder.request), "progress");
+    const json_t *awaited = json_object_get(progress, "awaited");
+    const char *survivor = json_string_value(json_object_get(progress, "survivor"));
+    for (size_t i = 0; i < json_array_size(awaited); i++)
+        VEC_PUSH(names, json_string_value(json_array_get(awaited, i)));
+    json_object_update(pending->killed, json_object_get(progress, "killed"));
+    pending->survivor = survivor ? xstrdup(survivor) : NULL;
+    return (struct headway){(uint64_t)json_integer_value(json_object_get(progress, "began_step")),
+                            (size_t)json_integer_value(json_object_get(progress, "stopping"))};
+}
+
 void control_run_command(struct control *control, struct request *request, struct command command)
 {
     struct pending_command *pending = begin_command(control, request);
@@ -143,8 +181,17 @@ void control_run_command(struct control *control, struct request *request, struc
     pending->responder.on_effect = on_command_effect;
     for (size_t i = 0; i < command.name_count; i++)
         selection_add(&pending->responder.selection, command.names[i]);
+    if (command_only_waits(command.verb))
+        request_let_resume(request);
+    awaited_names awaited = {0};
+    if (request_is_resumed(request)) {
+        command.resumed = unpack_progress(pending, &awaited);
+        command.names = awaited.items;
+        command.name_count = awaited.count;
+    }
     /* The outcome may come, and free `pending`, before this returns. */
     daemon_post(daemon, &(struct event){.kind = EVENT_COMMAND, .command = command});
+    VEC_FREE(&awaited);
     if (!waits && request_is_open(request))
         request_finish(request, NULL);
 }

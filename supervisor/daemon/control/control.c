@@ -131,6 +131,7 @@ struct control *control_open(struct daemon *daemon, const struct control_setup *
     daemon_subscribe(daemon, on_effect, control);
     if (daemon_settings(daemon)->began_ms)
         past_open(control);
+    daemon_add_party(daemon, (struct party){.context = control, .pack = commands_pack});
     daemon_add_party(daemon, server_party(control->server));
     if (setup->socket)
         control->listener =

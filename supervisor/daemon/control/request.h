@@ -56,7 +56,9 @@ void request_hold(struct request *request, void (*release)(void *state), void *s
  * to send a little more or to end the request. The tree may change between calls. Null stops it.
  */
 void request_stream(struct request *request, void (*produce)(void *state));
-/* It lingered through an upgrade and is being handled again, so leave out what it has had. */
+/* An upgrade need not wait for it, though it does not linger. */
+void request_let_resume(struct request *request);
+/* It lasted through an upgrade and is being handled again, so leave out what it has had. */
 bool request_is_resumed(const struct request *request);
 /* Ask before holding a request without end. If too many do so, it has failed the request. */
 bool request_may_linger(struct request *request);

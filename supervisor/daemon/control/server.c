@@ -32,7 +32,7 @@ struct request {
     struct list entry;
     int fd, interest;
     enum phase phase;
-    bool is_resumed;
+    bool may_resume, is_resumed;
     uint64_t active_at;
     struct buf in, out;
     size_t unflushed; /* bytes queued since the last attempt to write */
@@ -140,6 +140,7 @@ static void end_request(struct request *request, enum phase next)
     void (*release)(void *) = request->release;
     request->server->lingering -= request->phase == PHASE_LINGERING;
     request->phase = next;
+    request->may_resume = false;
     request->release = request->produce = NULL;
     watch(request);
     if (release)
@@ -296,7 +297,13 @@ bool request_may_linger(struct request *request)
     }
     server->lingering += request->phase != PHASE_LINGERING;
     request->phase = PHASE_LINGERING;
+    request_let_resume(request);
     return true;
+}
+
+void request_let_resume(struct request *request)
+{
+    request->may_resume = true;
 }
 
 bool request_is_resumed(const struct request *request)
@@ -550,7 +557,7 @@ static const char *settle(void *context)
         /* Its client may be a pager that nobody looks at. */
         while (request->produce)
             request->produce(request->state);
-        if (request->phase == PHASE_SERVING)
+        if (request->phase == PHASE_SERVING && !request->may_resume)
             return "a request is still being answered";
     }
     return NULL;
@@ -562,7 +569,7 @@ static void pack(void *context, struct buf *records)
     server->is_packed = true;
     LIST_EACH (entry, &server->connections) {
         const struct request *request = CONTAINER_OF(entry, struct request, entry);
-        char *body = request->phase == PHASE_LINGERING ? json_dumps(request->body, 0) : NULL;
+        char *body = request->may_resume ? json_dumps(request->body, 0) : NULL;
         kept_hold(request->fd, 0, "client %d", request->fd);
         record_begin(records, "client");
         record_put_number(records, "number", (uint64_t)request->fd);

@@ -76,6 +76,8 @@ verb_handler serve_routees, serve_scale, serve_poison, serve_dead_letters, serve
  * with the outcome. With "no_wait" it ends as soon as the core has taken the command.
  */
 void control_run_command(struct control *control, struct request *request, struct command command);
+/* A party's `pack`, which must run before the server's. */
+void commands_pack(void *context, struct buf *records);
 
 /* What messages add to a node's item, and to its NOTE: "2 of 4 busy, 17 queued". */
 void describe_messages(const struct messaging *messaging, const struct node *node, json_t *item);
