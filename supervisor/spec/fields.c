@@ -237,6 +237,9 @@ static void build_section(struct builder *builder, struct draft *draft,
     if (draft->raw->server_url)
         fields.templates.server_url = arena_share_text(arena, draft->raw->server_url);
     section->worker.tie = draft->raw->tie;
+    /* Two ways to say one thing, of which the nearest wins. */
+    if (raw_find(draft->raw, "stop_signal"))
+        fields.templates.errands[ERRAND_STOP] = NULL;
 
     struct buf error = {0};
     struct scope scope = {0};

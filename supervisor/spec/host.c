@@ -392,7 +392,7 @@ void host_check(struct host *host, const struct section *section, const struct p
     check_function(host, section, plan, raw, diagnostics);
     for (size_t errand = 0; errand < ERRAND_KINDS; errand++)
         check_program(host, section, plan, plan->errands[errand],
-                      raw_find(raw, errand_keys[errand]), diagnostics);
+                      raw_find_above(raw, errand_keys[errand]), diagnostics);
     check_program(host, section, plan, plan->ready_probe.argv, raw_find(raw, "ready"), diagnostics);
     check_program(host, section, plan, plan->health_probe.argv, raw_find(raw, "health"),
                   diagnostics);

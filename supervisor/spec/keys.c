@@ -90,7 +90,7 @@ const struct key config_keys[] = {
     KEY(pre_start, PROCESSES, ERRAND, APPLY, NULL, TEMPLATES(errands[ERRAND_PRE_START])),
     KEY(reload_command, PROCESSES, ERRAND, APPLY, NULL, TEMPLATES(errands[ERRAND_RELOAD])),
     KEY(reload_signal, PROCESSES, SIGNAL, APPLY, NULL, SECTION(worker.reload_signal)),
-    KEY(stop_command, PROCESSES, ERRAND, APPLY, NULL, TEMPLATES(errands[ERRAND_STOP])),
+    PASSED_DOWN(stop_command, ERRAND, APPLY, NULL, TEMPLATES(errands[ERRAND_STOP])),
     PASSED_DOWN(stop_signal, SIGNAL, APPLY, "TERM", SECTION(worker.stop_signal)),
     PASSED_DOWN(stop_timeout, DURATION, APPLY, "10s", SECTION(worker.stop_timeout_ms),
                 RANGE(0, YEAR_MS)),

@@ -47,3 +47,17 @@ def test_a_worker_gets_the_chosen_group_and_on_event_does_not(tree, user, ids):
     )
     tree.wait_output(f"ids {ids}.")
     tree.wait_output(f"hook 0 {tree.env['HOME']}.")
+
+
+def test_a_stop_command_is_passed_down_unless_a_signal_is_nearer(tree):
+    ini = "[group:g]\nstop_command = sh -c 'echo %s >> $COPPICE_NAME.said; kill $COPPICE_PID'\n"
+    ini += "[worker:a]\ngroup = g\ncommand = sleep 1000\n"
+    ini += "[worker:b]\ngroup = g\ncommand = sleep 1000\nstop_signal = INT\n"
+    tree.up(ini % "old")
+    a = tree.pid("a")
+    tree.write("coppice.ini", ini % "new")
+    tree.ctl("reload")
+    assert tree.pid("a") == a
+    tree.ctl("stop", "g")
+    assert tree.read("a.said") == "new\n" and not (tree.dir / "b.said").exists()
+    assert tree.status()["b"]["last_exit"]["signal"] == "INT"
