@@ -169,8 +169,11 @@ static void apply(struct tree *tree, struct operation *operation, const struct e
         roll_plan(tree, &operation->roll, ROLL_FOR_OPERATOR, named);
         break;
     case COMMAND_TAKE_UP:
-        overtake_changes(tree, named->items[0]);
-        change_take_up(tree, named->items[0], event->text, command->changed_at, &operation->roll);
+        if (named->count) {
+            overtake_changes(tree, named->items[0]);
+            change_take_up(tree, named->items[0], event->text, command->changed_at,
+                           &operation->roll);
+        }
         break;
     case COMMAND_REFRESH:
         refresh_plan(tree, &operation->refresh, named);

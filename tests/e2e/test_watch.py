@@ -98,7 +98,8 @@ def test_a_burst_is_one_restart(tree, desk):
 
 def test_a_new_file_is_waited_for_until_it_is_closed(tree, desk):
     desk.up()
-    with open(tree.dir / "src/slow.py", "w"):
+    with open(tree.dir / "src/slow.py", "w") as file:
+        os.fchmod(file.fileno(), 0o755)
         desk.stays()
     desk.restarts_once("src/slow.py")
 
@@ -245,6 +246,8 @@ def test_watching_goes_on(tree, desk, how):
 
 
 def test_a_save_that_a_dying_supervisor_missed_is_taken_up(tree, desk):
+    for number in range(20):
+        tree.write(f"src/{number}/older.py", "")
     desk.up()
     os.kill(tree.supervisor(), signal.SIGSTOP)
     tree.write("src/main.py", "2")

@@ -91,12 +91,13 @@ void launch_report_exit(struct launched *launch, struct exit_status status)
     bool has_channel = launch->has_channel;
     char *obstacle = limits_explain_exit(launch, status);
     event.text = obstacle ? obstacle : explain_unreadiness(launch, status);
-    if (!event.text)
-        event.text = obstacle = taken_explain_exit(launch, status);
+    bool is_unexplained = !event.text && launch->stage != LAUNCH_ENDING;
     enter_stage(launch, LAUNCH_ENDING);
     if (has_channel)
         launcher->provider.exited(launcher->provider.context, event.launch);
     logs_catch_up(launcher->logs, launch_log_number(launch));
+    if (is_unexplained)
+        event.text = obstacle = taken_explain_exit(launch, status);
     daemon_post(launcher->daemon, &event);
     free(obstacle);
 }

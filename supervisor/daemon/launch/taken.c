@@ -78,10 +78,9 @@ static void name_owner(const struct launcher *launcher, int pid, struct buf *out
 
 char *taken_explain_exit(const struct launched *launch, struct exit_status status)
 {
-    if (status.signal || !status.code || launch->stage == LAUNCH_ENDING)
+    if (status.signal || !status.code)
         return NULL;
     struct clues clues = {0};
-    logs_catch_up(launch->launcher->logs, launch_log_number(launch));
     logs_of_launch(launch->launcher->logs, launch->node->name, launch->number, LINES_READ,
                    read_line, &clues);
     if (!clues.says_taken)

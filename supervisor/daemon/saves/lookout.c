@@ -22,7 +22,7 @@ enum {
     HANDOVER_MS = 300,
 };
 
-enum change { CHANGE_REMOVED, CHANGE_BEGUN, CHANGE_WRITTEN };
+enum change { CHANGE_REMOVED, CHANGE_BEGUN, CHANGE_TOUCHED, CHANGE_WRITTEN };
 
 struct burst {
     char *path; /* the one to name; null while there is no burst */
@@ -78,8 +78,11 @@ static void note(struct burst *burst, const char *path, enum change change, uint
     burst->last_heard = monotonic_ms();
     if (!burst->path)
         burst->first_heard = burst->last_heard;
-    if (change != CHANGE_REMOVED || (burst->path && !strcmp(burst->path, path)))
+    bool is_same = burst->path && !strcmp(burst->path, path);
+    if (change != CHANGE_TOUCHED && (change != CHANGE_REMOVED || is_same))
         burst->is_open = change == CHANGE_BEGUN;
+    if (burst->path && at < burst->changed_at)
+        return;
     /* An editor's last write is to the real file, and what it removes afterwards is its own. */
     if (!burst->path || change != CHANGE_REMOVED || burst->change == CHANGE_REMOVED) {
         free(burst->path);
@@ -277,7 +280,10 @@ static void hear_of_entry(struct lookout *lookout, const char *directory,
     if (event->mask & (IN_DELETE | IN_MOVED_FROM)) {
         if (!is_directory && best_fit(lookout, path) == GLOB_MATCHES)
             note_file(lookout, path, CHANGE_REMOVED, monotonic_ms());
-    } else if (!place || !(event->mask & IN_ATTRIB)) {
+    } else if (event->mask & IN_ATTRIB) {
+        if (!place)
+            visit_within(lookout, directory, event->name, CHANGE_TOUCHED);
+    } else {
         visit_within(lookout, directory, event->name,
                      event->mask & IN_CREATE ? CHANGE_BEGUN : CHANGE_WRITTEN);
     }
