@@ -220,6 +220,8 @@ static bool prepare(const char **given)
     struct spec *spec = load(given);
     struct record settings = settings_of(spec);
     bool is_in_background = !record_number(&settings, "nodaemon");
+    if (is_in_background && getpid() == 1)
+        refuse_invocation("as PID 1 it must stay in the foreground, or the container ends; add -n");
     raise_limit(&settings, "minfds", RLIMIT_NOFILE);
     raise_limit(&settings, "minprocs", RLIMIT_NPROC);
     char *user = record_text(&settings, "user");
