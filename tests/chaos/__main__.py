@@ -1,4 +1,4 @@
-"""Abuses a real tree, then checks that Coppice kept its promises. See docs/chaos.md."""
+"""Abuses a real tree, then checks that Coppice kept its promises. See docs/contributing/chaos.md."""
 
 import argparse
 import functools

@@ -129,6 +129,7 @@ def test_building_and_installing_leave_the_sources_alone(made):
 def test_all_is_installed_for_all_to_read_whatever_the_umask(made):
     expected = {"lib/libcoppice.so", "share/man/man5/coppice.ini.5", "share/man/man3/libcoppice.3"}
     expected |= {"share/doc/coppice/LICENSE", "share/zsh/site-functions/_coppicectl"}
+    expected |= {"share/doc/coppice/pools.md", "share/doc/coppice/guides/desk.md"}
     for program in PROGRAMS:
         expected |= {f"bin/{program}", f"share/man/man1/{program}.1"}
         expected |= {f"share/bash-completion/completions/{program}"}

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness import ROOT, free_port, wait_for
 
-TEXT = (ROOT / "docs/tutorial.md").read_text()
+TEXT = (ROOT / "docs/guides/desk.md").read_text()
 VARYING = [
     (r"\[\d+/\w+/\d+ [\d:]+\]", "[DATE]"),
     (r"\d\d:\d\d:\d\d(, \d\d:\d\d:\d\d)*", "TIME"),

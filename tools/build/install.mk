@@ -32,8 +32,8 @@ $(call $(1),link,$(SONAME),$(LIBDIR),libcoppice.so)
 $(call $(1),filled,workers/lib/coppice.pc.in,$(LIBDIR)/pkgconfig,coppice.pc))
 $(foreach page,$(3),
 $(call $(1),644,$(BUILD)/man/$(page),$(MANDIR)/man$(subst .,,$(suffix $(page))),$(page)))
-$(foreach file,LICENSE $(wildcard docs/*.*),
-$(call $(1),644,$(file),$(DOCDIR),$(notdir $(file))))
+$(foreach file,LICENSE $(wildcard docs/*.* docs/*/*.*),
+$(call $(1),644,$(file),$(DOCDIR),$(file:docs/%=%)))
 endef
 # What `make install-supervisor` adds. Each program's man page is the guide.
 define each_stand_in_file
@@ -97,7 +97,8 @@ uninstall:
 	$(if $(HAS_OWN_SUPERVISORD),$(call each_stand_in_file,remove,yes))
 	@[ ! -d '$(DESTDIR)$(DATADIR)/coppice' ] || rmdir --ignore-fail-on-non-empty '$(DESTDIR)$(DATADIR)/coppice'
 	$(call each_installed_file,remove,$(ALL_PARTS),$(MAN_NAMES))
-	@[ ! -d '$(DESTDIR)$(DOCDIR)' ] || rmdir --ignore-fail-on-non-empty '$(DESTDIR)$(DOCDIR)'
+	@for place in '$(DESTDIR)$(DOCDIR)'/guides '$(DESTDIR)$(DOCDIR)'/contributing '$(DESTDIR)$(DOCDIR)'; do \
+	    [ ! -d "$$place" ] || rmdir --ignore-fail-on-non-empty "$$place"; done
 	$(REFRESH_LOADER)
 	@echo 'Removed Coppice from $(DESTDIR)$(PREFIX).'
 

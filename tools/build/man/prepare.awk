@@ -15,6 +15,8 @@ function unlink(text,    done, link, label, topic) {
         sub(/\]\(.*/, "", label)
         sub(/.*\]\(/, "", topic)
         sub(/\.md(#.*)?$/, "", topic)
+        if (!sub(/^\.\.\//, "", topic))
+            topic = folder topic
         if (!(topic in files))
             done = done label
         else if (label == topic ".md")
@@ -66,6 +68,8 @@ function print_top(    line) {
 
 NR == FNR {
     order[NR] = files[$1] = $2
+    if ($2 == page && match($1, /.*\//))
+        folder = substr($1, 1, RLENGTH)
     summaries[$2] = substr($0, index($0, $2) + length($2))
     sub(/^ +/, "", summaries[$2])
     next
