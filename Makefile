@@ -6,7 +6,8 @@ CFLAGS ?= -O2 -g
 # CI sets WERROR=1. Elsewhere, a warning that a newer compiler has learnt must not stop the build.
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wstrict-prototypes \
             $(if $(WERROR),-Werror)
-PROJECT_FLAGS := -std=c11 -D_GNU_SOURCE -DCOPPICE_VERSION='"$(VERSION)"' -Isupervisor -Itools
+PROJECT_FLAGS := -std=c11 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DCOPPICE_VERSION='"$(VERSION)"' \
+                 -Isupervisor -Itools
 # SANITIZE=address,undefined or SANITIZE=thread; give such a build its own BUILD.
 SANITIZE_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
                                    -fno-omit-frame-pointer)

@@ -17,4 +17,7 @@ NEVER_NULL char *xstrdup(const char *text);
 NEVER_NULL char *xstrndup(const char *text, size_t length);
 NEVER_NULL char *xasprintf(const char *format, ...) PRINTF_LIKE(1, 2);
 
+/* To the kernel, where free() does not do that by itself. */
+void return_free_memory(void);
+
 #endif

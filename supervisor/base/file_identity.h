@@ -4,6 +4,11 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+#ifndef STATX_BTIME
+#include <linux/stat.h>
+#endif
 
 #include "base/hash.h"
 
@@ -11,7 +16,10 @@
 static inline uint64_t file_identity(int fd)
 {
     struct statx status = {0};
-    statx(fd, "", AT_EMPTY_PATH, STATX_INO | STATX_BTIME, &status);
+    struct stat plain;
+    if (syscall(SYS_statx, fd, "", AT_EMPTY_PATH, STATX_INO | STATX_BTIME, &status) < 0 &&
+        fstat(fd, &plain) == 0)
+        status.stx_ino = plain.st_ino;
     uint64_t birth = (uint64_t)status.stx_btime.tv_sec << 30 | status.stx_btime.tv_nsec;
     uint64_t hash =
         hash_mix(hash_mix(status.stx_ino) ^ (status.stx_mask & STATX_BTIME ? birth : 0));

@@ -1,6 +1,5 @@
 #include "daemon/daemon.h"
 
-#include <malloc.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -265,7 +264,7 @@ void daemon_post(struct daemon *daemon, const struct event *event)
     daemon->activity = DAEMON_RESTING;
     if (daemon->effects.capacity > MANY_EFFECTS) {
         VEC_FREE(&daemon->effects);
-        malloc_trim(0);
+        return_free_memory();
     }
 }
 

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/libc.h"
 #include "daemon/kept.h"
 #include "daemon/log/notice.h"
 #include "os/holder.h"

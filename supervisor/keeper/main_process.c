@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "base/libc.h"
 #include "os/fd.h"
 
 /* Linux 6.15's struct pidfd_info, which older headers lack. */
@@ -26,7 +27,7 @@ enum {
 
 bool main_process_open(struct main_process *main, const struct process *process, bool is_named)
 {
-    int pidfd = (int)syscall(SYS_pidfd_open, process->pid, 0);
+    int pidfd = open_pidfd(process->pid);
     if (pidfd < 0 && (errno == EINVAL || errno == ENOENT || errno == ESRCH))
         return false;
     *main = (struct main_process){process->pid, process->started, pidfd, .is_named = is_named};
@@ -87,8 +88,9 @@ static int status_of_zombie(int pid)
 static int status_of_reaped(int pidfd)
 {
     struct exit_query query = {.mask = QUERY_EXIT};
-    return ioctl(pidfd, QUERY_PIDFD, &query) == 0 && (query.mask & QUERY_EXIT) ? query.status
-                                                                               : STATUS_UNKNOWN;
+    return syscall(SYS_ioctl, pidfd, QUERY_PIDFD, &query) == 0 && (query.mask & QUERY_EXIT)
+               ? query.status
+               : STATUS_UNKNOWN;
 }
 
 bool main_process_read_end(const struct main_process *main, struct relay_message *end)

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/duration.h"
+#include "base/libc.h"
 #include "base/signals.h"
 #include "keeper/keeper.h"
 #include "os/fd.h"

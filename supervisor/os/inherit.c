@@ -31,10 +31,10 @@ const char *own_program_path(void)
 struct file_limits raise_file_limit(void)
 {
     enum { TABLE_SIZE = 32768 };
-    struct rlimit64 given;
-    getrlimit64(RLIMIT_NOFILE, &given);
+    struct rlimit given;
+    getrlimit(RLIMIT_NOFILE, &given);
     bool is_raised =
-        setrlimit64(RLIMIT_NOFILE, &(struct rlimit64){given.rlim_max, given.rlim_max}) == 0;
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){given.rlim_max, given.rlim_max}) == 0;
     struct file_limits limits = {given.rlim_cur, is_raised ? given.rlim_max : given.rlim_cur};
 
     /* Once there are threads, each doubling of the table stalls for some 10 ms. So grow it now. */

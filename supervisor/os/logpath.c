@@ -7,6 +7,8 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "base/libc.h"
+
 enum {
     MOST_SYMLINKS = 40,
     DIRECTORY_MODE = 0755,

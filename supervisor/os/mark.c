@@ -23,18 +23,19 @@ static uint64_t level_of(uint64_t limit)
     return level <= TOP_LEVEL ? level : 0;
 }
 
-struct rlimit64 mark_make(uint64_t tree, int main_pid, struct rlimit64 given)
+struct rlimit mark_make(uint64_t tree, int main_pid, struct rlimit given)
 {
     uint64_t outer = level_of(given.rlim_cur);
     uint64_t level = outer ? outer - 1 : TOP_LEVEL;
-    return (struct rlimit64){
-        .rlim_cur =
-            (level << TREE_BITS | low_bits(tree, TREE_BITS)) << PID_BITS | (uint64_t)main_pid,
+    uint64_t mark =
+        (level << TREE_BITS | low_bits(tree, TREE_BITS)) << PID_BITS | (uint64_t)main_pid;
+    return (struct rlimit){
+        .rlim_cur = mark,
         .rlim_max = outer && !level_of(given.rlim_max) ? given.rlim_cur : given.rlim_max,
     };
 }
 
-int mark_decode(uint64_t tree, struct rlimit64 limit)
+int mark_decode(uint64_t tree, struct rlimit limit)
 {
     const uint64_t marks[] = {limit.rlim_cur, limit.rlim_max};
     for (size_t i = 0; i < COUNT_OF(marks); i++) {
@@ -45,10 +46,10 @@ int mark_decode(uint64_t tree, struct rlimit64 limit)
 }
 
 /* Slower than prlimit(), but open to other users. "unlimited" reads as 0, which is no mark. */
-static struct rlimit64 read_limit_from_proc(int pid)
+static struct rlimit read_limit_from_proc(int pid)
 {
     static const char label[] = "Max file locks";
-    struct rlimit64 limit = {0};
+    struct rlimit limit = {0};
     char text[2048];
     char *line = proc_read_text(pid, "limits", text, sizeof text) ? strstr(text, label) : NULL;
     if (line) {
@@ -60,15 +61,15 @@ static struct rlimit64 read_limit_from_proc(int pid)
 
 int mark_read(uint64_t tree, int pid)
 {
-    struct rlimit64 limit = {0};
-    if (pid > 1 && prlimit64(pid, RLIMIT_LOCKS, NULL, &limit) < 0 && errno != ESRCH)
+    struct rlimit limit = {0};
+    if (pid > 1 && prlimit(pid, RLIMIT_LOCKS, NULL, &limit) < 0 && errno != ESRCH)
         limit = read_limit_from_proc(pid);
     return mark_decode(tree, limit);
 }
 
 static int decode_one(uint64_t tree, uint64_t mark)
 {
-    return mark_decode(tree, (struct rlimit64){mark, 0});
+    return mark_decode(tree, (struct rlimit){mark, 0});
 }
 
 int mark_find(uint64_t tree, int pid)

@@ -21,9 +21,9 @@
 enum { KILL_PATIENCE_MS = 5000 };
 
 /* `tree` is any hash that stands for the tree; `given` is this process's own RLIMIT_LOCKS. */
-struct rlimit64 mark_make(uint64_t tree, int main_pid, struct rlimit64 given);
+struct rlimit mark_make(uint64_t tree, int main_pid, struct rlimit given);
 /* The main pid in whichever limit is a mark of that tree, or 0. */
-int mark_decode(uint64_t tree, struct rlimit64 limit);
+int mark_decode(uint64_t tree, struct rlimit limit);
 /* The same for a process. */
 int mark_read(uint64_t tree, int pid);
 

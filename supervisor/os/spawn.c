@@ -14,11 +14,13 @@
 #include <sanitizer/asan_interface.h>
 #endif
 
+#include "base/libc.h"
 #include "base/search_path.h"
 #include "os/cgroup.h"
 #include "os/clone_into.h"
 #include "os/fd.h"
 #include "os/mark.h"
+#include "os/platform.h"
 
 /* Where ids began as 16 bits, the plain calls still take 16. */
 #ifdef SYS_setresuid32
@@ -47,8 +49,8 @@ struct attempt {
 int spawner_open(struct spawner *spawner, int parent, uint64_t given_file_limit)
 {
     *spawner = (struct spawner){.parent = parent};
-    getrlimit64(RLIMIT_LOCKS, &spawner->given_locks);
-    getrlimit64(RLIMIT_NOFILE, &spawner->given_files);
+    getrlimit(RLIMIT_LOCKS, &spawner->given_locks);
+    getrlimit(RLIMIT_NOFILE, &spawner->given_files);
     spawner->given_files.rlim_cur = given_file_limit;
 
     int last = spawner->null = open("/dev/null", O_RDWR | O_CLOEXEC);
@@ -62,7 +64,7 @@ int spawner_open(struct spawner *spawner, int parent, uint64_t given_file_limit)
         spawner_close(spawner);
         return -error;
     }
-    if (close_range(~0U, ~0U, 0) == 0)
+    if (syscall(SYS_close_range, ~0U, ~0U, 0) == 0)
         spawner->table_size = last + 1;
     return 0;
 }
@@ -79,7 +81,7 @@ void spawner_close(struct spawner *spawner)
 static bool arrange_descriptors(struct attempt *attempt)
 {
     if (attempt->table_size &&
-        close_range((unsigned)attempt->table_size, ~0U, CLOSE_RANGE_UNSHARE) < 0)
+        syscall(SYS_close_range, attempt->table_size, ~0U, CLOSE_RANGE_UNSHARE) < 0)
         return false;
     int count = (int)attempt->request->descriptor_count;
     int *sources = attempt->descriptors;
@@ -91,19 +93,19 @@ static bool arrange_descriptors(struct attempt *attempt)
         if (dup2(sources[i], i) < 0)
             return false;
     }
-    closefrom(count);
+    close_from(count);
     return true;
 }
 
 static bool limit_files(const struct attempt *attempt)
 {
-    struct rlimit64 limit = attempt->spawner->given_files;
+    struct rlimit limit = attempt->spawner->given_files;
     const uint64_t *wanted = attempt->request->file_limit;
     if (wanted && *wanted != UINT64_MAX)
         limit.rlim_max = *wanted;
     if (wanted)
         limit.rlim_cur = limit.rlim_max;
-    return setrlimit64(RLIMIT_NOFILE, &limit) == 0;
+    return setrlimit(RLIMIT_NOFILE, &limit) == 0;
 }
 
 /* glibc's wrappers would change the ids of the parent's threads too. */
@@ -125,8 +127,7 @@ static enum spawn_step prepare(struct attempt *attempt)
     const struct spawn_request *request = attempt->request;
     if (request->first_of_all)
         request->first_of_all();
-    struct rlimit64 mark =
-        mark_make(attempt->spawner->tree, getpid(), attempt->spawner->given_locks);
+    struct rlimit mark = mark_make(attempt->spawner->tree, getpid(), attempt->spawner->given_locks);
     if (request->cgroup && !(cgroup_set_mark(*request->cgroup, mark.rlim_cur) &&
                              (attempt->is_born_in_cgroup || cgroup_enter(*request->cgroup))))
         return STEP_CGROUP;
@@ -135,13 +136,12 @@ static enum spawn_step prepare(struct attempt *attempt)
     setsid();
     if (request->has_terminal && ioctl(STDOUT_FILENO, TIOCSCTTY, 0) < 0)
         return STEP_DESCRIPTORS;
-    setrlimit64(RLIMIT_LOCKS, &mark); /* if it fails, the session still tells */
+    setrlimit(RLIMIT_LOCKS, &mark); /* if it fails, the session still tells */
 
     if (!limit_files(attempt))
         return STEP_FILE_LIMIT;
     if (request->core_limit &&
-        setrlimit64(RLIMIT_CORE, &(struct rlimit64){*request->core_limit, *request->core_limit}) <
-            0)
+        setrlimit(RLIMIT_CORE, &(struct rlimit){*request->core_limit, *request->core_limit}) < 0)
         return STEP_CORE_LIMIT;
     if (request->nice && setpriority(PRIO_PROCESS, 0, *request->nice) < 0)
         return STEP_NICE;

@@ -17,7 +17,7 @@ struct spawner {
     int null;               /* /dev/null */
     int slots[SPAWN_SLOTS]; /* low descriptors, through which a child's are passed */
     int table_size;         /* above all of those; 0 where close_range() is missing */
-    struct rlimit64 given_files, given_locks;
+    struct rlimit given_files, given_locks;
 };
 
 /* Call it while low descriptors are free. Gives 0 or a negative errno. Set `tree` before a spawn.

@@ -1,6 +1,5 @@
 #include "spec/load.h"
 
-#include <malloc.h>
 #include <sys/resource.h>
 
 #include "base/record.h"
@@ -140,7 +139,7 @@ static struct spec *examine(const char *path, struct dialect dialect, struct byt
     buf_free(&records);
     document_free(&document);
     /* What parsing used lies between the spec's own chunks, where free() alone would keep it. */
-    malloc_trim(0);
+    return_free_memory();
     return spec;
 }
 

@@ -8,6 +8,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "base/libc.h"
+
 #define SYSTEM_CONFIG "/etc/coppice/coppice.ini"
 
 /* connect() waits only if the backlog is full, which means that the daemon is frozen. */
@@ -103,13 +105,24 @@ static int connect_to_owner(const char *path, uid_t owner, bool trusts_anyone, s
     return -EPERM;
 }
 
+static bool is_in_group(gid_t group)
+{
+    int count = getgroups(0, NULL);
+    gid_t *groups = xcalloc((size_t)count + 1, sizeof *groups);
+    bool is_in = group == getegid();
+    for (count = getgroups(count, groups); count > 0; count--)
+        is_in |= groups[count - 1] == group;
+    free(groups);
+    return is_in;
+}
+
 /* The user who has opened that socket to a group of ours, or else this user. */
 static uid_t host_of(const char *path)
 {
     struct stat status;
     bool is_shared = stat(path, &status) == 0 &&
                      (status.st_mode & ACCESSPERMS) == SHARED_SOCKET_MODE &&
-                     (status.st_gid == getegid() || group_member(status.st_gid));
+                     is_in_group(status.st_gid);
     return is_shared ? status.st_uid : geteuid();
 }
 

@@ -61,7 +61,7 @@ void client_receive_descriptors(struct client *client, int *fds, size_t count)
     struct msghdr message = {.msg_iov = &(struct iovec){buf_reserve(&client->in, 1), 1},
                              .msg_iovlen = 1,
                              .msg_control = xcalloc(1, CMSG_SPACE(count * sizeof *fds)),
-                             .msg_controllen = CMSG_LEN(count * sizeof *fds)};
+                             .msg_controllen = (socklen_t)CMSG_LEN(count * sizeof *fds)};
     if (client_await(client, client->fd, POLLIN) &&
         recvmsg(client->fd, &message, MSG_CMSG_CLOEXEC) == 1) {
         buf_commit(&client->in, 1);

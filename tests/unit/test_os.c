@@ -19,7 +19,7 @@
 #include "os/notify.h"
 #include "os/user.h"
 
-static const struct rlimit64 no_limit = {RLIM64_INFINITY, RLIM64_INFINITY};
+static const struct rlimit no_limit = {RLIM64_INFINITY, RLIM64_INFINITY};
 
 static void a_mark_names_its_worker_to_its_own_tree_only(void **state)
 {
@@ -28,19 +28,19 @@ static void a_mark_names_its_worker_to_its_own_tree_only(void **state)
     for (int round = 0; round < 1000; round++) {
         uint64_t tree = hash_mix(random_below(&seed, UINT64_MAX)), other = hash_mix(tree);
         int pid = 2 + (int)random_below(&seed, (1 << 22) - 2);
-        struct rlimit64 mark = mark_make(tree, pid, no_limit);
+        struct rlimit mark = mark_make(tree, pid, no_limit);
         assert_int_equal(mark_decode(tree, mark), pid);
         assert_int_equal(mark_decode(other, mark), 0);
         assert_true(mark.rlim_max == RLIM64_INFINITY);
     }
     assert_int_equal(mark_decode(UINT64_MAX, no_limit), 0);
-    assert_int_equal(mark_decode(0, (struct rlimit64){1024, 4096}), 0);
+    assert_int_equal(mark_decode(0, (struct rlimit){1024, 4096}), 0);
 }
 
 static void nested_trees_keep_the_outermost_mark(void **state)
 {
     (void)state;
-    struct rlimit64 mark = mark_make(1, 100, no_limit);
+    struct rlimit mark = mark_make(1, 100, no_limit);
     for (int depth = 1; depth < 7; depth++) {
         uint64_t tree = UINT64_MAX - (uint64_t)depth;
         mark = mark_make(tree, 100 + depth, mark);

@@ -2,9 +2,9 @@
 #include <inttypes.h>
 #include <poll.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/libc.h"
 #include "client/output.h"
 #include "client/snapshot.h"
 #include "coppicectl/exchange.h"
@@ -103,7 +103,7 @@ static void watch_daemon(void *context, json_t *item)
     bool shares_numbers = farewell->peer == reply_number(item, "server_pid");
     pid_t pids[] = {farewell->peer, shares_numbers ? (pid_t)reply_number(item, "pid") : 0};
     for (size_t i = 0; i < COUNT_OF(pids); i++)
-        farewell->pidfds[i] = pids[i] > 0 ? (int)syscall(SYS_pidfd_open, pids[i], 0) : -1;
+        farewell->pidfds[i] = pids[i] > 0 ? open_pidfd(pids[i]) : -1;
 }
 
 static bool await_exit(const struct client *client, int pidfd)

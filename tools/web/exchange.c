@@ -99,7 +99,10 @@ enum wait_end exchange_await(const struct exchange *exchange, const struct clien
     /* A server that stops shuts its sockets down, which shows as POLLHUP. */
     int http = exchange_socket(exchange);
     struct pollfd watched[] = {{.fd = http, .events = signs}, {.fd = daemon->fd, .events = POLLIN}};
-    int ready = (int)TEMP_FAILURE_RETRY(poll(watched, COUNT_OF(watched), DAEMON_PATIENCE_MS));
+    int ready;
+    do
+        ready = poll(watched, COUNT_OF(watched), DAEMON_PATIENCE_MS);
+    while (ready < 0 && errno == EINTR);
     if (ready < 0 || watched[0].revents)
         return WAIT_ABANDONED;
     return ready ? WAIT_REPLY : WAIT_SILENCE;

@@ -1,6 +1,5 @@
 /* What machines ask for: /healthz and /metrics. */
 #include <inttypes.h>
-#include <malloc.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -69,7 +68,7 @@ static json_t *measure(const struct exchange *exchange, struct buf *text)
         metrics_render(&snapshot, text);
     client_close(&daemon);
     snapshot_free(&snapshot);
-    malloc_trim(0);
+    return_free_memory();
     return failure;
 }
 

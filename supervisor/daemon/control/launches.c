@@ -5,6 +5,8 @@
  */
 #include "daemon/control/launches.h"
 
+#include <unistd.h>
+
 #include "base/signals.h"
 #include "core/history.h"
 #include "daemon/launch/launcher.h"

@@ -11,6 +11,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "base/libc.h"
 #include "daemon/alarm.h"
 #include "daemon/kept.h"
 #include "daemon/log/notice.h"

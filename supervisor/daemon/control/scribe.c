@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <malloc.h>
 #include <stdatomic.h>
 #include <sys/stat.h>
 
@@ -87,7 +86,7 @@ static void *visit(void *context)
     bool was_large = text.length > SLACK_BYTES;
     buf_free(&text);
     if (was_large)
-        malloc_trim(0);
+        return_free_memory();
     free(path);
     state_dir_free(scribe->dir);
     uv_async_t *bell = atomic_exchange(&scribe->bell, NULL);

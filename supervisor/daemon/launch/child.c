@@ -3,10 +3,10 @@
 #include <errno.h>
 #include <signal.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/libc.h"
 #include "os/fd.h"
 #include "os/mark.h"
 
@@ -173,7 +173,7 @@ static bool read_main(const struct child *child, struct process *main)
 
 static void await_exit_of_main(struct child *child)
 {
-    int pidfd = (int)syscall(SYS_pidfd_open, child->main, 0);
+    int pidfd = open_pidfd(child->main);
     if (has_moved(child) && !read_main(child, &(struct process){0}))
         fd_close(&pidfd);
     await_exit(child, pidfd);

@@ -17,7 +17,7 @@ enum { STANDARD_DESCRIPTORS = 3 };
 
 _Static_assert(STANDARD_DESCRIPTORS + MAX_LISTEN + 2 <= SPAWN_MAX_DESCRIPTORS,
                "room for the sockets, the link pipe and the channel");
-_Static_assert((int)MAX_CPUS <= CPU_SETSIZE, "room for every CPU");
+_Static_assert(MAX_CPUS <= 8 * sizeof(cpu_set_t), "room for every CPU");
 
 /* What lasts only until the spawn. */
 struct kit {

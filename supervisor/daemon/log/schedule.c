@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <malloc.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -436,10 +435,8 @@ static uint64_t trim(struct sinks *sinks)
         free_buffers(sink);
         enter(sink, SINK_IDLE, NULL);
     }
-#ifdef __GLIBC__
     if (!sinks->busy_count)
-        malloc_trim(0);
-#endif
+        return_free_memory();
     return UINT64_MAX;
 }
 

@@ -1,4 +1,3 @@
-#include <malloc.h>
 
 #include "daemon/messages/internal.h"
 
@@ -82,7 +81,7 @@ void messaging_stir(struct messaging *messaging)
 static void trim(void *owner)
 {
     (void)owner;
-    malloc_trim(0);
+    return_free_memory();
 }
 
 void messaging_trim_soon(struct messaging *messaging)

@@ -237,8 +237,11 @@ bool grep_matches(struct grep *grep, struct bytes line)
 {
     buf_clear(&grep->line);
     buf_append(&grep->line, line.data, line.size);
-    regmatch_t whole = {0, (regoff_t)line.size}; /* so that a NUL does not end it */
-    return regexec(&grep->compiled, buf_text(&grep->line), 1, &whole, REG_STARTEND) == 0;
+    buf_putc(&grep->line, '\0');
+    /* A NUL would end the text, so another control character stands in for it. */
+    for (char *at = grep->line.data; (at += strlen(at)) < grep->line.data + line.size;)
+        *at = '\1';
+    return regexec(&grep->compiled, grep->line.data, 0, NULL, 0) == 0;
 }
 
 /* Where the first one begins, or the end. A byte that is not of the set rules out all that hold it.

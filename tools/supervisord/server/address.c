@@ -8,6 +8,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "base/libc.h"
 #include "base/quantity.h"
 
 /* Gives a descriptor, or a negative errno. */

@@ -1,6 +1,5 @@
 #include "supervisord/server/http.h"
 
-#include <malloc.h>
 #include <unistd.h>
 
 #include "base/list.h"
@@ -360,7 +359,7 @@ void servers_advance(struct servers *servers)
     VEC_EACH (server, &servers->list)
         MHD_run((*server)->http);
     if (servers->should_trim)
-        malloc_trim(0);
+        return_free_memory();
     servers->should_trim = false;
 }
 
