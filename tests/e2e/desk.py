@@ -47,7 +47,7 @@ def test_a_procfile_with_vite_esbuild_and_flask(tree):
     """
     tree.write("Procfile", procfile)
     tmux = Tmux(tree)
-    log = tmux.open("cd client && coppice", columns=140, rows=100)
+    log = tmux.open("trap : INT; cd client && coppice", columns=140, rows=100)
     log.expect("VITE v5").expect("build finished").expect(f"Running on http://127.0.0.1:{api}")
     assert "<h1>shop</h1>" in get(web) and get(api) == "first"
 
@@ -76,5 +76,5 @@ def test_a_procfile_with_vite_esbuild_and_flask(tree):
 
     assert log.screen().count("api started") == 2
     assert pids == {name: tree.pid(name) for name in pids}
-    log.type("C-c").expect("the tree has stopped")
+    log.type("C-c").expect("the tree has stopped").expect("left with 0")
     tmux.close()

@@ -236,6 +236,37 @@ def test_with_a_port_the_last_good_version_serves(tree):
     assert "runs as before" not in tree.status()["web"]["note"]
 
 
+def test_a_pool_is_rolled_only_once_its_build_succeeds(tree):
+    tree.write("build.sh", "true")
+    tree.up("""
+        [pool:p]
+        command = dummy
+        size = 2
+        pre_start = sh build.sh
+        min_uptime = 100ms
+        watch = *.sh
+    """)
+    tree.wait_event("start p.1")
+    tree.wait_event("start p.2")
+    tree.mark().write("build.sh", "false")
+    tree.wait_output("p.1 runs on as it was before build.sh changed")
+    assert tree.events() == []
+    tree.write("build.sh", "true")
+    tree.wait_event("stop p.2")
+    tree.wait_event("stop p.1")
+    events = tree.events()
+    assert len(events) == 4
+    assert all(events.index(f"start {name}") < events.index(f"stop {name}") for name in ("p.1", "p.2"))
+
+
+def test_a_function_answers_with_its_new_code(tree):
+    tree.write("job.py", "def run(text): return 'old'")
+    tree.up("[pool:p]\nfunction = job.py:run\nmin_uptime = 100ms\nwatch = .")
+    assert tree.ctl("call", "p", "x").stdout == "old\n"
+    tree.write("job.py", "def run(text): return 'newer'")
+    wait_for(lambda: tree.ctl("call", "p", "x").stdout == "newer\n", "the new code")
+
+
 @pytest.mark.parametrize("how", ["crash", "upgrade", "reload"])
 def test_watching_goes_on(tree, desk, how):
     desk.up()
