@@ -122,14 +122,14 @@ static struct clues find_clues(const char *at, const char *end, unsigned depth)
 /* The bytes that an atom stands for. False unless a file has them as they are, even within JSON. */
 static bool read_set(const char *atom, const char *end, struct streak *set)
 {
-    if (*atom != '[' && !literal_of(atom))
+    if (*atom != '[' && strncmp(atom, "\\w", 2) != 0 && !literal_of(atom))
         return false;
     regex_t compiled;
     char *text = xstrndup(atom, (size_t)(end - atom));
     bool is_valid = !regcomp(&compiled, text, REG_EXTENDED | REG_NOSUB), is_plain = is_valid;
     for (int byte = 0; is_plain && byte <= UCHAR_MAX; byte++) {
         const char one[] = {(char)byte, '\0'};
-        set->has[byte] = !regexec(&compiled, one, 1, &(regmatch_t){0, 1}, REG_STARTEND);
+        set->has[byte] = !regexec(&compiled, one, 0, NULL, 0);
         is_plain = !set->has[byte] || (isprint(byte) && byte != '"' && byte != '\\');
     }
     if (is_valid)
