@@ -43,7 +43,7 @@ void fallback_keep(struct tree *tree, const struct roll *roll, struct unit *work
     struct fallback *fallback = unit->fallback;
     const struct launch *launch = worker->launch;
     bool is_reload = roll->purpose == ROLL_FOR_RELOAD;
-    if (!launch || !launch->pid || (!fallback && unit_is_one_shot(worker)))
+    if (!launch || (!launch->pid && !is_reload) || (!fallback && unit_is_one_shot(worker)))
         return;
     step_note_change(tree, unit);
     if (!fallback || fallback->is_in_force) {

@@ -209,6 +209,10 @@ static enum roll_status advance_worker(struct tree *tree, struct roll *roll, str
     if (!needs_rolling(roll, worker))
         return ROLL_DONE;
     if (worker->spare) {
+        /* Another roll has begun on the process that this one put in. */
+        if (worker->launch && worker->launch->number == roll->passed &&
+            worker->spare->number > roll->passed)
+            return ROLL_DONE;
         if (!roll_is_trying(tree, roll, worker->spare) || !has_stayed_up(tree, roll, worker->spare))
             return ROLL_WAITING;
         worker->launch->cause = replacement_cause(tree, roll, worker);

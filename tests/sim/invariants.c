@@ -230,7 +230,7 @@ void check_effect(struct world *world, const struct effect *effect)
                       unit->node.name);
         if (!process->draining)
             check_turn_to_stop(world, unit, effect->launch);
-    } else if (effect->kind == EFFECT_DRAIN) {
+    } else if (effect->kind == EFFECT_DRAIN && !process->draining && !world->is_in_doubt) {
         check_turn_to_stop(world, unit, effect->launch);
     } else if (effect->kind == EFFECT_KILL && (!process || !process->spawned)) {
         violation(world, "%s was killed with no process", unit->node.name);

@@ -159,12 +159,20 @@ static void obey(struct world *world, const struct effect *effect)
         obey_order(world, effect, process);
 }
 
+#define NAMED(prefix, name) [prefix##_##name] = #name
+
 static void trace_effect(const struct effect *effect)
 {
     static const char *const names[] = {
-        "spawn",   "run",     "signal", "adopt",   "drain",   "terminate", "sweep",   "kill",
-        "abandon", "tell",    "added",  "updated", "removed", "state",     "proving", "serving",
-        "outlook", "awaited", "ended",  "left",    "errand",  "outcome",   "exit"};
+        NAMED(EFFECT, SPAWN),     NAMED(EFFECT, RUN),     NAMED(EFFECT, SIGNAL),
+        NAMED(EFFECT, ADOPT),     NAMED(EFFECT, DRAIN),   NAMED(EFFECT, TERMINATE),
+        NAMED(EFFECT, SWEEP),     NAMED(EFFECT, KILL),    NAMED(EFFECT, ABANDON),
+        NAMED(EFFECT, TELL_EXIT), NAMED(EFFECT, ADDED),   NAMED(EFFECT, UPDATED),
+        NAMED(EFFECT, REMOVED),   NAMED(EFFECT, STATE),   NAMED(EFFECT, SPAWNED),
+        NAMED(EFFECT, PROVING),   NAMED(EFFECT, SERVING), NAMED(EFFECT, OUTLOOK),
+        NAMED(EFFECT, AWAITED),   NAMED(EFFECT, ENDED),   NAMED(EFFECT, LEFT),
+        NAMED(EFFECT, SKIPPED),   NAMED(EFFECT, ERRAND),  NAMED(EFFECT, OUTCOME),
+        NAMED(EFFECT, EXIT)};
     printf("        %s %s #%" PRIu64 " %s\n", names[effect->kind],
            effect->node ? effect->node->name : "",
            effect->kind == EFFECT_OUTCOME ? effect->command : effect->launch,
@@ -177,13 +185,21 @@ static void trace_effect(const struct effect *effect)
 static void trace_event(const struct world *world, const struct event *event)
 {
     static const char *const names[] = {
-        "boot",     "tick",        "shutdown", "abort",     "command",   "late",
-        "spawned",  "ready",       "remark",   "failed",    "overgrown", "cut off",
-        "answered", "interrupted", "drained",  "signalled", "exited",    "gone",
-        "link",     "unlink",      "trap",     "probed",    "unwatched", "alive",
-        "extend",   "stopping",    "moved",    "demand",    "idle"};
-    static const char *const verbs[] = {"start", "stop",   "restart", "roll",
-                                        "scale", "reload", "refresh"};
+        NAMED(EVENT, BOOT),       NAMED(EVENT, TICK),        NAMED(EVENT, SHUTDOWN),
+        NAMED(EVENT, ABORT),      NAMED(EVENT, COMMAND),     NAMED(EVENT, LATE),
+        NAMED(EVENT, SPAWNED),    NAMED(EVENT, READY),       NAMED(EVENT, REMARK),
+        NAMED(EVENT, FAILED),     NAMED(EVENT, OVERGROWN),   NAMED(EVENT, CUT_OFF),
+        NAMED(EVENT, ANSWERED),   NAMED(EVENT, INTERRUPTED), NAMED(EVENT, DRAINED),
+        NAMED(EVENT, SIGNALLED),  NAMED(EVENT, EXITED),      NAMED(EVENT, GONE),
+        NAMED(EVENT, LINK),       NAMED(EVENT, UNLINK),      NAMED(EVENT, TRAP_EXITS),
+        NAMED(EVENT, PROBED),     NAMED(EVENT, UNWATCHED),   NAMED(EVENT, ALIVE),
+        NAMED(EVENT, EXTEND),     NAMED(EVENT, STOPPING),    NAMED(EVENT, ATTENDED),
+        NAMED(EVENT, UNATTENDED), NAMED(EVENT, MOVED),       NAMED(EVENT, DEMAND),
+        NAMED(EVENT, IDLE),       NAMED(EVENT, LOG_BEHIND),  NAMED(EVENT, LOG_CLEAR)};
+    static const char *const verbs[] = {NAMED(COMMAND, START),   NAMED(COMMAND, STOP),
+                                        NAMED(COMMAND, RESTART), NAMED(COMMAND, ROLL),
+                                        NAMED(COMMAND, SCALE),   NAMED(COMMAND, RELOAD),
+                                        NAMED(COMMAND, REFRESH), NAMED(COMMAND, TAKE_UP)};
     printf("%7" PRIu64 " %s #%" PRIu64 " %s", world->now, names[event->kind],
            event->launch + event->command.id, event->name ? event->name : "");
     if (event->kind == EVENT_COMMAND)
