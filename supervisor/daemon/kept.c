@@ -57,6 +57,12 @@ void keeper_introduce(void)
     keeper_tell_now(tie.next_child, -1);
 }
 
+void keeper_fork_child(int socket)
+{
+    tie.next_child.kind = RELAY_FORK;
+    keeper_tell_now(tie.next_child, socket);
+}
+
 /* ---- Descriptors and children ---- */
 
 void kept_hold(int fd, uint64_t note, const char *format, ...)

@@ -71,5 +71,7 @@ bool keeper_await(struct buf *text);
 /* Call it before a spawn. The child then calls keeper_introduce() itself, before its exec. */
 void keeper_expect_child(uint64_t launch, uint32_t pipe);
 void keeper_introduce(void);
+/* Or else the keeper makes that child; see `ask_parent` in os/spawn.h. */
+void keeper_fork_child(int socket);
 
 #endif

@@ -21,6 +21,7 @@
 #include "os/logfile.h"
 #include "os/mark.h"
 #include "os/pid_file.h"
+#include "os/platform.h"
 #include "spec/load.h"
 #include "wire/connect.h"
 #include "wire/nearby.h"
@@ -145,6 +146,15 @@ static size_t purge_earlier_releases(const struct settings *settings, const stru
     return survivors;
 }
 
+static void warn_of_platform(void)
+{
+    struct buf weakness = {0};
+    platform_explain(&weakness);
+    if (weakness.length)
+        notice("warning: %s", buf_text(&weakness));
+    buf_free(&weakness);
+}
+
 static bool make_way(struct settings *settings, struct lock *own)
 {
     const char *path = settings->config, *given = settings->given_config,
@@ -156,9 +166,7 @@ static bool make_way(struct settings *settings, struct lock *own)
         (socket && !claim(socket, lock_identity(socket), "choose another with --socket", NULL)))
         return false;
     settings->identity = tree_identity(lock_identity(path), is_locked || own->fd >= 0);
-    if (!proc_is_usable())
-        notice("warning: /proc does not show this PID namespace's children, so a process that "
-               "leaves its worker's process group cannot be found; mount /proc");
+    warn_of_platform();
     size_t survivors = mark_purge(settings->identity) + purge_earlier_releases(settings, own);
     if (survivors)
         notice("warning: %zu processes of the last run survived SIGKILL; passing over them",
@@ -328,6 +336,7 @@ static int supervise(int relay_fd, struct start_options options)
         notice("cannot start: %s%s", strerror(-error), spawn_shortage_remedy(-error));
         return EXIT_NOT_STARTED;
     }
+    platform_probe(setup.welcome->keeper_pid);
     bool is_first = setup.welcome->arrival == ARRIVAL_FIRST;
     struct lock own = {.fd = -1};
     int status = is_first ? EXIT_NOT_STARTED : EXIT_FAILURE;

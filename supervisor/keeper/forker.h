@@ -14,7 +14,8 @@ struct forker {
     char **argv;
     pthread_t thread;
     sem_t asked, answered;
-    int program, relay_fd, result;
+    bool is_for_worker;
+    int program, socket, result;
 };
 
 bool forker_open(struct forker *forker, char **argv);
@@ -26,5 +27,7 @@ void forker_close(struct forker *forker);
  * which Coppice was started. Returns its pid and our end of its relay, or a negative errno.
  */
 int forker_start(struct forker *forker, int program, int *relay_fd);
+/* A child that calls spawn_from_socket(). Returns its pid, or a negative errno. */
+int forker_spawn(struct forker *forker, int socket);
 
 #endif

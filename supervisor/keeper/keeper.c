@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
@@ -20,6 +19,8 @@
 #include "os/inherit.h"
 #include "os/lock.h"
 #include "os/mark.h"
+#include "os/orphans.h"
+#include "os/spawn.h"
 
 enum { MOST_LOCKS = 4, MANY_STARTS = 16, NAP_MS = 3 };
 
@@ -31,6 +32,7 @@ struct keeper {
     int locks[MOST_LOCKS];
     size_t lock_count;
     pid_list asked;         /* children whose status the supervisor waits for */
+    bool awaits_descendant; /* and no SIGCHLD may tell when one of those has ended */
     size_t starts_in_a_row; /* with no order between them that needs an answer */
 
     /* As it was started. */
@@ -88,14 +90,17 @@ static void reap_orphans(struct keeper *keeper)
 static void tell_statuses(struct keeper *keeper, struct relay *relay)
 {
     size_t left = 0;
+    keeper->awaits_descendant = false;
     VEC_EACH (pid, &keeper->asked) {
         const struct main_process *main = holdings_main(&keeper->holdings, *pid);
         struct relay_message end = {RELAY_STATUS, *pid, STATUS_UNKNOWN, .main = *pid};
         /* A child that was listed to a new supervisor may have been swept and released since. */
-        if (!main || main_process_read_end(main, &end))
+        if (!main || main_process_read_end(main, &end)) {
             relay_queue(relay, end);
-        else
+        } else {
             keeper->asked.items[left++] = *pid;
+            keeper->awaits_descendant |= main->pid != *pid;
+        }
     }
     keeper->asked.count = left;
 }
@@ -138,6 +143,18 @@ static void pass_upstream(struct bytes text)
     free(line);
 }
 
+static void fork_child(struct keeper *keeper, int socket, struct relay_message order)
+{
+    if (socket < 0)
+        return;
+    order.pid = forker_spawn(&keeper->succession.forker, socket);
+    if (order.pid < 0)
+        spawn_decline(socket, -order.pid);
+    else
+        holdings_add_child(&keeper->holdings, &order);
+    close(socket);
+}
+
 static void obey(struct keeper *keeper, struct relay *relay, const struct relay_message *order)
 {
     if (order->kind != RELAY_HOLD)
@@ -154,6 +171,9 @@ static void obey(struct keeper *keeper, struct relay *relay, const struct relay_
         break;
     case RELAY_CHILD:
         holdings_add_child(&keeper->holdings, order);
+        break;
+    case RELAY_FORK:
+        fork_child(keeper, relay_take_descriptor(relay), *order);
         break;
     case RELAY_ASK:
         VEC_PUSH(&keeper->asked, order->pid);
@@ -241,8 +261,9 @@ static void serve_once(struct keeper *keeper)
     };
     for (size_t i = 0; i < keeper->lock_count; i++)
         fds[LOCKS + i] = (struct pollfd){.fd = keeper->locks[i], .events = POLLIN};
+    int timeout = sooner(sweeper_timeout(&keeper->sweeper), succession_timeout(succession));
     await_work(keeper, fds, LOCKS + keeper->lock_count,
-               sooner(sweeper_timeout(&keeper->sweeper), succession_timeout(succession)));
+               sooner(timeout, keeper->awaits_descendant ? LOOK_AGAIN_MS : -1));
 
     if (fds[SUPERVISOR].revents && !relay_fill(relay))
         fd_close(&relay->fd);
@@ -277,7 +298,7 @@ static size_t kill_children(const struct keeper *keeper)
 {
     pid_list children = {0};
     size_t count = 0;
-    proc_read_children(keeper->sweeper.children_fd, &children);
+    orphans_list(getpid(), keeper->sweeper.tree, &children);
     VEC_EACH (pid, &children) {
         struct process child;
         if (!proc_read(*pid, &child) || !is_ours(keeper, &child))
@@ -297,7 +318,7 @@ static void end_everything(struct keeper *keeper)
     size_t left;
     reap_orphans(keeper);
     while ((left = kill_children(keeper)) && ms_until(deadline) > 0) {
-        poll(&(struct pollfd){.fd = keeper->signal_fd, .events = POLLIN}, 1, ms_until(deadline));
+        poll(&(struct pollfd){.fd = keeper->signal_fd, .events = POLLIN}, 1, LOOK_AGAIN_MS);
         read_signals(keeper);
         reap_orphans(keeper);
     }
@@ -327,10 +348,11 @@ int keeper_run(char **argv)
         .had_children = waitid(P_ALL, 0, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT) == 0,
         .signal_fd = open_signals(true),
     };
+    platform_probe(getpid());
     struct file_limits files = raise_file_limit();
     holdings_init(&keeper.holdings, files.raised);
     int delegation = take_cgroup(&keeper.holdings);
-    if (keeper.signal_fd < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 ||
+    if (keeper.signal_fd < 0 ||
         !succession_open(&keeper.succession, argv, &keeper.holdings, files.given)) {
         keeper_say("cannot start the supervisor process: %s", strerror(errno));
         cgroup_give_back(&delegation);

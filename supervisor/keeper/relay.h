@@ -52,6 +52,7 @@ enum relay_kind {
     RELAY_OUTPUT,    /* descriptor: the keeper's stdout and stderr from now on */
     RELAY_VOICE,     /* value: whether its messages are JSON */
     RELAY_DEBUT,     /* value: an `enum debut_verdict`; text: for the user of `coppice -d` */
+    RELAY_FORK,      /* as RELAY_CHILD with no pid; descriptor: for spawn_from_socket() */
 };
 
 enum debut_verdict { DEBUT_READY, DEBUT_TROUBLED, DEBUT_STOPPED };

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "os/mark.h"
+#include "os/orphans.h"
 
 enum {
     /* With more orphans than this, reaping may wait for a share of them to die, or for so long. */
@@ -140,7 +141,7 @@ static struct stray *adopt(struct sweeper *sweeper, int pid)
     if (!proc_read(pid, &process))
         return NULL;
     stray = stray_for(sweeper, &process);
-    stray->is_adopted = true;
+    stray->is_adopted = process.parent == getpid();
     if (stray->owner || (stray->owner = mark_find(sweeper->tree, pid)))
         return stray;
     /* su and sudo reset the mark, and then start a session of their own. */
@@ -162,14 +163,51 @@ static void add_to_brood(struct table *broods, int key, int pid)
 }
 
 /* The kernel adds orphans at the end of the list, so this reads only those that are new. */
-static void list_orphans(struct sweeper *sweeper)
+static void read_new_orphans(struct sweeper *sweeper, pid_list *pids)
 {
-    pid_list children = {0};
     if (!sweeper->orphans.offset)
         sweeper->orphans.since = monotonic_ms();
     sweeper->orphans.offset =
-        proc_read_later_children(sweeper->children_fd, sweeper->orphans.offset, &children);
-    sweeper->orphans.count += children.count;
+        proc_read_later_children(sweeper->children_fd, sweeper->orphans.offset, pids);
+    sweeper->orphans.count += pids->count;
+}
+
+/* Those that init has reaped, of which nobody tells us. */
+static void forget_vanished(struct sweeper *sweeper)
+{
+    size_t cursor = 0;
+    for (const struct brood *brood; (brood = table_next(&sweeper->orphans.by_owner, &cursor));)
+        VEC_EACH (pid, &brood->pids)
+            if (!proc_read(*pid, &(struct process){0}))
+                forget_stray(sweeper, *pid);
+}
+
+static bool is_child(int pid, int options)
+{
+    return waitid(P_PID, (id_t)pid, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT | options) == 0;
+}
+
+/* Where the kernel has no list, all are sought anew each time. */
+static void search_for_orphans(struct sweeper *sweeper, pid_list *pids)
+{
+    forget_vanished(sweeper);
+    forget_list(sweeper);
+    pid_list found = {0};
+    orphans_list(getpid(), sweeper->tree, &found);
+    /* Another thread's are workers and supervisors; see keeper/forker.h. */
+    VEC_EACH (pid, &found)
+        if (!is_child(*pid, 0) || is_child(*pid, __WNOTHREAD))
+            VEC_PUSH(pids, *pid);
+    VEC_FREE(&found);
+}
+
+static void list_orphans(struct sweeper *sweeper)
+{
+    pid_list children = {0};
+    if (orphans_have_list())
+        read_new_orphans(sweeper, &children);
+    else
+        search_for_orphans(sweeper, &children);
     VEC_EACH (pid, &children) {
         const struct stray *orphan = adopt(sweeper, *pid);
         if (!orphan)
@@ -292,10 +330,16 @@ static int top_ancestor(int pid)
 bool sweeper_find_nominee(struct sweeper *sweeper, const struct relay_message *order,
                           struct process *nominee)
 {
-    if (order->main == NOMINEE_OLDEST_LEFT)
-        return proc_read(oldest_orphan(sweeper, order), nominee);
+    if (order->main == NOMINEE_OLDEST_LEFT) {
+        /* One that init has adopted may be reaped as we look. */
+        int oldest = oldest_orphan(sweeper, order);
+        return oldest &&
+               (proc_read(oldest, nominee) || proc_read(oldest_orphan(sweeper, order), nominee));
+    }
     if (!proc_read(order->main, nominee) || proc_is_dead(nominee))
         return false;
+    if (refused.subreaper && mark_read(sweeper->tree, order->main) == order->pid)
+        return true;
     int top = top_ancestor(order->main);
     list_orphans(sweeper);
     return top == order->pid || is_owned(lookup(&sweeper->strays, top), order);
@@ -396,6 +440,8 @@ int sweeper_timeout(const struct sweeper *sweeper)
 {
     if (sweeper->must_run_again)
         return 0;
+    if (refused.subreaper && sweeper->active.count)
+        return LOOK_AGAIN_MS;
     return sweeper->owes_reaping ? ms_until(sweeper->orphans.since + BATCH_MS) : -1;
 }
 

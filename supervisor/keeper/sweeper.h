@@ -2,6 +2,7 @@
  * Ends what dead workers left. It runs in the keeper, which adopts every orphan. Whatever a worker
  * left is therefore a child of the keeper or below one, and only the keeper takes children off its
  * list: when none of them is that worker's, nothing is left, however fast they fork.
+ * Where it may not adopt them, it goes by what os/orphans.h can find.
  */
 #ifndef KEEPER_SWEEPER_H
 #define KEEPER_SWEEPER_H

@@ -6,11 +6,12 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/libc.h"
 #include "os/fd.h"
+#include "os/platform.h"
 
 /* Numbered as in proc(5). */
 enum stat_field {
@@ -38,7 +39,7 @@ bool proc_is_usable(void)
         char link[16] = "";
         bool is_ours =
             readlink("/proc/self", link, sizeof link - 1) > 0 && strtol(link, NULL, 10) == getpid();
-        verdict = is_ours && access("/proc/thread-self/children", R_OK) == 0 ? USABLE : UNUSABLE;
+        verdict = is_ours ? USABLE : UNUSABLE;
     }
     return verdict == USABLE;
 }
@@ -256,8 +257,35 @@ static void list_children_of_thread(int pid, int thread, pid_list *pids)
     }
 }
 
+/*
+ * From a census of all processes. That is reused for as long as it took, so that to list many
+ * families does not take a census for each.
+ */
+static void search_for_children(int parent, pid_list *pids)
+{
+    static pid_list all, parents;
+    static uint64_t good_until;
+    uint64_t now = clock_us(CLOCK_MONOTONIC);
+    if (now >= good_until) {
+        all.count = parents.count = 0;
+        proc_list_all(&all);
+        VEC_EACH (pid, &all) {
+            struct process process;
+            VEC_PUSH(&parents, proc_read(*pid, &process) ? process.parent : 0);
+        }
+        good_until = 2 * clock_us(CLOCK_MONOTONIC) - now;
+    }
+    for (size_t i = 0; i < all.count; i++)
+        if (parents.items[i] == parent)
+            VEC_PUSH(pids, all.items[i]);
+}
+
 static void list_children(const struct process *parent, pid_list *pids)
 {
+    if (refused.children_lists) {
+        search_for_children(parent->pid, pids);
+        return;
+    }
     if (parent->threads <= 1) {
         list_children_of_thread(parent->pid, parent->pid, pids);
         return;
@@ -326,7 +354,10 @@ int proc_signal(const struct process *process, int signal)
         return -ESRCH;
     struct process now;
     int result = -ESRCH;
-    if (proc_read(process->pid, &now) && now.started == process->started)
+    bool is_same = proc_read(process->pid, &now) && now.started == process->started;
+    if (is_same && refused.pidfd_signals)
+        result = signal_child(process->pid, signal);
+    else if (is_same)
         result = syscall(SYS_pidfd_send_signal, fd, signal, NULL, 0) < 0 ? -errno : 0;
     close(fd);
     return result;

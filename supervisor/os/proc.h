@@ -57,7 +57,7 @@ int proc_open_children(int pid, int thread);
 void proc_read_children(int fd, pid_list *pids);
 /* From 0, or from the offset that it last returned if no child has been reaped since. */
 off_t proc_read_later_children(int fd, off_t offset, pid_list *pids);
-void proc_list_all(pid_list *pids);
+void proc_list_all(pid_list *pids); /* in ascending order */
 /* `pid` and all below it, parents first. */
 void proc_list_family(int pid, process_list *family);
 
@@ -69,7 +69,7 @@ bool proc_waits_for_stdin(int pid);
 /* Every signal goes through these, which refuse pid 1 and below. They give 0 or a negative errno.
  */
 
-/* That very process, never a later one with its pid. */
+/* That very process, never a later one with its pid; but see os/platform.h. */
 int proc_signal(const struct process *process, int signal);
 void proc_kill_family(int pid);
 /* The number cannot have been reused while a child of ours that bears it is unreaped. */

@@ -29,7 +29,7 @@ enum { SET_GROUPS = SYS_setgroups32, SET_GID = SYS_setresgid32, SET_UID = SYS_se
 enum { SET_GROUPS = SYS_setgroups, SET_GID = SYS_setresgid, SET_UID = SYS_setresuid };
 #endif
 
-enum { CHILD_STACK_BYTES = 64 * 1024, EXIT_NOT_RUN = 127 };
+enum { CHILD_STACK_BYTES = 64 * 1024 };
 
 #define LISTEN_PID "LISTEN_PID="
 
@@ -40,8 +40,9 @@ struct attempt {
     char *const *envp;
     int descriptors[SPAWN_MAX_DESCRIPTORS];
     int table_size;
+    int *spared; /* one more, which only the exec closes; or null */
     char listen_pid[sizeof LISTEN_PID + 10];
-    char candidate[PATH_MAX], program[PATH_MAX];
+    char candidate[PATH_MAX];
     bool is_born_in_cgroup, has_failed;
     struct spawn_failure failure;
 };
@@ -85,6 +86,12 @@ static bool arrange_descriptors(struct attempt *attempt)
         return false;
     int count = (int)attempt->request->descriptor_count;
     int *sources = attempt->descriptors;
+    if (attempt->spared) {
+        int moved = fcntl(*attempt->spared, F_DUPFD_CLOEXEC, count);
+        if (moved < 0)
+            return false;
+        *attempt->spared = moved;
+    }
     for (int i = 0; i < count; i++) {
         if (sources[i] < count && (sources[i] = fcntl(sources[i], F_DUPFD, count)) < 0)
             return false;
@@ -93,7 +100,9 @@ static bool arrange_descriptors(struct attempt *attempt)
         if (dup2(sources[i], i) < 0)
             return false;
     }
-    close_from(count);
+    if (attempt->spared && *attempt->spared != count)
+        *attempt->spared = dup3(*attempt->spared, count, O_CLOEXEC);
+    close_from(attempt->spared ? count + 1 : count);
     return true;
 }
 
@@ -178,8 +187,7 @@ static bool try_exec(struct attempt *attempt, const char *path)
     if (attempt->failure.search_path && faccessat(AT_FDCWD, path, F_OK, 0) < 0)
         return true;
     attempt->failure.error = error;
-    attempt->failure.program = attempt->program;
-    *(char *)mempcpy(attempt->program, path, strnlen(path, sizeof attempt->program - 1)) = '\0';
+    *(char *)mempcpy(attempt->failure.program, path, strnlen(path, PATH_MAX - 1)) = '\0';
     return error == EACCES;
 }
 
@@ -275,7 +283,7 @@ static void run_child(struct attempt *attempt, struct spawned *spawned)
     size_t staged = stage_descriptors(attempt);
     int flags = CLONE_VM | CLONE_VFORK | CLONE_PIDFD | CLONE_PARENT |
                 (attempt->table_size ? CLONE_FILES : 0);
-    spawned->pid = -1;
+    *spawned = (struct spawned){-1, -1};
     if (attempt->request->cgroup) {
         attempt->is_born_in_cgroup = true;
         spawned->pid = clone_into(*attempt->request->cgroup,
@@ -287,9 +295,13 @@ static void run_child(struct attempt *attempt, struct spawned *spawned)
         spawned->pid =
             clone(child_main, stack + sizeof stack, flags | SIGCHLD, attempt, &spawned->pidfd);
     }
-    if (spawned->pid < 0) {
+    if (spawned->pid < 0 && (errno == EINVAL || errno == ENOSYS || errno == EPERM)) {
+        attempt->has_failed =
+            !spawn_by_parent(attempt->spawner, attempt->request, spawned, &attempt->failure);
+    } else if (spawned->pid < 0) {
         attempt->has_failed = true;
-        attempt->failure = (struct spawn_failure){.step = STEP_CLONE, .error = errno};
+        attempt->failure.step = STEP_CLONE;
+        attempt->failure.error = errno;
     }
 #ifdef __SANITIZE_ADDRESS__
     /* The child never returned, so the guards around its variables are still up. */
@@ -299,18 +311,38 @@ static void run_child(struct attempt *attempt, struct spawned *spawned)
         dup3(attempt->spawner->null, attempt->spawner->slots[--staged], O_CLOEXEC);
 }
 
-bool spawn(struct spawner *spawner, const struct spawn_request *request, struct spawned *spawned,
-           struct buf *error)
+/* Returns what to free once it is over. */
+static char **begin(struct attempt *attempt, const struct spawner *spawner,
+                    const struct spawn_request *request)
 {
-    struct attempt attempt = {
+    *attempt = (struct attempt){
         .spawner = spawner,
         .request = request,
         .listen_pid = LISTEN_PID,
         .failure = {.error = ENOENT, .search_path = search_path_for(request)},
     };
-    char **longer = request->sets_listen_pid ? prepend(attempt.listen_pid, request->envp) : NULL;
-    attempt.envp = longer ? longer : request->envp;
+    char **longer = request->sets_listen_pid ? prepend(attempt->listen_pid, request->envp) : NULL;
+    attempt->envp = longer ? longer : request->envp;
+    return longer;
+}
 
+void spawn_in_place(const struct spawner *spawner, const struct spawn_request *request, int *spared,
+                    struct spawn_failure *failure)
+{
+    struct attempt attempt;
+    char **longer = begin(&attempt, spawner, request);
+    attempt.spared = spared;
+    memcpy(attempt.descriptors, request->descriptors, request->descriptor_count * sizeof(int));
+    child_main(&attempt);
+    free(longer);
+    *failure = attempt.failure;
+}
+
+bool spawn(struct spawner *spawner, const struct spawn_request *request, struct spawned *spawned,
+           struct buf *error)
+{
+    struct attempt attempt;
+    char **longer = begin(&attempt, spawner, request);
     run_child(&attempt, spawned);
     free(longer);
     if (attempt.has_failed && spawned->pid > 0)

@@ -2,6 +2,7 @@
 #ifndef OS_SPAWN_H
 #define OS_SPAWN_H
 
+#include <limits.h>
 #include <sched.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -9,7 +10,7 @@
 
 #include "os/user.h"
 
-enum { SPAWN_SLOTS = 6, SPAWN_MAX_DESCRIPTORS = 80 };
+enum { SPAWN_SLOTS = 6, SPAWN_MAX_DESCRIPTORS = 80, EXIT_NOT_RUN = 127 };
 
 struct spawner {
     uint64_t tree;          /* for os/mark.h */
@@ -40,10 +41,12 @@ struct spawn_request {
     const cpu_set_t *cpus;
     const int *cgroup;
     void (*first_of_all)(void); /* runs in the child, and must not allocate */
+    /* Where clone() is refused, this instead has our parent fork and call spawn_from_socket(). */
+    void (*ask_parent)(int socket);
 };
 
 struct spawned {
-    int pid, pidfd;
+    int pid, pidfd; /* the latter is -1 where there are none */
 };
 
 /*
@@ -54,12 +57,16 @@ struct spawned {
 bool spawn(struct spawner *spawner, const struct spawn_request *request, struct spawned *spawned,
            struct buf *error);
 
+/* For `ask_parent`: the first in a new child, or else the second if the fork failed. */
+_Noreturn void spawn_from_socket(int socket);
+void spawn_decline(int socket, int error);
+
 /* The errno tells that descriptors, memory or disk space ran out. For spawn(), so does EAGAIN. */
 bool is_shortage(int error);
 /* What to do about an errno that tells of too few descriptors or processes, after "; "; else "". */
 const char *spawn_shortage_remedy(int error);
 
-/* The rest is for os/spawn_error.c. */
+/* The rest is for os/spawn_error.c and os/spawn_parcel.c. */
 
 enum spawn_step {
     STEP_CLONE,
@@ -77,11 +84,17 @@ enum spawn_step {
 struct spawn_failure {
     enum spawn_step step;
     int error;
-    const char *program;     /* STEP_EXEC: the file that was found, or null */
+    char program[PATH_MAX];  /* STEP_EXEC: the file that was found, or "" */
     const char *search_path; /* null if argv[0] has a slash */
 };
 
 void spawn_explain(const struct spawn_request *request, const struct spawn_failure *failure,
                    struct buf *out);
+
+bool spawn_by_parent(const struct spawner *spawner, const struct spawn_request *request,
+                     struct spawned *spawned, struct spawn_failure *failure);
+/* Makes this process the child. It returns only on failure, with `*spared` moved but open. */
+void spawn_in_place(const struct spawner *spawner, const struct spawn_request *request, int *spared,
+                    struct spawn_failure *failure);
 
 #endif

@@ -45,17 +45,17 @@ static void explain_refusal(const struct spawn_request *request, const struct st
 static void explain_exec(const struct spawn_request *request, const struct spawn_failure *failure,
                          struct buf *out)
 {
-    const char *program = failure->program ? failure->program : request->argv[0];
+    const char *program = failure->program[0] ? failure->program : request->argv[0];
     char *path =
         *program == '/' ? xstrdup(program) : xasprintf("%s/%s", request->directory, program);
     struct stat file;
     bool exists = stat(path, &file) == 0;
 
     buf_printf(out, "cannot run %s: ", program);
-    if (!failure->program && exists && S_ISREG(file.st_mode))
+    if (!failure->program[0] && exists && S_ISREG(file.st_mode))
         buf_printf(out, "not found in PATH; write ./%s for the one in %s", program,
                    request->directory);
-    else if (!failure->program)
+    else if (!failure->program[0])
         buf_puts(out, "not found in PATH; install it, or give its full path");
     else if (failure->error == ENOENT && exists)
         explain_missing_interpreter(path, out);

@@ -9,6 +9,7 @@
 #include "base/libc.h"
 #include "os/fd.h"
 #include "os/mark.h"
+#include "os/orphans.h"
 
 enum child_phase { CHILD_RUNNING, CHILD_EXITED, CHILD_SWEEPING };
 
@@ -216,6 +217,7 @@ struct child *child_start(struct children *children, struct spawn_request reques
     /* Were we to tell the keeper, and die first, the worker would run unknown, and then twice. */
     keeper_expect_child(tenancy ? tenancy->launch : 0, pipe);
     request.first_of_all = keeper_introduce;
+    request.ask_parent = keeper_fork_child;
     if (!(cgroup ? spawn_in(children, cgroup, &tenancy->limits, request, &spawned, error)
                  : spawn(children->spawner, &request, &spawned, error))) {
         int failure = errno;
@@ -328,12 +330,20 @@ static bool shares_login_with_a_child(const struct children *children, int pid)
     return shares;
 }
 
+void children_list_orphans(const struct children *children, pid_list *orphans)
+{
+    pid_list found = {0};
+    orphans_list(children->spawner->parent, children->spawner->tree, &found);
+    VEC_EACH (pid, &found)
+        if (*pid != getpid() && !table_get(&children->by_pid, pid, sizeof *pid))
+            VEC_PUSH(orphans, *pid);
+    VEC_FREE(&found);
+}
+
 void children_list_strays(const struct children *children, process_list *strays)
 {
     pid_list orphans = {0};
-    int fd = proc_open_children(children->spawner->parent, children->spawner->parent);
-    proc_read_children(fd, &orphans);
-    fd_close(&fd);
+    children_list_orphans(children, &orphans);
     VEC_EACH (pid, &orphans) {
         struct process orphan;
         int owner = mark_find(children->spawner->tree, *pid);

@@ -1,6 +1,5 @@
 /* Which processes make up each launch. */
 #include "daemon/launch/launch.h"
-#include "os/fd.h"
 #include "os/mark.h"
 
 struct orphan {
@@ -14,15 +13,16 @@ static int by_owner(const void *left, const void *right)
     return ((const struct orphan *)left)->owner - ((const struct orphan *)right)->owner;
 }
 
-static orphan_list list_orphans(uint64_t tree, int children_fd)
+static orphan_list list_orphans(const struct children *children)
 {
     orphan_list orphans = {0};
     pid_list pids = {0};
-    proc_read_children(children_fd, &pids);
+    children_list_orphans(children, &pids);
     VEC_EACH (pid, &pids) {
         struct process process;
         if (proc_read(*pid, &process))
-            VEC_PUSH(&orphans, (struct orphan){mark_owner(tree, &process), *pid});
+            VEC_PUSH(&orphans,
+                     (struct orphan){mark_owner(children->spawner->tree, &process), *pid});
     }
     VEC_FREE(&pids);
     if (orphans.count)
@@ -63,10 +63,7 @@ void launcher_list_launches(const struct launcher *launcher, launch_numbers *num
 void launcher_list_processes(const struct launcher *launcher, const pid_list *mains,
                              processes_handler *handler, void *context)
 {
-    const struct spawner *spawner = launcher->children->spawner;
-    int children_fd = proc_open_children(spawner->parent, spawner->parent);
-    orphan_list orphans = list_orphans(spawner->tree, children_fd);
-    fd_close(&children_fd);
+    orphan_list orphans = list_orphans(launcher->children);
     process_list processes = {0};
     for (size_t i = 0; i < mains->count; i++) {
         list_processes(mains->items[i], &orphans, &processes);
