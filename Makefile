@@ -1,5 +1,5 @@
 # `make` builds into build/ and installs nothing. Each file in tools/build/ adds its own targets.
-VERSION := 0.1.0
+VERSION := 0.2.0
 BUILD ?= build
 
 CFLAGS ?= -O2 -g
