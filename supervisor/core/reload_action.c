@@ -13,13 +13,20 @@ static bool has_moved(const struct section *old, const struct section *new)
     return old->parent && strcmp(old->parent->name, new->parent->name) != 0;
 }
 
+static bool same_links(const char *a, const char *b)
+{
+    return a && b ? !strcmp(a, b) : a == b;
+}
+
 bool reload_needs_new_process(struct comparer *comparer, struct edition old,
                               const struct section *new)
 {
-    if (comparer->old.section != old.section || comparer->old.release != old.release) {
+    if (comparer->old.section != old.section || comparer->old.release != old.release ||
+        !same_links(comparer->old.links, old.links)) {
         comparer->old = old;
         comparer->differs =
-            section_compare_run(old.section, old.release, new, NULL) == SECTION_RESTART ||
+            section_compare_run(old.section, old.release, old.links, new, NULL) ==
+                SECTION_RESTART ||
             (old.section->worker.ready == READY_EXIT) != (new->worker.ready == READY_EXIT);
     }
     return comparer->differs;
@@ -27,7 +34,8 @@ bool reload_needs_new_process(struct comparer *comparer, struct edition old,
 
 struct edition reload_running_edition(const struct unit *unit)
 {
-    return unit->launch ? edition_of(unit->launch) : (struct edition){unit->node.section, 0};
+    return unit->launch ? edition_of(unit->launch)
+                        : (struct edition){.section = unit->node.section};
 }
 
 static bool listens_on(const struct section *section, const struct address *address)

@@ -9,11 +9,12 @@
 struct edition {
     const struct section *section;
     uint64_t release;
+    const char *links; /* null: those with which the section was loaded */
 };
 
 static inline struct edition edition_of(const struct launch *launch)
 {
-    return (struct edition){launch->section, launch->release};
+    return (struct edition){launch->section, launch->release, launch->links};
 }
 
 /* Remembers its last answer, because a pool's routees all ask the same. */

@@ -25,6 +25,7 @@ static enum reload_action action_for_section(const struct unit *unit, const stru
             *running = reload_running_edition(unit_of(*routee));
         } else if (action == RELOAD_UPDATE && unit_of(*routee)->launch) {
             running->release = unit_of(*routee)->launch->release;
+            running->links = unit_of(*routee)->launch->links;
         }
     }
     return action;
@@ -33,7 +34,7 @@ static enum reload_action action_for_section(const struct unit *unit, const stru
 static void plan_section(const struct tree *tree, const struct section *new, reload_plan *plan,
                          unit_list *restarted)
 {
-    struct edition old = {reload_successor(tree->spec, new), 0};
+    struct edition old = {.section = reload_successor(tree->spec, new)};
     if (!old.section) {
         add_step(plan, RELOAD_ADD, new, xstrdup(""));
         return;
@@ -41,7 +42,7 @@ static void plan_section(const struct tree *tree, const struct section *new, rel
     struct unit *unit = new->kind == SECTION_ROUTER ? NULL : unit_find(tree, new->name);
     enum reload_action action = unit ? action_for_section(unit, new, &old) : RELOAD_UPDATE;
     struct buf keys = {0};
-    if (section_compare_run(old.section, old.release, new, &keys) == SECTION_SAME &&
+    if (section_compare_run(old.section, old.release, old.links, new, &keys) == SECTION_SAME &&
         action == RELOAD_UPDATE) {
         buf_free(&keys);
         return;

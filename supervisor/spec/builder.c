@@ -3,6 +3,7 @@
 #include "base/suggest.h"
 #include "spec/assign.h"
 #include "spec/host.h"
+#include "spec/release.h"
 
 /* Each guess looks at every name. */
 enum { MOST_GUESSES = 20 };
@@ -125,6 +126,10 @@ static void check_plans(struct builder *builder, const struct draft *draft, stru
         host_check(host, section, plan, draft->raw, builder->diagnostics);
         note_real_base(builder->storage, section->templates->base);
     }
+    /* supervisord's `update` goes by the file alone. */
+    if (host && runs_processes(section) && plan->argv && plan->directory &&
+        section->spec->format != FORMAT_SUPERVISORD)
+        release_note_links(section, plan);
     plan_free(plan);
     if (section->max_size > 1 && builder->diagnostics->errors == errors)
         plan_free(plan_draft(section, (unsigned)section->max_size, defaults, draft->raw,

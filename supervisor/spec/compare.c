@@ -3,6 +3,7 @@
 #include "base/hash.h"
 #include "spec/files.h"
 #include "spec/keys.h"
+#include "spec/release.h"
 #include "spec/storage.h"
 
 struct version {
@@ -222,11 +223,12 @@ static void mark_differences(const struct section *old, uint64_t release, const 
 enum section_change section_compare(const struct section *old, const struct section *new,
                                     struct buf *keys)
 {
-    return section_compare_run(old, 0, new, keys);
+    return section_compare_run(old, 0, NULL, new, keys);
 }
 
 enum section_change section_compare_run(const struct section *old, uint64_t release,
-                                        const struct section *new, struct buf *keys)
+                                        const char *links, const struct section *new,
+                                        struct buf *keys)
 {
     if (section_bit(old) != section_bit(new)) {
         if (keys)
@@ -248,5 +250,11 @@ enum section_change section_compare_run(const struct section *old, uint64_t rele
         if (config_keys[i].on_change > change)
             change = config_keys[i].on_change;
     }
-    return change;
+    if (change == SECTION_RESTART)
+        return change;
+    struct bytes moved = release_find_move(old, links, new);
+    if (moved.size && keys)
+        buf_printf(keys, "%s%.*s moved", change == SECTION_SAME ? "" : ", ", (int)moved.size,
+                   moved.data);
+    return moved.size ? SECTION_RESTART : change;
 }

@@ -4,6 +4,7 @@
 
 #include "spec/files.h"
 #include "spec/storage.h"
+#include "spec/transcript.h"
 
 enum { MOST_LINK_BYTES = 8 << 10 };
 
@@ -23,6 +24,16 @@ static void add_link(struct buf *links, const char *link)
     free(real);
 }
 
+/* False if nothing is there. The answer is empty unless it is a link. */
+static bool look_for_link(const char *path, struct buf *answer)
+{
+    struct stat status;
+    if (lstat(path, &status) < 0)
+        return false;
+    buf_puts(answer, S_ISLNK(status.st_mode) ? "link" : "");
+    return true;
+}
+
 static void add_links_on_way(struct buf *links, const char *directory, const char *word)
 {
     char *path = path_join(directory, word);
@@ -32,11 +43,12 @@ static void add_links_on_way(struct buf *links, const char *directory, const cha
     for (bool exists = true; exists && *end;) {
         end = strchrnul(end + 1, '/');
         char kept = *end;
-        struct stat status;
+        struct buf answer = {0};
         *end = '\0';
-        exists = lstat(path, &status) == 0;
-        if (exists && S_ISLNK(status.st_mode))
+        exists = transcript_ask("link", look_for_link, path, &answer);
+        if (answer.length)
             add_link(links, path);
+        buf_free(&answer);
         *end = kept;
     }
     free(path);
@@ -63,6 +75,41 @@ char *release_list_links(const struct section *section, const struct plan *plan)
         add_links_within(&links, plan->directory, *word);
     }
     return buf_take(&links);
+}
+
+void release_note_links(const struct section *section, const struct plan *plan)
+{
+    struct spec_storage *storage = storage_of(section->spec);
+    char *links = release_list_links(section, plan);
+    if (*links)
+        table_put_name(&storage->links, section->name, arena_text(&storage->arena, links));
+    free(links);
+}
+
+static const char *noted_links(const struct section *section)
+{
+    const char *links = table_get_name(&storage_of(section->spec)->links, section->name);
+    return links ? links : "";
+}
+
+static size_t line_size(const char *line)
+{
+    return strcspn(line, "\n") + 1;
+}
+
+static size_t entry_size(const char *entry)
+{
+    return line_size(entry) + line_size(entry + line_size(entry));
+}
+
+struct bytes release_find_move(const struct section *old, const char *links,
+                               const struct section *new)
+{
+    for (const char *then = links ? links : noted_links(old); *then; then += entry_size(then))
+        for (const char *now = noted_links(new); *now; now += entry_size(now))
+            if (!strncmp(then, now, line_size(then)) && strncmp(then, now, entry_size(then)) != 0)
+                return (struct bytes){then, line_size(then) - 1};
+    return (struct bytes){0};
 }
 
 struct move {

@@ -23,6 +23,7 @@ void spec_release(struct spec *spec)
     scope_free(&storage->inherited);
     table_free(&storage->names);
     table_free(&storage->real_bases);
+    table_free(&storage->links);
     buf_free(&storage->transcript);
     arena_free(&storage->arena);
     free(storage);

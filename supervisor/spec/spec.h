@@ -334,8 +334,10 @@ enum section_change section_compare(const struct section *old, const struct sect
                                     struct buf *keys);
 /* A *release* stands for where the links on the way to a section's file lead. This is today's. */
 uint64_t section_release_now(const struct section *section);
-/* For a process that was started in `release`; 0 is the one from which `old` was loaded. */
+/* For a process that was started in `release` with `links`; 0 and null are those of `old`'s load.
+ */
 enum section_change section_compare_run(const struct section *old, uint64_t release,
-                                        const struct section *new, struct buf *keys);
+                                        const char *links, const struct section *new,
+                                        struct buf *keys);
 
 #endif

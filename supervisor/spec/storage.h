@@ -33,6 +33,7 @@ struct spec_storage {
     struct table names;
     struct scope inherited;
     struct table real_bases; /* where each `base` led when it was loaded */
+    struct table links;      /* by section: its list of spec/release.h at that time */
     struct obstacle_list obstacles;
     struct table layers; /* of variables, while it is being loaded */
     struct table zones;  /* by name, likewise */

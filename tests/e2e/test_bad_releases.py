@@ -200,7 +200,8 @@ def test_a_crash_of_the_supervisor_in_mid_roll_rolls_back(tree):
         "command = ./app\ndirectory = current\npre_start = ./app check",
     ],
 )
-def test_the_old_release_is_found_behind_any_link(tree, keys):
+@pytest.mark.parametrize("deploy", [("restart", "--rolling", "p"), ("reload",)])
+def test_the_old_release_is_found_behind_any_link(tree, keys, deploy):
     for release in "v1", "v3":
         script = f'#!/bin/sh\n[ "$1" ] || VERSION={release} exec dummy\n'
         tree.write(f"{release}/app", script, 0o755)
@@ -210,12 +211,11 @@ def test_the_old_release_is_found_behind_any_link(tree, keys):
     tree.up(POOL + keys.format(dir=tree.dir))
     move(current, "v2")
     for _ in range(2):
-        assert "rolled back p" in tree.ctl("restart", "--rolling", "p", code=1).stderr
-    tree.crash().ctl("reload")
-    replace_by_crash(tree, "p.2")
+        assert "rolled back p" in tree.ctl(*deploy, code=1).stderr
+    replace_by_crash(tree.crash(), "p.2")
     assert versions(tree) == ["v1"] * 3
 
     move(current, "v3")
-    tree.ctl("restart", "--rolling", "p")
+    tree.ctl(*deploy)
     assert versions(tree) == ["v3"] * 3
     assert "rolled back" not in tree.ctl("status").stdout

@@ -130,3 +130,28 @@ def test_what_a_killed_tree_left_is_ended_after_the_link_has_moved(tree, current
     shutil.rmtree(tree.dir / "v1")
     tree.launch(argv=argv).wait_event("ready a", times=2)
     assert not alive(daemon)
+
+
+@pytest.mark.parametrize(
+    "keys",
+    ["command = ./app\ndirectory = current", "command = current/app", "command = sh current/app"],
+)
+def test_a_reload_follows_a_link_that_is_not_on_the_way_to_the_file(tree, current, keys):
+    other = "[worker:other]\ncommand = dummy\n"
+    tree.up(f"[pool:app]\n{keys}\nsize = 2\ncanary = 0\nmin_uptime = 0\n{other}")
+    tree.wait_output("release v1")
+    bystander = tree.pid("other")
+    assert "no changes" in tree.ctl("reload").stdout
+    move(current, "v2")
+    assert f"app ({current} moved)" in tree.ctl("reload").stdout
+    wait_for(lambda: tree.output().count("release v2") == 2, "both to run the new release")
+    assert "no changes" in tree.ctl("reload").stdout
+    assert tree.pid("other") == bystander
+
+
+def test_a_one_shot_runs_once_in_each_release_whatever_becomes_of_the_supervisor(tree, current):
+    tree.up("[worker:migrate]\nshell = echo x >> runs\ndirectory = current\nready = exit\n")
+    assert "no changes" in tree.crash().ctl("reload").stdout
+    move(current, "v2")
+    tree.crash().ctl("reload")
+    assert tree.read("v1/runs") == tree.read("v2/runs") == "x\n"
