@@ -5,8 +5,12 @@
 
 #include "keeper/lifeline.h"
 
-/* A lifeline matters only if both of our processes are killed, so pipes and sockets come first. */
-enum { DESCRIPTORS_PER_LIFELINE = 16 };
+enum {
+    /* A lifeline matters only if both of our processes are killed, so pipes and sockets come first.
+     */
+    DESCRIPTORS_PER_LIFELINE = 16,
+    SPARE_DESCRIPTORS = 24, /* for locks, relays and searches of /proc */
+};
 
 struct held {
     struct list entry;
@@ -26,22 +30,57 @@ struct held_child {
 
 void holdings_init(struct holdings *holdings, uint64_t descriptor_limit)
 {
-    *holdings = (struct holdings){.spare_lifelines = descriptor_limit / DESCRIPTORS_PER_LIFELINE};
+    *holdings = (struct holdings){.own_descriptors = proc_count_descriptors() + SPARE_DESCRIPTORS,
+                                  .descriptor_limit = descriptor_limit};
+    exits_open(&holdings->exits);
     list_init(&holdings->descriptors);
+}
+
+static void tie(struct holdings *holdings, struct lifeline *lifeline, int group)
+{
+    if (holdings->lifelines < holdings->descriptor_limit / DESCRIPTORS_PER_LIFELINE)
+        holdings->lifelines += lifeline_tie(lifeline, group);
+}
+
+static bool untie_one(struct holdings *holdings)
+{
+    size_t cursor = 0;
+    for (struct held_child *child;
+         holdings->lifelines && (child = table_next(&holdings->children, &cursor));) {
+        if (lifeline_untie(&child->lifeline) || lifeline_untie(&child->lifeline_of_main)) {
+            holdings->lifelines--;
+            return true;
+        }
+    }
+    return false;
+}
+
+static size_t count_descriptors(const struct holdings *holdings)
+{
+    return holdings->own_descriptors + holdings->by_number.count + holdings->exits.pidfds +
+           2 * holdings->lifelines;
+}
+
+/* What the supervisor has room for, the keeper must be able to hold. So all else gives way. */
+static void keep_room(struct holdings *holdings)
+{
+    while (count_descriptors(holdings) > holdings->descriptor_limit)
+        if (!exits_spare_descriptor(&holdings->exits) && !untie_one(holdings))
+            return;
 }
 
 static void forget_main(struct holdings *holdings, struct held_child *child)
 {
     if (table_get(&holdings->by_main, &child->main.pid, sizeof child->main.pid) == child)
         table_remove(&holdings->by_main, &child->main.pid, sizeof child->main.pid);
-    main_process_close(&child->main);
+    exits_forget(&holdings->exits, &child->main);
 }
 
 static void free_child(struct holdings *holdings, struct held_child *child)
 {
     forget_main(holdings, child);
-    holdings->spare_lifelines += lifeline_cut(&child->lifeline);
-    holdings->spare_lifelines += lifeline_cut(&child->lifeline_of_main);
+    holdings->lifelines -= lifeline_cut(&child->lifeline);
+    holdings->lifelines -= lifeline_cut(&child->lifeline_of_main);
     free(child);
 }
 
@@ -62,6 +101,7 @@ void holdings_free(struct holdings *holdings)
         holdings_drop(holdings, CONTAINER_OF(entry, struct held, entry)->number);
     table_free(&holdings->by_number);
     VEC_FREE(&holdings->released);
+    exits_close(&holdings->exits);
 }
 
 void holdings_hold(struct holdings *holdings, int fd, const struct relay_message *order)
@@ -75,6 +115,7 @@ void holdings_hold(struct holdings *holdings, int fd, const struct relay_message
     memcpy(held->name, order->text.data, order->text.size);
     list_append(&holdings->descriptors, &held->entry);
     table_put(&holdings->by_number, &held->number, sizeof held->number, held);
+    keep_room(holdings);
 }
 
 void holdings_drop(struct holdings *holdings, int number)
@@ -93,9 +134,10 @@ void holdings_add_child(struct holdings *holdings, const struct relay_message *o
     *child =
         (struct held_child){order->pid,  order->pipe, order->number, main_process_first(order->pid),
                             NO_LIFELINE, NO_LIFELINE};
-    if (holdings->spare_lifelines)
-        holdings->spare_lifelines -= lifeline_tie(&child->lifeline, child->pid);
     table_put(&holdings->children, &child->pid, sizeof child->pid, child);
+    tie(holdings, &child->lifeline, child->pid);
+    exits_watch(&holdings->exits, &child->main);
+    keep_room(holdings);
 }
 
 static bool reap(int pid)
@@ -128,15 +170,15 @@ static void tie_to_main(struct holdings *holdings, struct held_child *child,
     int group = main->group == child->pid ? main->pid : main->group;
     if (child->lifeline_of_main.ends[0] >= 0)
         lifeline_move(&child->lifeline_of_main, group);
-    else if (holdings->spare_lifelines)
-        holdings->spare_lifelines -= lifeline_tie(&child->lifeline_of_main, group);
+    else
+        tie(holdings, &child->lifeline_of_main, group);
 }
 
 bool holdings_follow(struct holdings *holdings, int pid, const struct process *main, bool is_named)
 {
     struct held_child *child = table_get(&holdings->children, &pid, sizeof pid);
     struct main_process next;
-    if (!child || !main_process_open(&next, main, is_named))
+    if (!child || !main_process_open(&next, pid, main, is_named))
         return false;
     forget_main(holdings, child);
     child->main = next;
@@ -145,7 +187,19 @@ bool holdings_follow(struct holdings *holdings, int pid, const struct process *m
         table_put(&holdings->by_main, &child->main.pid, sizeof child->main.pid, child);
         tie_to_main(holdings, child, main);
     }
+    exits_watch(&holdings->exits, &child->main);
+    keep_room(holdings);
     return true;
+}
+
+void holdings_ask(struct holdings *holdings, int pid, struct relay *relay)
+{
+    struct held_child *child = table_get(&holdings->children, &pid, sizeof pid);
+    /* A child that was listed to a new supervisor may have been swept and released since. */
+    if (child)
+        exits_repeat(&holdings->exits, &child->main);
+    else
+        relay_queue(relay, (struct relay_message){RELAY_STATUS, pid, STATUS_UNKNOWN, .main = pid});
 }
 
 const struct main_process *holdings_main(const struct holdings *holdings, int pid)
@@ -163,6 +217,7 @@ void holdings_note_reaped(struct holdings *holdings, int pid, int status, const 
 
 void holdings_reap(struct holdings *holdings)
 {
+    exits_note_sigchld(&holdings->exits);
     size_t left = 0;
     VEC_EACH (pid, &holdings->released)
         if (!reap(*pid))

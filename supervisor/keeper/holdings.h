@@ -4,7 +4,7 @@
 
 #include "base/list.h"
 #include "base/table.h"
-#include "keeper/main_process.h"
+#include "keeper/exits.h"
 #include "keeper/relay.h"
 #include "os/proc.h"
 
@@ -14,7 +14,8 @@ struct holdings {
     struct table children;   /* by pid. Each stays unreaped until it is released. */
     struct table by_main;    /* those of them whose main process is another, by its pid */
     pid_list released;       /* and not dead yet */
-    size_t spare_lifelines;
+    struct exits exits;
+    size_t lifelines, own_descriptors, descriptor_limit;
 };
 
 void holdings_init(struct holdings *holdings, uint64_t descriptor_limit);
@@ -31,6 +32,8 @@ void holdings_kill_group(const struct holdings *holdings, int pid);
 void holdings_release(struct holdings *holdings, int pid);
 /* Makes one of its descendants its main process. False if either is gone. */
 bool holdings_follow(struct holdings *holdings, int pid, const struct process *main, bool is_named);
+/* Answers RELAY_ASK. */
+void holdings_ask(struct holdings *holdings, int pid, struct relay *relay);
 /* Null if that child is not held. */
 const struct main_process *holdings_main(const struct holdings *holdings, int pid);
 /* Call it for each orphan that was reaped. */

@@ -31,8 +31,6 @@ struct keeper {
     int signal_fd;
     int locks[MOST_LOCKS];
     size_t lock_count;
-    pid_list asked;         /* children whose status the supervisor waits for */
-    bool awaits_descendant; /* and no SIGCHLD may tell when one of those has ended */
     size_t starts_in_a_row; /* with no order between them that needs an answer */
 
     /* As it was started. */
@@ -85,24 +83,6 @@ static void reap_orphans(struct keeper *keeper)
         holdings_note_reaped(&keeper->holdings, pid, status, &used);
         sweeper_forget(&keeper->sweeper, pid);
     }
-}
-
-static void tell_statuses(struct keeper *keeper, struct relay *relay)
-{
-    size_t left = 0;
-    keeper->awaits_descendant = false;
-    VEC_EACH (pid, &keeper->asked) {
-        const struct main_process *main = holdings_main(&keeper->holdings, *pid);
-        struct relay_message end = {RELAY_STATUS, *pid, STATUS_UNKNOWN, .main = *pid};
-        /* A child that was listed to a new supervisor may have been swept and released since. */
-        if (!main || main_process_read_end(main, &end)) {
-            relay_queue(relay, end);
-        } else {
-            keeper->asked.items[left++] = *pid;
-            keeper->awaits_descendant |= main->pid != *pid;
-        }
-    }
-    keeper->asked.count = left;
 }
 
 /* Here alone can it be done without a race: nobody else reaps orphans. */
@@ -176,7 +156,7 @@ static void obey(struct keeper *keeper, struct relay *relay, const struct relay_
         fork_child(keeper, relay_take_descriptor(relay), *order);
         break;
     case RELAY_ASK:
-        VEC_PUSH(&keeper->asked, order->pid);
+        holdings_ask(&keeper->holdings, order->pid, relay);
         break;
     case RELAY_FOLLOW:
         follow(keeper, relay, order);
@@ -251,24 +231,27 @@ static void await_work(struct keeper *keeper, struct pollfd *fds, size_t count, 
 
 static void serve_once(struct keeper *keeper)
 {
-    enum { SIGNALS, SUPERVISOR, CANDIDATE, LOCKS };
+    enum { SIGNALS, EXITS, SUPERVISOR, CANDIDATE, LOCKS };
     struct succession *succession = &keeper->succession;
     struct relay *relay = &succession->current.relay;
+    struct exits *exits = &keeper->holdings.exits;
     struct pollfd fds[LOCKS + MOST_LOCKS] = {
         [SIGNALS] = {.fd = keeper->signal_fd, .events = POLLIN},
+        [EXITS] = {.fd = exits->fd, .events = POLLIN},
         [SUPERVISOR] = interest_in(relay),
         [CANDIDATE] = interest_in(&succession->candidate.relay),
     };
     for (size_t i = 0; i < keeper->lock_count; i++)
         fds[LOCKS + i] = (struct pollfd){.fd = keeper->locks[i], .events = POLLIN};
     int timeout = sooner(sweeper_timeout(&keeper->sweeper), succession_timeout(succession));
-    await_work(keeper, fds, LOCKS + keeper->lock_count,
-               sooner(timeout, keeper->awaits_descendant ? LOOK_AGAIN_MS : -1));
+    await_work(keeper, fds, LOCKS + keeper->lock_count, sooner(timeout, exits_timeout(exits)));
 
     if (fds[SUPERVISOR].revents && !relay_fill(relay))
         fd_close(&relay->fd);
     for (struct relay_message order; relay_next(relay, &order);)
         obey(keeper, relay, &order);
+    if (fds[EXITS].revents)
+        exits_read(exits);
     if (fds[SIGNALS].revents) {
         read_signals(keeper);
         holdings_reap(&keeper->holdings);
@@ -276,7 +259,7 @@ static void serve_once(struct keeper *keeper)
     if (sweeper_may_reap(&keeper->sweeper))
         reap_orphans(keeper);
     succession_advance(succession);
-    tell_statuses(keeper, relay);
+    exits_tell(exits, relay);
     sweeper_run(&keeper->sweeper, &keeper->holdings, relay);
     relay_flush(relay);
 
@@ -342,6 +325,7 @@ int keeper_run(char **argv)
 {
     struct keeper keeper = {
         .sweeper.children_fd = proc_open_children(getpid(), getpid()),
+        .sweeper.last_pid_fd = proc_open_last_pid(),
         .first_parent = getppid(),
         .had_terminal = has_terminal(),
         .ignores_hangup = take_over_signals(),
@@ -367,6 +351,5 @@ int keeper_run(char **argv)
     cgroup_give_back(&delegation);
     holdings_free(&keeper.holdings);
     sweeper_free(&keeper.sweeper);
-    VEC_FREE(&keeper.asked);
     return keeper.succession.exit_status;
 }

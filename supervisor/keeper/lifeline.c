@@ -28,6 +28,13 @@ void lifeline_move(struct lifeline *lifeline, int group)
         fcntl(lifeline->ends[i], F_SETOWN, -group);
 }
 
+bool lifeline_untie(struct lifeline *lifeline)
+{
+    for (int i = 0; i < 2 && lifeline->ends[i] >= 0; i++)
+        fcntl(lifeline->ends[i], F_SETFL, 0);
+    return lifeline_cut(lifeline);
+}
+
 bool lifeline_cut(struct lifeline *lifeline)
 {
     bool was_tied = lifeline->ends[0] >= 0;

@@ -16,6 +16,8 @@ struct lifeline {
 bool lifeline_tie(struct lifeline *lifeline, int group);
 /* To another group, or to the one that a process may yet found. It spares the old. */
 void lifeline_move(struct lifeline *lifeline, int group);
+/* Spares the group. Returns false if it was not tied. */
+bool lifeline_untie(struct lifeline *lifeline);
 /* Kills the group. Returns false if it was not tied. */
 bool lifeline_cut(struct lifeline *lifeline);
 

@@ -25,18 +25,24 @@ enum {
     STAT_EXIT_STATUS = 52,
 };
 
-bool main_process_open(struct main_process *main, const struct process *process, bool is_named)
+struct main_process main_process_first(int child)
+{
+    return (struct main_process){child, child, .pidfd = open_pidfd(child)};
+}
+
+bool main_process_open(struct main_process *main, int child, const struct process *process,
+                       bool is_named)
 {
     int pidfd = open_pidfd(process->pid);
     if (pidfd < 0 && (errno == EINVAL || errno == ENOENT || errno == ESRCH))
         return false;
-    *main = (struct main_process){process->pid, process->started, pidfd, .is_named = is_named};
+    /* Its parent may have reaped it just now, and the pid be a stranger's. */
+    struct process now;
+    if (!proc_read(process->pid, &now) || now.started != process->started)
+        fd_close(&pidfd);
+    *main =
+        (struct main_process){child, process->pid, process->started, pidfd, .is_named = is_named};
     return true;
-}
-
-void main_process_close(struct main_process *main)
-{
-    fd_close(&main->pidfd);
 }
 
 static uint64_t microseconds(struct timeval time)

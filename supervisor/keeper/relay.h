@@ -36,7 +36,7 @@ enum relay_kind {
     RELAY_HOLD,    /* descriptor, value: its number there; text: a name; number: a note */
     RELAY_DROP,    /* value: as in RELAY_HOLD */
     RELAY_CHILD,   /* pid, pipe, number: its launch, or 0. The child sends this itself. */
-    RELAY_ASK,     /* pid: its main process has ended; answered by RELAY_STATUS */
+    RELAY_ASK,     /* pid: repeat any RELAY_STATUS of it, which an earlier supervisor had */
     RELAY_FOLLOW,  /* pid, pipe, main: a pid or an `enum nominee`; answered by RELAY_FOLLOWING */
     RELAY_RELEASE, /* pid: reap it, since it never got as far as its exec */
     RELAY_CLAIM,   /* pid, value: that process is its descendant; a sweep will follow */

@@ -247,7 +247,7 @@ static void signal_once(struct sweeper *sweeper, struct sweep *sweep, const stru
     stray->signal = order->value;
     stray->cleans_up = proc_handles(process, order->value);
     if (stray->cleans_up && !order->number)
-        order->number = proc_moment();
+        order->number = proc_moment(sweeper->last_pid_fd);
     if (order->kind == RELAY_SWEEP || process->group != order->pid)
         proc_signal(process, order->value);
     if (process->state == 'T' && order->value != SIGKILL)

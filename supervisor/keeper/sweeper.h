@@ -13,7 +13,7 @@
 
 struct sweeper {
     uint64_t tree;
-    int children_fd;
+    int children_fd, last_pid_fd;
     struct table strays;        /* by pid */
     struct table sweeps;        /* by the pid of the worker's main process */
     VEC(struct sweep *) active; /* those that have begun */

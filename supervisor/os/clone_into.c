@@ -10,7 +10,6 @@ int clone_into(int cgroup, const struct clone_order *order)
     long result = -ENOSYS;
 #if defined(__x86_64__) && defined(CLONE_INTO_CGROUP)
     struct clone_args arguments = {.flags = (unsigned)order->flags | CLONE_INTO_CGROUP,
-                                   .pidfd = (uintptr_t)order->pidfd,
                                    .stack = (uintptr_t)order->stack,
                                    .stack_size = order->stack_size,
                                    .cgroup = (unsigned)cgroup};

@@ -10,7 +10,6 @@ struct clone_order {
     char *stack; /* its lowest address; aligned to 16 bytes, as its size is */
     size_t stack_size;
     int flags; /* with CLONE_PARENT, which also settles the exit signal */
-    int *pidfd;
 };
 
 /*

@@ -137,14 +137,17 @@ bool proc_handles(const struct process *process, int signal)
     return signal > LAST_STAT_SIGNAL || (process->handled >> (signal - 1) & 1);
 }
 
+int proc_open_last_pid(void)
+{
+    return open("/proc/sys/kernel/ns_last_pid", O_RDONLY | O_CLOEXEC);
+}
+
 /* A start time is good to 10 ms. Within that, pids give the order. */
-uint64_t proc_moment(void)
+uint64_t proc_moment(int last_pid_fd)
 {
     uint64_t ticks = clock_us(CLOCK_BOOTTIME) / (1000000 / (uint64_t)sysconf(_SC_CLK_TCK));
     char text[16] = "";
-    int fd = open("/proc/sys/kernel/ns_last_pid", O_RDONLY | O_CLOEXEC);
-    bool is_read = fd >= 0 && read(fd, text, sizeof text - 1) > 0;
-    fd_close(&fd);
+    bool is_read = pread(last_pid_fd, text, sizeof text - 1, 0) > 0;
     return ticks << PID_BITS | (is_read ? strtoull(text, NULL, 10) : (1U << PID_BITS) - 1);
 }
 
@@ -192,6 +195,15 @@ static void list_numbered_entries(int fd, pid_list *numbers)
             VEC_PUSH(numbers, number);
     }
     closedir(directory);
+}
+
+size_t proc_count_descriptors(void)
+{
+    pid_list descriptors = {0};
+    list_numbered_entries(proc_open(getpid(), "fd"), &descriptors);
+    size_t count = descriptors.count;
+    VEC_FREE(&descriptors);
+    return count;
 }
 
 void proc_list_sockets(int pid, inode_list *inodes)

@@ -37,9 +37,13 @@ bool proc_read(int pid, struct process *process);
 bool proc_is_dead(const struct process *process);
 /* It may act on the signal, instead of just dying of it. */
 bool proc_handles(const struct process *process, int signal);
+/* For proc_moment(), which makes do with -1. */
+int proc_open_last_pid(void);
 /* Now, in the order of births. Never 0. */
-uint64_t proc_moment(void);
+uint64_t proc_moment(int last_pid_fd);
 bool proc_is_born_after(const struct process *process, uint64_t moment);
+/* Our own. */
+size_t proc_count_descriptors(void);
 /* The inode of the pipe at that descriptor; 0 if it is no pipe, or not for us to see. */
 uint32_t proc_pipe_at(int pid, int fd);
 typedef VEC(uint32_t) inode_list;

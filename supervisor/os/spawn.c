@@ -277,28 +277,25 @@ static size_t stage_descriptors(struct attempt *attempt)
     return used;
 }
 
-static void run_child(struct attempt *attempt, struct spawned *spawned)
+static void run_child(struct attempt *attempt, int *pid)
 {
     _Alignas(16) char stack[CHILD_STACK_BYTES];
     size_t staged = stage_descriptors(attempt);
-    int flags = CLONE_VM | CLONE_VFORK | CLONE_PIDFD | CLONE_PARENT |
-                (attempt->table_size ? CLONE_FILES : 0);
-    *spawned = (struct spawned){-1, -1};
+    int flags = CLONE_VM | CLONE_VFORK | CLONE_PARENT | (attempt->table_size ? CLONE_FILES : 0);
+    *pid = -1;
     if (attempt->request->cgroup) {
         attempt->is_born_in_cgroup = true;
-        spawned->pid = clone_into(*attempt->request->cgroup,
-                                  &(struct clone_order){child_main, attempt, stack, sizeof stack,
-                                                        flags, &spawned->pidfd});
+        *pid = clone_into(*attempt->request->cgroup,
+                          &(struct clone_order){child_main, attempt, stack, sizeof stack, flags});
     }
-    if (spawned->pid < 0) {
+    if (*pid < 0) {
         attempt->is_born_in_cgroup = false;
-        spawned->pid =
-            clone(child_main, stack + sizeof stack, flags | SIGCHLD, attempt, &spawned->pidfd);
+        *pid = clone(child_main, stack + sizeof stack, flags | SIGCHLD, attempt);
     }
-    if (spawned->pid < 0 && (errno == EINVAL || errno == ENOSYS || errno == EPERM)) {
+    if (*pid < 0 && (errno == EINVAL || errno == ENOSYS || errno == EPERM)) {
         attempt->has_failed =
-            !spawn_by_parent(attempt->spawner, attempt->request, spawned, &attempt->failure);
-    } else if (spawned->pid < 0) {
+            !spawn_by_parent(attempt->spawner, attempt->request, pid, &attempt->failure);
+    } else if (*pid < 0) {
         attempt->has_failed = true;
         attempt->failure.step = STEP_CLONE;
         attempt->failure.error = errno;
@@ -338,15 +335,13 @@ void spawn_in_place(const struct spawner *spawner, const struct spawn_request *r
     *failure = attempt.failure;
 }
 
-bool spawn(struct spawner *spawner, const struct spawn_request *request, struct spawned *spawned,
+bool spawn(struct spawner *spawner, const struct spawn_request *request, int *pid,
            struct buf *error)
 {
     struct attempt attempt;
     char **longer = begin(&attempt, spawner, request);
-    run_child(&attempt, spawned);
+    run_child(&attempt, pid);
     free(longer);
-    if (attempt.has_failed && spawned->pid > 0)
-        fd_close(&spawned->pidfd);
     if (attempt.has_failed)
         spawn_explain(request, &attempt.failure, error);
     errno = attempt.failure.error;

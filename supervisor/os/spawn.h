@@ -45,16 +45,12 @@ struct spawn_request {
     void (*ask_parent)(int socket);
 };
 
-struct spawned {
-    int pid, pidfd; /* the latter is -1 where there are none */
-};
-
 /*
  * The child leads a new session, bears the tree's mark, and has an empty signal mask. No signal
  * handler may be installed here, as the child borrows our memory until its exec. On failure
  * `error` has the cause and the remedy, errno is set, and a pid above 0 is for the parent to reap.
  */
-bool spawn(struct spawner *spawner, const struct spawn_request *request, struct spawned *spawned,
+bool spawn(struct spawner *spawner, const struct spawn_request *request, int *pid,
            struct buf *error);
 
 /* For `ask_parent`: the first in a new child, or else the second if the fork failed. */
@@ -91,8 +87,8 @@ struct spawn_failure {
 void spawn_explain(const struct spawn_request *request, const struct spawn_failure *failure,
                    struct buf *out);
 
-bool spawn_by_parent(const struct spawner *spawner, const struct spawn_request *request,
-                     struct spawned *spawned, struct spawn_failure *failure);
+bool spawn_by_parent(const struct spawner *spawner, const struct spawn_request *request, int *pid,
+                     struct spawn_failure *failure);
 /* Makes this process the child. It returns only on failure, with `*spared` moved but open. */
 void spawn_in_place(const struct spawner *spawner, const struct spawn_request *request, int *spared,
                     struct spawn_failure *failure);

@@ -14,7 +14,6 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-#include "base/libc.h"
 #include "os/fd.h"
 #include "os/platform.h"
 #include "os/spawn.h"
@@ -139,8 +138,8 @@ static bool receive_all(int socket, void *data, size_t size)
     return got == (ssize_t)size;
 }
 
-bool spawn_by_parent(const struct spawner *spawner, const struct spawn_request *request,
-                     struct spawned *spawned, struct spawn_failure *failure)
+bool spawn_by_parent(const struct spawner *spawner, const struct spawn_request *request, int *pid,
+                     struct spawn_failure *failure)
 {
     int ends[2] = {-1, -1};
     /* It is all in the socket first, so that the child gets to run even if we die. */
@@ -151,12 +150,10 @@ bool spawn_by_parent(const struct spawner *spawner, const struct spawn_request *
     if (is_posted)
         request->ask_parent(ends[1]);
     fd_close(&ends[1]);
-    *spawned = (struct spawned){-1, -1};
-    bool has_run = is_posted && receive_all(ends[0], &spawned->pid, sizeof spawned->pid) &&
+    *pid = -1;
+    bool has_run = is_posted && receive_all(ends[0], pid, sizeof *pid) &&
                    !receive_all(ends[0], &report, sizeof report);
     fd_close(&ends[0]);
-    if (has_run)
-        spawned->pidfd = open_pidfd(spawned->pid);
     failure->step = (enum spawn_step)report.step;
     failure->error = report.error;
     memcpy(failure->program, report.program, sizeof failure->program);

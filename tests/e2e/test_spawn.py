@@ -1,5 +1,6 @@
 """What a worker starts with, and what is said when it cannot start."""
 
+import contextlib
 import os
 import pwd
 import resource
@@ -121,7 +122,7 @@ def test_running_out_of_descriptors_only_fails_starts(tree, ending):
     def limit():
         resource.setrlimit(resource.RLIMIT_NOFILE, (100, 100))
 
-    workers = "".join(f"[worker:w{i}]\ncommand = dummy\n" for i in range(60))
+    workers = "".join(f"[worker:w{i}]\ncommand = dummy\n" for i in range(100))
     tree.launch("[supervisor]\nbackoff = 50ms..50ms\n" + workers, preexec_fn=limit)
     tree.wait_output("raise Coppice's limit on open files")
     tree.wait_event("start w0")
@@ -130,6 +131,23 @@ def test_running_out_of_descriptors_only_fails_starts(tree, ending):
     tree.stop(ending)
     wait_for(lambda: not alive(tree.dummy_pid("w0/daemon")), "the daemon to end")
     assert ("stop w0/daemon" in tree.events()) == (ending == signal.SIGTERM)
+
+
+def test_the_keeper_holds_and_watches_as_many_workers_as_the_supervisor_has_room_for(tree):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (128, 128))
+
+    names = [f"w{i}" for i in range(75)]
+    workers = "".join(f"[worker:{name}]\ncommand = dummy\nbackoff = 0\n" for name in names)
+    with contextlib.ExitStack() as strays:
+        inherited = [strays.enter_context(open(os.devnull)).fileno() for _ in range(15)]
+        tree.up(workers, preexec_fn=limit, pass_fds=inherited)
+    tree.crash()
+    for name in names[0], names[-1]:
+        tree.tell(name, f"say=heard-{name}")
+        tree.wait_output(f"heard-{name}")
+        tree.end(name, 7)
+        tree.wait_output(f"{name} exited with code 7")
 
 
 @needs_root

@@ -96,7 +96,7 @@ static void a_process_name_cannot_confuse_the_stat_reader(void **state)
     assert_string_equal(process.name, "a) Z 1 (b");
     assert_true(proc_handles(&process, SIGHUP) && proc_handles(&process, SIGTERM));
     assert_false(proc_handles(&process, SIGINT));
-    assert_false(proc_is_born_after(&process, proc_moment()));
+    assert_false(proc_is_born_after(&process, proc_moment(-1)));
     assert_int_equal(process.state, 'S');
     assert_int_equal(process.parent, 5);
     assert_int_equal(process.session, 7);

@@ -6,7 +6,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/libc.h"
 #include "os/fd.h"
 #include "os/mark.h"
 #include "os/orphans.h"
@@ -17,7 +16,6 @@ struct child {
     struct children *children;
     const struct child_handlers *handlers; /* null once disowned */
     void *context;
-    struct watch exit;
     char *cgroup; /* or null */
     int pid;
     int main;
@@ -31,7 +29,6 @@ struct child {
 
 static void free_child(struct child *child)
 {
-    watch_close(&child->exit);
     free(child->cgroup);
     free(child);
 }
@@ -65,7 +62,6 @@ static void finish(struct child *child, const char *left)
 
 static void on_status(struct child *child, struct exit_status status)
 {
-    watch_close(&child->exit);
     child->phase = CHILD_EXITED;
     if (status.signal && !child->group_signal)
         child->clean_up_began = 0;
@@ -98,8 +94,10 @@ void children_hear(struct children *children, const struct relay_message *messag
 
 void children_open(struct children *children, uv_loop_t *loop, struct spawner *spawner)
 {
-    *children = (struct children){
-        .loop = loop, .spawner = spawner, .delegation = kept_take(NULL, CGROUP_HELD_AS)};
+    *children = (struct children){.loop = loop,
+                                  .spawner = spawner,
+                                  .last_pid_fd = proc_open_last_pid(),
+                                  .delegation = kept_take(NULL, CGROUP_HELD_AS)};
 }
 
 void children_close(struct children *children)
@@ -114,6 +112,7 @@ void children_close(struct children *children)
     if (keeper_is_lost())
         cgroup_give_back(&children->delegation);
     fd_close(&children->delegation);
+    fd_close(&children->last_pid_fd);
 }
 
 void children_write_off(struct children *children)
@@ -131,13 +130,6 @@ void children_write_off(struct children *children)
     VEC_FREE(&pids);
 }
 
-static void ask_for_status(struct watch *watch)
-{
-    struct child *child = CONTAINER_OF(watch, struct child, exit);
-    watch_close(watch);
-    keeper_tell((struct relay_message){RELAY_ASK, .pid = child->pid});
-}
-
 static struct child *add_child(struct children *children, int pid, uint32_t pipe,
                                const struct child_handlers *handlers, void *context)
 {
@@ -145,20 +137,11 @@ static struct child *add_child(struct children *children, int pid, uint32_t pipe
     *child = (struct child){.children = children,
                             .handlers = handlers,
                             .context = context,
-                            .exit = NO_WATCH,
                             .pid = pid,
                             .main = pid,
                             .pipe = pipe};
     table_put(&children->by_pid, &child->pid, sizeof child->pid, child);
     return child;
-}
-
-/* With no pidfd we ask at once, and the keeper looks again at each SIGCHLD, which is slower. */
-static void await_exit(struct child *child, int pidfd)
-{
-    if (pidfd < 0 ||
-        watch_open(child->children->loop, &child->exit, pidfd, UV_READABLE, ask_for_status))
-        ask_for_status(&child->exit);
 }
 
 static bool has_moved(const struct child *child)
@@ -170,14 +153,6 @@ static bool has_moved(const struct child *child)
 static bool read_main(const struct child *child, struct process *main)
 {
     return proc_read(child->main, main) && main->started == child->main_started;
-}
-
-static void await_exit_of_main(struct child *child)
-{
-    int pidfd = open_pidfd(child->main);
-    if (has_moved(child) && !read_main(child, &(struct process){0}))
-        fd_close(&pidfd);
-    await_exit(child, pidfd);
 }
 
 static uint32_t pipe_at(int fd)
@@ -192,8 +167,8 @@ static char *name_cgroup(const struct children *children, const char *worker, ui
 }
 
 static bool spawn_in(struct children *children, const char *cgroup,
-                     const struct cgroup_limits *limits, struct spawn_request request,
-                     struct spawned *spawned, struct buf *error)
+                     const struct cgroup_limits *limits, struct spawn_request request, int *pid,
+                     struct buf *error)
 {
     int fd = cgroup_make(children->delegation, cgroup, limits);
     if (fd < 0) {
@@ -202,7 +177,7 @@ static bool spawn_in(struct children *children, const char *cgroup,
         return false;
     }
     request.cgroup = &fd;
-    bool has_spawned = spawn(children->spawner, &request, spawned, error);
+    bool has_spawned = spawn(children->spawner, &request, pid, error);
     close(fd);
     return has_spawned;
 }
@@ -211,26 +186,25 @@ struct child *child_start(struct children *children, struct spawn_request reques
                           const struct tenancy *tenancy, const struct child_handlers *handlers,
                           void *context, struct buf *error)
 {
-    struct spawned spawned = {0};
+    int pid = 0;
     char *cgroup = tenancy ? name_cgroup(children, tenancy->name, tenancy->launch) : NULL;
     uint32_t pipe = pipe_at(request.descriptors[STDERR_FILENO]);
     /* Were we to tell the keeper, and die first, the worker would run unknown, and then twice. */
     keeper_expect_child(tenancy ? tenancy->launch : 0, pipe);
     request.first_of_all = keeper_introduce;
     request.ask_parent = keeper_fork_child;
-    if (!(cgroup ? spawn_in(children, cgroup, &tenancy->limits, request, &spawned, error)
-                 : spawn(children->spawner, &request, &spawned, error))) {
+    if (!(cgroup ? spawn_in(children, cgroup, &tenancy->limits, request, &pid, error)
+                 : spawn(children->spawner, &request, &pid, error))) {
         int failure = errno;
         if (cgroup)
             remove_cgroup(children, cgroup);
-        if (spawned.pid > 0)
-            keeper_tell((struct relay_message){RELAY_RELEASE, .pid = spawned.pid});
+        if (pid > 0)
+            keeper_tell((struct relay_message){RELAY_RELEASE, .pid = pid});
         errno = failure;
         return NULL;
     }
-    struct child *child = add_child(children, spawned.pid, pipe, handlers, context);
+    struct child *child = add_child(children, pid, pipe, handlers, context);
     child->cgroup = cgroup;
-    await_exit(child, spawned.pidfd);
     return child;
 }
 
@@ -245,7 +219,7 @@ struct child *child_adopt(struct children *children, struct kept_child kept, con
     if (has_exited)
         child->phase = CHILD_EXITED;
     else
-        await_exit_of_main(child);
+        keeper_tell((struct relay_message){RELAY_ASK, .pid = child->pid});
     return child;
 }
 
@@ -294,8 +268,6 @@ enum following child_follow(struct child *child, int nominee)
         child->main_started = answer.main_started;
         child->is_main_named = nominee > 0;
         child->phase = CHILD_RUNNING;
-        watch_close(&child->exit);
-        await_exit_of_main(child);
     }
     return (enum following)answer.value;
 }
@@ -404,7 +376,7 @@ static void claim_login_session(struct child *child)
 
 void child_note_terminated(struct child *child, int signal, bool to_group)
 {
-    child->clean_up_began = proc_moment();
+    child->clean_up_began = proc_moment(child->children->last_pid_fd);
     if (to_group && !has_moved(child))
         child->group_signal = signal;
 }

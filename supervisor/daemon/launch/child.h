@@ -18,6 +18,7 @@ struct children {
     uv_loop_t *loop;
     struct spawner *spawner;
     struct table by_pid;
+    int last_pid_fd;
     int delegation;           /* see os/cgroup.h; or -1 */
     VEC(char *) busy_cgroups; /* those that could not be removed yet */
 };
