@@ -251,11 +251,11 @@ def test_startretries_holds_without_autorestart(tree):
     assert tree.read("tries") == "\n\n" and "start_retries" in tree.ctl("why", "a").stdout
 
 
-def test_a_daemon_that_a_program_leaves_is_the_program(tree):
+def test_a_daemon_that_a_program_leaves_ends_with_its_stop(tree):
     command = "command = sh -c 'sleep 1000 & echo $! > daemon'"
     rpc = serve(tree, f"[program:a]\n{command}\nstartsecs = 0\nautorestart = false").supervisor
     pid = int(wait_for(lambda: tree.read("daemon"), "the daemon"))
-    wait_for(lambda: rpc.getProcessInfo("a")["pid"] == pid, "its pid")
+    wait_for(lambda: rpc.getProcessInfo("a")["statename"] == "EXITED", "its exit")
     assert rpc.stopProcess("a") and not processes.alive(pid)
 
 

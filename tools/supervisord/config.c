@@ -21,11 +21,15 @@ static char *text_or_empty(const struct record *record, const char *key)
 static struct process_group *add_group(struct config *config, const struct record *record)
 {
     struct process_group *group = xmalloc(sizeof *group);
-    *group = (struct process_group){.name = text_or_empty(record, "name"),
-                                    .priority = (int64_t)record_number(record, "priority"),
-                                    .events = (uint32_t)record_number(record, "events"),
-                                    .buffer_size = record_number(record, "buffer_size"),
-                                    .source = record_bytes(record, "source")};
+    *group = (struct process_group){
+        .name = text_or_empty(record, "name"),
+        .priority = (int64_t)record_number(record, "priority"),
+        .events = (uint32_t)record_number(record, "events"),
+        .buffer_size = record_number(record, "buffer_size"),
+        .handler = record_number(record, "prints_events")      ? HANDLER_STDOUT
+                   : record_number(record, "takes_any_result") ? HANDLER_OTHER
+                                                               : HANDLER_DEFAULT,
+        .source = record_bytes(record, "source")};
     VEC_PUSH(&config->groups, group);
     table_put_name(&config->groups_by_name, group->name, group);
     return group;
@@ -132,7 +136,7 @@ bool config_find(const struct config *config, const char *name, const struct pro
 bool groups_are_alike(const struct process_group *one, const struct process_group *other)
 {
     bool is_same = one->priority == other->priority && one->events == other->events &&
-                   one->buffer_size == other->buffer_size &&
+                   one->buffer_size == other->buffer_size && one->handler == other->handler &&
                    one->processes.count == other->processes.count;
     for (size_t i = 0; is_same && i < one->processes.count; i++) {
         const struct process *a = &one->processes.items[i], *b = &other->processes.items[i];

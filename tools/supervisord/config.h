@@ -26,6 +26,7 @@ struct history {
     unsigned starts, failures, runs; /* how often it has entered STARTING, BACKOFF and RUNNING */
     unsigned stops;                  /* how often the tree has brought it to rest */
     bool is_draining;                /* its stop signal waits for the verb `drained` */
+    bool has_leftovers;              /* it has EXITED, and a daemon that it left runs on */
 };
 
 struct process {
@@ -36,12 +37,16 @@ struct process {
     struct history history;
 };
 
+/* What becomes of a listener's result. */
+enum result_handler { HANDLER_DEFAULT, HANDLER_STDOUT, HANDLER_OTHER };
+
 struct process_group {
     char *name;
     int64_t priority;
     uint64_t arrival; /* orders those of one priority: one that is added later comes later */
     uint32_t events;  /* for a pool of listeners; else 0 */
     uint64_t buffer_size;
+    enum result_handler handler;
     struct bytes source;
     VEC(struct process) processes; /* by priority */
 };

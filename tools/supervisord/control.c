@@ -55,7 +55,7 @@ static struct answer refuse_start(const struct call *call, struct task *task,
     if (process->history.state == PROCESS_STOPPING && call->waits)
         return fault_of(call, process, RPC_ABNORMAL_TERMINATION);
     /* What its last run left is still being ended, which is no stop of this one. */
-    task->stops += process->history.course == COURSE_GOING;
+    task->stops += process->history.course == COURSE_GOING || process->history.has_leftovers;
     task->delay = call->waits && process->startsecs > 0 ? process->startsecs : 0;
     return pending;
 }
@@ -80,10 +80,12 @@ static struct answer judge_start(const struct call *call, const struct task *tas
 
 /* ---- Stop ---- */
 
-/* One that has exited and is about to be restarted must not slip through. */
+/* One that has exited and is about to be restarted must not slip through, nor a daemon that one has
+ * left. */
 static bool is_stoppable(const struct process *process)
 {
-    return process_is_running(process) || process->history.course == COURSE_COMING;
+    return process_is_running(process) || process->history.course == COURSE_COMING ||
+           process->history.has_leftovers;
 }
 
 static struct answer refuse_stop(const struct call *call, struct task *task,
@@ -201,14 +203,25 @@ static void add_task(struct call *call, const struct action *action, const struc
     VEC_PUSH(&call->tasks, task);
 }
 
+/* To the tree it still runs, so a start would do nothing. */
+static bool needs_restart(const struct call *call, const struct action *action, const char *node)
+{
+    const struct process *process = table_get_name(&call->site->config->processes_by_node, node);
+    return action == &starting && process->history.has_leftovers;
+}
+
 static void give_order(struct call *call, const struct action *action)
 {
-    json_t *nodes = json_array();
+    json_t *nodes = json_array(), *restarted = json_array();
     VEC_EACH (task, &call->tasks)
         if (!task->answer.value)
-            json_array_append_new(nodes, json_string(task->node));
+            json_array_append_new(needs_restart(call, action, task->node) ? restarted : nodes,
+                                  json_string(task->node));
     struct buf error = {0};
-    if (!site_order_each(call->site, json_pack("{ss}", "verb", action->verb), nodes, &error))
+    bool is_done =
+        site_order_each(call->site, json_pack("{ss}", "verb", action->verb), nodes, &error);
+    if (!site_order_each(call->site, json_pack("{ss}", "verb", "restart"), restarted, &error) ||
+        !is_done)
         VEC_EACH (task, &call->tasks)
             if (!task->answer.value)
                 task->answer = answer_fault(RPC_FAILED, buf_text(&error));

@@ -98,10 +98,24 @@ void site_notify(const struct site *site, enum notice_type type, const char *for
     buf_free(&payload);
 }
 
+static void log_the_living(const struct site *site)
+{
+    struct buf names = {0};
+    VEC_EACH (group, &site->config->groups)
+        VEC_EACH (process, &(*group)->processes)
+            if (process->history.pid)
+                buf_printf(&names, "%s%s", names.length ? ", " : "", process->name);
+    if (names.length)
+        site_log(site, LEVEL_INFO, "waiting for %s to die", buf_text(&names));
+    buf_free(&names);
+}
+
 void site_wind_down(struct site *site, enum mood mood)
 {
-    if (site->mood == MOOD_RUNNING)
+    if (site->mood == MOOD_RUNNING && site->config) {
         site_notify(site, NOTICE_SUPERVISOR_STOPPING, "%s", "");
+        log_the_living(site);
+    }
     site->mood = mood;
 }
 

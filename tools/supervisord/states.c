@@ -128,7 +128,8 @@ static void start(const struct site *site, struct process *process, const json_t
 {
     struct history *history = &process->history;
     history->launch = (uint64_t)reply_number(item, "launch");
-    history->pid = (int)reply_number(item, "pid");
+    history->pid = (int)reply_number(item, reply_number(item, "first_pid") ? "first_pid" : "pid");
+    history->has_leftovers = false;
     history->start_ms = (uint64_t)reply_number(item, time_key);
     history->exit_status = 0;
     history->is_draining = false;
@@ -193,8 +194,11 @@ static void begin_to_stop(const struct site *site, struct process *process, uint
     if ((int64_t)(time_ms - history->start_ms) / 1000 >= process->startsecs)
         succeed(site, process);
     history->is_draining = false;
-    if (history->state != PROCESS_STOPPING)
-        enter(site, process, PROCESS_STOPPING);
+    if (history->state == PROCESS_STOPPING)
+        return;
+    enter(site, process, PROCESS_STOPPING);
+    if (site->mood == MOOD_RUNNING)
+        site_log(site, LEVEL_INFO, "waiting for %s to stop", process->name);
 }
 
 static void fail_to_spawn(const struct site *site, struct process *process, const json_t *item)
@@ -211,6 +215,17 @@ static void fail_to_spawn(const struct site *site, struct process *process, cons
     }
     set_error(process, buf_take(&reason));
     enter(site, process, PROCESS_BACKOFF);
+}
+
+static void exit_with(const struct site *site, struct process *process, int status, const char *how)
+{
+    bool is_expected = process_succeeds_with(process, status);
+    succeed(site, process);
+    process->history.exit_status = status;
+    set_error(process, is_expected ? NULL : xasprintf("Bad exit code %d", status));
+    enter(site, process, PROCESS_EXITED);
+    site_log(site, is_expected ? LEVEL_INFO : LEVEL_WARN, "exited: %s (%s; %sexpected)",
+             process->name, how, is_expected ? "" : "not ");
 }
 
 static void finish(const struct site *site, struct process *process, const json_t *item)
@@ -233,14 +248,46 @@ static void finish(const struct site *site, struct process *process, const json_
         enter(site, process, PROCESS_BACKOFF);
         site_log(site, LEVEL_WARN, "exited: %s (%s; not expected)", process->name, how);
     } else {
-        succeed(site, process);
-        history->exit_status = status;
-        set_error(process, is_expected ? NULL : xasprintf("Bad exit code %d", status));
-        enter(site, process, PROCESS_EXITED);
-        site_log(site, is_expected ? LEVEL_INFO : LEVEL_WARN, "exited: %s (%s; %sexpected)",
-                 process->name, how, is_expected ? "" : "not ");
+        exit_with(site, process, status, how);
     }
     free(how);
+}
+
+/* To the tree, the daemon that it left has taken its place. To supervisord, it has exited. */
+static void leave_daemon(const struct site *site, struct process *process)
+{
+    struct history *history = &process->history;
+    json_t *codes = json_array();
+    process_list_exit_codes(process, codes);
+    /* Only a success leaves one. */
+    int status =
+        process_succeeds_with(process, 0) ? 0 : (int)json_integer_value(json_array_get(codes, 0));
+    char *how = xasprintf("exit status %d", status);
+    history->stop_ms = site->is_current ? wall_clock_ms() : history->start_ms;
+    exit_with(site, process, status, how);
+    history->pid = 0;
+    history->has_leftovers = true;
+    tell_of_launch(site, process);
+    free(how);
+    json_decref(codes);
+}
+
+static void hear_of_spawn(const struct site *site, struct process *process, const json_t *item,
+                          uint64_t launch)
+{
+    struct history *history = &process->history;
+    int pid = (int)reply_number(item, "pid");
+    if (launch > history->launch) {
+        start(site, process, item, "time_ms");
+        tell_of_launch(site, process);
+    }
+    if (launch < history->launch || !history->pid || !pid || pid == history->pid)
+        return;
+    /* A listener's pipes, and so its work, pass to what it leaves. */
+    if (process->group->events || history->state == PROCESS_STOPPING)
+        history->pid = pid;
+    else
+        leave_daemon(site, process);
 }
 
 static void hear_of_end(const struct site *site, struct process *process, const json_t *item,
@@ -252,10 +299,12 @@ static void hear_of_end(const struct site *site, struct process *process, const 
         return;
     if (launch > history->launch)
         start(site, process, item, "started_ms");
-    if (history->pid)
+    if (history->pid ||
+        (history->has_leftovers && json_is_true(json_object_get(item, "failed_start"))))
         finish(site, process, item);
-    else
+    else if (!history->has_leftovers)
         fail_to_spawn(site, process, item);
+    history->has_leftovers = false;
     history->ended_launch = launch;
     history->pid = 0;
     history->is_draining = false;
@@ -298,12 +347,8 @@ void states_hear(struct site *site, struct process *process, const json_t *item)
         hear_of_state(site, process, reply_text(item, "state"));
     } else if (item_is(item, "ended") && launch > history->ended_launch) {
         hear_of_end(site, process, item, launch);
-    } else if (item_is(item, "spawned") && launch > history->launch) {
-        start(site, process, item, "time_ms");
-        tell_of_launch(site, process);
-    } else if (item_is(item, "spawned") && is_current && reply_number(item, "pid")) {
-        /* The daemon that it left has taken its place. */
-        history->pid = (int)reply_number(item, "pid");
+    } else if (item_is(item, "spawned")) {
+        hear_of_spawn(site, process, item, launch);
     } else if (item_is(item, "draining") && is_current) {
         history->is_draining = true;
     } else if (item_is(item, "signalled") && is_current) {

@@ -53,6 +53,7 @@ static json_t *describe_spawn(struct control *control, const struct node *node, 
     struct launch_view view = tree_launch(control_tree(control), launch);
     json_t *item = about("spawned", node->name, launch);
     put_pid(item, "pid", view.pid);
+    put_pid(item, "first_pid", launcher_first_pid(control->launcher, launch));
     put_number(item, "time_ms", daemon_wall_time(control->daemon, view.started_at));
     return item;
 }

@@ -111,7 +111,9 @@ static void end_visit(struct past *past)
     past->was_read |= past->control->remembered.text.length || !past->has_failed;
     if (past->has_failed && scribe->ends.length < WRITE_SIZE)
         buf_append(&past->unwritten, scribe->ends.data, scribe->ends.length);
-    if (past->has_failed && scribe->ends.length && !past->has_warned) {
+    /* Nothing in a supervisord file asks for them, and its `user` seldom has a home. */
+    bool is_wanted = !tree_spec(control_tree(past->control))->dialect.is_stand_in;
+    if (past->has_failed && scribe->ends.length && is_wanted && !past->has_warned) {
         notice("warning: incidents are not being kept for later runs: %s",
                buf_text(&scribe->error));
         past->has_warned = true;

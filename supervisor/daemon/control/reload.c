@@ -74,6 +74,12 @@ static void send_plan(struct request *request, const reload_plan *plan)
     }
 }
 
+/* supervisord's main log tells of each process, and its readers know no other lines. */
+static bool is_narrated(struct control *control)
+{
+    return !tree_spec(control_tree(control))->dialect.is_stand_in;
+}
+
 static void log_plan(const reload_plan *plan)
 {
     for (size_t i = 0; i < plan->count && i < STEPS_LOGGED; i++) {
@@ -201,7 +207,8 @@ static void reload(struct control *control, struct request *request)
         conclude(control, is_dry_run);
         request_finish(request, NULL);
     } else {
-        log_plan(&plan);
+        if (is_narrated(control))
+            log_plan(&plan);
         post_reload(control, request, spec);
     }
     reload_plan_free(&plan);
@@ -224,10 +231,10 @@ void reload_hear(struct control *control, const struct effect *effect)
         if (control->reloads.items[i] != effect->command)
             continue;
         control->reloads.items[i] = control->reloads.items[--control->reloads.count];
-        if (effect->ok)
-            notice("reloaded");
-        else
+        if (!effect->ok)
             notice("reload failed: %s", effect->text);
+        else if (is_narrated(control))
+            notice("reloaded");
         conclude(control, false);
         return;
     }

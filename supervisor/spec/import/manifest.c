@@ -269,10 +269,14 @@ void manifest_put_pool(struct conversion *conversion, const struct ini_section *
     record_put_number(out, "buffer_size", (uint64_t)size);
 
     option = option_find(&reading, "result_handler");
-    if (option && strcmp(option->value, "supervisor.dispatchers:default_handler") != 0)
+    if (option && !strcmp(option->value, "supervisor_stdout:event_handler")) {
+        record_put_number(out, "prints_events", true);
+    } else if (option && strcmp(option->value, "supervisor.dispatchers:default_handler") != 0) {
+        record_put_number(out, "takes_any_result", true);
         option_warning(&reading, option,
-                       "Coppice runs no Python, so a result of OK is a success and any other is "
-                       "not; remove this line");
+                       "Coppice runs no Python, so this is not called, and every result is a "
+                       "success; move its work into the listener");
+    }
     option = option_find(&reading, "redirect_stderr");
     if (option_boolean(&reading, option, false))
         option_error(&reading, option,

@@ -140,14 +140,40 @@ static void give_back(struct pool *pool, struct listener *listener)
     listener->event = NULL;
 }
 
+/* As supervisor-stdout's handler does: each line behind the process's name and its channel. */
+static void print_output(const struct event *event)
+{
+    if (event->type != NOTICE_LOG_STDOUT && event->type != NOTICE_LOG_STDERR)
+        return;
+    const char *name = event->payload + strlen("processname:"), *end = event->payload + event->size;
+    const char *name_end = memchr(name, ' ', (size_t)(end - name));
+    const char *newline = memchr(name, '\n', (size_t)(end - name));
+    struct buf text = {0};
+    while (newline && newline + 1 < end) {
+        const char *line = newline + 1;
+        newline = memchr(line, '\n', (size_t)(end - line));
+        buf_printf(&text, "%.*s %s | ", (int)(name_end - name), name,
+                   event->type == NOTICE_LOG_STDOUT ? "stdout" : "stderr");
+        buf_append(&text, line, (size_t)((newline ? newline : end) - line));
+        buf_putc(&text, '\n');
+    }
+    (void)!write(STDOUT_FILENO, buf_text(&text), text.length);
+    buf_free(&text);
+}
+
 static void heed(const struct listeners *listeners, struct pool *pool, struct listener *listener,
                  enum utterance said)
 {
+    const struct process_group *group = group_of(listeners, pool);
+    if (said == SAID_FAIL && group->handler != HANDLER_DEFAULT)
+        said = SAID_OK;
     switch (said) {
     case SAID_NOTHING:
     case SAID_READY:
         return;
     case SAID_OK:
+        if (group->handler == HANDLER_STDOUT)
+            print_output(listener->event);
         free(listener->event);
         listener->event = NULL;
         listener->stop_at = 0;

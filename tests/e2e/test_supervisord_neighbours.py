@@ -1,0 +1,104 @@
+"""What third parties' listeners and start-up scripts count on."""
+
+import sys
+
+import pytest
+from harness import alive, needs_root, wait_for
+from supervisord_tools import LISTENER, listener, notes
+from supervisors import SERVER, Site
+
+IDLE = "command = sleep 1000\nstartsecs = 0\n"
+SERVICE = """
+[program:service]
+command = sh -c 'sleep 1000 & echo $! >> daemons'
+startsecs = 0
+autorestart = false
+"""
+
+# Its result is the event itself, for its handler to read.
+ECHO = """
+    import sys
+    while True:
+        print("READY", flush=True)
+        payload = sys.stdin.read(int(sys.stdin.readline().rpartition(":")[2]))
+        with open("heard", "a") as file:
+            print(repr(payload), file=file)
+        print(f"RESULT {len(payload)}\\n{payload}", end="", flush=True)
+    """
+
+
+def with_handler(tree, handler):
+    tree.write("echo.py", ECHO)
+    return Site(tree).write(f"""
+        [program:web]
+        command = sh -c 'printf "one\\ntwo\\n"; echo oops >&2; exec sleep 1000'
+        stdout_events_enabled = true
+        stderr_events_enabled = true
+        [eventlistener:echo]
+        command = {sys.executable} -S echo.py
+        events = PROCESS_LOG
+        startsecs = 0
+        result_handler = {handler}
+        """)
+
+
+def daemons(tree, count):
+    wait_for(lambda: len(tree.read("daemons").split()) == count, f"{count} daemons")
+    return [int(pid) for pid in tree.read("daemons").split()]
+
+
+def test_supervisor_stdout_prints_each_line_once(tree):
+    with_handler(tree, "supervisor_stdout:event_handler").start()
+    wait_for(lambda: tree.output().count(" | ") >= 3, "the lines")
+    assert tree.stop() == 0
+    printed = sorted(line for line in tree.output().splitlines() if " | " in line)
+    assert printed == ["web stderr | oops", "web stdout | one", "web stdout | two"]
+    assert "warning" not in tree.output()
+
+
+def test_a_result_for_another_handler_rejects_no_event(tree):
+    with_handler(tree, "ours:handle").start()
+    wait_for(lambda: "oops" in tree.read("heard") and "two" in tree.read("heard"), "both events")
+    assert tree.stop() == 0
+    assert tree.read("heard").count("oops") == tree.read("heard").count("two") == 1
+    assert "result_handler: Coppice runs no Python" in tree.output()
+
+
+@pytest.mark.parametrize("head", [SERVER, ""], ids=["server", "control_socket"])
+def test_a_program_that_leaves_a_daemon_has_exited(tree, head):
+    tree.write("listener.py", LISTENER)
+    site = Site(tree).write(SERVICE + listener("ear", "PROCESS_STATE_EXITED"), head).start()
+    site.wait_state("service", "EXITED")
+    ((_, payload),) = wait_for(lambda: notes(tree, "ear"), "the event")
+    assert "processname:service groupname:service from_state:RUNNING expected:1" in payload
+    assert "exited: service (exit status 0; expected)" in tree.output()
+    (first,) = daemons(tree, 1)
+    assert alive(first)
+
+    assert site.ctl("start", "service").stdout == "service: started\n"
+    second = daemons(tree, 2)[1]
+    site.wait_state("service", "EXITED")
+    assert alive(second) and not alive(first)
+    assert site.ctl("stop", "service").stdout == "service: stopped\n"
+    assert not alive(second)
+    assert site.ctl("stop", "service").stdout == "service: ERROR (not running)\n"
+
+
+def test_the_output_has_only_supervisords_lines(tree):
+    site = Site(tree).write(f"[program:a]\n{IDLE}[program:b]\n{IDLE}").start()
+    site.write(f"[program:a]\n{IDLE}[program:c]\n{IDLE}").ctl("update")
+    site.wait_state("c")
+    assert tree.stop() == 0
+    assert "INFO waiting for b to stop\n" in tree.output()
+    assert "INFO waiting for a, c to die\n" in tree.output()
+    assert "coppice:" not in tree.output()
+
+
+@needs_root
+def test_a_user_with_no_home_gets_no_warning(tree):
+    tree.env["COPPICE_STATE_DIR"] = "/dev/null/state"
+    site = Site(tree).share()
+    site.write("user = nobody\n[program:a]\ncommand = false\nstartretries = 0\n").start()
+    site.wait_state("a", "FATAL")
+    assert tree.stop() == 0
+    assert "warning" not in tree.output()
