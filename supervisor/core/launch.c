@@ -254,18 +254,28 @@ static void tell_of_job(struct tree *tree, const struct launch *launch)
     tell_of_wait(tree, launch, text);
 }
 
+/* A sick server may still answer, or may hang. So its requests get no longer than a probe would. */
+static uint64_t time_to_drain_ms(const struct launch *launch)
+{
+    uint64_t to_stop = launch->section->worker.stop_timeout_ms,
+             to_probe = launch->section->health->timeout_ms;
+    if (launch->cause->kind == CAUSE_FAILURE && to_probe < to_stop)
+        return to_probe;
+    return may_take_its_time(launch) ? TELL_OF_JOB_MS : to_stop;
+}
+
 void launch_stop(struct tree *tree, struct launch *launch)
 {
     if (launch->stage == STAGE_PREPARING)
         errand_stop(tree, launch->errands[ERRAND_PRE_START]);
     if (launch->exited || (launch->stage != STAGE_STARTING && launch->stage != STAGE_READY))
         return;
-    bool has_work = launch->section->protocol != PROTOCOL_NONE ||
-                    launch->section->worker.tie == TIE_DIALOGUE || launch->section->front;
-    if (launch->stage == STAGE_READY && has_work && launch->cause->kind != CAUSE_FAILURE) {
+    bool has_work =
+        launch->section->protocol != PROTOCOL_NONE || launch->section->worker.tie == TIE_DIALOGUE;
+    if (launch->stage == STAGE_READY &&
+        (launch->section->front || (has_work && launch->cause->kind != CAUSE_FAILURE))) {
         order(tree, launch, EFFECT_DRAIN);
-        enter(tree, launch, STAGE_DRAINING,
-              may_take_its_time(launch) ? TELL_OF_JOB_MS : launch->section->worker.stop_timeout_ms);
+        enter(tree, launch, STAGE_DRAINING, time_to_drain_ms(launch));
     } else {
         signal_to_stop(tree, launch);
     }
@@ -340,7 +350,7 @@ static void die(struct tree *tree, struct launch *launch, bool abnormal, const c
 void launch_declare_failed(struct tree *tree, struct launch *launch, enum failure failure,
                            const char *detail)
 {
-    bool is_news = !launch->cause;
+    bool is_news = !launch->cause, was_draining = launch->stage == STAGE_DRAINING;
     bool has_detail = detail && *detail;
     const char *text = step_text(tree, "%s %s%s%s", launch->unit->node.name, failures[failure].verb,
                                  has_detail ? ": " : "", has_detail ? detail : "");
@@ -354,7 +364,7 @@ void launch_declare_failed(struct tree *tree, struct launch *launch, enum failur
         die(tree, launch, true, step_text(tree, "failed=%s", failures[failure].word));
     if (failure == FAILURE_SPAWN)
         finish(tree, launch);
-    else if (launch->stage == STAGE_DRAINING)
+    else if (was_draining && launch->stage == STAGE_DRAINING)
         signal_to_stop(tree, launch);
 }
 

@@ -206,6 +206,20 @@ def test_max_memory_drains(site, tree):
     assert answer.result()["pid"] == pid
 
 
+@pytest.mark.parametrize("patience", ["1m", "300ms"])
+def test_a_sick_process_has_health_timeout_to_finish_its_requests(site, tree, patience):
+    health = f"health = /health\nhealth_interval = 50ms\nhealth_timeout = {patience}"
+    site.up("stop_timeout = 1m", health, "health_failures = 5")
+    answer, pid = site.hold()
+    tree.write("sick-1", "")
+    if patience == "1m":
+        tree.wait_state("web.1", "stopping")
+        (tree.dir / "sick-1").unlink()
+        site.release()
+        assert answer.result()["pid"] == pid
+    wait_for(lambda: not alive(pid), "its end")
+
+
 def test_a_shutdown_finishes_requests(site, tree):
     site.up()
     answer, pid = site.hold()
