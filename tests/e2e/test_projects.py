@@ -159,6 +159,16 @@ def test_run_has_the_workers_environment_and_the_commands_status(tree, below, is
     assert 'did you mean "api"' in tree.ctl("run", "apo", "true", code=4).stderr
 
 
+@pytest.mark.parametrize("is_up", [False, True])
+def test_run_adds_the_callers_variables_to_the_workers(tree, is_up):
+    tree.write(tree.config, "[worker:a]\ncommand = sleep 60\nenv = A=file\n")
+    if is_up:
+        start(tree)
+    ours = tree.env | {"A": "ours", "B": "ours", "COPPICE_INSTANCE": "7"}
+    command = "run", "a", "sh", "-c", "echo $A $B ${COPPICE_INSTANCE-none}"
+    assert tree.ctl(*command, env=ours).stdout == "file ours none\n"
+
+
 def test_run_takes_a_running_trees_word_over_the_files(tree, below):
     tree.write("Procfile", "web: cat\n")
     tree.write("test.env", "A=given\n")
@@ -188,3 +198,4 @@ def test_in_another_users_tree_root_runs_as_that_user(tree):
     tree.up(ini, user=nobody.pw_uid, group=nobody.pw_gid, extra_groups=[7])
     shown = tree.ctl("run", "a", "sh", "-c", "echo $(id -u) $(id -G)").stdout
     assert shown == f"{nobody.pw_uid} {nobody.pw_gid} 7\n"
+    tree.ctl("run", "a", "printenv", "SECRET", env=tree.env | {"SECRET": "root's"}, code=1)

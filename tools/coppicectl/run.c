@@ -50,8 +50,11 @@ static json_t *ask_tree(struct client *client, const char *name)
         return NULL;
     }
     uid_t owner = wire_peer(client->fd).uid;
-    if (owner != 0 && owner != geteuid())
+    bool is_anothers = owner != 0 && owner != geteuid();
+    if (is_anothers)
         json_object_set_new(result, "user", describe_owner(client->fd));
+    /* Root's variables may be secrets, and that user could read them. */
+    json_object_set_new(result, "takes_ours", json_boolean(!is_anothers));
     return result;
 }
 
@@ -102,7 +105,16 @@ static bool become(const json_t *user)
     return has_groups && setgid((gid_t)reply_number(user, "gid")) == 0 && setuid(uid) == 0;
 }
 
-/* The terminal is the caller's, and so is what describes it. `variables` must last. */
+/* What Coppice has told us, if we are a worker, is not for the command. */
+static void list_our_variables(struct buf *variables)
+{
+    for (char **variable = environ; *variable; variable++)
+        if (strncmp(*variable, "COPPICE_", strlen("COPPICE_")) != 0)
+            buf_append(variables, *variable, strlen(*variable) + 1);
+}
+
+/* The terminal is the caller's, and so is what describes it. `variables` must last; the last of a
+ * name wins. */
 static void adopt_variables(struct buf *variables, const char *directory)
 {
     static const char *const own[] = {"TERM", "COLORTERM"};
@@ -120,6 +132,8 @@ static int execute(const json_t *worker, char **argv)
 {
     const json_t *user = json_object_get(worker, "user");
     struct buf variables = {0}, directory = {0};
+    if (json_is_true(json_object_get(worker, "takes_ours")))
+        list_our_variables(&variables);
     base64_decode(&variables, bytes_of(reply_text(worker, "variables")));
     base64_decode(&directory, bytes_of(reply_text(worker, "directory")));
     if (json_object_get(worker, "umask"))
