@@ -168,6 +168,22 @@ def test_it_lasts_through_a_crash_an_upgrade_and_a_restart(app, tmux):
     assert "app is stopped; start it first" in app.ctl("attach", "app", code=1).stderr
 
 
+@pytest.mark.parametrize("keys", ["", "stderr_log = err.log"])
+def test_a_full_screen_program_gets_its_modes_back_and_the_visitor_theirs(tree, tmux, keys):
+    def modes(pane):
+        flags = "alternate_on cursor_flag keypad_cursor_flag keypad_flag mouse_any_flag".split()
+        return pane.do("display-message", "-p", "".join(f"#{{{flag}}}" for flag in flags)).strip()
+
+    tree.write("draw", r"printf '\033[?1049h\033[?1;1000h\033[?25l\033=drawn\n'; cat")
+    tree.up(f"[worker:a]\ncommand = sh draw\ntty = true\n{keys}").wait_output("drawn")
+    for upset in lambda: None, tree.crash, lambda: tree.ctl("upgrade"):
+        upset()
+        pane = tmux.open("coppicectl attach a")
+        wait_for(lambda pane=pane: modes(pane) == "10111", "the program's modes")
+        pane.type("C-]").expect("left with 0")
+        assert modes(pane) == "01000"
+
+
 def test_it_reaches_an_open_stdin_and_never_ends_it(tree, tmux):
     tree.up("[worker:app]\ncommand = sed -u s/^/got:/\nstdin = open\n")
     pid = tree.pid("app")

@@ -9,12 +9,8 @@
 
 #include "base/text.h"
 
-#define OTHER_SCREEN "\x1b[?1049"
-/* Colours, the cursor, cursor keys, the keypad, the mouse, focus reports and bracketed paste.
- * And what a full screen has left below the cursor. */
-#define USUAL_MODES                                                             \
-    "\x1b[0m\x1b[?25h\x1b[?1l\x1b>\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l" \
-    "\x1b[?1004l\x1b[?2004l\x1b[J"
+/* Resets the colours, and erases what a full screen has left below the cursor. */
+#define CLEAN_SLATE "\x1b[0m\x1b[J"
 
 enum { USUAL_ROWS = 24 };
 
@@ -105,13 +101,9 @@ bool console_show(struct console *console, struct bytes output, bool is_from_ter
 {
     if (!output.size)
         return true;
-    const char *last = output.data + output.size - 1;
-    for (const char *at = output.data;
-         (at = memmem(at, (size_t)(last - at), OTHER_SCREEN, strlen(OTHER_SCREEN)));) {
-        at += strlen(OTHER_SCREEN);
-        console->is_on_other_screen = *at == 'h';
-    }
-    console->is_mid_line = *last != '\n';
+    if (is_from_terminal)
+        terminal_modes_follow(&console->modes, output);
+    console->is_mid_line = output.data[output.size - 1] != '\n';
     console->was_drawn_on |= is_from_terminal;
     return is_from_terminal ? write_all(STDOUT_FILENO, output)
                             : write_lines(console, STDOUT_FILENO, output);
@@ -135,11 +127,14 @@ void console_say(struct console *console, const char *format, ...)
 
 void console_reset(struct console *console)
 {
-    if (console->is_on_other_screen && isatty(STDOUT_FILENO))
-        write_all(STDOUT_FILENO, bytes_of(OTHER_SCREEN "l"));
+    struct buf codes = {0};
+    terminal_modes_leave(&console->modes, &codes);
+    buf_puts(&codes, CLEAN_SLATE);
     if (console->was_drawn_on && isatty(STDOUT_FILENO))
-        write_all(STDOUT_FILENO, bytes_of(USUAL_MODES));
-    console->is_on_other_screen = console->was_drawn_on = false;
+        write_all(STDOUT_FILENO, bytes_in(&codes));
+    buf_free(&codes);
+    console->modes = (struct terminal_modes){0};
+    console->was_drawn_on = false;
 }
 
 void console_close(struct console *console)

@@ -5,13 +5,14 @@
 #include <signal.h>
 #include <termios.h>
 
-#include "base/bytes.h"
+#include "base/terminal_modes.h"
 
 enum { LEAVING_KEY = 0x1d }; /* Ctrl-] */
 
 struct console {
     bool is_terminal; /* stdin is one */
-    bool is_raw, is_mid_line, is_on_other_screen, was_drawn_on;
+    bool is_raw, is_mid_line, was_drawn_on;
+    struct terminal_modes modes;
     struct termios usual;
     sigset_t usual_mask;
     int signals; /* a signalfd, for resizing and all that would end us */

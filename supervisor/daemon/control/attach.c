@@ -68,6 +68,22 @@ static void send_recent(struct visitor *visitor, int64_t lines)
     buf_free(&text);
 }
 
+/* A full screen has no recent lines. The program draws it again when the client gives its size. */
+static void catch_up(struct visitor *visitor, int64_t lines)
+{
+    struct request *request = visitor->responder.request;
+    struct terminal_modes modes = {0};
+    if (request_flag(request, "terminal"))
+        modes = logs_terminal_modes(visitor->responder.control->logs, visitor->launch);
+    if (!terminal_modes_on_other_screen(&modes))
+        send_recent(visitor, lines);
+    struct buf codes = {0};
+    terminal_modes_enter(&modes, &codes);
+    if (codes.length)
+        send_output(request, bytes_in(&codes), true);
+    buf_free(&codes);
+}
+
 static void attend(struct visitor *visitor, uint64_t launch)
 {
     struct launcher *launcher = visitor->responder.control->launcher;
@@ -168,5 +184,5 @@ void serve_attach(void *context, struct request *request)
     follow(visitor, node);
     int64_t lines = request_number(request, "lines", 0);
     if (lines > 0 && !request_is_resumed(request))
-        send_recent(visitor, lines);
+        catch_up(visitor, lines);
 }

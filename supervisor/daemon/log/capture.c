@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -303,6 +304,36 @@ int captures_add(struct captures *captures, struct source *source,
     return error;
 }
 
+static struct capture *find(struct captures *captures, uint64_t launch)
+{
+    return table_get(&captures->by_launch, &launch, sizeof launch);
+}
+
+/* The note's lowest bit says that stdout goes the same way, and the rest are the modes. */
+void capture_keep_reader(int fd, uint64_t launch, enum log_stream stream, uint16_t modes)
+{
+    kept_hold(fd, (uint64_t)modes << 1 | (stream == STREAM_BOTH), "%s %" PRIu64,
+              stream == STREAM_STDOUT ? "stdout" : "stderr", launch);
+}
+
+void captures_adopt(struct captures *captures, struct source *source,
+                    const struct capture_request *request)
+{
+    uint64_t note = 0;
+    int err = kept_take(&note, "stderr %" PRIu64, request->launch);
+    int out = note & 1 ? err : kept_take(&note, "stdout %" PRIu64, request->launch);
+    if ((out >= 0 || err >= 0) &&
+        !captures_add(captures, source, request, (struct capture_ends){out, err}))
+        find(captures, request->launch)->taps[0].modes.changed = (uint16_t)(note >> 1);
+}
+
+/* A terminal carries stdout, which is the first tap. */
+struct terminal_modes captures_terminal_modes(struct captures *captures, uint64_t launch)
+{
+    const struct capture *capture = find(captures, launch);
+    return capture && capture->tap_count ? capture->taps[0].modes : (struct terminal_modes){0};
+}
+
 void capture_ends_close(struct capture_ends *ends)
 {
     if (ends->out >= 0 && ends->out != ends->err)
@@ -310,11 +341,6 @@ void capture_ends_close(struct capture_ends *ends)
     if (ends->err >= 0)
         close(ends->err);
     *ends = (struct capture_ends){-1, -1};
-}
-
-static struct capture *find(struct captures *captures, uint64_t launch)
-{
-    return table_get(&captures->by_launch, &launch, sizeof launch);
 }
 
 void captures_note_stopping(struct captures *captures, uint64_t launch)

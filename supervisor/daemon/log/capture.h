@@ -36,6 +36,12 @@ int captures_add(struct captures *captures, struct source *source,
 void captures_note_stopping(struct captures *captures, uint64_t launch);
 void captures_catch_up(struct captures *captures, uint64_t launch);
 void captures_prompt(struct captures *captures, uint64_t launch, struct buf *out);
+struct terminal_modes captures_terminal_modes(struct captures *captures, uint64_t launch);
+/* Has the keeper hold the reading end of a stream, with the modes of its terminal. */
+void capture_keep_reader(int fd, uint64_t launch, enum log_stream stream, uint16_t modes);
+/* Reads on from those that an earlier supervisor left for the launch, if any. */
+void captures_adopt(struct captures *captures, struct source *source,
+                    const struct capture_request *request);
 void captures_inject(struct captures *captures, struct source *source, uint64_t launch,
                      const char *text, size_t length);
 bool captures_hold(struct captures *captures, uint64_t launch,

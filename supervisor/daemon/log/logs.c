@@ -259,9 +259,10 @@ int logs_capture(struct logs *logs, const struct capture_request *request,
     int error = capture_make_pipes(source, request, ends, &readers);
     if (error)
         return error;
-    kept_hold(readers.err, readers.out == readers.err, "stderr %" PRIu64, request->launch);
+    capture_keep_reader(readers.err, request->launch,
+                        readers.out == readers.err ? STREAM_BOTH : STREAM_STDERR, 0);
     if (readers.out >= 0 && readers.out != readers.err)
-        kept_hold(readers.out, 0, "stdout %" PRIu64, request->launch);
+        capture_keep_reader(readers.out, request->launch, STREAM_STDOUT, 0);
     if ((error = captures_add(&logs->captures, source, request, readers)))
         capture_ends_close(ends);
     return error;
@@ -270,12 +271,8 @@ int logs_capture(struct logs *logs, const struct capture_request *request,
 void logs_adopt(struct logs *logs, const struct capture_request *request)
 {
     struct source *source = sources_prepare(&logs->sources, request);
-    uint64_t is_shared = 0;
     source->recent.has_forgotten |= !daemon_parting(logs->daemon).size;
-    int err = kept_take(&is_shared, "stderr %" PRIu64, request->launch);
-    int out = is_shared ? err : kept_take(NULL, "stdout %" PRIu64, request->launch);
-    if (out >= 0 || err >= 0)
-        captures_add(&logs->captures, source, request, (struct capture_ends){out, err});
+    captures_adopt(&logs->captures, source, request);
     parting_restore_lines(&logs->captures, request->launch);
 }
 
@@ -350,6 +347,11 @@ void logs_overhear(struct logs *logs, output_listener *listener, void *context)
 void logs_prompt(struct logs *logs, uint64_t launch, struct buf *out)
 {
     captures_prompt(&logs->captures, launch, out);
+}
+
+struct terminal_modes logs_terminal_modes(struct logs *logs, uint64_t launch)
+{
+    return captures_terminal_modes(&logs->captures, launch);
 }
 
 int logs_margin(const struct logs *logs)

@@ -7,6 +7,7 @@
 
 #include <sys/types.h>
 
+#include "base/terminal_modes.h"
 #include "daemon/daemon.h"
 #include "daemon/log/notice.h"
 #include "os/terminal.h"
@@ -118,6 +119,7 @@ typedef bool output_listener(void *context, const char *name, struct bytes bytes
 void logs_overhear(struct logs *logs, output_listener *listener, void *context);
 /* Appends the launch's unfinished line, as a person would have read it. */
 void logs_prompt(struct logs *logs, uint64_t launch, struct buf *out);
+struct terminal_modes logs_terminal_modes(struct logs *logs, uint64_t launch);
 /* How many columns stand before each line on Coppice's own terminal. */
 int logs_margin(const struct logs *logs);
 

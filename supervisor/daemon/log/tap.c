@@ -110,6 +110,15 @@ static void take(struct tap *tap, const char *bytes, size_t size)
     extend_partial(tap, bytes + whole, size - whole);
 }
 
+/* Whoever attaches later needs them, also under another supervisor. */
+static void follow_modes(struct tap *tap, struct bytes output)
+{
+    uint16_t before = tap->modes.changed;
+    terminal_modes_follow(&tap->modes, output);
+    if (tap->modes.changed != before)
+        capture_keep_reader(tap->pipe.fd, tap->capture->launch, tap->stream, tap->modes.changed);
+}
+
 static ssize_t sip(struct tap *tap)
 {
     char bytes[SIP], tidied[SIP + 1];
@@ -126,6 +135,8 @@ static ssize_t sip(struct tap *tap)
         take(tap, tidied, tidy(&tap->tidier, bytes, (size_t)count, tidied));
     else
         take(tap, bytes, (size_t)count);
+    if (tap->is_terminal)
+        follow_modes(tap, (struct bytes){bytes, (size_t)count});
     if (tap->is_terminal && !is_seen)
         answer_as_terminal(tap->pipe.fd, (struct bytes){bytes, (size_t)count},
                            bytes_in(&tap->partial));

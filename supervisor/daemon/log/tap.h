@@ -2,6 +2,7 @@
 #ifndef DAEMON_LOG_TAP_H
 #define DAEMON_LOG_TAP_H
 
+#include "base/terminal_modes.h"
 #include "daemon/log/capture.h"
 #include "daemon/log/tidy.h"
 #include "daemon/watch.h"
@@ -15,7 +16,8 @@ struct tap {
     enum log_stream stream;
     enum flow flow;
     bool is_grown, is_terminal;
-    struct tidier tidier; /* for a terminal */
+    struct tidier tidier; /* these two are for a terminal */
+    struct terminal_modes modes;
     struct outlet *outlet;
     struct buf partial; /* the unfinished line */
     size_t logged;      /* how much of it the log has had */
