@@ -11,10 +11,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "os/endpoint.h"
 #include "os/logpath.h"
 
-static int listen_at(const struct endpoint *endpoint)
+int listen_at(const struct endpoint *endpoint)
 {
     int fd = socket(endpoint->any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (fd < 0)
@@ -173,8 +172,10 @@ static int change_file(const char *path, ino_t *inode, mode_t mode, uid_t uid, g
         return fd;
     char pinned[32];
     snprintf(pinned, sizeof pinned, "/proc/self/fd/%d", fd);
-    int error =
-        chmod(pinned, mode) < 0 || fchownat(fd, "", uid, gid, AT_EMPTY_PATH) < 0 ? errno : 0;
+    struct stat file; /* one that has its mode already needs no /proc */
+    bool has_mode =
+        (fstat(fd, &file) == 0 && file.st_mode == (S_IFSOCK | mode)) || chmod(pinned, mode) == 0;
+    int error = has_mode && fchownat(fd, "", uid, gid, AT_EMPTY_PATH) == 0 ? 0 : errno;
     close(fd);
     return -error;
 }

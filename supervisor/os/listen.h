@@ -6,7 +6,10 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "os/endpoint.h"
+
 /* Each returns a descriptor or a negative errno; EADDRNOTAVAIL covers an unknown host too. */
+int listen_at(const struct endpoint *endpoint);
 int listen_tcp(const char *host, uint16_t port);
 /* Replaces a socket that nobody listens on, but no other file. */
 int listen_unix(const char *path, mode_t mode, ino_t *inode);

@@ -13,15 +13,16 @@ enum {
     MOST_SYMLINKS = 40,
     DIRECTORY_MODE = 0755,
     FILE_MODE = 0640,
-    FOR_APPENDING = O_WRONLY | O_APPEND | O_NONBLOCK | O_NOCTTY,
 };
+
+enum purpose { FOR_LOG /* which makes directories */, FOR_FILE, FOR_SOCKET };
 
 struct path_walk {
     struct logpath *place;
     char storage[PATH_MAX];
     char *rest; /* ends where `storage` does, so that a link's target fits in front */
     unsigned symlinks;
-    bool is_for_socket;
+    enum purpose purpose;
 };
 
 /* In a user namespace, the system's own files belong to whoever owns "/". */
@@ -113,12 +114,12 @@ static int step(struct path_walk *walk)
     if (result < 0)
         return result;
     bool is_last = !*walk->rest;
-    if (is_last && walk->is_for_socket)
+    if (is_last && walk->purpose == FOR_SOCKET)
         return may_create_in(place) ? 1 : -LOGPATH_FOREIGN_SYMLINK;
     int entry = openat(place->directory, place->name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-    if (entry < 0 && errno == ENOENT && !walk->is_for_socket) {
-        if (is_last)
-            return 1;
+    if (entry < 0 && errno == ENOENT && is_last)
+        return 1;
+    if (entry < 0 && errno == ENOENT && walk->purpose == FOR_LOG) {
         if (!may_create_in(place))
             return -LOGPATH_FOREIGN_SYMLINK;
         if (mkdirat(place->directory, place->name, DIRECTORY_MODE) < 0 && errno != EEXIST)
@@ -141,10 +142,10 @@ static int step(struct path_walk *walk)
     return result;
 }
 
-static int walk_to(const char *path, bool is_for_socket, struct logpath *place)
+static int walk_to(const char *path, enum purpose purpose, struct logpath *place)
 {
     *place = (struct logpath){.directory = -1};
-    struct path_walk walk = {.place = place, .is_for_socket = is_for_socket};
+    struct path_walk walk = {.place = place, .purpose = purpose};
     walk.rest = walk.storage + sizeof walk.storage - 1;
     int result = prepend(&walk, path, strlen(path));
     while (result == 0)
@@ -156,12 +157,12 @@ static int walk_to(const char *path, bool is_for_socket, struct logpath *place)
 
 int logpath_resolve(const char *path, struct logpath *place)
 {
-    return walk_to(path, false, place);
+    return walk_to(path, FOR_LOG, place);
 }
 
 int logpath_find_directory(const char *path, struct logpath *place)
 {
-    int result = walk_to(path, true, place);
+    int result = walk_to(path, FOR_SOCKET, place);
     return result == -LOGPATH_FOREIGN_SYMLINK || result == -LOGPATH_HARD_LINK ? -EPERM : result;
 }
 
@@ -197,23 +198,39 @@ static mode_t mode_of(struct file_access access)
     return access.mode < 0 ? FILE_MODE : (mode_t)access.mode & DEFFILEMODE;
 }
 
-int logpath_open(const struct logpath *place, struct file_access access, struct stat *status)
+static int open_guided(const struct logpath *place, int flags, mode_t mode, struct stat *status)
 {
-    int flags = O_CLOEXEC | (place->is_descriptor ? 0 : O_NOFOLLOW);
+    int always = O_CLOEXEC | (place->is_descriptor ? 0 : O_NOFOLLOW);
     if (place->guide == GUIDE_CHOSE_FILE) {
         /* Merely opening a device can do harm, so look first. */
-        int preview = open_checked(place, flags | O_PATH, 0, status);
+        int preview = open_checked(place, always | O_PATH, 0, status);
         if (preview < 0)
             return preview == -ENOENT ? -LOGPATH_FOREIGN_SYMLINK : preview;
         close(preview);
-    } else if (may_create_in(place)) {
-        if (access.mode >= 0 || access.uid != (uid_t)-1)
-            logpath_create(place, access);
-        flags |= O_CREAT;
-    } else {
+        flags &= ~O_CREAT;
+    } else if (!may_create_in(place)) {
         return -LOGPATH_FOREIGN_SYMLINK;
     }
-    return open_checked(place, flags | FOR_APPENDING, mode_of(access), status);
+    return open_checked(place, flags | always | O_NONBLOCK | O_NOCTTY, mode, status);
+}
+
+int logpath_open(const struct logpath *place, struct file_access access, struct stat *status)
+{
+    if ((access.mode >= 0 || access.uid != (uid_t)-1) && place->guide != GUIDE_CHOSE_FILE &&
+        may_create_in(place))
+        logpath_create(place, access);
+    return open_guided(place, O_WRONLY | O_APPEND | O_CREAT, mode_of(access), status);
+}
+
+int logpath_open_with(const char *path, int flags, mode_t mode, struct stat *status)
+{
+    struct logpath place;
+    int error = walk_to(path, FOR_FILE, &place);
+    if (error)
+        return error;
+    int fd = open_guided(&place, flags, mode, status);
+    close(place.directory);
+    return fd;
 }
 
 int logpath_open_path(const char *path, struct file_access access, struct stat *status)

@@ -38,6 +38,8 @@ int logpath_find_directory(const char *path, struct logpath *place);
 int logpath_open(const struct logpath *place, struct file_access access, struct stat *status);
 /* Both of those steps. */
 int logpath_open_path(const char *path, struct file_access access, struct stat *status);
+/* The same for open()'s flags, and makes no directory. O_TRUNC would act before the checks. */
+int logpath_open_with(const char *path, int flags, mode_t mode, struct stat *status);
 /* Makes an empty file, if there is none, with exactly that mode. */
 int logpath_create(const struct logpath *place, struct file_access access);
 

@@ -7,9 +7,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "os/logpath.h"
 #include "supervisord/call.h"
 
-enum { READ_SIZE_MAX = 64 << 20, REMEMBERED_LINES = 10000 };
+enum { READ_SIZE_MAX = 64 << 20, REMEMBERED_LINES = 10000, TRIES_IN_ROTATION = 4 };
 
 static bool is_device(const char *path)
 {
@@ -52,19 +53,22 @@ int log_open(const struct site *site, const char *path, int flags)
         setfsuid(user->pw_uid);
     }
     mode_t mode = 0666 & ~(mode_t)record_number(&site->config->daemon, "umask");
-    int fd = open(path, flags | O_CLOEXEC | O_NONBLOCK | O_NOCTTY, mode), error = errno;
+    struct stat file;
+    int fd = -ESTALE;
+    for (int i = 0; i < TRIES_IN_ROTATION && fd == -ESTALE; i++)
+        fd = logpath_open_with(path, flags & ~O_TRUNC, mode, &file);
     if (user) {
         setfsuid(0);
         setfsgid(getegid());
     }
-    struct stat file;
-    if (fd >= 0 && (fstat(fd, &file) < 0 || !S_ISREG(file.st_mode))) {
+    int error = fd < 0                                    ? -fd
+                : !S_ISREG(file.st_mode)                  ? EINVAL
+                : flags & O_TRUNC && ftruncate(fd, 0) < 0 ? errno
+                                                          : 0;
+    if (error && fd >= 0)
         close(fd);
-        fd = -1;
-        error = EINVAL;
-    }
     errno = error;
-    return fd;
+    return error ? -1 : fd;
 }
 
 json_t *log_request(const struct process *process, bool follows)

@@ -19,8 +19,8 @@ struct log_place {
 struct log_place log_find(const struct site *site, const struct process *process,
                           const char *stream);
 /*
- * Opens a regular file with the rights of the `user` of [supervisord], who may own its directory,
- * and so have put a link there. Gives -1 on failure.
+ * Opens a regular file with the rights of the `user` of [supervisord], and by os/logpath.h's rules
+ * for links. Gives -1 on failure, with an errno for logfile_explain().
  */
 int log_open(const struct site *site, const char *path, int flags);
 /* The request for a process's remembered lines, and a way to gather those of one stream. */

@@ -1,80 +1,54 @@
 #include "supervisord/server/address.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <grp.h>
-#include <netdb.h>
-#include <stdio.h>
 #include <sys/stat.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include "base/libc.h"
 #include "base/quantity.h"
+#include "os/listen.h"
+#include "os/logpath.h"
 
-/* Gives a descriptor, or a negative errno. */
-static int listen_at(const void *address, socklen_t size)
+/* As for supervisord, a name stands for an IPv4 address. Gives a descriptor, or a negative errno.
+ */
+static int listen_on_network(const char *host, uint16_t port)
 {
-    int fd = socket(((const struct sockaddr *)address)->sa_family,
-                    SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (fd < 0)
-        return -errno;
-    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
-    if (bind(fd, address, size) == 0 && listen(fd, SOMAXCONN) == 0)
-        return fd;
-    int error = errno;
-    close(fd);
-    return -error;
+    struct endpoints found;
+    endpoints_resolve(&found, host, port);
+    for (size_t i = 0; i < found.count; i++)
+        if (found.items[i].any.sa_family == AF_INET || strchr(host, ':'))
+            return listen_at(&found.items[i]);
+    return -EADDRNOTAVAIL;
 }
 
-static int listen_on_network(const char *host, uint64_t port)
+/* Some images put an empty file in the socket's place. */
+static void remove_placeholder(const char *path)
 {
-    char service[24];
-    snprintf(service, sizeof service, "%u", (unsigned)port);
-    /* As for supervisord, a name stands for an IPv4 address. A bare root has no /etc/hosts. */
-    struct addrinfo hints = {.ai_family = strchr(host, ':') ? AF_INET6 : AF_INET,
-                             .ai_socktype = SOCK_STREAM},
-                    *found;
-    if (getaddrinfo(strcasecmp(host, "localhost") ? host : "127.0.0.1", service, &hints, &found))
-        return -EADDRNOTAVAIL;
-    int fd = listen_at(found->ai_addr, found->ai_addrlen);
-    freeaddrinfo(found);
-    return fd;
-}
-
-/* A socket that nobody listens on, or the empty file that some images put there. */
-static bool is_stale(const struct sockaddr_un *address)
-{
+    struct logpath place;
     struct stat file;
-    if (lstat(address->sun_path, &file) < 0)
-        return false;
-    if (!S_ISSOCK(file.st_mode))
-        return S_ISREG(file.st_mode) && !file.st_size;
-    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (fd < 0)
-        return false;
-    bool is_refused =
-        connect(fd, (const void *)address, sizeof *address) < 0 && errno == ECONNREFUSED;
-    close(fd);
-    return is_refused;
+    if (logpath_find_directory(path, &place))
+        return;
+    if (fstatat(place.directory, place.name, &file, AT_SYMLINK_NOFOLLOW) == 0 &&
+        S_ISREG(file.st_mode) && !file.st_size)
+        unlinkat(place.directory, place.name, 0);
+    close(place.directory);
 }
 
-static int listen_at_path(const char *path, mode_t mode)
+static int listen_at_path(const char *path, mode_t mode, struct socket_file *file)
 {
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-    if (strlen(path) >= sizeof address.sun_path)
-        return -ENAMETOOLONG;
-    memcpy(address.sun_path, path, strlen(path));
-    if (is_stale(&address))
-        unlink(path);
+    remove_placeholder(path);
     mode_t mask = umask(~mode & ACCESSPERMS);
-    int fd = listen_at(&address, sizeof address);
+    int fd = listen_unix(path, mode, &file->inode);
     umask(mask);
+    file->path = fd >= 0 ? xstrdup(path) : NULL;
     return fd;
 }
 
 /* `owner` is USER or USER:GROUP. With none, it belongs to the `user` of [supervisord]. */
-static bool give_away(const struct config *config, const char *path, char *owner,
-                      struct buf *reason)
+static bool give_away(const struct config *config, const struct socket_file *file, mode_t mode,
+                      char *owner, struct buf *reason)
 {
     const char *user_name = strsep(&owner, ":"), *group_name = owner;
     const struct passwd *user = geteuid() == 0 ? config_user(config) : NULL;
@@ -86,27 +60,20 @@ static bool give_away(const struct config *config, const char *path, char *owner
     const struct group *group = group_name ? getgrnam(group_name) : NULL;
     if (group)
         gid = group->gr_gid;
+    int error = 0;
     if (group_name && !group && !parse_count(group_name, &gid))
         buf_printf(reason, "chown: there is no group \"%s\"", group_name);
-    else if (user && lchown(path, user->pw_uid, (gid_t)gid) < 0)
-        buf_printf(reason, "chown: %s; only root can give a socket away", strerror(errno));
+    else if (user &&
+             (error = listen_set_access(file->path, file->inode, mode, user->pw_uid, (gid_t)gid)))
+        buf_printf(reason, "chown: %s; only root can give a socket away", strerror(-error));
     return !reason->length;
 }
 
 static const char *remedy(int error)
 {
-    switch (error) {
-    case EADDRINUSE:
-        return "; another program is already listening there, so shut it down first";
-    case EACCES:
-        return "; run it as a user who may, or change the address";
-    case ENOENT:
-        return "; create its directory";
-    case ENAMETOOLONG:
-        return "; a socket's path has room for 107 bytes";
-    default:
-        return "";
-    }
+    return error == -EADDRINUSE
+               ? "; another program is already listening there, so shut it down first"
+               : listen_remedy(error);
 }
 
 int address_listen(const struct config *config, const struct record *server,
@@ -115,16 +82,15 @@ int address_listen(const struct config *config, const struct record *server,
     char *path = record_text(server, "file"), *host = record_text(server, "host");
     char *owner = record_text(server, "chown"), *section = record_text(server, "section");
     uint64_t port = record_number(server, "port");
-    int fd = path ? listen_at_path(path, (mode_t)record_number(server, "chmod"))
-                  : listen_on_network(host, port);
-    struct buf reason = {0};
-    struct stat made;
+    mode_t mode = (mode_t)record_number(server, "chmod") & ACCESSPERMS;
     *file = (struct socket_file){0};
+    int fd = path ? listen_at_path(path, mode, file) : listen_on_network(host, (uint16_t)port);
+    struct buf reason = {0};
     if (fd < 0)
-        buf_printf(&reason, "%s%s", strerror(-fd), remedy(-fd));
-    else if (path && lstat(path, &made) == 0)
-        *file = (struct socket_file){xstrdup(path), made.st_ino};
-    if (path && file->path && !give_away(config, path, owner, &reason)) {
+        buf_printf(&reason, "%s%s", strerror(-fd), remedy(fd));
+    else
+        fcntl(fd, F_SETFL, O_NONBLOCK);
+    if (file->path && !give_away(config, file, mode, owner, &reason)) {
         socket_file_remove(file);
         close(fd);
         fd = -1;
@@ -144,9 +110,8 @@ int address_listen(const struct config *config, const struct record *server,
 
 void socket_file_remove(struct socket_file *file)
 {
-    struct stat there;
-    if (file->path && lstat(file->path, &there) == 0 && there.st_ino == file->inode)
-        unlink(file->path);
+    if (file->path)
+        listen_unlink(file->path, file->inode);
     free(file->path);
     file->path = NULL;
 }

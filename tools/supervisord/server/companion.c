@@ -7,6 +7,8 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include "os/logfile.h"
+#include "os/pid_file.h"
 #include "supervisord/logs.h"
 #include "supervisord/server/http.h"
 #include "supervisord/server/main_log.h"
@@ -67,7 +69,7 @@ static void on_launch(void *context, const struct process *process)
 static void remove_pid_file(struct companion *companion)
 {
     if (companion->pid_file)
-        unlink(companion->pid_file);
+        pid_file_remove(companion->pid_file, companion->site->pid);
     free(companion->pid_file);
     companion->pid_file = NULL;
 }
@@ -91,7 +93,7 @@ static void write_pid_file(struct companion *companion)
     }
     /* Such as /dev/null, which is how a file asks for none. */
     if (path && errno != EINVAL) {
-        char *text = xasprintf("could not write pidfile %s: %s", path, strerror(errno));
+        char *text = xasprintf("could not write pidfile %s: %s", path, logfile_explain(errno));
         main_log_write(site, LEVEL_CRITICAL, text);
         free(text);
     }

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "os/logfile.h"
 #include "supervisord/logs.h"
 
 #define APPEND (O_WRONLY | O_APPEND | O_CREAT)
@@ -36,7 +37,7 @@ bool main_log_check(const struct site *site, struct buf *error)
     int fd = place.path ? log_open(site, place.path, APPEND) : -1;
     bool is_usable = fd >= 0 || !place.path || errno == EINVAL;
     if (!is_usable)
-        buf_printf(error, "cannot write the logfile %s: %s", place.path, strerror(errno));
+        buf_printf(error, "cannot write the logfile %s: %s", place.path, logfile_explain(errno));
     if (fd >= 0)
         close(fd);
     free(place.path);
