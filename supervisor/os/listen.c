@@ -4,13 +4,11 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "os/listeners.h"
 #include "os/logpath.h"
 
 int listen_at(const struct endpoint *endpoint)
@@ -34,57 +32,19 @@ int listen_tcp(const char *host, uint16_t port)
     return found.count ? listen_at(&found.items[0]) : -EADDRNOTAVAIL;
 }
 
-/* As IPv6 would write it. */
-static struct in6_addr mapped(in_addr_t host)
-{
-    return (struct in6_addr){.s6_addr32 = {0, 0, htonl(0xffff), host}};
-}
-
 static bool covers(const struct in6_addr *wide, const struct in6_addr *host)
 {
     return IN6_IS_ADDR_UNSPECIFIED(wide) || IN6_ARE_ADDR_EQUAL(wide, host) ||
            (IN6_IS_ADDR_V4MAPPED(wide) && !wide->s6_addr32[3] && IN6_IS_ADDR_V4MAPPED(host));
 }
 
-struct rivalry {
-    struct in6_addr host;
-    uint16_t port;
-    const int *fds;
-    size_t count, ours, others;
-};
-
-static void count_rival(struct rivalry *rivalry, const struct in6_addr *host, ino_t inode)
+static bool is_among(ino_t inode, const int *fds, size_t count)
 {
-    bool is_ours = false;
     struct stat status;
-    for (size_t i = 0; i < rivalry->count; i++)
-        is_ours |= fstat(rivalry->fds[i], &status) == 0 && status.st_ino == inode;
-    /* Another's [::] could not lie beside a socket of ours unless it left IPv4 alone. */
-    if (!is_ours && IN6_IS_ADDR_UNSPECIFIED(host) && IN6_IS_ADDR_V4MAPPED(&rivalry->host))
-        return;
-    if (covers(host, &rivalry->host) || covers(&rivalry->host, host))
-        ++*(is_ours ? &rivalry->ours : &rivalry->others);
-}
-
-/* The kernel lists the listening sockets first, with each host as 32-bit words. */
-static void count_rivals(struct rivalry *rivalry, const char *path)
-{
-    FILE *table = fopen(path, "re");
-    char line[256], hex[33], port[5], state[3], inode[21];
-    while (table && fgets(line, sizeof line, table)) {
-        if (sscanf(line, "%*s %32[0-9A-F]:%4s %*s %2s %*s %*s %*s %*s %*s %20s", hex, port, state,
-                   inode) != 4)
-            continue;
-        if (strtoul(state, NULL, 16) != TCP_LISTEN)
-            break;
-        struct in6_addr host = mapped(0);
-        for (size_t end = strlen(hex), word = 4; end >= 8; hex[end -= 8] = '\0')
-            host.s6_addr32[--word] = (uint32_t)strtoul(hex + end - 8, NULL, 16);
-        if (strtoul(port, NULL, 16) == rivalry->port)
-            count_rival(rivalry, &host, strtoull(inode, NULL, 10));
-    }
-    if (table)
-        fclose(table);
+    for (size_t i = 0; i < count; i++)
+        if (fstat(fds[i], &status) == 0 && status.st_ino == inode)
+            return true;
+    return false;
 }
 
 bool listen_is_free_but_for(const char *host, uint16_t port, const int *fds, size_t count)
@@ -93,14 +53,22 @@ bool listen_is_free_but_for(const char *host, uint16_t port, const int *fds, siz
     endpoints_resolve(&found, host, port);
     if (!count || !found.count)
         return false;
-    const struct sockaddr *wanted = &found.items[0].any;
-    struct rivalry rivalry = {.port = port, .fds = fds, .count = count};
-    rivalry.host = wanted->sa_family == AF_INET6
-                       ? ((const struct sockaddr_in6 *)wanted)->sin6_addr
-                       : mapped(((const struct sockaddr_in *)wanted)->sin_addr.s_addr);
-    count_rivals(&rivalry, "/proc/net/tcp");
-    count_rivals(&rivalry, "/proc/net/tcp6");
-    return rivalry.ours && !rivalry.others;
+    struct in6_addr wanted = listener_host(&found.items[0].any);
+    tcp_listeners listeners = {0};
+    listeners_list(&listeners);
+    size_t ours = 0, others = 0;
+    VEC_EACH (rival, &listeners) {
+        if (rival->port != port ||
+            !(covers(&rival->host, &wanted) || covers(&wanted, &rival->host)))
+            continue;
+        if (is_among(rival->inode, fds, count))
+            ours++;
+        /* Another's [::] could not lie beside a socket of ours unless it left IPv4 alone. */
+        else if (!IN6_IS_ADDR_UNSPECIFIED(&rival->host) || !IN6_IS_ADDR_V4MAPPED(&wanted))
+            others++;
+    }
+    VEC_FREE(&listeners);
+    return ours && !others;
 }
 
 static void unlink_if_stale(const struct logpath *place, const struct endpoint *endpoint)

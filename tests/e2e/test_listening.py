@@ -98,3 +98,23 @@ def test_a_holder_in_the_tree_is_named_as_a_worker(tree):
     tree.up(f"[worker:a]\n{command}\n[worker:b]\n{command}\nautostart = false\nmin_uptime = 1m")
     wait_listening(tree, "a", [port])
     assert f"(pid {tree.pid('a')}) of the worker a" in tree.ctl("start", "b", code=1).stderr
+
+
+@pytest.mark.parametrize("host, shown", [("127.0.0.1", "127.0.0.1"), ("::1", "[::1]")])
+def test_ports_are_seen_where_netlink_is_refused(tree, holder, host, shown):
+    try:
+        socket.create_server((host, 0), family=socket.getaddrinfo(host, 0)[0][0]).close()
+    except OSError:
+        pytest.skip(f"this machine has no {host}")
+    port, (taken, words) = free_port(), holder
+    ini = f"""
+        [worker:a]
+        command = python3 -m http.server -b {host} {port}
+        [worker:b]
+        command = python3 -m http.server -b 127.0.0.1 {taken}
+        autostart = false
+        min_uptime = 1m
+    """
+    tree.start(ini, argv=("refusing", "netlink", "coppice", tree.config))
+    wait_for(lambda: tree.status()["a"].get("listening") == [f"{shown}:{port}"], "its port")
+    assert words in tree.ctl("start", "b", code=1).stderr
