@@ -48,19 +48,25 @@ static void try_later(struct companion *companion)
 static void on_exited(void *context, struct exit_status status)
 {
     struct companion *companion = context;
-    child_disown(companion->child);
-    companion->child = NULL;
-    if (companion->is_finishing) {
-        uv_stop(daemon_loop(companion->daemon));
-        return;
-    }
-    if (status.signal)
+    if (status.signal && !companion->is_finishing)
         notice(COMPANION_PROGRAM " was killed by SIG%s; starting another",
                signal_name(status.signal));
-    try_later(companion);
+    child_sweep(companion->child, SIGKILL, true);
 }
 
-static const struct child_handlers handlers = {.on_exit = on_exited};
+/* Only now has the keeper forgotten it, and may hear of another under the same launch. */
+static void on_gone(void *context, const char *left)
+{
+    (void)left;
+    struct companion *companion = context;
+    companion->child = NULL;
+    if (companion->is_finishing)
+        uv_stop(daemon_loop(companion->daemon));
+    else
+        try_later(companion);
+}
+
+static const struct child_handlers handlers = {on_exited, on_gone};
 
 /* It is installed beside this program. */
 static char *find_program(void)
