@@ -23,6 +23,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/search_path.h"
 #include "base/signals.h"
 
 enum {
@@ -160,9 +161,11 @@ static _Noreturn void become_haproxy(const char *program, int config, int output
     char path[32];
     snprintf(path, sizeof path, "/proc/self/fd/%d", config);
     char *argv[] = {"haproxy", "-db", "-f", path, NULL};
-    execv(program, argv);
+    /* Coppice's environment may hold secrets, which any process of `nobody` could then read. */
+    char *envp[] = {"PATH=" DEFAULT_SEARCH_PATH, NULL};
+    execve(program, argv, envp);
     if (errno == EACCES)
-        fexecve(file, argv, environ);
+        fexecve(file, argv, envp);
     fprintf(stderr, "cannot run %s: %s; install HAProxy, as with `apt install haproxy`\n", program,
             strerror(errno));
     _exit(EXIT_FAILURE);
