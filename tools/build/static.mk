@@ -2,6 +2,11 @@
 STATIC_PROGRAMS := $(addprefix $(BUILD)/static/,coppice coppicectl supervisord supervisorctl)
 # Debian calls libuv's archive libuv_a.a.
 STATIC_UV ?= $(if $(filter /%,$(shell $(CC) -print-file-name=libuv_a.a)),-luv_a,-luv)
+# libmicrohttpd's archive names GnuTLS, which is not used here and cannot be linked statically.
+MICROHTTPD_ARCHIVE = $(shell $(CC) -print-file-name=libmicrohttpd.a)
+TLS_FUNCTIONS = $(sort $(filter gnutls_%,$(shell nm -u $(MICROHTTPD_ARCHIVE) 2>/dev/null)))
+STATIC_MICROHTTPD = -lmicrohttpd $(foreach name,$(TLS_FUNCTIONS), \
+    -Wl,--defsym=$(name)=$(if $(filter gnutls_global_%,$(name)),no_tls_to_set_up,no_tls))
 
 .PHONY: static
 static: $(STATIC_PROGRAMS)
@@ -11,7 +16,7 @@ $(BUILD)/static/coppice: $(BUILD)/obj/supervisor/main.o
 $(BUILD)/static/supervisord: $(call objects,tools/supervisord/start)
 $(STATIC_DAEMONS): $(BUILD)/obj/static_sqlite.o $(if $(HAVE_MICROHTTPD),$(RPC_OBJECTS))
 $(STATIC_DAEMONS): STATIC_LIBS = $(patsubst -luv,$(STATIC_UV),$(INTERNAL_LIBS)) -lsqlite3 -lm \
-                                 $(if $(HAVE_MICROHTTPD),$(RPC_LIBS))
+                                 $(if $(HAVE_MICROHTTPD),$(STATIC_MICROHTTPD) $(RPC_LIBS))
 $(BUILD)/static/supervisorctl: $(call objects,tools/supervisord tools/supervisord/ctl)
 $(BUILD)/static/supervisorctl: STATIC_LIBS = $(CTL_LIBS) -ltinfo -lbsd -lmd
 $(BUILD)/static/coppicectl: $(COPPICECTL_OBJECTS)
