@@ -7,7 +7,7 @@ from functools import partial
 
 from watch.waiting import free_port, wait_for
 
-from .bench_pools import LINE
+from .bench_pools import LINE, map_seconds
 from .bench_supervision import Figures
 from .fleet import duration, now, poll
 from .framework import Benchmark, Measure, Target, Trial
@@ -87,7 +87,28 @@ def whole_way(trial: Trial) -> Figures:
     return {"rate": map_rate(trial, "echo", LINE, 500 if trial.quick else 40_000) / 1e3}
 
 
+def at_defaults(through_nats: bool, trial: Trial) -> Figures:
+    count, keys = 500 if trial.quick else 20_000, "command = cat\nsize = 2"
+    if not through_nats:
+        trial.coppice(f"[pool:echo]\nrouting = balancing\nprotocol = lines\n{keys}\n")
+        return {"time": map_seconds(trial, "echo", LINE * count) / count * 1e6}
+    start_server(trial)
+    start_machine(trial, "tree", "echo", keys)
+    return {"time": 1e6 / map_rate(trial, "echo", LINE, count)}
+
+
 BENCHMARKS = [
+    Benchmark(
+        "bridge-defaults",
+        [
+            Measure(
+                "time",
+                "`map` of 64 bytes through two `cat` at window = 1, microseconds a job",
+                [Target("local", at_most=5, subject="through NATS")],
+            )
+        ],
+        {"local": partial(at_defaults, False), "through NATS": partial(at_defaults, True)},
+    ),
     Benchmark(
         "machines",
         [
