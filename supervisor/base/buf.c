@@ -6,16 +6,13 @@
 
 enum { SMALLEST_CAPACITY = 64, SLACK_BYTES = 1024 * 1024 };
 
-char *buf_reserve(struct buf *buf, size_t size)
+char *buf_make_room(struct buf *buf, size_t size)
 {
     if (!buf->storage) {
         buf->capacity = size > SMALLEST_CAPACITY ? size : SMALLEST_CAPACITY;
-        buf->data = buf->storage = xmalloc(buf->capacity);
+        return buf->data = buf->storage = xmalloc(buf->capacity);
     }
     size_t consumed = (size_t)(buf->data - buf->storage);
-    if (buf->capacity - consumed - buf->length >= size)
-        return buf->data + buf->length;
-
     if (consumed)
         memmove(buf->storage, buf->data, buf->length);
     /* Sliding alone would be quadratic for a nearly full buffer that is drained in sips. */
@@ -26,11 +23,6 @@ char *buf_reserve(struct buf *buf, size_t size)
     }
     buf->data = buf->storage;
     return buf->data + buf->length;
-}
-
-void buf_commit(struct buf *buf, size_t size)
-{
-    buf->length += size;
 }
 
 void buf_append(struct buf *buf, const void *bytes, size_t size)
@@ -89,12 +81,6 @@ char *buf_take(struct buf *buf)
     char *text = memcpy(xmalloc(buf->length + 1), contents, buf->length + 1);
     buf_free(buf);
     return text;
-}
-
-void buf_consume(struct buf *buf, size_t size)
-{
-    buf->length -= size;
-    buf->data = buf->length ? buf->data + size : buf->storage;
 }
 
 void buf_clear(struct buf *buf)
