@@ -1,9 +1,12 @@
 #include "base/text.h"
 
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { ESCAPE = 0x1b, DELETE = 0x7f, UTF8_LONGEST = 4 };
+enum { ESCAPE = 0x1b, DELETE = 0x7f, UTF8_LONGEST = 4, WORD = sizeof(uint64_t) };
+
+#define REPLACEMENT "\xef\xbf\xbd"
 
 static bool is_continuation(char byte)
 {
@@ -44,12 +47,36 @@ static size_t printable_size(const char *bytes, size_t size)
     return character_size(bytes, size);
 }
 
+/* The same, but also 0 for a character that JSON must escape. */
+static size_t unescaped_size(const char *bytes, size_t size)
+{
+    unsigned char first = (unsigned char)bytes[0];
+    return first < ' ' || first == '"' || first == '\\' ? 0 : character_size(bytes, size);
+}
+
+/* Whether eight bytes are all printable ASCII but `"` and `\`, which every measure accepts. */
+static bool are_ordinary(const char *bytes)
+{
+    const uint64_t each = UINT64_MAX / 0xff;
+    uint64_t word;
+    memcpy(&word, bytes, sizeof word);
+    /* Each term sets the top bit of the bytes that it objects to. */
+    uint64_t odd = word | (word + each) | (word - ' ' * each) | ((word ^ '"' * each) - each) |
+                   ((word ^ '\\' * each) - each);
+    return (odd & 0x80 * each) == 0;
+}
+
 /* How many bytes at the start are characters that `measure` accepts. */
 static inline size_t span(const char *bytes, size_t size, size_t (*measure)(const char *, size_t))
 {
     size_t at = 0;
-    for (size_t step; at < size && (step = measure(bytes + at, size - at));)
-        at += step;
+    while (at < size) {
+        while (size - at >= WORD && are_ordinary(bytes + at))
+            at += WORD;
+        for (size_t end = at + WORD, step; at < end && at < size; at += step)
+            if (!(step = measure(bytes + at, size - at)))
+                return at;
+    }
     return at;
 }
 
@@ -78,8 +105,34 @@ void text_utf8(struct buf *out, const char *bytes, size_t size)
         buf_append(out, bytes + at, good);
         at += good;
         if (at < size)
-            buf_puts(out, "\xef\xbf\xbd");
+            buf_puts(out, REPLACEMENT);
     }
+}
+
+static void append_escape(struct buf *out, unsigned char byte)
+{
+    static const char letters[0x80] = {['"'] = '"',  ['\\'] = '\\', ['\b'] = 'b', ['\f'] = 'f',
+                                       ['\n'] = 'n', ['\r'] = 'r',  ['\t'] = 't'};
+    if (byte >= sizeof letters)
+        buf_puts(out, REPLACEMENT);
+    else if (letters[byte])
+        buf_append(out, (char[]){'\\', letters[byte]}, 2);
+    else
+        buf_append(
+            out, (char[]){'\\', 'u', '0', '0', "01"[byte >> 4], "0123456789ABCDEF"[byte & 0xf]}, 6);
+}
+
+void text_json(struct buf *out, const char *bytes, size_t size)
+{
+    buf_putc(out, '"');
+    for (size_t at = 0; at < size; at++) {
+        size_t good = span(bytes + at, size - at, unescaped_size);
+        buf_append(out, bytes + at, good);
+        at += good;
+        if (at < size)
+            append_escape(out, (unsigned char)bytes[at]);
+    }
+    buf_putc(out, '"');
 }
 
 static void append_printable(struct buf *out, const char *bytes, size_t size, bool keep_colours)

@@ -9,6 +9,8 @@
 bool text_is_utf8(const char *bytes, size_t size);
 /* Valid UTF-8, as json_stringn() wants it: each bad byte becomes U+FFFD. NULs stay. */
 void text_utf8(struct buf *out, const char *bytes, size_t size);
+/* The same as a JSON string, in quotes. For bulk text, on which jansson is several times slower. */
+void text_json(struct buf *out, const char *bytes, size_t size);
 
 /*
  * One line that cannot drive a terminal. Colour codes and a final CR are left out, tabs stay, and

@@ -47,7 +47,8 @@ int main(int argc, char **argv)
     line[MESSAGE_BYTES] = '\n';
     for (size_t left = strtoul(argv[1], NULL, 10); left > 0; left--)
         if (write(to, line, sizeof line) != sizeof line ||
-            read(from, reply, sizeof reply) != sizeof reply || memcmp(line, reply, sizeof line) != 0)
+            read(from, reply, sizeof reply) != sizeof reply ||
+            memcmp(line, reply, sizeof line) != 0)
             return 1;
     close(to);
     wait(NULL);

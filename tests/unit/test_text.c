@@ -5,6 +5,7 @@
 
 #include <cmocka.h>
 #include <jansson.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/hash.h"
@@ -78,6 +79,49 @@ static void validity_agrees_with_jansson(void **state)
     buf_free(&out);
 }
 
+static void json_strings_are_as_jansson_writes_them(void **state)
+{
+    (void)state;
+    uint64_t seed = 2;
+    struct buf ours = {0}, valid = {0};
+    for (int round = 0; round < 50000; round++) {
+        char bytes[40];
+        size_t size = random_below(&seed, sizeof bytes);
+        for (size_t i = 0; i < size; i++)
+            bytes[i] = (char)(random_below(&seed, 8) ? ' ' + random_below(&seed, 95)
+                                                     : random_below(&seed, 256));
+        buf_clear(&ours);
+        buf_clear(&valid);
+        text_json(&ours, bytes, size);
+        text_utf8(&valid, bytes, size);
+        json_t *string = json_stringn(buf_text(&valid), valid.length);
+        char *theirs = json_dumps(string, JSON_ENCODE_ANY);
+        assert_non_null(theirs);
+        assert_string_equal(buf_text(&ours), theirs);
+        free(theirs);
+        json_decref(string);
+    }
+    buf_free(&ours);
+    buf_free(&valid);
+}
+
+static void a_control_is_found_anywhere_in_ordinary_text(void **state)
+{
+    (void)state;
+    struct buf out = {0};
+    for (int byte = 0; byte < 256; byte++) {
+        for (size_t at = 0; at < 16; at++) {
+            char bytes[] = "ordinary text, and more";
+            bytes[at] = (char)byte;
+            buf_clear(&out);
+            text_plain(&out, bytes, sizeof bytes - 1);
+            bool is_printable = byte == '\t' || (byte >= ' ' && byte <= '~');
+            assert_int_equal(out.length, sizeof bytes - 1 + (is_printable ? 0 : 3));
+        }
+    }
+    buf_free(&out);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -85,6 +129,8 @@ int main(void)
         cmocka_unit_test(controls_cannot_reach_a_terminal),
         cmocka_unit_test(cuts_fall_between_characters),
         cmocka_unit_test(validity_agrees_with_jansson),
+        cmocka_unit_test(json_strings_are_as_jansson_writes_them),
+        cmocka_unit_test(a_control_is_found_anywhere_in_ordinary_text),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -5,7 +5,6 @@
 
 #include "base/text.h"
 #include "client/output.h"
-#include "wire/json_text.h"
 
 int caller_open(struct caller *caller, struct invocation *invocation)
 {
@@ -97,9 +96,10 @@ void print_replies(struct bytes replies)
     buf_free(&text);
 }
 
-void describe_answer(json_t *object, enum fault fault, struct bytes body)
+void describe_answer(struct buf *out, enum fault fault, struct bytes body)
 {
     if (fault)
-        json_object_set_new(object, "fault", json_string(fault_name(fault)));
-    json_object_set_new(object, fault ? "error" : "reply", json_from_bytes(body.data, body.size));
+        buf_printf(out, "\"fault\":\"%s\",", fault_name(fault));
+    buf_puts(out, fault ? "\"error\":" : "\"reply\":");
+    text_json(out, body.data, body.size);
 }

@@ -29,7 +29,7 @@ int caller_report(struct caller *caller, const struct wire_message *failure);
 
 /* Writes replies to stdout as they are, except to a terminal, where they must stay text. */
 void print_replies(struct bytes replies);
-/* Adds "reply", or "fault" and "error", to an object. */
-void describe_answer(json_t *object, enum fault fault, struct bytes body);
+/* Appends the last members of a JSON object: "reply", or "fault" and "error". */
+void describe_answer(struct buf *out, enum fault fault, struct bytes body);
 
 #endif

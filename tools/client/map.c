@@ -13,7 +13,6 @@
 #include "client/output.h"
 #include "client/progress.h"
 #include "client/spill.h"
-#include "wire/json_text.h"
 
 enum {
     DEFAULT_IN_FLIGHT = 8192,
@@ -48,7 +47,7 @@ struct mapping {
     struct ledger open;
     struct reorder order;
     struct spill spill;
-    struct buf output;
+    struct buf item, output; /* the first is one answer as JSON */
 };
 
 static void make_way(struct caller *caller)
@@ -100,13 +99,11 @@ static void conclude(struct mapping *mapping, const struct open_line *line, enum
             put_in_order(mapping, number, fault ? (struct bytes){0} : body);
         return;
     }
-    json_t *item = json_pack("{sI}", "line", (json_int_t)number + 1);
-    describe_answer(item, fault, body);
-    struct buf text = {0};
-    buf_append_json(&text, item);
-    put_in_order(mapping, number, bytes_in(&text));
-    buf_free(&text);
-    json_decref(item);
+    buf_clear(&mapping->item);
+    buf_printf(&mapping->item, "{\"line\":%" PRIu64 ",", number + 1);
+    describe_answer(&mapping->item, fault, body);
+    buf_putc(&mapping->item, '}');
+    put_in_order(mapping, number, bytes_in(&mapping->item));
 }
 
 /* False if that line has had its answer. */
@@ -349,6 +346,7 @@ static void mapping_close(struct mapping *mapping)
         close(mapping->replay);
     ledger_free(&mapping->open);
     buf_free(&mapping->input);
+    buf_free(&mapping->item);
     buf_free(&mapping->output);
     reorder_free(&mapping->order);
     spill_free(&mapping->spill);

@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "client/map.h"
-#include "wire/json_text.h"
 
 enum { REQUEST_ID = 1, READ_SIZE = 64 * 1024 };
 
@@ -49,13 +49,14 @@ static int queue_message(struct caller *caller, enum message_type type)
 
 static void append_json(struct buf *output, const struct wire_message *answer)
 {
-    json_t *item = json_object();
-    if (answer->type == MESSAGE_PART)
-        json_object_set_new(item, "routee", json_stringn(answer->name.data, answer->name.size));
-    describe_answer(item, (enum fault)answer->code, answer->body);
-    buf_append_json(output, item);
-    buf_putc(output, '\n');
-    json_decref(item);
+    buf_putc(output, '{');
+    if (answer->type == MESSAGE_PART) {
+        buf_puts(output, "\"routee\":");
+        text_json(output, answer->name.data, answer->name.size);
+        buf_putc(output, ',');
+    }
+    describe_answer(output, (enum fault)answer->code, answer->body);
+    buf_puts(output, "}\n");
 }
 
 static void append_answer(const struct invocation *invocation, const struct wire_message *answer,

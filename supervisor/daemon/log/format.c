@@ -6,18 +6,10 @@
 #include "base/screen.h"
 #include "base/text.h"
 #include "base/timestamp.h"
-#include "wire/json_text.h"
 
 #define SYSLOG_PRIORITY "<30>" /* daemon.info */
 
 enum { LONGEST_SYSLOG_TEXT = 7800 }; /* with its head, within rsyslog's default of 8096 */
-
-static void put_json_string(struct buf *out, const char *bytes, size_t size)
-{
-    json_t *string = json_from_bytes(bytes, size);
-    buf_append_json(out, string);
-    json_decref(string);
-}
 
 /* It goes out as it was written, so that no number is rounded and no member moves. */
 static bool put_if_object(struct buf *out, const struct log_line *line)
@@ -43,7 +35,7 @@ static void format_json(struct buf *out, const struct lines *lines, const char *
     buf_puts(&head, "{\"time\":\"");
     timestamp_put(&head, lines->wall_ms);
     buf_puts(&head, "\",\"name\":");
-    put_json_string(&head, name, strlen(name));
+    text_json(&head, name, strlen(name));
     if (lines->stream != STREAM_BOTH)
         buf_printf(&head, ",\"stream\":\"%s\"",
                    lines->stream == STREAM_STDOUT ? "stdout" : "stderr");
@@ -53,7 +45,7 @@ static void format_json(struct buf *out, const struct lines *lines, const char *
     for (struct lines rest = *lines; lines_next(&rest, &line);) {
         buf_append(out, head.data, head.length);
         if (!put_if_object(out, &line))
-            put_json_string(out, line.text, line.length);
+            text_json(out, line.text, line.length);
         buf_append(out, "}\n", 2);
     }
     buf_free(&head);

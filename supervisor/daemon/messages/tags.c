@@ -1,6 +1,7 @@
 #include "daemon/messages/tags.h"
 
 #include "base/hash.h"
+#include "base/text.h"
 #include "wire/json_text.h"
 
 #define FIRST_TAG UINT64_C(1000000000000000)
@@ -38,9 +39,7 @@ void tags_write(const struct tags *tags, uint64_t id, struct bytes body, struct 
     buf_puts(out, "{\"id\":\"");
     write_tag(tags, id, out);
     buf_puts(out, "\",\"body\":");
-    json_t *text = json_from_bytes(body.data, body.size);
-    buf_append_json(out, text);
-    json_decref(text);
+    text_json(out, body.data, body.size);
     buf_puts(out, "}\n");
 }
 
