@@ -225,6 +225,24 @@ def test_the_javascript_example(tree):
     assert sizes["gzipped"] < sizes["size"] == 5000
 
 
+def test_a_javascript_result_never_loses_its_contents(tree):
+    tree.write("a.js", "exports.run = text => eval(text);")
+    tree.up(pool(function="a.js:run"))
+    kept = {
+        "new Map([['a', new Set([1, 2])], [3, {}]])": {"a": [1, 2], "3": {}},
+        "[new Date(0), null, Object.create(null)]": ["1970-01-01T00:00:00.000Z", None, {}],
+    }
+    for source, value in kept.items():
+        assert json.loads(tree.ctl("call", "p", source).stdout) == value
+    lost = {
+        "[Promise.resolve(1)]": "Promise",
+        "(function* () { yield 1; })()": "Generator",
+        "new Map([[{}, 1]])": "keys are objects",
+    }
+    for source, word in lost.items():
+        assert word in tree.ctl("call", "p", source, code=1).stderr
+
+
 def test_command_names_the_interpreter_and_the_carrier_leaves_no_trace(tree):
     tree.write("a.py", """
         import os, sys

@@ -390,11 +390,30 @@ async function load(reference) {
     throw `${file} exports no function named ${name}`;
 }
 
+/**
+ * JSON.stringify alone would make `{}` of a Map, a Promise and the like.
+ * @param {string} _ @param {unknown} value
+ */
+function withContents(_, value) {
+    if (value instanceof Set) return [...value];
+    if (value instanceof Map) {
+        if ([...value.keys()].some(key => Object(key) === key))
+            throw new TypeError('the result has a Map whose keys are objects, and JSON has none');
+        return Object.fromEntries(value);
+    }
+    if (typeof value !== 'object' || value === null || Array.isArray(value)) return value;
+    const kind = Object.prototype.toString.call(value).slice('[object '.length, -1);
+    if (kind !== 'Object' && Object.keys(value).length === 0)
+        throw new TypeError(`the result has a value that JSON cannot hold: ${kind}`);
+    return value;
+}
+
 /** @param {number} id @param {unknown} result */
 function reply(id, result) {
     if (result instanceof ArrayBuffer) result = new Uint8Array(result);
     const isRaw = typeof result === 'string' || result instanceof Uint8Array;
-    const body = encode(isRaw ? /** @type {Message} */ (result) : JSON.stringify(result ?? null));
+    const body = encode(
+        isRaw ? /** @type {Message} */ (result) : JSON.stringify(result ?? null, withContents));
     if (body.length > MAX_BODY) throw new RangeError('the reply is larger than 16MB');
     return frame(REPLY, id, body);
 }
