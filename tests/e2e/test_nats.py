@@ -51,6 +51,19 @@ def test_a_stream_of_tiny_jobs_never_stalls(site):
     assert result.stdout == jobs and result.stderr == ""
 
 
+def test_slow_jobs_that_were_fetched_ahead_move_to_a_machine_that_is_free(site):
+    site.machine("a", "--ack-wait 1h", size=1)
+    jobs = [f"job {number}" for number in range(1000)] + site.held(4)
+    mapping = site.background("map", "p", messages=jobs)
+    site.wait_ran(1001, "a")
+    site.machine("b", "--ack-wait 1h", size=3)
+    site.wait_ran(len(jobs))
+    assert len(site.ran("b")) == 3
+    site.release()
+    assert echoed(mapping.finish()) == jobs
+    assert sorted(site.ran()) == sorted(jobs)
+
+
 def test_call_cast_and_status(site):
     machine = site.machine("north")
     assert site.nats("call", "p", "two", "words").stdout == "p.1 two words\n"

@@ -11,11 +11,15 @@
 enum { ROOM_ID = 1, FIRST_JOB_NUMBER };
 
 enum job_stage {
+    JOB_WAITING,  /* it was fetched ahead, and the pool has no room for it yet */
     JOB_RUNNING,  /* Coppice has it */
     JOB_FINISHED, /* it has a record to store, or is to be acknowledged */
     JOB_STORING,  /* a stream has not confirmed a record yet */
     JOB_STAGES,
 };
+
+/* For a job that was fetched ahead, and has yet to start. */
+enum { WAITING_PATIENCE_MS = 500 };
 
 /* The same at each delivery of a job. */
 struct job_identity {
@@ -43,6 +47,11 @@ struct intake {
     uint64_t asked_ms, sent_since;
     uint64_t lifeless_since_ms; /* no routee has been up; or 0 */
     uint64_t requested;         /* jobs, by pulls that are still open */
+    uint64_t pulls_end_ms;      /* when those expire */
+    bool are_pulls_brief;       /* as they must be to fetch ahead */
+    uint64_t spell_began_ms, replied_before;
+    uint64_t pace;             /* replies in the last spell */
+    uint64_t fetched_ahead_ms; /* when it last did; or 0 */
     char *pull_subject, *inbox;
     bool is_refused; /* and has said so */
 };
@@ -99,6 +108,10 @@ void jobs_hand_back(struct bridge *bridge, enum job_stage kept);
 uint64_t intake_step(struct bridge *bridge);
 void intake_hear_room(struct bridge *bridge, struct bytes body);
 void intake_hear_job(struct bridge *bridge);
+/* Whether a job that arrives now may be one that was fetched ahead. */
+bool intake_is_ahead(const struct bridge *bridge);
+/* How many jobs the pool should have at once. */
+uint64_t intake_capacity(const struct bridge *bridge);
 /* The server's word on a pull that has ended. */
 void intake_hear_status(struct bridge *bridge, natsMsg *status);
 /* Whether jobs have waited so long for a routee that another machine should have them. */

@@ -1,4 +1,4 @@
-/* Pulling only as many jobs as the pool can start. */
+/* Pulling as many jobs as the pool can start, and as it will get through in a moment. */
 #include <inttypes.h>
 
 #include "base/announce.h"
@@ -7,6 +7,8 @@
 enum {
     ROOM_INTERVAL_MS = 100,
     MOST_REQUESTED = 256,
+    SPELL_MS = 20, /* of work, which is fetched ahead */
+    MOST_AHEAD = 256,
     MOST_HELD_BYTES = 64 * 1024 * 1024,
     SPARE_UNSTORED = 64, /* finished jobs beyond one for each slot */
 };
@@ -76,30 +78,80 @@ bool intake_is_unanswered(const struct bridge *bridge)
                bridge->intake.asked_ms + sooner(bridge->queue.ack_wait_ms, LINK_PATIENCE_MS);
 }
 
+uint64_t intake_capacity(const struct bridge *bridge)
+{
+    const struct message_room *room = &bridge->intake.room;
+    /* A pool grows only while messages wait without a break, even as others are being fetched. */
+    bool may_grow = room->slots > 0 && room->slots < room->max_slots;
+    return room->slots + (may_grow ? room->slots / 2 + 2 : 0);
+}
+
+bool intake_is_ahead(const struct bridge *bridge)
+{
+    uint64_t when = bridge->intake.fetched_ahead_ms;
+    return when && bridge->now_ms < when + WAITING_PATIENCE_MS;
+}
+
+static void note_pace(struct bridge *bridge)
+{
+    struct intake *intake = &bridge->intake;
+    uint64_t elapsed = bridge->now_ms - intake->spell_began_ms;
+    if (elapsed < SPELL_MS)
+        return;
+    intake->pace = (bridge->replied - intake->replied_before) * SPELL_MS / elapsed;
+    intake->replied_before = bridge->replied;
+    intake->spell_began_ms = bridge->now_ms;
+}
+
+/* None unless jobs are so quick that a slot takes several in a spell. */
+static uint64_t worth_fetching_ahead(const struct bridge *bridge)
+{
+    const struct intake *intake = &bridge->intake;
+    uint64_t lately = bridge->replied - intake->replied_before;
+    uint64_t pace = lately > intake->pace ? lately : intake->pace;
+    return intake->foreign ? 0 : sooner(pace - sooner(intake->room.slots, pace), MOST_AHEAD);
+}
+
+/*
+ * Open pulls expire together, so one that the server has lost is not waited for past that. It is
+ * at the next beat, or within a spell if they fetch ahead: a later job may be of another kind.
+ */
+static void renew_pulls(struct bridge *bridge)
+{
+    struct intake *intake = &bridge->intake;
+    if (intake->requested > 0 && bridge->now_ms < intake->pulls_end_ms)
+        return;
+    intake->requested = 0;
+    intake->are_pulls_brief = worth_fetching_ahead(bridge) > 0;
+    intake->pulls_end_ms =
+        sooner(bridge->next_beat_ms, intake->are_pulls_brief ? bridge->now_ms + SPELL_MS : NEVER);
+}
+
 static uint64_t wanted(const struct bridge *bridge)
 {
     const struct intake *intake = &bridge->intake;
     const size_t *counts = bridge->counts;
-    uint64_t slots = intake->room.slots;
-    if (slots == 0 || bridge->held_bytes > MOST_HELD_BYTES ||
-        counts[JOB_FINISHED] + counts[JOB_STORING] > slots + SPARE_UNSTORED)
+    uint64_t ahead = intake->are_pulls_brief ? worth_fetching_ahead(bridge) : 0;
+    if (intake->room.slots == 0 || bridge->held_bytes > MOST_HELD_BYTES ||
+        counts[JOB_FINISHED] + counts[JOB_STORING] > intake->room.slots + ahead + SPARE_UNSTORED)
         return 0;
-    /* A pool grows only while messages wait without a break, even as others are being fetched. */
-    if (slots < intake->room.max_slots)
-        slots += slots / 2 + 2;
-    uint64_t taken = intake->foreign + intake->requested + counts[JOB_RUNNING];
-    return sooner(slots - sooner(taken, slots), MOST_REQUESTED - intake->requested);
+    uint64_t most = intake_capacity(bridge) + ahead;
+    uint64_t taken =
+        intake->foreign + intake->requested + counts[JOB_WAITING] + counts[JOB_RUNNING];
+    uint64_t room = most - sooner(taken, most);
+    /* A pull costs as much as a job, so it waits until it is worth while. */
+    return room < ahead / 2 ? 0 : sooner(room, MOST_REQUESTED - intake->requested);
 }
 
-/* All pulls expire at the next beat, so one that the server has lost is not waited for past that.
- */
 static void pull(struct bridge *bridge, uint64_t count)
 {
     struct intake *intake = &bridge->intake;
     char *request = xasprintf("{\"batch\":%" PRIu64 ",\"expires\":%" PRIu64 "}", count,
-                              (bridge->next_beat_ms - bridge->now_ms) * NS_PER_MS);
+                              (intake->pulls_end_ms - bridge->now_ms) * NS_PER_MS);
     link_tell(&bridge->queue.link, intake->pull_subject, intake->inbox, bytes_of(request));
     intake->requested += count;
+    if (intake->are_pulls_brief)
+        intake->fetched_ahead_ms = bridge->now_ms;
     free(request);
 }
 
@@ -116,11 +168,14 @@ uint64_t intake_step(struct bridge *bridge)
         intake->sent_since = 0;
     }
 
+    note_pace(bridge);
+    renew_pulls(bridge);
     uint64_t count = wanted(bridge);
     if (!bridge->is_attached || bridge->stage != BRIDGE_SERVING || intake_is_unanswered(bridge))
         count = 0;
     for (uint64_t batch; (batch = sooner(count, bridge->queue.max_batch)); count -= batch)
         pull(bridge, batch);
     bool is_idle = intake->room.slots > 0 && intake->foreign + bridge->counts[JOB_RUNNING] == 0;
-    return is_idle || intake->is_asking ? NEVER : intake->asked_ms + ROOM_INTERVAL_MS;
+    return sooner(is_idle || intake->is_asking ? NEVER : intake->asked_ms + ROOM_INTERVAL_MS,
+                  intake->requested > 0 ? intake->pulls_end_ms : NEVER);
 }

@@ -205,6 +205,61 @@ void jobs_hear_pool(struct bridge *bridge, const struct wire_message *answer)
     }
 }
 
+/* ---- Starting ---- */
+
+static const char *flaw_of(const struct job *job, const struct buf *key)
+{
+    const char *name = header_of(job->delivery, HEADER_RESULT);
+    if (name && !is_result_name(name))
+        return "its " HEADER_RESULT " is not up to 128 letters, digits, - and _, joined by dots";
+    if (key->length > MAX_KEY_SIZE)
+        return "its " HEADER_KEY " is longer than 1024 bytes";
+    return body_of(job->delivery).size > MESSAGE_MAX_BODY ? "it is larger than 16MB" : NULL;
+}
+
+static void start(struct bridge *bridge, struct job *job)
+{
+    move(bridge, job, JOB_RUNNING);
+    struct buf key = {0};
+    header_decode(job->delivery, HEADER_KEY, &key);
+    const char *flaw = flaw_of(job, &key);
+    if (bridge->stage != BRIDGE_SERVING) {
+        release(bridge, job, "-NAK");
+    } else if (flaw) {
+        bury(bridge, job, FAULT_INVALID, bytes_of(flaw));
+    } else if (job->deliveries > bridge->attempts + SPARE_DELIVERIES) {
+        bury(bridge, job, FAULT_CRASHED, bytes_of("no machine that took it has finished it"));
+    } else {
+        message_append(&bridge->pool.out,
+                       &(struct wire_message){MESSAGE_CALL, job->number, CALL_MAY_REPEAT,
+                                              bytes_of(bridge->queue.pool), bytes_in(&key),
+                                              body_of(job->delivery)});
+        bridge->intake.sent_since++;
+    }
+    buf_free(&key);
+}
+
+/*
+ * A job that has waited long is behind slow ones, and another machine may be free. It goes back
+ * only once, since that uses a delivery. Returns when the next will have waited long.
+ */
+static uint64_t start_waiting(struct bridge *bridge)
+{
+    LIST_EACH (it, &bridge->stages[JOB_WAITING]) {
+        struct job *job = job_at(it);
+        uint64_t due = job->since_ms + WAITING_PATIENCE_MS;
+        bool must_wait = bridge->stage == BRIDGE_SERVING &&
+                         bridge->counts[JOB_RUNNING] >= intake_capacity(bridge);
+        if (must_wait && bridge->now_ms < due)
+            return due;
+        if (must_wait && job->deliveries == 1)
+            release(bridge, job, "-NAK");
+        else
+            start(bridge, job);
+    }
+    return NEVER;
+}
+
 /* ---- Storing ---- */
 
 /* A ticket says which record was meant, since the answer to one that was sent twice may be late. */
@@ -238,8 +293,9 @@ void jobs_hear_receipt(struct bridge *bridge, uint64_t ticket, natsMsg *answer)
 
 uint64_t jobs_step(struct bridge *bridge)
 {
+    uint64_t due = start_waiting(bridge);
     if (!bridge->is_attached)
-        return NEVER;
+        return due;
     const struct list *storing = &bridge->stages[JOB_STORING];
     while (!list_is_empty(storing) &&
            bridge->now_ms >= job_at(storing->next)->since_ms + STORE_PATIENCE_MS)
@@ -253,41 +309,12 @@ uint64_t jobs_step(struct bridge *bridge)
             release(bridge, job, "+ACK");
         }
     }
-    return list_is_empty(storing) ? NEVER : job_at(storing->next)->since_ms + STORE_PATIENCE_MS;
+    return list_is_empty(storing)
+               ? due
+               : sooner(due, job_at(storing->next)->since_ms + STORE_PATIENCE_MS);
 }
 
 /* ---- Arriving ---- */
-
-static const char *flaw_of(const struct job *job, const struct buf *key)
-{
-    const char *name = header_of(job->delivery, HEADER_RESULT);
-    if (name && !is_result_name(name))
-        return "its " HEADER_RESULT " is not up to 128 letters, digits, - and _, joined by dots";
-    if (key->length > MAX_KEY_SIZE)
-        return "its " HEADER_KEY " is longer than 1024 bytes";
-    return body_of(job->delivery).size > MESSAGE_MAX_BODY ? "it is larger than 16MB" : NULL;
-}
-
-static void start(struct bridge *bridge, struct job *job)
-{
-    struct buf key = {0};
-    header_decode(job->delivery, HEADER_KEY, &key);
-    const char *flaw = flaw_of(job, &key);
-    if (bridge->stage != BRIDGE_SERVING) {
-        release(bridge, job, "-NAK");
-    } else if (flaw) {
-        bury(bridge, job, FAULT_INVALID, bytes_of(flaw));
-    } else if (job->deliveries > bridge->attempts + SPARE_DELIVERIES) {
-        bury(bridge, job, FAULT_CRASHED, bytes_of("no machine that took it has finished it"));
-    } else {
-        message_append(&bridge->pool.out,
-                       &(struct wire_message){MESSAGE_CALL, job->number, CALL_MAY_REPEAT,
-                                              bytes_of(bridge->queue.pool), bytes_in(&key),
-                                              body_of(job->delivery)});
-        bridge->intake.sent_since++;
-    }
-    buf_free(&key);
-}
 
 void job_arrive(struct bridge *bridge, natsMsg *delivery)
 {
@@ -315,6 +342,8 @@ void job_arrive(struct bridge *bridge, natsMsg *delivery)
     table_put(&bridge->by_identity, &job->identity, sizeof job->identity, job);
     bridge->held_bytes += body_of(delivery).size;
     list_init(&job->in_stage);
-    move(bridge, job, JOB_RUNNING);
-    start(bridge, job);
+    if (intake_is_ahead(bridge))
+        move(bridge, job, JOB_WAITING);
+    else
+        start(bridge, job);
 }
