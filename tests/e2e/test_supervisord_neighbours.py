@@ -102,3 +102,28 @@ def test_a_user_with_no_home_gets_no_warning(tree):
     site.wait_state("a", "FATAL")
     assert tree.stop() == 0
     assert "warning" not in tree.output()
+
+
+def test_after_an_update_the_file_no_longer_differs(tree):
+    site = Site(tree).write(f"[program:a]\n{IDLE}[program:b]\n{IDLE}").start()
+    site.write(f"[program:c]\n{IDLE}[program:a]\n{IDLE}priority = 1\n")
+
+    def differs():
+        return "differs" in tree.run("coppicectl", "-c", site.config, "status", code=None).stdout
+
+    site.ctl("update", "c")
+    assert differs()
+    site.ctl("update")
+    assert not differs()
+
+
+def test_a_program_taken_out_of_a_group_leaves_its_namesake_there_alone(tree):
+    command = "sh -c 'echo $SUPERVISOR_GROUP_NAME $SUPERVISOR_PROCESS_NAME; exec sleep 1000'"
+    program = f"[program:a]\ncommand = {command}\nstartsecs = 0\n"
+    site = Site(tree).write(f"{program}[group:g]\nprograms = a\n").start()
+    pid = site.pid("g:a")
+    site.write(program).ctl("update", "a")
+    wait_for(lambda: site.ctl("tail", "a").stdout.startswith("a a\n"), "its names")
+    assert site.pid("g:a") == pid != site.pid("a")
+    site.ctl("update")
+    assert site.states() == {"a": "RUNNING"}

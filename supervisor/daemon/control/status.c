@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include <unistd.h>
 
+#include "core/reload.h"
 #include "daemon/control/describe.h"
 #include "daemon/control/listening.h"
 #include "daemon/launch/launcher.h"
@@ -47,6 +48,24 @@ static void put_orphans(json_t *item, const struct launcher *launcher)
     VEC_FREE(&strays);
 }
 
+/* `supervisorctl update` applies a file group by group, and leaves the old one on record. */
+static bool has_caught_up(const struct tree *tree)
+{
+    const struct spec *running = tree_spec(tree);
+    if (!running->manifest)
+        return false;
+    struct diagnostics diagnostics = {0};
+    reload_plan plan = {0};
+    struct spec *spec = spec_load(running->given_path, running->dialect, environ, &diagnostics);
+    if (spec)
+        reload_plan_make(tree, spec, &plan);
+    bool is_same = spec && !plan.count;
+    reload_plan_free(&plan);
+    spec_release(spec);
+    diagnostics_free(&diagnostics);
+    return is_same;
+}
+
 static json_t *summarise(struct report *report)
 {
     const struct tree *tree = control_tree(report->responder.control);
@@ -73,6 +92,8 @@ static json_t *summarise(struct report *report)
     put_text(item, "version", COPPICE_VERSION);
     put_text(item, "config", spec->given_path);
     const char *changed = spec_changed_file(spec);
+    if (changed && has_caught_up(tree))
+        changed = NULL;
     put_text(item, "changed_file",
              changed || !tree_differs_from_spec(tree) ? changed : spec->given_path);
     put_orphans(item, report->responder.control->launcher);

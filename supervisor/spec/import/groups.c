@@ -244,8 +244,6 @@ static void want_name(struct grouping *grouping, const char *name)
 static void qualify(const struct grouping *grouping, const struct group *group,
                     struct group_member *member)
 {
-    if (group->form != AS_GROUP)
-        return;
     char *name = xasprintf("%s:%s", group->name, member->name);
     member->name = arena_text(&grouping->import->document->arena, name);
     free(name);
@@ -261,7 +259,7 @@ static void qualify_names(struct grouping *grouping)
     }
     VEC_EACH (group, &grouping->groups) {
         VEC_EACH (member, &group->members)
-            if (table_get_name(&grouping->repeats, member->name))
+            if (group->form == AS_GROUP && table_get_name(&grouping->repeats, member->name))
                 qualify(grouping, group, member);
     }
     table_free(&grouping->names);
@@ -429,6 +427,16 @@ static void drop_patched(struct grouping *grouping, struct bytes patch)
     table_free(&patched);
 }
 
+/* One that comes later gives way, even if it is a lone program. */
+static void qualify_newcomer(const struct grouping *grouping, struct group *group)
+{
+    VEC_EACH (member, &group->members)
+        if (group->form != AS_POOL)
+            qualify(grouping, group, member);
+    if (group->form == AS_WORKER)
+        group->name = group->members.items[0].name;
+}
+
 /* The file's groups have their names by now, so that a patch renames, and so restarts, no other. */
 static void apply_patch(struct grouping *grouping, struct bytes patch)
 {
@@ -442,8 +450,7 @@ static void apply_patch(struct grouping *grouping, struct bytes patch)
         ini_free(ini);
         for (size_t i = first; record_number(&record, "qualifies") && i < grouping->groups.count;
              i++)
-            VEC_EACH (member, &grouping->groups.items[i].members)
-                qualify(grouping, &grouping->groups.items[i], member);
+            qualify_newcomer(grouping, &grouping->groups.items[i]);
     }
     *ini = file;
     qualify_names(grouping);
@@ -476,6 +483,9 @@ void supervisord_identify(const struct section *section, const char *name, struc
     if (section->templates && section->templates->server_url)
         scope_set(scope, "SUPERVISOR_SERVER_URL", section->templates->server_url, RANK_GIVEN);
     scope_set(scope, "SUPERVISOR_PROCESS_NAME", colon ? colon + 1 : name, RANK_GIVEN);
-    scope_set(scope, "SUPERVISOR_GROUP_NAME", is_member ? section->parent->name : section->name,
+    scope_set(scope, "SUPERVISOR_GROUP_NAME",
+              is_member ? section->parent->name
+              : colon   ? colon + 1
+                        : section->name,
               RANK_GIVEN);
 }
