@@ -73,7 +73,7 @@ def test_a_program_that_leaves_a_daemon_has_exited(tree, head):
     assert "processname:service groupname:service from_state:RUNNING expected:1" in payload
     assert "exited: service (exit status 0; expected)" in tree.output()
     (first,) = daemons(tree, 1)
-    assert alive(first)
+    assert alive(first) and "coppice:" not in tree.output()
 
     assert site.ctl("start", "service").stdout == "service: started\n"
     second = daemons(tree, 2)[1]
@@ -82,6 +82,13 @@ def test_a_program_that_leaves_a_daemon_has_exited(tree, head):
     assert site.ctl("stop", "service").stdout == "service: stopped\n"
     assert not alive(second)
     assert site.ctl("stop", "service").stdout == "service: ERROR (not running)\n"
+
+
+def test_a_daemon_left_within_startsecs_is_the_program(tree):
+    site = Site(tree).write(SERVICE.replace("startsecs = 0", "startsecs = 60")).start()
+    (daemon,) = daemons(tree, 1)
+    wait_for(lambda: site.call("getProcessInfo", "service")["pid"] == daemon, "its pid")
+    assert site.states() == {"service": "STARTING"}
 
 
 def test_the_output_has_only_supervisords_lines(tree):

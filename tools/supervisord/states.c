@@ -283,11 +283,13 @@ static void hear_of_spawn(const struct site *site, struct process *process, cons
     }
     if (launch < history->launch || !history->pid || !pid || pid == history->pid)
         return;
-    /* A listener's pipes, and so its work, pass to what it leaves. */
-    if (process->group->events || history->state == PROCESS_STOPPING)
-        history->pid = pid;
-    else
+    /* Before `startsecs` it is no exit, so the daemon is the program. As is a listener's. */
+    bool has_run = history->state == PROCESS_RUNNING ||
+                   (history->state == PROCESS_STARTING && process->startsecs < 1);
+    if (has_run && !process->group->events && history->pid == reply_number(item, "first_pid"))
         leave_daemon(site, process);
+    else
+        history->pid = pid;
 }
 
 static void hear_of_end(const struct site *site, struct process *process, const json_t *item,
@@ -299,8 +301,7 @@ static void hear_of_end(const struct site *site, struct process *process, const 
         return;
     if (launch > history->launch)
         start(site, process, item, "started_ms");
-    if (history->pid ||
-        (history->has_leftovers && json_is_true(json_object_get(item, "failed_start"))))
+    if (history->pid)
         finish(site, process, item);
     else if (!history->has_leftovers)
         fail_to_spawn(site, process, item);

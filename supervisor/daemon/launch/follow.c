@@ -78,7 +78,7 @@ enum following follow_nominee(struct launched *launch, int nominee)
         return result;
     if (launch->pursuit)
         launch->pursuit->holds_exit = false;
-    if (launch->stage == LAUNCH_SERVING)
+    if (launch->stage == LAUNCH_SERVING && !launch->section->spec->dialect.is_stand_in)
         notice("%s goes on as pid %d", launch->node->name, child_main_pid(launch->child));
     follow_announce(launch);
     return result;
