@@ -72,6 +72,16 @@ static bool keeps_a_process(const struct unit *top)
     return false;
 }
 
+/* The file or the link has been put back, so there is nothing left to hold off. */
+static bool is_what_was_loaded(const struct unit *unit)
+{
+    const struct fallback *fallback = unit->fallback;
+    return fallback->is_in_force &&
+           (fallback->is_of_reload ||
+            section_compare_run(fallback->section, fallback->release, fallback->links,
+                                unit->node.section, NULL) != SECTION_RESTART);
+}
+
 void fallback_follow_reload(struct tree *tree, const struct roll *roll)
 {
     UNIT_EACH (unit, tree->root) {
@@ -79,8 +89,7 @@ void fallback_follow_reload(struct tree *tree, const struct roll *roll)
         if (!fallback)
             continue;
         bool has_lost_front = fallback->section->front && !unit->node.section->front;
-        if (!keeps_a_process(unit) || has_lost_front ||
-            (fallback->is_of_reload && fallback->is_in_force))
+        if (!keeps_a_process(unit) || has_lost_front || is_what_was_loaded(unit))
             fallback_free(tree, unit);
         else if (fallback->is_of_reload)
             fallback->roll = roll;

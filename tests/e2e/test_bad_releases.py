@@ -219,3 +219,20 @@ def test_the_old_release_is_found_behind_any_link(tree, keys, deploy):
     tree.ctl(*deploy)
     assert versions(tree) == ["v3"] * 3
     assert "rolled back" not in tree.ctl("status").stdout
+
+
+@pytest.mark.parametrize("deploy", ["reload", "restart --rolling p"])
+def test_a_reload_ends_the_rollback_once_the_link_is_put_back(tree, deploy):
+    tree.write("v1/app", "#!/bin/sh\nexec dummy\n", 0o755)
+    tree.write("v2/app", "#!/bin/sh\nexit 1\n", 0o755)
+    current = tree.dir / "current"
+    current.symlink_to("v1")
+    pids = tree.up(POOL + "command = current/app").ctl("pid", "p").stdout
+    move(current, "v2")
+    tree.ctl(*deploy.split(), code=1)
+    assert "rolled back" in tree.ctl("status").stdout
+
+    move(current, "v1")
+    tree.ctl("reload")
+    assert "rolled back" not in tree.ctl("status").stdout
+    assert tree.ctl("pid", "p").stdout == pids
