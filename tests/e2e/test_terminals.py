@@ -69,7 +69,7 @@ def test_a_group_passes_tty_down_but_not_to_the_pipes_of_a_protocol(tree):
 
 def test_a_log_file_gets_what_a_person_would_have_read(tree):
     tree.write("out", b"\x1b]0;title\a\x1b[32mgreen\x1b[0m\n10%\r100%\n" + b"\n" * 22)
-    tree.write("end", b"\x1b[1;1H\x1b[0J\x1b]8;;http://x\x1b\\link\x1b]8;;\x1b\\\nno newline")
+    tree.write("end", b"\x1b[1;1H\x1b[0J\n\n\x1b]8;;http://x\x1b\\link\x1b]8;;\x1b\\\nno newline")
     tree.up("[worker:a]\ncommand = cat out end\ntty = true\nlog = a.log\nready = exit\n")
     assert tree.stop() == 0
     assert (tree.dir / "a.log").read_bytes() == b"green\n100%\n\n\nlink\nno newline\n"

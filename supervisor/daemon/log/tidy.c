@@ -34,6 +34,9 @@ size_t tidy(struct tidier *tidier, const char *bytes, size_t size, char *out)
         if (is_in_command(tidier, *byte))
             continue;
         size_t before = length;
+        bool is_code = tidier->is_in_code || tidier->state == AFTER_ESCAPE;
+        tidier->is_in_code =
+            tidier->is_in_code ? *byte >= ' ' && *byte < '@' : is_code && *byte == '[';
         if (tidier->state == AFTER_ESCAPE)
             out[length++] = ESCAPE;
         else if (tidier->state == AFTER_RETURN && *byte != '\r' && *byte != '\n')
@@ -41,7 +44,7 @@ size_t tidy(struct tidier *tidier, const char *bytes, size_t size, char *out)
         tidier->state = *byte == '\r' ? AFTER_RETURN : *byte == ESCAPE ? AFTER_ESCAPE : IN_TEXT;
         if (tidier->state == IN_TEXT && *byte != '\a' && *byte != '\n')
             out[length++] = *byte;
-        tidier->is_mid_line |= length > before;
+        tidier->is_mid_line |= length > before && !is_code;
         if (*byte == '\n' && (tidier->is_mid_line || tidier->empty_lines < MOST_EMPTY_LINES)) {
             tidier->empty_lines = tidier->is_mid_line ? 0 : tidier->empty_lines + 1;
             tidier->is_mid_line = false;

@@ -9,7 +9,7 @@
 /* What was last read. Start it zeroed. */
 struct tidier {
     uint8_t state, empty_lines;
-    bool is_mid_line;
+    bool is_mid_line, is_in_code; /* a line of nothing but control codes is empty */
 };
 
 /*
