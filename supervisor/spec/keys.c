@@ -138,6 +138,7 @@ const struct key config_keys[] = {
     PASSED_DOWN(log_owner, TEXT, RESTART, NULL, SECTION(worker.log_owner)),
     PASSED_DOWN(log_format, KEYWORD, APPLY, NULL, SECTION(worker.log_format),
                 .keywords = log_formats),
+    PASSED_DOWN(log_plain, BOOLEAN, APPLY, "false", SECTION(worker.log_plain)),
     PASSED_DOWN(log_overflow, KEYWORD, APPLY, "wait", SECTION(worker.log_overflow),
                 .keywords = overflows),
 

@@ -140,6 +140,7 @@ struct worker_rules {
     const char *listen_owner; /* USER[:GROUP], or null */
 
     enum log_format log_format;
+    bool log_plain;
     enum log_copy log_syslog;
     enum log_overflow log_overflow;
     uint64_t log_max_size; /* or UNLIMITED */

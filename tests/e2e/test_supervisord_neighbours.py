@@ -91,6 +91,15 @@ def test_a_daemon_left_within_startsecs_is_the_program(tree):
     assert site.states() == {"service": "STARTING"}
 
 
+def test_strip_ansi_leaves_escape_codes_out_of_logs(tree):
+    tree.write("colours", "\x1b[1;31mred\x1b[0m\tcafé\n\x1b[2K\x1b[?25lplain\n")
+    program = "[program:a]\ncommand = sh -c 'cat colours; exec sleep 1000'\nstdout_logfile = a.log\n"
+    site = Site(tree).write(program).start("--strip_ansi")
+    wait_for(lambda: "plain\n" in tree.read("a.log"), "the lines")
+    assert tree.read("a.log") == "red\tcafé\nplain\n"
+    assert site.ctl("tail", "a").stdout == "red\tcafé\nplain\n\n"
+
+
 def test_the_output_has_only_supervisords_lines(tree):
     site = Site(tree).write(f"[program:a]\n{IDLE}[program:b]\n{IDLE}").start()
     site.write(f"[program:a]\n{IDLE}[program:c]\n{IDLE}").ctl("update")

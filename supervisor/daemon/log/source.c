@@ -70,6 +70,8 @@ static void forward_as_is(struct outlet *outlet, const struct lines *lines)
 /* Its moves and questions were meant for the terminal that we gave it. Ours settles them itself. */
 static bool wants_settled_text(const struct outlet *outlet)
 {
+    if (outlet->source->is_plain)
+        return true;
     return outlet->source->has_terminal &&
            (outlet->source->format == LOG_JSON || !sink_is_terminal(outlet->user.sink));
 }
@@ -81,7 +83,8 @@ static void forward(struct outlet *outlet, const struct lines *lines)
         return;
     }
     bool is_json = outlet->source->format == LOG_JSON;
-    bool keeps_colours = !is_json && sink_is_for(outlet->user.sink, NULL);
+    bool keeps_colours =
+        !is_json && !outlet->source->is_plain && sink_is_for(outlet->user.sink, NULL);
     struct lines settled = *lines, rest = *lines;
     struct buf text = {0};
     buf_append(&text, lines->text, lines->logged);
@@ -353,6 +356,7 @@ static void configure(struct source *source, const struct worker_rules *rules)
     source->format = rules->log_format;
     source->overflow = rules->log_overflow;
     source->has_terminal = rules->has_terminal;
+    source->is_plain = rules->log_plain;
     struct file_rules files = {.max_size = rules->log_max_size ? rules->log_max_size : UNLIMITED,
                                .keep = rules->log_keep,
                                .access = {rules->log_mode, source->owner, source->group}};

@@ -41,7 +41,7 @@ struct source {
     size_t mark_count;
     size_t backlog;
     unsigned paused_pipes;
-    bool is_periodic, has_terminal;
+    bool is_periodic, has_terminal, is_plain;
     struct list in_holding;
     uint64_t dropped_lines, dropped_bytes, unreported_lines;
     char name[];

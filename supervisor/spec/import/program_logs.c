@@ -161,6 +161,8 @@ struct log_files put_logs(struct reading *reading, const char *process_name,
                 !errors.is_copied   ? "stdout"
                 : !output.is_copied ? "stderr"
                                     : "both");
+    if (reading->conversion->strips_ansi)
+        put_key(reading, out, "log_plain", NULL, "true");
     if (output.is_file && errors.is_file)
         merge_rotation(reading, &output, &errors);
     if (output.is_file || errors.is_file) {

@@ -144,9 +144,7 @@ static void read_daemon(struct conversion *conversion, struct raw_section *root)
         import_note(conversion->import,
                     "minfds is met already here. `limit_nofile` sets the limit.");
 
-    option = option_find(&reading, "strip_ansi");
-    if (option_boolean(&reading, option, false))
-        option_warning(&reading, option, "Coppice writes lines as they come, colours included");
+    conversion->strips_ansi = option_boolean(&reading, option_find(&reading, "strip_ansi"), false);
 
     put_environment(&reading, root);
     VEC_EACH (variable, &reading.theirs.variables)

@@ -54,7 +54,7 @@ static const char usage[] =
     "  -k, --nocleanup              keep the AUTO logs of earlier runs\n"
     "  -a, --minfds COUNT           raise the limit on descriptors to that\n"
     "      --minprocs COUNT         and the limit on processes\n"
-    "  -t, --strip_ansi             accepted, but lines are logged as they come\n"
+    "  -t, --strip_ansi             leave escape codes out of the programs' logs\n"
     "\n"
     "SIGTERM, SIGINT and SIGQUIT stop every program and exit. SIGHUP stops them, reads the config\n"
     "and starts them again. SIGUSR2 reopens the logs.\n";
