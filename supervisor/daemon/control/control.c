@@ -124,7 +124,7 @@ struct control *control_open(struct daemon *daemon, const struct control_setup *
                          .on_reload = setup->on_reload,
                          .context = setup->context};
     list_init(&control->responders);
-    list_init(&control->followers);
+    list_init(&control->log_readers);
     list_init(&control->fronts);
     uv_idle_init(daemon_loop(daemon), &control->lifetime);
     stored_open(control);

@@ -8,7 +8,7 @@
 
 /* ---- Verbs ---- */
 
-struct follower {
+struct front_client {
     struct responder responder;
     struct list entry;
     const char *name; /* in the request's body */
@@ -16,9 +16,9 @@ struct follower {
 
 static void produce_orders(void *state)
 {
-    const struct follower *follower = state;
+    const struct front_client *client = state;
     process_orders orders = {0};
-    ports_list_orders(follower->responder.control->launcher, follower->name, &orders);
+    ports_list_orders(client->responder.control->launcher, client->name, &orders);
     json_t *item = new_item("processes"), *processes = json_array();
     VEC_EACH (order, &orders)
         json_array_append_new(
@@ -26,24 +26,24 @@ static void produce_orders(void *state)
                                  order->port, "open", order->is_open, "ending", order->is_ending));
     VEC_FREE(&orders);
     put_value(item, "processes", processes);
-    request_send(follower->responder.request, item);
-    request_stream(follower->responder.request, NULL);
+    request_send(client->responder.request, item);
+    request_stream(client->responder.request, NULL);
 }
 
 static void on_orders(void *context, const char *name)
 {
     struct control *control = context;
     LIST_EACH (entry, &control->fronts) {
-        const struct follower *follower = CONTAINER_OF(entry, struct follower, entry);
-        if (!strcmp(follower->name, name))
-            request_stream(follower->responder.request, produce_orders);
+        const struct front_client *client = CONTAINER_OF(entry, struct front_client, entry);
+        if (!strcmp(client->name, name))
+            request_stream(client->responder.request, produce_orders);
     }
 }
 
-static void release_follower(struct responder *responder)
+static void release_client(struct responder *responder)
 {
     struct control *control = responder->control;
-    list_remove(&CONTAINER_OF(responder, struct follower, responder)->entry);
+    list_remove(&CONTAINER_OF(responder, struct front_client, responder)->entry);
     if (list_is_empty(&control->fronts))
         ports_watch(control->launcher, NULL, NULL);
 }
@@ -62,10 +62,10 @@ void serve_front(void *context, struct request *request)
     const char *name = name_in(request);
     if (!name || !request_may_linger(request))
         return;
-    struct follower *follower = responder_begin(control, request, sizeof *follower);
-    follower->responder.on_release = release_follower;
-    follower->name = name;
-    list_append(&control->fronts, &follower->entry);
+    struct front_client *client = responder_begin(control, request, sizeof *client);
+    client->responder.on_release = release_client;
+    client->name = name;
+    list_append(&control->fronts, &client->entry);
     ports_watch(control->launcher, on_orders, control);
     request_stream(request, produce_orders);
 }

@@ -16,18 +16,18 @@
 /* Output must leave room for the items that say what runs. */
 enum { ROOM_KEPT = 32 << 10 };
 
-struct follower {
+struct subscriber {
     struct responder responder;
     bool wants_output, knows_of_stop;
     uint64_t dropped_lines;
 };
 
-static void tell(struct follower *follower, json_t *item)
+static void tell(struct subscriber *subscriber, json_t *item)
 {
-    if (request_room(follower->responder.request)) {
-        request_send(follower->responder.request, item);
+    if (request_room(subscriber->responder.request)) {
+        request_send(subscriber->responder.request, item);
     } else {
-        request_skip(follower->responder.request, 1);
+        request_skip(subscriber->responder.request, 1);
         json_decref(item);
     }
 }
@@ -96,16 +96,16 @@ static void replay(struct control *control, struct request *request, const struc
 }
 
 /* Following output slows a flood, so it is done only where the config asks. */
-static void heed_output(struct follower *follower, const struct spec *spec)
+static void heed_output(struct subscriber *subscriber, const struct spec *spec)
 {
     bool is_wanted = false;
     for (size_t i = 0; spec && i < spec->sections.count; i++) {
         enum tie tie = spec->sections.items[i]->worker.tie;
         is_wanted |= tie == TIE_OUTPUT || tie == TIE_OUTPUT_APART;
     }
-    struct control *control = follower->responder.control;
-    control->output_followers += (size_t)is_wanted - follower->wants_output;
-    follower->wants_output = is_wanted;
+    struct control *control = subscriber->responder.control;
+    control->output_subscribers += (size_t)is_wanted - subscriber->wants_output;
+    subscriber->wants_output = is_wanted;
     lines_heed(control);
 }
 
@@ -129,27 +129,27 @@ static json_t *describe_effect(struct control *control, const struct effect *eff
                                                                           : NULL;
 }
 
-static void tell_of_stop(struct follower *follower)
+static void tell_of_stop(struct subscriber *subscriber)
 {
-    const struct tree *tree = control_tree(follower->responder.control);
-    if (follower->knows_of_stop || !tree_is_stopping(tree))
+    const struct tree *tree = control_tree(subscriber->responder.control);
+    if (subscriber->knows_of_stop || !tree_is_stopping(tree))
         return;
-    follower->knows_of_stop = true;
+    subscriber->knows_of_stop = true;
     json_t *item = new_item("stopping");
     put_text(item, "text", tree_stop_cause(tree)->text);
-    request_send(follower->responder.request, item);
+    request_send(subscriber->responder.request, item);
 }
 
 static void on_effect(struct responder *responder, const struct effect *effect)
 {
-    struct follower *follower = CONTAINER_OF(responder, struct follower, responder);
-    tell_of_stop(follower);
+    struct subscriber *subscriber = CONTAINER_OF(responder, struct subscriber, responder);
+    tell_of_stop(subscriber);
     json_t *item = describe_effect(responder->control, effect);
     if (item) {
-        tell(follower, item);
+        tell(subscriber, item);
     } else if (effect->kind == EFFECT_UPDATED && !effect->node->parent) {
-        heed_output(follower, effect->node->section->spec);
-        tell(follower, describe_manifest(effect->node->section->spec));
+        heed_output(subscriber, effect->node->section->spec);
+        tell(subscriber, describe_manifest(effect->node->section->spec));
     } else if (effect->kind == EFFECT_EXIT) {
         request_finish(responder->request, NULL);
     }
@@ -157,7 +157,7 @@ static void on_effect(struct responder *responder, const struct effect *effect)
 
 static void on_release(struct responder *responder)
 {
-    heed_output(CONTAINER_OF(responder, struct follower, responder), NULL);
+    heed_output(CONTAINER_OF(responder, struct subscriber, responder), NULL);
 }
 
 void launches_hear_lines(struct control *control, const char *name, const struct lines *lines)
@@ -167,20 +167,20 @@ void launches_hear_lines(struct control *control, const char *name, const struct
     if (tie != TIE_OUTPUT && tie != TIE_OUTPUT_APART)
         return;
     LIST_EACH (entry, &control->responders) {
-        struct follower *follower = CONTAINER_OF(entry, struct follower, responder.entry);
-        if (follower->responder.on_effect != on_effect)
+        struct subscriber *subscriber = CONTAINER_OF(entry, struct subscriber, responder.entry);
+        if (subscriber->responder.on_effect != on_effect)
             continue;
-        if (request_room(follower->responder.request) < ROOM_KEPT) {
-            follower->dropped_lines += lines->is_unfinished ? 0 : lines_count(lines);
+        if (request_room(subscriber->responder.request) < ROOM_KEPT) {
+            subscriber->dropped_lines += lines->is_unfinished ? 0 : lines_count(lines);
             continue;
         }
         json_t *item = about("output", name, lines->launch);
         put_text(item, "stream", lines->stream == STREAM_STDERR ? "stderr" : "stdout");
         put_base64(item, "bytes", (struct bytes){lines->text, lines->size - lines->is_unfinished});
         put_flag(item, "sequel", lines->is_sequel);
-        put_number(item, "dropped_lines", follower->dropped_lines);
-        follower->dropped_lines = 0;
-        request_send(follower->responder.request, item);
+        put_number(item, "dropped_lines", subscriber->dropped_lines);
+        subscriber->dropped_lines = 0;
+        request_send(subscriber->responder.request, item);
     }
 }
 
@@ -188,16 +188,16 @@ void serve_launches(void *context, struct request *request)
 {
     struct control *control = context;
     const struct tree *tree = control_tree(control);
-    struct follower *follower = responder_begin(control, request, sizeof *follower);
+    struct subscriber *subscriber = responder_begin(control, request, sizeof *subscriber);
     if (!request_may_linger(request))
         return;
-    follower->responder.on_effect = on_effect;
-    follower->responder.on_release = on_release;
-    heed_output(follower, tree_spec(tree));
+    subscriber->responder.on_effect = on_effect;
+    subscriber->responder.on_release = on_release;
+    heed_output(subscriber, tree_spec(tree));
     if (request_is_resumed(request))
         return;
     request_send(request, describe_manifest(tree_spec(tree)));
-    tell_of_stop(follower);
+    tell_of_stop(subscriber);
     for (const struct node *node = tree_root(tree); node; node = node_next(node, tree_root(tree)))
         if (node->kind == NODE_WORKER)
             replay(control, request, node);

@@ -10,7 +10,7 @@ verb_handler serve_launches, serve_manifest, serve_pipes, serve_drained;
 
 /* Passes on the output of workers that are tied to a companion. */
 void launches_hear_lines(struct control *control, const char *name, const struct lines *lines);
-/* In lines.c: listens to the logs, or stops, as the followers now call for. */
+/* In lines.c: listens to the logs, or stops, as its clients now call for. */
 void lines_heed(struct control *control);
 
 #endif

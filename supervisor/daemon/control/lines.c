@@ -9,7 +9,7 @@ enum { RECENT_LINES_DEFAULT = 20, RECENT_LINES_MAX = 10000 };
 
 struct reader {
     struct responder responder;
-    struct list in_followers;
+    struct list in_readers;
     bool wants_files; /* and marks */
     size_t sent;
 };
@@ -81,8 +81,8 @@ static void on_lines(void *context, const char *name, const struct lines *lines)
     struct control *control = context;
     struct line_frames batch = {.name = name, .rest = *lines};
     size_t count = lines_count(lines);
-    LIST_EACH (link, &control->followers) {
-        struct responder *responder = &CONTAINER_OF(link, struct reader, in_followers)->responder;
+    LIST_EACH (link, &control->log_readers) {
+        struct responder *responder = &CONTAINER_OF(link, struct reader, in_readers)->responder;
         /* By the tree as it is now, so that a pool's new routees are followed too. */
         if (!selection_covers_name(&responder->selection, control_tree(control), name))
             continue;
@@ -93,15 +93,15 @@ static void on_lines(void *context, const char *name, const struct lines *lines)
     json_decref(batch.item);
     buf_free(&batch.frames);
     VEC_FREE(&batch.ends);
-    if (control->output_followers)
+    if (control->output_subscribers)
         launches_hear_lines(control, name, lines);
 }
 
 static void on_mark(void *context, const struct mark *mark)
 {
     struct control *control = context;
-    LIST_EACH (link, &control->followers) {
-        struct reader *reader = CONTAINER_OF(link, struct reader, in_followers);
+    LIST_EACH (link, &control->log_readers) {
+        struct reader *reader = CONTAINER_OF(link, struct reader, in_readers);
         if (reader->wants_files && request_room(reader->responder.request) &&
             selection_covers_name(&reader->responder.selection, control_tree(control), mark->name))
             request_send(reader->responder.request, survey_mark(mark));
@@ -110,7 +110,7 @@ static void on_mark(void *context, const struct mark *mark)
 
 void lines_heed(struct control *control)
 {
-    bool is_heard = control->output_followers || !list_is_empty(&control->followers);
+    bool is_heard = control->output_subscribers || !list_is_empty(&control->log_readers);
     logs_listen(control->logs, is_heard ? on_lines : NULL, control);
     logs_sources(control->logs)->mark_listener = is_heard ? on_mark : NULL;
 }
@@ -123,7 +123,7 @@ static void on_effect(struct responder *responder, const struct effect *effect)
 
 static void on_release(struct responder *responder)
 {
-    list_remove(&CONTAINER_OF(responder, struct reader, responder)->in_followers);
+    list_remove(&CONTAINER_OF(responder, struct reader, responder)->in_readers);
     lines_heed(responder->control);
 }
 
@@ -198,7 +198,7 @@ void serve_logs(void *context, struct request *request)
         request_finish(request, NULL);
         return;
     }
-    list_append(&control->followers, &reader->in_followers);
+    list_append(&control->log_readers, &reader->in_readers);
     lines_heed(control);
     reader->responder.on_effect = on_effect;
     reader->responder.on_release = on_release;

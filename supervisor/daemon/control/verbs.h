@@ -24,8 +24,8 @@ struct control {
     struct saves *saves;
     struct upgrade *upgrade;
     struct list walks, purges; /* see stored.c */
-    struct list followers;     /* of logs */
-    size_t output_followers;   /* see launches.c */
+    struct list log_readers;   /* see lines.c */
+    size_t output_subscribers; /* see launches.c */
     struct buf event;          /* the frame for the effect at hand, once a client has needed it */
     struct list fronts;        /* see fronts.c */
     struct list responders;

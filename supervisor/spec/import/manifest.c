@@ -8,13 +8,13 @@
 enum setting_type { AS_TEXT, AS_INTEGER, AS_BOOLEAN, AS_SIZE };
 
 /* Lists end with {0}. */
-struct setting {
+struct manifest_key {
     const char *key;
     enum setting_type type;
     int64_t usual;
 };
 
-static const struct setting daemon_settings[] = {
+static const struct manifest_key daemon_settings[] = {
     {"identifier", AS_TEXT, 0},
     {"loglevel", AS_TEXT, 0},
     {"user", AS_TEXT, 0},
@@ -29,7 +29,7 @@ static const struct setting daemon_settings[] = {
     {0},
 };
 
-static const struct setting process_settings[] = {
+static const struct manifest_key process_settings[] = {
     {"command", AS_TEXT, 0},
     {"directory", AS_TEXT, 0},
     {"environment", AS_TEXT, 0},
@@ -62,7 +62,8 @@ static const struct setting process_settings[] = {
     {0},
 };
 
-static void put_settings(struct reading *reading, const struct setting *setting, struct buf *out)
+static void put_settings(struct reading *reading, const struct manifest_key *setting,
+                         struct buf *out)
 {
     for (; setting->key; setting++) {
         const struct ini_option *option = option_find(reading, setting->key);
