@@ -86,7 +86,10 @@ class Reader:
 
     def type(self, command, shown):
         if FOREGROUND.fullmatch(command):
-            self.expect(command, self.run_in_first_terminal(command), shown)
+            look = self.run_in_first_terminal(command)
+            # Coppice's stderr and its workers' stdout may reach a terminal in either order.
+            for line in shown.splitlines():
+                self.expect(command, look, f"...{line.removesuffix('...')}...")
         elif ONLY_LOOKS.match(command):
             self.expect(command, lambda: self.run(command), shown)
         else:
