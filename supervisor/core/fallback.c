@@ -98,6 +98,26 @@ void fallback_follow_reload(struct tree *tree, const struct roll *roll)
     }
 }
 
+void fallback_hold_back(const struct tree *tree, struct launch *launch)
+{
+    const struct fallback *fallback = fallback_of(launch->unit);
+    if (!fallback || !fallback->roll || tree_is_stopping(tree) ||
+        !roll_holds_back(fallback->roll, launch->unit))
+        return;
+    launch_set_section(launch, fallback->section);
+    launch->release = fallback->release;
+    set_links(&launch->links, fallback->links);
+}
+
+bool fallback_pins(const struct launch *launch)
+{
+    const struct fallback *fallback = fallback_of(launch->unit);
+    const struct launch *owner = launch->patron ? launch->patron : launch;
+    return fallback && launch->section == fallback->section &&
+           (fallback->is_in_force || owner->number <= fallback->since ||
+            (owner->release == fallback->release && same_links(owner->links, fallback->links)));
+}
+
 void fallback_note_links(struct tree *tree, struct launch *launch, const char *links)
 {
     struct fallback *fallback = fallback_of(launch->unit);

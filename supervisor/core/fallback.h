@@ -41,6 +41,10 @@ void fallback_free(struct tree *tree, struct unit *unit);
 void fallback_keep(struct tree *tree, const struct roll *roll, struct unit *worker);
 /* After that, for a reload: sees to the fallbacks of the sections that its roll leaves out. */
 void fallback_follow_reload(struct tree *tree, const struct roll *roll);
+/* Gives a new launch the old version, if a roll has yet to trust the new one. */
+void fallback_hold_back(const struct tree *tree, struct launch *launch);
+/* Whether the launch goes by the fallback's release. */
+bool fallback_pins(const struct launch *launch);
 /* The launch has been spawned, or has failed to be, with these links. */
 void fallback_note_links(struct tree *tree, struct launch *launch, const char *links);
 

@@ -72,6 +72,7 @@ struct launch *launch_make(struct tree *tree, struct unit *unit, uint64_t number
 struct launch *launch_start(struct tree *tree, struct unit *unit)
 {
     struct launch *launch = launch_make(tree, unit, ++tree->last_launch, unit->node.section);
+    fallback_hold_back(tree, launch);
     launch->ordered_at = launch->started_at = tree->now;
     launch->traps_exits = launch->section->worker.trap_exit;
     step_note_change(tree, unit);

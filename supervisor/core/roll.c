@@ -25,6 +25,17 @@ bool roll_has_put_in(const struct roll *roll, const struct launch *launch)
     return false;
 }
 
+bool roll_holds_back(const struct roll *roll, const struct unit *worker)
+{
+    /* One that still has a process is getting another roll's newcomer. */
+    if (!worker->node.instance || worker->launch || roll->proven == worker->node.section)
+        return false;
+    for (size_t i = roll->done + roll->has_begun; i < roll->workers.count; i++)
+        if (!strcmp(roll->workers.items[i], worker->node.name))
+            return true;
+    return false;
+}
+
 void roll_abandon(struct tree *tree, const struct roll *roll)
 {
     struct unit *worker = roll_current(tree, roll);

@@ -42,6 +42,8 @@ struct unit *roll_current(const struct tree *tree, const struct roll *roll);
 bool roll_is_trying(const struct tree *tree, const struct roll *roll, const struct launch *launch);
 /* Whether it is a new process of a worker that has had its turn. */
 bool roll_has_put_in(const struct roll *roll, const struct launch *launch);
+/* Whether the routee has yet to have its turn, and no new process of its pool has proved itself. */
+bool roll_holds_back(const struct roll *roll, const struct unit *worker);
 /* The roll has failed, so a newcomer that is still on probation goes. */
 void roll_abandon(struct tree *tree, const struct roll *roll);
 

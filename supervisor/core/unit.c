@@ -256,9 +256,7 @@ struct launch_view launch_view(const struct launch *launch)
                                launch->errand,
                                .is_in_roll = fallback,
                                .is_on_probation = launch->is_on_probation};
-    uint64_t number = launch->patron ? launch->patron->number : launch->number;
-    if (fallback && launch->section == fallback->section &&
-        (fallback->is_in_force || number <= fallback->since)) {
+    if (fallback_pins(launch)) {
         view.release = fallback->release;
         view.links = fallback->links;
     }

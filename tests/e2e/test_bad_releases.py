@@ -173,6 +173,23 @@ def test_all_go_back_and_stay_back(tree, upset):
     assert json.loads(tree.ctl("status", "--json").stdout)["changed_file"] is None
 
 
+@pytest.mark.parametrize("deploy", ["reload", "restart --rolling p"])
+def test_a_routee_that_crashes_beside_the_canary_comes_back_as_it_was(tree, deploy):
+    tree.write("v1/app", "#!/bin/sh\nVERSION=v1 exec dummy\n", 0o755)
+    tree.write("v2/app", "#!/bin/sh\nVERSION=v2 exec dummy await=go\n", 0o755)
+    current = tree.dir / "current"
+    current.symlink_to("v1")
+    tree.up(POOL + "command = current/app").mark()
+    move(current, "v2")
+    roll = tree.spawn("coppicectl", *deploy.split())
+    tree.wait_event("start p.1")
+    replace_by_crash(tree, "p.3")
+    assert version_of(tree.pid("p.3")) == "v1"
+    tree.write("go", "")
+    assert roll.wait(DEADLINE) == 0
+    assert versions(tree) == ["v2"] * 3
+
+
 def test_a_crash_of_the_supervisor_in_mid_roll_rolls_back(tree):
     tree.up(POOL + "command = dummy\nenv = VERSION=1").mark()
     tree.write("go-1", "")
