@@ -5,7 +5,15 @@ from functools import partial
 
 from .fleet import Fleet, duration
 from .framework import Benchmark, Contender, Measure, Target, Trial
-from .managers import MANAGERS, Coppice, CoppiceChain, CoppiceWithLogs, Floor, Manager
+from .managers import (
+    MANAGERS,
+    Coppice,
+    CoppiceChain,
+    CoppiceWithLogs,
+    DinitWithLogs,
+    Floor,
+    Manager,
+)
 
 Figures = dict[str, float]
 
@@ -54,6 +62,15 @@ def handover(trial: Trial) -> Figures:
     return figures
 
 
+def metrics(trial: Trial) -> Figures:
+    fleet = Fleet(Coppice(trial, sized(trial, 3000)))
+    fleet.start()
+    fleet.settle()
+    figures = {verb: duration(trial, "coppicectl", verb) for verb in ("status", "metrics")}
+    fleet.stop()
+    return figures
+
+
 def one(kind: type[Manager], trial: Trial) -> Figures:
     fleet = Fleet(kind(trial, 1))
     fleet.start()
@@ -90,6 +107,10 @@ def every_manager(scenario: Callable[[type[Manager], Trial], Figures]) -> dict[s
     return {name: partial(scenario, kind) for name, kind in MANAGERS.items()}
 
 
+def leads(floor: float) -> list[Target]:
+    return [Target("floor", at_most=floor), Target("dinit", at_most=1)]
+
+
 SHAPES = {"flat": Coppice, "chain": CoppiceChain}
 GROWS_LINEARLY = [Target(f"{shape} 500", LINEAR, subject=f"{shape} 5,000") for shape in SHAPES]
 
@@ -120,6 +141,27 @@ BENCHMARKS = [
             Measure("wake_ups", "Wake-ups a second when idle", [Target(at_most=0)]),
         ],
         every_manager(thousand),
+    ),
+    Benchmark(
+        "dinit",
+        [
+            Measure("start", "Start 1,000 workers with logs, ms", leads(floor=1.2)),
+            Measure("restart", f"{RESTART}, 1,000 workers with logs", leads(floor=1.1)),
+            Measure("stop", "Stop 1,000 workers with logs, ms", leads(floor=1.25)),
+            Measure("status", "Status of 1,000 workers with logs, ms", [Target("dinit", 0.5)]),
+            Measure("pss", "PSS with 1,000 workers with logs, MiB", [Target("dinit", 0.75)]),
+            Measure("wake_ups", "Wake-ups a second when idle"),
+        ],
+        {
+            "coppice": partial(thousand, CoppiceWithLogs),
+            "floor": partial(thousand, Floor),
+            "dinit": partial(thousand, DinitWithLogs),
+        },
+    ),
+    Benchmark(
+        "metrics",
+        [Measure(verb, f"coppicectl {verb}, 3,000 workers, ms") for verb in ("status", "metrics")],
+        {"coppice": metrics},
     ),
     Benchmark(
         "handover",

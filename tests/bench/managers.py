@@ -120,6 +120,30 @@ class S6(ServiceDirectories):
         return ["sh", "-c", 'for service; do s6-svstat "$service"; done', "sh", *self.services]
 
 
+class DinitWithLogs(Manager):
+    """Each worker writes its log itself."""
+
+    def configure(self) -> list[object]:
+        for name in self.names:
+            self.trial.write(
+                f"services/{name}",
+                f"""type = process
+command = "{self.idler}"
+smooth-recovery = true
+restart-delay = 0
+logfile = {self.trial.dir}/{name}.log
+""",
+            )
+        members = "".join(f"waits-for = {name}\n" for name in self.names)
+        self.trial.write("services/boot", f"type = internal\n{members}")
+        self.socket = ["--socket-path", self.trial.dir / "dinit.sock"]
+        files = ["--services-dir", self.trial.dir / "services", "--log-file", "dinit.log"]
+        return ["dinit", "--user", "--quiet", *files, *self.socket]
+
+    def status_command(self) -> list[object]:
+        return ["dinitctl", *self.socket, "list"]
+
+
 class Supervisord(Manager):
     def program(self, name: str) -> object:
         return name
