@@ -18,6 +18,8 @@ enum source {
     OF_SERVER
 };
 
+enum { SOURCES = OF_SERVER + 1 };
+
 struct series {
     struct buf *out;
     const char *metric;
@@ -37,11 +39,12 @@ static void put_label(struct buf *out, const char *key, const char *value)
     buf_putc(out, out->data[out->length - 1] == '"' ? ',' : '{');
     buf_puts(out, key);
     buf_puts(out, "=\"");
-    for (; *value; value++) {
-        if (strchr("\\\"\n", *value))
-            buf_putc(out, '\\');
-        buf_append(out, *value == '\n' ? "n" : value, 1);
+    for (size_t plain; value[plain = strcspn(value, "\\\"\n")]; value += plain + 1) {
+        buf_append(out, value, plain);
+        buf_putc(out, '\\');
+        buf_append(out, value[plain] == '\n' ? "n" : value + plain, 1);
     }
+    buf_puts(out, value);
     buf_putc(out, '"');
 }
 
@@ -240,26 +243,33 @@ static const json_t *owner_in(const json_t *node, enum source source)
 }
 
 static void write_series(const struct metric *metric, const json_t *owner, const char *name,
-                         size_t start, struct buf *out)
+                         struct buf *out)
 {
-    const json_t *value = json_object_get(owner, metric->field);
+    const json_t *value = owner ? json_object_get(owner, metric->field) : NULL;
     if (!value)
         return;
-    if (out->length == start)
+    if (!out->length)
         buf_printf(out, "# HELP coppice_%s %s\n# TYPE coppice_%s %s\n", metric->name, metric->help,
                    metric->name, metric->type);
     metric->write(&(struct series){out, metric->name, name}, owner, value);
 }
 
+/* A metric's lines must stand together, but it is far quicker to visit each node only once. */
 void metrics_render(const struct snapshot *snapshot, struct buf *out)
 {
-    for (const struct metric *metric = metrics; metric < metrics + COUNT_OF(metrics); metric++) {
-        size_t start = out->length;
-        if (metric->source == OF_TREE || metric->source == OF_SAMPLE)
-            write_series(metric, metric->source == OF_TREE ? snapshot->tree : snapshot->sample,
-                         NULL, start, out);
-        VEC_EACH (node, &snapshot->nodes)
-            write_series(metric, owner_in(*node, metric->source), reply_text(*node, "name"), start,
-                         out);
+    struct buf lines[COUNT_OF(metrics)] = {0};
+    const json_t *owners[SOURCES] = {[OF_TREE] = snapshot->tree, [OF_SAMPLE] = snapshot->sample};
+    for (size_t i = 0; i < COUNT_OF(metrics); i++)
+        write_series(&metrics[i], owners[metrics[i].source], NULL, &lines[i]);
+    VEC_EACH (node, &snapshot->nodes) {
+        const char *name = reply_text(*node, "name");
+        for (int source = 0; source < SOURCES; source++)
+            owners[source] = owner_in(*node, (enum source)source);
+        for (size_t i = 0; i < COUNT_OF(metrics); i++)
+            write_series(&metrics[i], owners[metrics[i].source], name, &lines[i]);
+    }
+    for (size_t i = 0; i < COUNT_OF(metrics); i++) {
+        buf_append(out, lines[i].data, lines[i].length);
+        buf_free(&lines[i]);
     }
 }
