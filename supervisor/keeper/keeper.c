@@ -22,7 +22,7 @@
 #include "os/orphans.h"
 #include "os/spawn.h"
 
-enum { MOST_LOCKS = 4, MANY_STARTS = 16, NAP_MS = 3 };
+enum { MOST_LOCKS = 4, MANY_STARTS = 16, NAP_MS = 3, READS_AT_A_STRETCH = 64 };
 
 struct keeper {
     struct holdings holdings;
@@ -207,6 +207,20 @@ static void obey(struct keeper *keeper, struct relay *relay, const struct relay_
     }
 }
 
+/* A read ends at each descriptor, so a large start takes many. */
+static void take_orders(struct keeper *keeper, struct relay *relay)
+{
+    for (int reads = 0; reads < READS_AT_A_STRETCH; reads++) {
+        bool has_obeyed = false;
+        if (!relay_fill(relay))
+            fd_close(&relay->fd);
+        for (struct relay_message order; relay_next(relay, &order); has_obeyed = true)
+            obey(keeper, relay, &order);
+        if (!has_obeyed || keeper->starts_in_a_row < MANY_STARTS)
+            return;
+    }
+}
+
 static struct pollfd interest_in(const struct relay *relay)
 {
     return (struct pollfd){.fd = relay->fd,
@@ -246,10 +260,8 @@ static void serve_once(struct keeper *keeper)
     int timeout = sooner(sweeper_timeout(&keeper->sweeper), succession_timeout(succession));
     await_work(keeper, fds, LOCKS + keeper->lock_count, sooner(timeout, exits_timeout(exits)));
 
-    if (fds[SUPERVISOR].revents && !relay_fill(relay))
-        fd_close(&relay->fd);
-    for (struct relay_message order; relay_next(relay, &order);)
-        obey(keeper, relay, &order);
+    if (fds[SUPERVISOR].revents)
+        take_orders(keeper, relay);
     if (fds[EXITS].revents)
         exits_read(exits);
     if (fds[SIGNALS].revents) {
