@@ -1,5 +1,8 @@
 """The package and its unit."""
 
+import re
+from pathlib import Path
+
 import pytest
 from machine import CONFIG, UNIT
 
@@ -52,3 +55,13 @@ def test_a_worker_that_never_gets_ready_holds_up_neither_the_boot_nor_the_rest(m
     assert "degraded: stuck" in machine.run("systemctl show --property StatusText coppice")
     (good,) = [process for process in machine.status()["processes"] if process["name"] == "good"]
     assert (good["state"], good["restarts"]) == ("running", 0)
+
+
+def test_the_commands_in_the_guide_to_servers(machine):
+    guide = (Path(__file__).parents[2] / "docs/guides/server.md").read_text()
+    (commands,) = re.findall(r"(?ms)^```sh\n(.*?)^```", guide)
+    machine.write(CONFIG, "[worker:greeter]\nshell = echo good morning; exec sleep 1000\nready = log:morning")
+    shown = [machine.run(command) for command in commands.splitlines()]
+    assert "ok, 1 worker" in shown[0] and "active (running)" in shown[2]
+    machine.wait("journalctl -u coppice | grep 'greeter | good morning'")
+    machine.run("cd / && coppicectl status && systemctl disable coppice")
