@@ -1,4 +1,4 @@
-/* The limits that docs/logs.md states. Sizes are in bytes. */
+/* The limits of docs/logs.md and docs/contributing/mechanisms.md. Sizes are in bytes. */
 #ifndef DAEMON_LOG_BOUNDS_H
 #define DAEMON_LOG_BOUNDS_H
 

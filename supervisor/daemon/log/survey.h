@@ -1,6 +1,6 @@
 /*
  * What a client needs to read on from the recent lines into the files, as the items of `logs` in
- * docs/protocol.md. No file is touched here.
+ * docs/contributing/clients.md. No file is touched here.
  */
 #ifndef DAEMON_LOG_SURVEY_H
 #define DAEMON_LOG_SURVEY_H

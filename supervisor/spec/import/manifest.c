@@ -250,8 +250,8 @@ static uint32_t read_events(struct reading *reading)
     char *rest = list ? arena_text(&reading->arena, list) : NULL;
     for (const char *name; (name = strsep(&rest, ", \t\n"));) {
         if (*name && !notices_named(name))
-            option_error(reading, option,
-                         "there is no event \"%.80s\"; docs/listeners.md lists them", name);
+            option_error(reading, option, "there is no event \"%.80s\"; docs/xmlrpc.md lists them",
+                         name);
         events |= notices_named(name);
     }
     return events;
