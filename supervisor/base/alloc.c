@@ -50,6 +50,17 @@ char *xasprintf(const char *format, ...)
     return checked(length < 0 ? NULL : text);
 }
 
+void keep_free_memory(bool is_on)
+{
+#ifdef __GLIBC__
+    enum { USUAL = 1 << 20, LARGEST_KEPT = 32 << 20, MOST_KEPT = 128 << 20 };
+    mallopt(M_MMAP_THRESHOLD, is_on ? LARGEST_KEPT : USUAL);
+    mallopt(M_TRIM_THRESHOLD, is_on ? MOST_KEPT : 2 * USUAL);
+#else
+    (void)is_on;
+#endif
+}
+
 void return_free_memory(void)
 {
 #ifdef __GLIBC__

@@ -2,6 +2,7 @@
 #ifndef BASE_ALLOC_H
 #define BASE_ALLOC_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
@@ -17,6 +18,8 @@ NEVER_NULL char *xstrdup(const char *text);
 NEVER_NULL char *xstrndup(const char *text, size_t length);
 NEVER_NULL char *xasprintf(const char *format, ...) PRINTF_LIKE(1, 2);
 
+/* While this is on, large blocks that are freed keep their pages, which cost more than a copy. */
+void keep_free_memory(bool is_on);
 /* To the kernel, where free() does not do that by itself. */
 void return_free_memory(void);
 

@@ -162,7 +162,7 @@ BENCHMARKS = [
             Measure(
                 "rate",
                 "64 bytes through two echo workers, 1,024 in flight, thousands a second",
-                [Target("zeromq", at_least=6)],
+                [Target("zeromq", at_least=10)],
             )
         ],
         {"coppice": coppice_stream, "zeromq": zeromq_stream},

@@ -212,7 +212,7 @@ static inline uint64_t microseconds(uint64_t ms)
 
 /* Call it on entering from outside: it tells the dispatcher the time, and asks for a turn. */
 void messaging_stir(struct messaging *messaging);
-/* Returns freed memory to the system shortly, which the allocator would not do by itself. */
+/* Keeps freed memory for a second, for the next large message, and then returns all of it. */
 void messaging_trim_soon(struct messaging *messaging);
 /* Copies the event's name and text. A command's one name goes in `name`. */
 void messaging_post(struct messaging *messaging, struct event event);

@@ -81,14 +81,16 @@ void messaging_stir(struct messaging *messaging)
 static void trim(void *owner)
 {
     (void)owner;
+    keep_free_memory(false);
     return_free_memory();
 }
 
 void messaging_trim_soon(struct messaging *messaging)
 {
-    if (!messaging->is_closed && !messaging->trim_reminder.at)
-        reminder_set(&messaging->trim_reminder, messaging->loop, now_us() + SECOND, trim,
-                     messaging);
+    if (messaging->is_closed || messaging->trim_reminder.at)
+        return;
+    keep_free_memory(true);
+    reminder_set(&messaging->trim_reminder, messaging->loop, now_us() + SECOND, trim, messaging);
 }
 
 static void on_effect(void *context, const struct effect *effect)
