@@ -111,7 +111,9 @@ static void assign_roles(struct tour *tour)
     const struct selection *named = &tour->responder.selection;
     VEC_EACH (name, &named->names) {
         const struct node *node = tree_find(tree, *name);
-        const struct section *section = spec_find(tour->spec, node ? node->section->name : *name);
+        const struct section *section =
+            **name ? spec_find(tour->spec, node ? node->section->name : *name)
+                   : tour->spec->sections.items[0];
         if (section)
             tour->roles[section->index] = ROLE_CHOSEN;
     }
