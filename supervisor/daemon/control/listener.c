@@ -341,12 +341,13 @@ static void put_in_place(struct listener *listener)
 {
     struct buf error = {0};
     bool was_failing = listener->repair_delay_ms != 0;
+    /* First, so that whoever sees the socket can also find it by the config. */
+    place_link(listener->paths[FILE_POINTER], listener->paths[FILE_SOCKET]);
+    place_link(listener->paths[FILE_ALIAS], listener->config);
     if (is_in_place(listener) || bind_socket(listener, &error)) {
         if (was_failing)
             notice("the control socket is at %s", listener->paths[FILE_SOCKET]);
         listener->repair_delay_ms = 0;
-        place_link(listener->paths[FILE_POINTER], listener->paths[FILE_SOCKET]);
-        place_link(listener->paths[FILE_ALIAS], listener->config);
         if (listener->group != NO_GROUP)
             set_access(listener);
         watch_files(listener);
