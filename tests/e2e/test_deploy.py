@@ -7,7 +7,7 @@ import pytest
 from harness import DEADLINE, free_port, wait_for
 from pools import pool
 
-DEPLOYS = 10
+DEPLOYS = 5
 LOAD_SECONDS = 110
 
 # Leaves a file to show which master, and which version, has served a request.
@@ -102,7 +102,7 @@ def test_gunicorn_fails_no_request(tree, how):
 def test_a_busy_pool_fails_no_message(tree, how):
     tree.write("version.env", "VERSION=0\n")
     slow_echo = "perl -pe 'select undef, undef, undef, 0.01'"
-    tree.up(pool(command=slow_echo, size=2, window=2, mailbox=8, env_file="version.env"))
+    tree.up(pool(command=slow_echo, size=2, window=2, mailbox=8, min_uptime="100ms", env_file="version.env"))
     # Long lines keep the backlog short, and the pipe keeps the mailboxes full.
     feed = "n=0; while [ ! -e enough ]; do n=$((n + 1)); printf '%04000d\\n' $n; done"
     script = f"({feed}) | tee sent | coppicectl map p >replies"

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import signal
 import socket
 import subprocess
@@ -277,4 +278,4 @@ def test_casts_in_memory_that_a_shutdown_cuts_off_are_written_down(tree):
     assert tree.stop() == 0
     letters = map(json.loads, tree.read("dead.jsonl").splitlines())
     assert sorted(letter["message"] for letter in letters) == sorted(messages)
-    assert "20000 messages to p failed" in tree.output()
+    assert sum(map(int, re.findall(r"(\d+) messages? to p failed", tree.output()))) == 20_000
