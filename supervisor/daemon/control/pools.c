@@ -3,7 +3,7 @@
 
 #include "core/history.h"
 #include "daemon/control/verbs.h"
-#include "daemon/messages/casts.h"
+#include "daemon/messages/targets.h"
 
 /* The request's one name: a node, a router, or neither if that has failed the request. */
 struct named {
@@ -13,14 +13,14 @@ struct named {
 
 static struct named find_named(struct messaging *messaging, struct request *request)
 {
-    const struct tree *tree = daemon_tree(messaging->daemon);
+    const struct tree *tree = targets_tree(messaging);
     const json_t *names = json_object_get(request_body(request), "names");
     const char *name = json_string_value(json_array_get(names, 0));
     if (!name || !*name || json_array_size(names) != 1) {
         request_fail(request, OUTCOME_USAGE, "give one name");
         return (struct named){0};
     }
-    if (table_get_name(&messaging->routers, name))
+    if (target_of_router(messaging, name))
         return (struct named){.router = spec_find(tree_spec(tree), name)};
     const struct node *node = tree_find(tree, name);
     if (!node)
@@ -54,7 +54,7 @@ void serve_routees(void *context, struct request *request)
     json_t *result = NULL;
     if (named.router) {
         targets_refresh_routers(messaging);
-        const struct target *target = table_get_name(&messaging->routers, named.router->name);
+        const struct target *target = target_of_router(messaging, named.router->name);
         router_each_routee(target->router, send_member, request);
         describe_routing(messaging, named.router, result = json_object());
     } else if (named.node && named.node->kind == NODE_POOL) {

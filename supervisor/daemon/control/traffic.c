@@ -3,7 +3,7 @@
 
 #include "core/history.h"
 #include "daemon/control/verbs.h"
-#include "daemon/messages/casts.h"
+#include "daemon/messages/targets.h"
 #include "spec/keys.h"
 
 static json_t *describe_latency(const struct latency *latency)
@@ -107,7 +107,7 @@ void note_messages(const struct messaging *messaging, const struct node *node, s
 void describe_routing(const struct messaging *messaging, const struct section *section,
                       json_t *item)
 {
-    const struct target *target = table_get_name(&messaging->routers, section->name);
+    const struct target *target = target_of_router(messaging, section->name);
     if (!target)
         return;
     const struct router_counters *counters = router_counters(target->router);

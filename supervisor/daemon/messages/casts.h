@@ -127,8 +127,6 @@ void spool_unpack_cast(struct spool *spool, const struct record *record);
 
 /* Lets parked messages go on, as far as they may. */
 void casters_advance(struct spool *spool);
-/* The messages whose senders wait, here or in the dispatcher. */
-size_t casters_count_blocked(const struct target *target);
 /* Answers the casts of the batch that has ended, with `error` unless that is null. */
 void casters_answer(struct spool *spool, const char *error);
 /* The messages that are neither on disk nor in the dispatcher. */

@@ -13,8 +13,7 @@
 #include "daemon/messages/ledger.h"
 #include "daemon/messages/messaging.h"
 #include "daemon/messages/tags.h"
-#include "route/dispatcher.h"
-#include "route/resizer.h"
+#include "daemon/messages/targets.h"
 #include "route/save.h"
 #include "wire/message.h"
 
@@ -82,46 +81,6 @@ struct messaging {
 
     struct casts *casts;
     VEC(char *) unbuffering;
-};
-
-/* Where one name's dead letters go, besides the store. */
-struct letterbox {
-    struct messaging *messaging;
-    char *name;
-    char *path; /* of its `dead_letters` file, or null */
-    struct log_file *file;
-    uint64_t unheard; /* failures that nobody waited for, and that the log has not told of yet */
-    struct reminder reminder;
-};
-
-/* A name that takes messages. */
-struct target {
-    struct messaging *messaging;
-    char *name;
-    struct router *router;
-    struct list in_targets;
-    bool is_closed;
-    const struct node *pool; /* or null */
-    struct letterbox letterbox;
-    bool is_durable;
-    uint64_t backlog_bytes;
-    struct resizer resizer;
-    struct reminder resize_reminder, outage_reminder;
-    uint64_t outage;          /* a serial while no routee is up, once messages have waited */
-    const struct node *idler; /* what to report as idle, or null */
-
-    struct list in_poisoned;
-    uint64_t poison_command;
-    bool is_poison_posted;
-};
-
-/* A worker or routee that has a protocol. */
-struct member {
-    struct messaging *messaging;
-    const struct node *node;
-    struct routee *routee;
-    struct target *direct; /* a routee's is made at its first use */
-    bool has_replied;
 };
 
 enum runner_stage {
@@ -220,16 +179,10 @@ void messaging_post(struct messaging *messaging, struct event event);
 /* targets.c */
 
 void targets_hear(struct messaging *messaging, const struct effect *effect);
-void targets_refresh_routers(struct messaging *messaging);
 void targets_close(struct messaging *messaging);
-void targets_each(struct messaging *messaging, void (*visit)(void *context, struct target *target),
-                  void *context);
-struct member *member_of(const struct messaging *messaging, const struct node *node);
 /* Makes or updates it. Null for a node that has never had a protocol. */
 struct member *member_sync(struct messaging *messaging, const struct node *node);
 void member_refresh(struct member *member);
-/* Null if it has none, or none yet. */
-struct target *target_of(const struct messaging *messaging, const struct node *node);
 /* Null, with the fault and a sentence, if the name takes no messages. */
 struct target *target_find(struct messaging *messaging, const char *name, enum fault *fault,
                            struct buf *reason);
@@ -244,8 +197,6 @@ void target_on_changed(void *owner);
 void member_on_demand(void *owner);
 void target_watch_idleness(struct target *target);
 void target_on_idle(void *owner);
-/* Returns the id of the command that will stop it. */
-uint64_t target_poison(struct target *target);
 void target_post_poison(struct target *target);
 void poison_hear(struct messaging *messaging, const struct effect *outcome);
 

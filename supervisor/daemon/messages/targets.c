@@ -292,6 +292,16 @@ struct target *target_revive(struct messaging *messaging, const char *name, bool
     return target;
 }
 
+const struct tree *targets_tree(const struct messaging *messaging)
+{
+    return daemon_tree(messaging->daemon);
+}
+
+struct target *target_of_router(const struct messaging *messaging, const char *name)
+{
+    return table_get_name(&messaging->routers, name);
+}
+
 void targets_each(struct messaging *messaging, void (*visit)(void *context, struct target *target),
                   void *context)
 {
