@@ -10,7 +10,7 @@ from pathlib import Path
 
 from watch import processes
 
-from .bench_pools import LINE
+from .bench_pools import LINE, one_core
 from .bench_supervision import Figures
 from .fleet import poll
 from .framework import Benchmark, Measure, Target, Trial
@@ -50,14 +50,16 @@ def filtering(trial: Trial, command: str, lines: str) -> float:
     return cost
 
 
+@one_core()
 def map_in_turn(trial: Trial) -> Figures:
-    count = 500 if trial.quick else 100_000
+    count = 500 if trial.quick else 50_000
     trial.coppice(ECHO)
     return {"cpu": filtering(trial, "coppicectl map echo", LINE * count) / count}
 
 
+@one_core()
 def lines_in_turn(is_served: bool, trial: Trial) -> Figures:
-    count = 500 if trial.quick else 50_000
+    count = 500 if trial.quick else 20_000
     if is_served:
         trial.coppice(ECHO)
     socket = ["echo.sock"] if is_served else []
@@ -98,7 +100,7 @@ def logging(log_format: str, line: str, trial: Trial) -> Figures:
 BENCHMARKS = [
     Benchmark(
         "in-turn",
-        [Measure("cpu", "64 bytes through `cat` at window = 1, microseconds of CPU")],
+        [Measure("cpu", "64 bytes through `cat` at window = 1, on one core, microseconds of CPU")],
         {
             "bare pipes": partial(lines_in_turn, False),
             "map": map_in_turn,
