@@ -24,7 +24,7 @@ def test_a_page_renders_without_warnings_and_keeps_all_its_code(tree, topic, nam
     source = (ROOT / f"docs/{topic}.md").read_text()
     for code in re.findall(r"`([^`]+)`", re.sub(r"(?s)```.*?```", "", source)):
         assert squeezed(code) in text, code
-    assert not re.search(r"\]\(\S+\.md", shown.stdout)
+    assert not re.search(r"(\]\(|<)\S+\.md", shown.stdout)
 
 
 def test_every_program_has_a_page_with_its_help_and_the_one_version(tree):

@@ -82,7 +82,7 @@ is_fenced || /^    / { print; next }
 /^###/ { gsub(/`/, ""); print substr($0, 2); next }
 /^\|/ {
     if (++rows == 1)
-        print_caption($0)
+        print_caption(unlink($0))
     else if (rows > 2)
         print_row(unlink($0))
     next
