@@ -3,6 +3,8 @@
 #include "base/duration.h"
 #include "core/fallback.h"
 
+#include <assert.h>
+
 struct unit *roll_current(const struct tree *tree, const struct roll *roll)
 {
     return roll->done < roll->workers.count ? unit_find(tree, roll->workers.items[roll->done])
@@ -226,6 +228,7 @@ static enum roll_status advance_worker(struct tree *tree, struct roll *roll, str
             return ROLL_DONE;
         if (!roll_is_trying(tree, roll, worker->spare) || !has_stayed_up(tree, roll, worker->spare))
             return ROLL_WAITING;
+        assert(worker->launch); /* a newcomer is promoted when the old launch ends */
         worker->launch->cause = replacement_cause(tree, roll, worker);
         launch_promote(tree, worker);
         return ROLL_ACTED;

@@ -111,11 +111,10 @@ static void assign_roles(struct tour *tour)
     const struct selection *named = &tour->responder.selection;
     VEC_EACH (name, &named->names) {
         const struct node *node = tree_find(tree, *name);
-        const struct section *section =
-            **name ? spec_find(tour->spec, node ? node->section->name : *name)
-                   : tour->spec->sections.items[0];
-        if (section)
-            tour->roles[section->index] = ROLE_CHOSEN;
+        const struct section *section = spec_find(tour->spec, node ? node->section->name : *name);
+        /* The root has no name, and comes first. */
+        if (section || !**name)
+            tour->roles[section ? section->index : 0] = ROLE_CHOSEN;
     }
     VEC_EACH (section, &tour->spec->sections) {
         if (is_within_choice(tour, *section)) {
