@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -271,12 +272,14 @@ static void list_children_of_thread(int pid, int thread, pid_list *pids)
 
 /*
  * From a census of all processes. That is reused for as long as it took, so that to list many
- * families does not take a census for each.
+ * families does not take a census for each. All threads share it.
  */
 static void search_for_children(int parent, pid_list *pids)
 {
     static pid_list all, parents;
     static uint64_t good_until;
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&lock);
     uint64_t now = clock_us(CLOCK_MONOTONIC);
     if (now >= good_until) {
         all.count = parents.count = 0;
@@ -290,6 +293,7 @@ static void search_for_children(int parent, pid_list *pids)
     for (size_t i = 0; i < all.count; i++)
         if (parents.items[i] == parent)
             VEC_PUSH(pids, all.items[i]);
+    pthread_mutex_unlock(&lock);
 }
 
 static void list_children(const struct process *parent, pid_list *pids)

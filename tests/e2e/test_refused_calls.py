@@ -1,6 +1,7 @@
 """Supervision where an emulator, a sandbox or an old kernel refuses something."""
 
 import os
+import re
 import signal
 
 import pytest
@@ -61,6 +62,14 @@ def test_workers_outlive_a_crash_and_an_upgrade_but_not_the_keeper(tree, calls):
 def test_max_memory_counts_orphans(tree, calls):
     start(tree, calls, "[worker:hog]\ncommand = escapee hog pid\nmax_memory = 48MB\nstop_timeout = 10ms")
     wait_for(lambda: "and may use 48" in tree.ctl("why", "hog", code=None).stdout, "the limit")
+
+
+def test_each_process_of_a_worker_is_counted_once(tree, calls):
+    start(tree, calls, FAMILY).settle()
+    for name in ("a/child", "a/daemon"):
+        tree.dummy_pid(name)
+    count = re.compile(r'^coppice_\w*processes\{.*"a".*\} 3$', re.MULTILINE)
+    wait_for(lambda: count.search(tree.ctl("metrics").stdout), "three processes")
 
 
 def test_a_daemon_is_followed_and_its_end_is_noticed(tree, calls):

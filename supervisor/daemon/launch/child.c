@@ -302,21 +302,13 @@ static bool shares_login_with_a_child(const struct children *children, int pid)
     return shares;
 }
 
-void children_list_orphans(const struct children *children, pid_list *orphans)
-{
-    pid_list found = {0};
-    orphans_list(children->spawner->parent, children->spawner->tree, &found);
-    VEC_EACH (pid, &found)
-        if (*pid != getpid() && !table_get(&children->by_pid, pid, sizeof *pid))
-            VEC_PUSH(orphans, *pid);
-    VEC_FREE(&found);
-}
-
 void children_list_strays(const struct children *children, process_list *strays)
 {
     pid_list orphans = {0};
-    children_list_orphans(children, &orphans);
+    orphans_list(children->spawner->parent, children->spawner->tree, &orphans);
     VEC_EACH (pid, &orphans) {
+        if (*pid == getpid() || table_get(&children->by_pid, pid, sizeof *pid))
+            continue;
         struct process orphan;
         int owner = mark_find(children->spawner->tree, *pid);
         if (table_get(&children->by_pid, &owner, sizeof owner))

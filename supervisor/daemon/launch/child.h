@@ -73,8 +73,6 @@ enum following child_follow(struct child *child, int nominee);
 bool child_main_is_named(const struct child *child);
 /* All false if it has no cgroup. */
 struct cgroup_shortages child_shortages(const struct child *child);
-/* Appends the tree's. */
-void children_list_orphans(const struct children *children, pid_list *orphans);
 /* Appends those of them that no child's end would take along. */
 void children_list_strays(const struct children *children, process_list *strays);
 

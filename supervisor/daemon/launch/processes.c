@@ -1,6 +1,7 @@
 /* Which processes make up each launch. */
 #include "daemon/launch/launch.h"
 #include "os/mark.h"
+#include "os/orphans.h"
 
 struct orphan {
     int owner, pid;
@@ -13,16 +14,17 @@ static int by_owner(const void *left, const void *right)
     return ((const struct orphan *)left)->owner - ((const struct orphan *)right)->owner;
 }
 
-static orphan_list list_orphans(const struct children *children)
+static orphan_list list_orphans(const struct spawner *spawner)
 {
     orphan_list orphans = {0};
     pid_list pids = {0};
-    children_list_orphans(children, &pids);
+    orphans_list(spawner->parent, spawner->tree, &pids);
     VEC_EACH (pid, &pids) {
         struct process process;
-        if (proc_read(*pid, &process))
-            VEC_PUSH(&orphans,
-                     (struct orphan){mark_owner(children->spawner->tree, &process), *pid});
+        int owner = proc_read(*pid, &process) ? mark_owner(spawner->tree, &process) : 0;
+        /* A worker is its own. The table of children would say so too, but belongs to the loop. */
+        if (owner && owner != *pid)
+            VEC_PUSH(&orphans, (struct orphan){owner, *pid});
     }
     VEC_FREE(&pids);
     if (orphans.count)
@@ -63,7 +65,7 @@ void launcher_list_launches(const struct launcher *launcher, launch_numbers *num
 void launcher_list_processes(const struct launcher *launcher, const pid_list *mains,
                              processes_handler *handler, void *context)
 {
-    orphan_list orphans = list_orphans(launcher->children);
+    orphan_list orphans = list_orphans(launcher->children->spawner);
     process_list processes = {0};
     for (size_t i = 0; i < mains->count; i++) {
         list_processes(mains->items[i], &orphans, &processes);
