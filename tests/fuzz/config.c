@@ -93,7 +93,7 @@ void fuzz_config(const char *name, enum config_format format, struct bytes input
         examine(name, (struct dialect){.format = format, .formation = counts}, &messages, &native);
     if (spec) {
         VEC_EACH (file, &spec->files)
-            REQUIRE(sandbox_holds(file->path));
+            REQUIRE_OF(sandbox_holds(file->path), file->path);
         VEC_EACH (section, &spec->sections)
             check_plans(*section);
         draw(spec);

@@ -94,21 +94,22 @@ static bool is_hidden(const char *path)
     return true;
 }
 
-__typeof__(open) __real_open, __wrap_open;
+/* With 64-bit file offsets, glibc gives three of them other names. */
+__typeof__(open) __real_open64, __wrap_open64;
 __typeof__(access) __real_access, __wrap_access;
-__typeof__(stat) __real_stat, __wrap_stat;
+__typeof__(stat) __real_stat64, __wrap_stat64;
 __typeof__(realpath) __real_realpath, __wrap_realpath;
-__typeof__(glob) __real_glob, __wrap_glob;
+__typeof__(glob) __real_glob64, __wrap_glob64;
 __typeof__(getpwnam) __wrap_getpwnam;
 __typeof__(getpwuid) __wrap_getpwuid;
 
-int __wrap_open(const char *path, int flags, ...)
+int __wrap_open64(const char *path, int flags, ...)
 {
     va_list arguments;
     va_start(arguments, flags);
     mode_t mode = flags & O_CREAT ? va_arg(arguments, mode_t) : 0;
     va_end(arguments);
-    return is_hidden(path) ? -1 : __real_open(path, flags, mode);
+    return is_hidden(path) ? -1 : __real_open64(path, flags, mode);
 }
 
 int __wrap_access(const char *path, int mode)
@@ -116,9 +117,9 @@ int __wrap_access(const char *path, int mode)
     return is_hidden(path) ? -1 : __real_access(path, mode);
 }
 
-int __wrap_stat(const char *path, struct stat *status)
+int __wrap_stat64(const char *path, struct stat *status)
 {
-    return is_hidden(path) ? -1 : __real_stat(path, status);
+    return is_hidden(path) ? -1 : __real_stat64(path, status);
 }
 
 char *__wrap_realpath(const char *path, char *resolved)
@@ -126,12 +127,12 @@ char *__wrap_realpath(const char *path, char *resolved)
     return is_hidden(path) ? NULL : __real_realpath(path, resolved);
 }
 
-int __wrap_glob(const char *pattern, int flags, int (*on_error)(const char *, int), glob_t *found)
+int __wrap_glob64(const char *pattern, int flags, int (*on_error)(const char *, int), glob_t *found)
 {
     /* `.*` and `\.\.` match ".." too. */
     if (is_hidden(pattern) || strstr(pattern, "/.") || strstr(pattern, "/\\"))
         return GLOB_NOMATCH;
-    return __real_glob(pattern, flags, on_error, found);
+    return __real_glob64(pattern, flags, on_error, found);
 }
 
 static struct passwd only_user = {"app", "x", 1000, 1000, "", "/home/app", "/bin/sh"};

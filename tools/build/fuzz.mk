@@ -22,7 +22,7 @@ $(FUZZ_SUPPORT): $(filter-out $(BUILD)/obj/tests/fuzz/fuzz_%,$(call objects,test
 # tests/fuzz/sandbox.c defines the first of these. Nothing defines the second, so a target that
 # could start or signal a process does not link. Sanitizers keep unreachable code in, so under
 # them such a call links, and aborts.
-FUZZ_CONFINED := open access stat realpath glob getpwnam getpwuid
+FUZZ_CONFINED := open64 access stat64 realpath glob64 getpwnam getpwuid
 FUZZ_FORBIDDEN := kill killpg fork vfork clone execve posix_spawn proc_signal
 FUZZ_TRAPS := $(FUZZ_FORBIDDEN:%=-Wl,--defsym=__wrap_%=sandbox_forbid)
 FUZZ_LIBS := $(FUZZ_CONFINED:%=-Wl,--wrap=%) $(FUZZ_FORBIDDEN:%=-Wl,--wrap=%) \
