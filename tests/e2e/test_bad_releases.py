@@ -78,7 +78,8 @@ APP = """
 
 
 def gunicorn(port, version, *keys):
-    lines = "command = gunicorn --workers 2 app:app", f"listen = tcp:{port}", "ready = notify"
+    # If two of its workers fail to boot at once, gunicorn reaps one and waits 30 s for the other.
+    lines = "command = gunicorn --workers 1 app:app", f"listen = tcp:{port}", "ready = notify"
     return "\n".join(["[worker:web]", *lines, f"env = VERSION='{version}'", *keys, ""])
 
 
