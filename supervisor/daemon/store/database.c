@@ -237,7 +237,7 @@ bool database_open(struct database *database, char *path, const char *schema)
     execute(database, "PRAGMA locking_mode = EXCLUSIVE");
     bool is_new = examine(database);
     execute(database, "PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF;"
-                      "PRAGMA cache_size = -1024; PRAGMA temp_store = MEMORY;"
+                      "PRAGMA cache_size = -256; PRAGMA temp_store = MEMORY;"
                       "PRAGMA journal_size_limit = 8388608");
     if (is_new)
         execute(database, "PRAGMA auto_vacuum = INCREMENTAL");
