@@ -102,7 +102,7 @@ def test_a_failed_move_to_another_address_can_be_taken_back(tree):
     reload(tree, f"[worker:web]\ncommand = false\nlisten = tcp:{new}", code=1)
     reload(tree, web(tree, f"tcp:{old}"))
     assert hear(connect(old))["pid"] == pid
-    assert not is_listening(new)
+    wait_for(lambda: not is_listening(new), "the socket to go with the process that failed")
 
 
 def test_a_port_moves_to_an_overlapping_address_in_one_reload(tree):
