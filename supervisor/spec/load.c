@@ -177,12 +177,12 @@ struct spec *spec_load_again(struct bytes transcript, char *const *environment,
     return spec;
 }
 
-struct spec *spec_load_patched(const struct spec *running, struct bytes patch,
-                               char *const *environment, struct diagnostics *diagnostics)
+static struct spec *load_patched(const struct spec *running, struct bytes patch, enum naming naming,
+                                 char *const *environment, struct diagnostics *diagnostics)
 {
     struct buf transcript = {0}, joined = {0};
     transcript_begin(spec_transcript(running));
-    patches_join(transcript_note(PATCH_NOTE), patch, &joined);
+    patches_join(transcript_note(PATCH_NOTE), patch, naming, &joined);
     transcript_end(&transcript);
     buf_clear(&transcript);
     buf_append(&transcript, spec_transcript(running).data, spec_transcript(running).size);
@@ -191,6 +191,23 @@ struct spec *spec_load_patched(const struct spec *running, struct bytes patch,
     buf_free(&transcript);
     buf_free(&joined);
     return spec;
+}
+
+struct spec *spec_load_patched(const struct spec *running, struct bytes patch,
+                               char *const *environment, struct diagnostics *diagnostics)
+{
+    /* The builder knows which names clash, so the plainest naming that it takes is the one. */
+    for (enum naming naming = NAMING_PLAIN; naming < NAMING_APART; naming++) {
+        struct diagnostics trial = {0};
+        struct spec *spec = load_patched(running, patch, naming, environment, &trial);
+        if (spec) {
+            diagnostics_free(diagnostics);
+            *diagnostics = trial;
+            return spec;
+        }
+        diagnostics_free(&trial);
+    }
+    return load_patched(running, patch, NAMING_APART, environment, diagnostics);
 }
 
 struct spec *spec_load(const char *path, struct dialect dialect, char *const *environment,

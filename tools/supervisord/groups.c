@@ -70,26 +70,14 @@ static bool reload(const struct site *site, const struct buf *patch, struct buf 
     return site_order(site, request, error);
 }
 
-static bool has_taken_name(const struct config *active, const struct process_group *group)
-{
-    VEC_EACH (process, &group->processes)
-        if (strchr(process->node, ':') ||
-            table_get_name(&active->processes_by_node, process->node) ||
-            table_get_name(&active->groups_by_name, process->node))
-            return true;
-    return false;
-}
-
 /* `group` is null for a removal. */
 static void patch_group(struct call *call, const struct process_group *group, method *resume)
 {
     struct buf patch = {0}, error = {0};
     record_begin(&patch, "group");
     record_put_text(&patch, "name", call_text(call, 0));
-    if (group) {
+    if (group)
         record_put_bytes(&patch, "source", group->source);
-        record_put_number(&patch, "qualifies", has_taken_name(call->site->config, group));
-    }
     record_end(&patch);
     call->resume = resume;
     if (!reload(call->site, &patch, &error))

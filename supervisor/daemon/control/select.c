@@ -124,8 +124,12 @@ static bool add_matching_routers(struct selection *selection, const struct tree 
 static bool add_qualified(struct selection *selection, const struct tree *tree, const char *name)
 {
     const char *member = strchr(name, ':') + 1;
-    char *group_name = xstrndup(name, (size_t)(member - 1 - name));
-    const struct node *group = *group_name ? tree_find(tree, group_name) : NULL;
+    /* One that was added while another had its name keeps the colon. */
+    char *group_name = xstrndup(name, (size_t)(member - name));
+    const struct node *group = tree_find(tree, group_name);
+    *strchr(group_name, ':') = '\0';
+    if (!group && *group_name)
+        group = tree_find(tree, group_name);
     free(group_name);
     if (!group)
         return false;

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/quantity.h"
 #include "base/record.h"
 #include "spec/characters.h"
 #include "spec/import/program.h"
@@ -32,11 +33,9 @@ struct grouping {
     struct conversion *conversion;
     const struct import *import;
     VEC(struct group) groups;
-    struct table listed;  /* the programs of a [group:NAME], by header */
-    struct table names;   /* every name in use */
-    struct table repeats; /* those that are wanted more than once */
+    struct table listed; /* the programs of a [group:NAME], by header */
     int64_t process_count;
-    bool is_full;
+    bool is_full, avoids_pools;
 };
 
 static bool is_kind(const struct ini_section *section, const char *kind)
@@ -143,7 +142,7 @@ static void add_program(struct grouping *grouping, struct group *group,
                        instance.count);
         return;
     }
-    if (is_alone && instance.number == 1 && instance.count > 1) {
+    if (is_alone && instance.number == 1 && instance.count > 1 && !grouping->avoids_pools) {
         instance.is_routee = true;
         add_members(grouping, group, instance);
         instance.is_routee = false;
@@ -235,10 +234,9 @@ static void add_group(struct grouping *grouping, const struct ini_section *secti
         free_group(&group);
 }
 
-static void want_name(struct grouping *grouping, const char *name)
+static void want_name(struct table *names, struct table *repeats, const char *name)
 {
-    bool is_taken = table_get_name(&grouping->names, name);
-    table_put_name(is_taken ? &grouping->repeats : &grouping->names, name, grouping);
+    table_put_name(table_get_name(names, name) ? repeats : names, name, names);
 }
 
 static void qualify(const struct grouping *grouping, const struct group *group,
@@ -252,19 +250,43 @@ static void qualify(const struct grouping *grouping, const struct group *group,
 /* supervisord needs a name to be unique only in its group. Where it is not, GROUP:NAME is. */
 static void qualify_names(struct grouping *grouping)
 {
+    struct table names = {0}, repeats = {0};
     VEC_EACH (group, &grouping->groups) {
-        want_name(grouping, group->name);
+        want_name(&names, &repeats, group->name);
         for (size_t i = 0; group->form != AS_WORKER && i < group->members.count; i++)
-            want_name(grouping, group->members.items[i].name);
+            want_name(&names, &repeats, group->members.items[i].name);
     }
     VEC_EACH (group, &grouping->groups) {
         VEC_EACH (member, &group->members)
-            if (group->form == AS_GROUP && table_get_name(&grouping->repeats, member->name))
+            if (group->form == AS_GROUP && table_get_name(&repeats, member->name))
                 qualify(grouping, group, member);
     }
-    table_free(&grouping->names);
-    table_free(&grouping->repeats);
-    grouping->names = grouping->repeats = (struct table){0};
+    table_free(&names);
+    table_free(&repeats);
+}
+
+static bool is_like_routee(const struct table *pools, const char *name)
+{
+    const char *dot = strrchr(name, '.');
+    return dot && parse_count(dot + 1, &(uint64_t){0}) &&
+           table_get(pools, name, (size_t)(dot - name));
+}
+
+/* A pool reserves every name of the form POOL.NUMBER. */
+static bool has_clash_with_pool(const struct grouping *grouping)
+{
+    struct table pools = {0};
+    bool has_clash = false;
+    VEC_EACH (group, &grouping->groups)
+        if (group->form == AS_POOL)
+            table_put_name(&pools, group->name, group);
+    VEC_EACH (group, &grouping->groups) {
+        has_clash |= is_like_routee(&pools, group->name);
+        for (size_t i = 0; group->form == AS_GROUP && i < group->members.count; i++)
+            has_clash |= is_like_routee(&pools, group->members.items[i].name);
+    }
+    table_free(&pools);
+    return has_clash;
 }
 
 static int compare(int64_t a, int64_t b)
@@ -427,14 +449,35 @@ static void drop_patched(struct grouping *grouping, struct bytes patch)
     table_free(&patched);
 }
 
-/* One that comes later gives way, even if it is a lone program. */
-static void qualify_newcomer(const struct grouping *grouping, struct group *group)
+static void name_apart(const struct grouping *grouping, struct group *group, enum naming naming)
 {
+    group->form = AS_GROUP;
     VEC_EACH (member, &group->members)
-        if (group->form != AS_POOL)
-            qualify(grouping, group, member);
-    if (group->form == AS_WORKER)
-        group->name = group->members.items[0].name;
+        qualify(grouping, group, member);
+    if (naming == NAMING_APART) {
+        char *name = xasprintf("%s:", group->name);
+        group->name = arena_text(&grouping->import->document->arena, name);
+        free(name);
+    }
+}
+
+/* Its names do not depend on the other groups, which come and go. */
+static void add_patched(struct grouping *grouping, enum naming naming)
+{
+    struct grouping alone = *grouping;
+    memset(&alone.groups, 0, sizeof alone.groups);
+    alone.avoids_pools = naming != NAMING_PLAIN;
+    add_groups(&alone);
+    if (naming == NAMING_PLAIN)
+        qualify_names(&alone);
+    VEC_EACH (group, &alone.groups) {
+        if (naming != NAMING_PLAIN)
+            name_apart(grouping, group, naming);
+        VEC_PUSH(&grouping->groups, *group);
+    }
+    grouping->process_count = alone.process_count;
+    grouping->is_full = alone.is_full;
+    VEC_FREE(&alone.groups);
 }
 
 /* The file's groups have their names by now, so that a patch renames, and so restarts, no other. */
@@ -443,24 +486,33 @@ static void apply_patch(struct grouping *grouping, struct bytes patch)
     struct ini *ini = &grouping->conversion->ini, file = *ini;
     drop_patched(grouping, patch);
     for (struct record record; record_find(&patch, "group", &record);) {
-        size_t first = grouping->groups.count;
         *ini = (struct ini){.arena = file.arena};
         ini_restore(ini, record_bytes(&record, "source"));
-        add_groups(grouping);
+        add_patched(grouping, (enum naming)record_number(&record, "naming"));
         ini_free(ini);
-        for (size_t i = first; record_number(&record, "qualifies") && i < grouping->groups.count;
-             i++)
-            qualify_newcomer(grouping, &grouping->groups.items[i]);
     }
     *ini = file;
+}
+
+static void add_file(struct grouping *grouping)
+{
+    add_groups(grouping);
+    qualify_names(grouping);
+    if (!has_clash_with_pool(grouping))
+        return;
+    VEC_EACH (group, &grouping->groups)
+        free_group(group);
+    grouping->groups.count = 0;
+    grouping->process_count = 0;
+    grouping->avoids_pools = true;
+    add_groups(grouping);
     qualify_names(grouping);
 }
 
 void convert_groups(struct conversion *conversion, struct raw_section *root)
 {
     struct grouping grouping = {.conversion = conversion, .import = conversion->import};
-    add_groups(&grouping);
-    qualify_names(&grouping);
+    add_file(&grouping);
     if (transcript_note(PATCH_NOTE).size)
         apply_patch(&grouping, transcript_note(PATCH_NOTE));
     note_copies(&grouping);
@@ -478,14 +530,12 @@ void convert_groups(struct conversion *conversion, struct raw_section *root)
 void supervisord_identify(const struct section *section, const char *name, struct scope *scope)
 {
     bool is_member = section->kind == SECTION_WORKER && section->parent->index;
-    const char *colon = strchr(name, ':');
+    const char *colon = strchr(name, ':'), *top = is_member ? section->parent->name : section->name;
+    char *group = xstrndup(top, strcspn(top, ":"));
     scope_set(scope, "SUPERVISOR_ENABLED", "1", RANK_GIVEN);
     if (section->templates && section->templates->server_url)
         scope_set(scope, "SUPERVISOR_SERVER_URL", section->templates->server_url, RANK_GIVEN);
     scope_set(scope, "SUPERVISOR_PROCESS_NAME", colon ? colon + 1 : name, RANK_GIVEN);
-    scope_set(scope, "SUPERVISOR_GROUP_NAME",
-              is_member ? section->parent->name
-              : colon   ? colon + 1
-                        : section->name,
-              RANK_GIVEN);
+    scope_set(scope, "SUPERVISOR_GROUP_NAME", group, RANK_GIVEN);
+    free(group);
 }
