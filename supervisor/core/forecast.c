@@ -19,7 +19,8 @@ struct rehearsal {
 static void copy_launch(struct tree *copy, struct unit *unit, const struct launch *original)
 {
     unit->launch = launch_make(copy, unit, ++copy->last_launch, unit->node.section);
-    unit->launch->started_at = copy->now;
+    unit->launch->started_at = original->started_at;
+    unit->launch->ready_at = original->ready_at;
     unit->launch->pid = original->pid ? original->pid : INT32_MAX;
     unit->launch->stage = original->stage == STAGE_READY ? STAGE_READY : STAGE_STARTING;
     unit->launch->traps_exits = original->traps_exits;
