@@ -5,7 +5,7 @@ import os
 import re
 
 import pytest
-from harness import BUILD, ROOT, wait_for
+from harness import BUILD, wait_for
 
 
 def check(tree, *arguments, **options):
@@ -211,16 +211,6 @@ def test_output_that_cannot_be_written_is_a_failure(tree):
     tree.write("coppice.ini", "[worker:a]\ncommand = true")
     with open("/dev/full", "w") as full:
         assert "cannot write" in check(tree, "--print", stdout=full, code=1).stderr
-
-
-def test_the_manuals_files_load(tree):
-    manual = (ROOT / "docs/config.md").read_text()
-    config, *_, variables = re.findall(r"```(?:ini|sh)\n(.*?)```", manual, re.DOTALL)
-    tree.write("coppice.ini", config + "env_file = .env")
-    tree.write(".env", variables)
-    env = processes(tree)["web"]["env"]
-    assert env["PASSWORD"] == "kept $exactly as it is"
-    assert env["BANNER"].startswith("variables expand: no quotes needed\nand")
 
 
 def test_with_no_path_it_looks_where_a_start_would(tree):

@@ -3,17 +3,15 @@
 import contextlib
 import os
 import random
-import re
 import resource
 import signal
 import socket
 import struct
-import sys
 import time
 from pathlib import Path
 
 import pytest
-from harness import ROOT, kill, wait_for
+from harness import kill, wait_for
 from harness.wire import RESULT, Client, frame
 
 ONE = "[worker:a]\ncommand = dummy\nready = notify\nlog = none\n"
@@ -30,13 +28,6 @@ def assert_unharmed(tree):
 
 def with_descriptors(count):
     return dict(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (count, count)))
-
-
-def test_the_manuals_example_client_works(tree):
-    tree.up(ONE)
-    example = re.search(r"```python\n(.*?)```", (ROOT / "docs/protocol.md").read_text(), re.S)[1]
-    shown = tree.run(sys.executable, "-c", example).stdout
-    assert "'name': 'a'" in shown and shown.endswith("{'code': 0}\n")
 
 
 def test_bad_requests_are_refused_and_the_connection_lives_on(tree):

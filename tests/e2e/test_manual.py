@@ -3,22 +3,11 @@
 import json
 import re
 import signal
+from pathlib import Path
 
 import pytest
 from harness import ROOT, processes, wait_for
-from manual import FILE, Reader, blocks, pages
-
-# Each page that is followed, and the directory in which its reader works.
-FOLLOWED = {
-    "README.md": "site",
-    "docs/guides/container.md": "app",
-    "docs/guides/deploying.md": "shop",
-    "docs/guides/desk.md": "site",
-    "docs/guides/pools.md": "work",
-    "docs/guides/server.md": "shop",
-    "docs/guides/supervisord.md": "shop",
-}
-REFERENCE = [page for page in pages() if str(page.relative_to(ROOT)) not in FOLLOWED]
+from manual import FILE, FOLLOWED, NOT_TYPED, REFERENCE, Reader, blocks, is_excused, pages
 
 
 @pytest.mark.parametrize("page", FOLLOWED)
@@ -31,11 +20,15 @@ def test_a_reader_sees_what_the_page_shows(tree, page):
 
 
 def test_no_guide_and_no_block_of_one_is_passed_over():
-    assert not [page for page in REFERENCE if page.parent.name == "guides"]
+    assert not [page for page in REFERENCE if "/guides/" in page]
     for page in FOLLOWED:
-        for language, text in blocks(ROOT / page):
-            # Those in `sh` install packages or need systemd.
-            assert language in ("console", "sh") or FILE.match(text), text
+        for language, text in blocks(page):
+            assert language == "console" or FILE.match(text) or is_excused(page, text), text
+
+
+def test_each_block_that_is_excused_is_still_there():
+    for page, words in NOT_TYPED:
+        assert len([text for _, text in blocks(page) if text.startswith(words)]) == 1, (page, words)
 
 
 @pytest.mark.needs_root
@@ -58,7 +51,7 @@ def test_the_dockerfile_gives_a_healthy_pid_1(tree):
 def configs():
     for page in REFERENCE:
         texts = [text for language, text in blocks(page) if language == "ini"]
-        yield from (pytest.param(text, id=f"{page.stem}-{n}") for n, text in enumerate(texts, 1))
+        yield from (pytest.param(text, id=f"{Path(page).stem}-{n}") for n, text in enumerate(texts, 1))
 
 
 @pytest.mark.parametrize("text", configs())
@@ -78,8 +71,8 @@ def anchors(page):
 
 
 def test_every_link_leads_somewhere_and_the_readme_leads_to_every_page():
-    broken, listed = [], {ROOT / "README.md"}
-    for page in pages():
+    broken, listed, paths = [], {ROOT / "README.md"}, [ROOT / page for page in pages()]
+    for page in paths:
         for path, anchor in re.findall(r"\]\((?!\w+://)([^()#\s]*)#?([^()\s]*)\)", page.read_text()):
             target = (page.parent / path).resolve() if path else page
             if not target.exists() or anchor and anchor not in anchors(target):
@@ -87,4 +80,4 @@ def test_every_link_leads_somewhere_and_the_readme_leads_to_every_page():
             if page.name == "README.md":
                 listed.add(target)
     assert broken == []
-    assert set(pages()) - listed == set()
+    assert set(paths) - listed == set()
