@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/socket_name.h"
+#include "base/socket.h"
 
 void announce(const char *text)
 {

@@ -7,10 +7,10 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 
+#include "base/fd.h"
 #include "base/signals.h"
 #include "daemon/alarm.h"
 #include "daemon/log/notice.h"
-#include "os/fd.h"
 #include "os/inherit.h"
 #include "wire/companion.h"
 

@@ -5,10 +5,10 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "base/fd.h"
 #include "base/record.h"
 #include "daemon/kept.h"
 #include "daemon/log/notice.h"
-#include "os/fd.h"
 #include "spec/load.h"
 
 enum {

@@ -3,9 +3,9 @@
 #include <fcntl.h>
 #include <poll.h>
 
+#include "base/fd.h"
 #include "base/table.h"
 #include "daemon/watch.h"
-#include "os/fd.h"
 
 struct inherited {
     int fd;

@@ -9,13 +9,13 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/fd.h"
 #include "base/hash.h"
 #include "daemon/control/control.h"
 #include "daemon/log/notice.h"
 #include "daemon/run.h"
 #include "keeper/background.h"
 #include "keeper/keeper.h"
-#include "os/fd.h"
 #include "os/inherit.h"
 #include "os/lock.h"
 #include "os/logfile.h"

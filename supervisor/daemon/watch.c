@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
-#include "os/fd.h"
+#include "base/fd.h"
 
 static void on_poll(uv_poll_t *poll, int status, int events)
 {

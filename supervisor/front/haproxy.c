@@ -23,8 +23,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/fd.h"
 #include "base/search_path.h"
 #include "base/signals.h"
+#include "base/socket.h"
 
 enum {
     MOST_DESCRIPTORS = 65536, /* HAProxy allows itself half as many connections */
@@ -114,16 +116,7 @@ static int make_pair(int *theirs)
 static int connect_through(int *door)
 {
     int ours = make_pair(door), far, near = make_pair(&far);
-    _Alignas(struct cmsghdr) char room[CMSG_SPACE(sizeof far)] = {0};
-    struct msghdr message = {.msg_iov = &(struct iovec){&(char){0}, 1},
-                             .msg_iovlen = 1,
-                             .msg_control = room,
-                             .msg_controllen = sizeof room};
-    struct cmsghdr *header = (struct cmsghdr *)room;
-    *header = (struct cmsghdr){
-        .cmsg_len = CMSG_LEN(sizeof far), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-    memcpy(CMSG_DATA(header), &far, sizeof far);
-    if (sendmsg(ours, &message, MSG_NOSIGNAL) < 0)
+    if (socket_send_with(ours, (struct bytes){"", 1}, &far, 1, 0) < 0)
         give_up("connect to HAProxy");
     close(far);
     return near;
@@ -158,9 +151,8 @@ static _Noreturn void become_haproxy(const char *program, int config, int output
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != parent)
         _exit(EXIT_FAILURE);
-    char path[32];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", config);
-    char *argv[] = {"haproxy", "-db", "-f", path, NULL};
+    struct fd_path path = fd_path(config);
+    char *argv[] = {"haproxy", "-db", "-f", path.text, NULL};
     /* Coppice's environment may hold secrets, which any process of `nobody` could then read. */
     char *envp[] = {"PATH=" DEFAULT_SEARCH_PATH, NULL};
     execve(program, argv, envp);

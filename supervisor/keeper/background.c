@@ -6,9 +6,9 @@
 #include <stdio.h>
 #include <sys/wait.h>
 
+#include "base/fd.h"
 #include "keeper/keeper.h"
 #include "keeper/succession.h"
-#include "os/fd.h"
 #include "os/voice.h"
 
 enum { LONGEST_VERDICT = 4000 }; /* any pipe takes that much without a wait */

@@ -2,7 +2,7 @@
 
 #include <sys/epoll.h>
 
-#include "os/fd.h"
+#include "base/fd.h"
 #include "os/orphans.h"
 
 enum { EVENTS_AT_ONCE = 256 };

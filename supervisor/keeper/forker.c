@@ -2,12 +2,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <sys/socket.h>
 
+#include "base/fd.h"
 #include "keeper/keeper.h"
 #include "keeper/relay.h"
-#include "os/fd.h"
 #include "os/inherit.h"
 #include "os/spawn.h"
 #include "os/thread.h"

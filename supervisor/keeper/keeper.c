@@ -6,16 +6,15 @@
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "base/announce.h"
 #include "base/clock.h"
+#include "base/fd.h"
 #include "keeper/background.h"
 #include "keeper/succession.h"
 #include "keeper/sweeper.h"
 #include "os/cgroup.h"
-#include "os/fd.h"
 #include "os/inherit.h"
 #include "os/lock.h"
 #include "os/mark.h"

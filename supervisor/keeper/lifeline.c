@@ -4,7 +4,7 @@
 #include <signal.h>
 #include <sys/socket.h>
 
-#include "os/fd.h"
+#include "base/fd.h"
 
 bool lifeline_tie(struct lifeline *lifeline, int group)
 {

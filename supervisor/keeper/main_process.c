@@ -5,8 +5,8 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "base/fd.h"
 #include "base/libc.h"
-#include "os/fd.h"
 
 /* Linux 6.15's struct pidfd_info, which older headers lack. */
 struct exit_query {

@@ -4,7 +4,8 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-#include "os/fd.h"
+#include "base/fd.h"
+#include "base/socket.h"
 
 enum { READ_BYTES = 4096 };
 
@@ -39,17 +40,8 @@ void relay_make_room(struct relay *relay)
 /* Returns whether anything went. */
 static bool send_some(struct relay *relay, int descriptor, int flags)
 {
-    union enclosure enclosure = {0};
-    struct msghdr message = {.msg_iov = &(struct iovec){relay->out.data, relay->out.length},
-                             .msg_iovlen = 1};
-    if (descriptor >= 0) {
-        enclosure.header = (struct cmsghdr){
-            .cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-        memcpy(CMSG_DATA(&enclosure.header), &descriptor, sizeof descriptor);
-        message.msg_control = &enclosure;
-        message.msg_controllen = sizeof enclosure;
-    }
-    ssize_t sent = sendmsg(relay->fd, &message, flags | MSG_NOSIGNAL);
+    ssize_t sent =
+        socket_send_with(relay->fd, bytes_in(&relay->out), &descriptor, descriptor >= 0, flags);
     if (sent > 0)
         buf_consume(&relay->out, (size_t)sent);
     else if (errno == EPIPE || errno == ECONNRESET || errno == EBADF)

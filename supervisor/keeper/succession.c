@@ -7,10 +7,10 @@
 
 #include "base/clock.h"
 #include "base/duration.h"
+#include "base/fd.h"
 #include "base/libc.h"
 #include "base/signals.h"
 #include "keeper/keeper.h"
-#include "os/fd.h"
 #include "os/voice.h"
 
 enum {

@@ -8,8 +8,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/fd.h"
 #include "os/endpoint.h"
-#include "os/fd.h"
 
 /* Asks the kernel about one socket, and fills `answer` with the start of what it says. */
 static bool ask(const void *question, size_t question_size, void *answer, size_t answer_size)

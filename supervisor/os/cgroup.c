@@ -16,7 +16,7 @@
 #include <sys/xattr.h>
 
 #include "base/clock.h"
-#include "os/fd.h"
+#include "base/fd.h"
 
 #define MOUNT "/sys/fs/cgroup"
 #define OWN "coppice"

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/socket_name.h"
+#include "base/socket.h"
 
 /* A dead name server must not pile up threads. */
 enum { MAX_LOOKUPS = 64 };

@@ -3,8 +3,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/fd.h"
+#include "base/socket.h"
 #include "base/text.h"
-#include "os/fd.h"
 #include "os/listeners.h"
 
 /* How well a listener's address fits. The kernel gives a connection to the best. */
@@ -12,12 +13,10 @@ enum fit { FIT_NONE, FIT_BOTH_FAMILIES, FIT_WILDCARD, FIT_EXACT };
 
 static int local_holder(const struct endpoint *endpoint)
 {
-    struct ucred peer = {0};
-    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (fd >= 0 && connect(fd, &endpoint->any, endpoint->size) == 0)
-        getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
+    int fd = socket_dial(&endpoint->local, endpoint->size, SOCK_STREAM);
+    int pid = fd < 0 ? 0 : socket_peer(fd).pid;
     fd_close(&fd);
-    return peer.pid;
+    return pid;
 }
 
 static bool is_on_this_machine(struct endpoint endpoint)

@@ -8,6 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/fd.h"
+#include "base/socket.h"
 #include "os/listeners.h"
 #include "os/logpath.h"
 
@@ -20,9 +22,7 @@ int listen_at(const struct endpoint *endpoint)
     /* The longest queue that the system allows: it holds clients while a worker restarts. */
     if (bind(fd, &endpoint->any, endpoint->size) == 0 && listen(fd, INT_MAX) == 0)
         return fd;
-    int error = errno;
-    close(fd);
-    return -error;
+    return fd_give_up(fd);
 }
 
 int listen_tcp(const char *host, uint16_t port)
@@ -78,12 +78,10 @@ static void unlink_if_stale(const struct logpath *place, const struct endpoint *
         !S_ISSOCK(file.st_mode))
         return;
     /* Of the wrong type on purpose: a live server refuses it differently, and sees no client. */
-    int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (fd < 0)
-        return;
-    if (connect(fd, &endpoint->any, endpoint->size) < 0 && errno == ECONNREFUSED)
+    int fd = socket_dial(&endpoint->local, endpoint->size, SOCK_DGRAM);
+    if (fd == -ECONNREFUSED)
         unlinkat(place->directory, place->name, 0);
-    close(fd);
+    fd_close(&fd);
 }
 
 /* Returns 0, or a negative errno if no socket may be made there. */
@@ -138,11 +136,9 @@ static int change_file(const char *path, ino_t *inode, mode_t mode, uid_t uid, g
     int fd = pin_socket(path, inode);
     if (fd < 0)
         return fd;
-    char pinned[32];
-    snprintf(pinned, sizeof pinned, "/proc/self/fd/%d", fd);
     struct stat file; /* one that has its mode already needs no /proc */
-    bool has_mode =
-        (fstat(fd, &file) == 0 && file.st_mode == (S_IFSOCK | mode)) || chmod(pinned, mode) == 0;
+    bool has_mode = (fstat(fd, &file) == 0 && file.st_mode == (S_IFSOCK | mode)) ||
+                    chmod(fd_path(fd).text, mode) == 0;
     int error = has_mode && fchownat(fd, "", uid, gid, AT_EMPTY_PATH) == 0 ? 0 : errno;
     close(fd);
     return -error;

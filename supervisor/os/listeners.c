@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "os/fd.h"
+#include "base/fd.h"
 
 static struct in6_addr host_of(int family, const uint32_t *words)
 {

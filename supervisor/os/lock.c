@@ -11,9 +11,10 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/fd.h"
 #include "base/hash.h"
+#include "base/socket.h"
 #include "os/endpoint.h"
-#include "os/fd.h"
 #include "os/mark.h"
 
 enum {
@@ -60,8 +61,7 @@ static bool has_claim(uid_t uid, const char *path)
 
 static enum answer hear_holder(struct lock *lock, int fd, const char *path, uint64_t deadline)
 {
-    struct ucred holder = {.uid = (uid_t)-1};
-    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &holder, &(socklen_t){sizeof holder});
+    struct ucred holder = socket_peer(fd);
     lock->holder_pid = holder.pid;
     lock->holder_uid = holder.uid;
     if (!has_claim(holder.uid, path))
@@ -75,10 +75,8 @@ static enum answer hear_holder(struct lock *lock, int fd, const char *path, uint
 static enum answer ask_holder(struct lock *lock, const struct endpoint *name, const char *path,
                               uint64_t deadline)
 {
-    enum answer answer = ANSWER_GONE;
-    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (fd >= 0 && connect(fd, &name->any, name->size) == 0)
-        answer = hear_holder(lock, fd, path, deadline);
+    int fd = socket_dial(&name->local, name->size, SOCK_STREAM);
+    enum answer answer = fd < 0 ? ANSWER_GONE : hear_holder(lock, fd, path, deadline);
     fd_close(&fd);
     return answer;
 }

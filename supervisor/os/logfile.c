@@ -10,8 +10,9 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/fd.h"
 #include "base/file_identity.h"
-#include "base/socket_name.h"
+#include "base/socket.h"
 
 enum {
     /* Some filesystems never give the same inode number twice. Write to those all the same. */
@@ -97,17 +98,6 @@ static int open_path(struct logfile *file)
     return 0;
 }
 
-static int dial(const struct sockaddr_un *address, socklen_t size, int type)
-{
-    int fd = socket(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd >= 0 && connect(fd, (const struct sockaddr *)address, size) == 0)
-        return fd;
-    int error = errno;
-    if (fd >= 0)
-        close(fd);
-    return -error;
-}
-
 /* As syslog(3), it takes a socket of either type. That call itself blocks, and reports no loss. */
 static int open_syslog(struct logfile *file)
 {
@@ -116,10 +106,10 @@ static int open_syslog(struct logfile *file)
     socklen_t size = socket_name_parse(file->path, &address);
     if (!size || stat(file->path, &status) < 0)
         return size ? -errno : -ENAMETOOLONG;
-    int fd = dial(&address, size, SOCK_DGRAM);
+    int fd = socket_dial(&address, size, SOCK_DGRAM);
     bool is_stream = fd == -EPROTOTYPE;
     if (is_stream)
-        fd = dial(&address, size, SOCK_STREAM);
+        fd = socket_dial(&address, size, SOCK_STREAM);
     if (fd < 0)
         return fd;
     adopt(file, fd, LOGFILE_BY_NAME, &status);
@@ -219,9 +209,7 @@ static void retract(struct logfile *file, const char *lines, atomic_size_t *writ
 
 static int open_for_reading(const struct logfile *file)
 {
-    char path[sizeof "/proc/self/fd/-2147483648"];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", file->fd);
-    return open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    return open(fd_path(file->fd).text, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 }
 
 /* As it does when a supervisor was killed, or the power failed, in the middle of a line. */

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/fd.h"
 #include "os/endpoint.h"
 
 static bool line_is(const char *line, size_t length, const char *text)
@@ -72,11 +73,8 @@ int notify_open(char name[NOTIFY_NAME_BYTES])
     /* Given only a family, the kernel picks a free abstract name. */
     struct endpoint at = {.size = sizeof at.local, .local.sun_family = AF_UNIX};
     if (setsockopt(fd, SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int)) < 0 ||
-        bind(fd, &at.any, sizeof(sa_family_t)) < 0 || getsockname(fd, &at.any, &at.size) < 0) {
-        int error = errno;
-        close(fd);
-        return -error;
-    }
+        bind(fd, &at.any, sizeof(sa_family_t)) < 0 || getsockname(fd, &at.any, &at.size) < 0)
+        return fd_give_up(fd);
     snprintf(name, NOTIFY_NAME_BYTES, "@%.*s", NOTIFY_NAME_BYTES - 2, at.local.sun_path + 1);
     return fd;
 }

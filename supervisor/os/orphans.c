@@ -1,6 +1,6 @@
 #include "os/orphans.h"
 
-#include "os/fd.h"
+#include "base/fd.h"
 #include "os/mark.h"
 
 enum { MOST_ROUNDS = 4 };

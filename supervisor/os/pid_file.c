@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "os/fd.h"
+#include "base/fd.h"
 #include "os/logfile.h"
 
 int pid_file_write(const char *path, int pid)

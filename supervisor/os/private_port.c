@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/fd.h"
 #include "base/hash.h"
 
 /* Above those that Linux gives to clients, so that none is taken while its server starts. */
@@ -22,9 +23,7 @@ static int bind_to(int type, const void *address, socklen_t size)
         return -errno;
     if (bind(fd, address, size) == 0)
         return fd;
-    int error = errno;
-    close(fd);
-    return -error;
+    return fd_give_up(fd);
 }
 
 static bool is_in_use(const void *address, socklen_t size)

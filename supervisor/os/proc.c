@@ -11,7 +11,6 @@
 
 #include "base/clock.h"
 #include "base/libc.h"
-#include "os/fd.h"
 #include "os/platform.h"
 
 /* Numbered as in proc(5). */

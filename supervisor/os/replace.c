@@ -6,18 +6,7 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
-#include "os/fd.h"
-
-int write_all(int fd, struct bytes text)
-{
-    for (size_t done = 0; done < text.size;) {
-        ssize_t size = write(fd, text.data + done, text.size - done);
-        if (size < 0)
-            return errno;
-        done += (size_t)size;
-    }
-    return 0;
-}
+#include "base/fd.h"
 
 int replace_file(const char *path, struct bytes text, bool syncs)
 {

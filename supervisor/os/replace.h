@@ -6,9 +6,10 @@
 
 #include "base/bytes.h"
 
-/* These return 0 or an errno. */
-int write_all(int fd, struct bytes text);
-/* Only its owner may read it. Without `syncs` it is quick, but a power cut may leave it empty. */
+/*
+ * Returns 0 or an errno. Only its owner may read it. Without `syncs` it is quick, but a power cut
+ * may leave it empty.
+ */
 int replace_file(const char *path, struct bytes text, bool syncs);
 
 #endif

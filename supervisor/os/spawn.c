@@ -14,11 +14,11 @@
 #include <sanitizer/asan_interface.h>
 #endif
 
+#include "base/fd.h"
 #include "base/libc.h"
 #include "base/search_path.h"
 #include "os/cgroup.h"
 #include "os/clone_into.h"
-#include "os/fd.h"
 #include "os/mark.h"
 #include "os/platform.h"
 

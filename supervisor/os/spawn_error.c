@@ -1,7 +1,6 @@
 /* Turns a failed spawn into a cause and a remedy. */
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>

@@ -6,7 +6,6 @@
  * The parent may be an older program, so `struct parcel` is part of RELAY_VERSION.
  */
 #include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,7 +13,8 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-#include "os/fd.h"
+#include "base/fd.h"
+#include "base/socket.h"
 #include "os/platform.h"
 #include "os/spawn.h"
 
@@ -114,17 +114,8 @@ static bool post(int socket, const struct spawner *spawner, const struct spawn_r
         fds[count++] = request->descriptors[i] < 0 ? spawner->null : request->descriptors[i];
     if (request->cgroup)
         fds[count++] = *request->cgroup;
-    union enclosure enclosure = {.space = {0}};
-    enclosure.header = (struct cmsghdr){.cmsg_len = (socklen_t)CMSG_LEN(count * sizeof *fds),
-                                        .cmsg_level = SOL_SOCKET,
-                                        .cmsg_type = SCM_RIGHTS};
-    memcpy(CMSG_DATA(&enclosure.header), fds, count * sizeof *fds);
-    struct msghdr message = {.msg_iov = &(struct iovec){&(char){0}, 1},
-                             .msg_iovlen = 1,
-                             .msg_control = &enclosure,
-                             .msg_controllen = (socklen_t)CMSG_SPACE(count * sizeof *fds)};
     bool is_sent = fds[0] >= 0 && pack(fds[0], spawner, request) &&
-                   sendmsg(socket, &message, MSG_NOSIGNAL) == 1;
+                   socket_send_with(socket, (struct bytes){"", 1}, fds, count, 0) == 1;
     fd_close(&fds[0]);
     return is_sent;
 }

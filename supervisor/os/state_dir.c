@@ -14,8 +14,8 @@
 #include <sys/file.h>
 
 #include "base/clock.h"
+#include "base/fd.h"
 #include "base/hash.h"
-#include "os/fd.h"
 #include "os/logpath.h"
 
 /* The record is one line with the version, and then the config's path to the end of the file. */

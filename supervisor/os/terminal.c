@@ -7,7 +7,7 @@
 #include <sys/ioctl.h>
 #include <termios.h>
 
-#include "os/fd.h"
+#include "base/fd.h"
 
 enum { USUAL_ROWS = 24, USUAL_COLUMNS = 80, FEWEST_COLUMNS = 40 };
 

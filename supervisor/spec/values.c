@@ -1,6 +1,5 @@
 #include "spec/values.h"
 
-#include <inttypes.h>
 #include <limits.h>
 
 #include "base/host_port.h"

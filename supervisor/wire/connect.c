@@ -8,7 +8,9 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "base/fd.h"
 #include "base/libc.h"
+#include "base/socket.h"
 
 #define SYSTEM_CONFIG "/etc/coppice/coppice.ini"
 
@@ -22,11 +24,8 @@ static int dial_address(const struct sockaddr_un *address, bool blocking)
         return -errno;
     struct timeval limit = {.tv_sec = CONNECT_SECONDS}, none = {0};
     setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
-    if (connect(fd, (const struct sockaddr *)address, sizeof *address) < 0) {
-        int failure = errno;
-        close(fd);
-        return -failure;
-    }
+    if (connect(fd, (const struct sockaddr *)address, sizeof *address) < 0)
+        return fd_give_up(fd);
     setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &none, sizeof none);
     return fd;
 }
@@ -45,14 +44,6 @@ int wire_dial(const char *path, bool blocking)
     int fd = dial_address(&address, blocking);
     close(file);
     return fd;
-}
-
-struct ucred wire_peer(int fd)
-{
-    struct ucred peer = {.uid = (uid_t)-1};
-    socklen_t size = sizeof peer;
-    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size);
-    return peer;
 }
 
 /* A listener is bound under a name that is never used again, and keeps that as its address. */
@@ -97,7 +88,7 @@ static int connect_to_owner(const char *path, uid_t owner, bool trusts_anyone, s
         buf_printf(error, "cannot connect to %s: %s", path, strerror(-fd));
     if (fd < 0)
         return fd;
-    uid_t listener = wire_peer(fd).uid;
+    uid_t listener = socket_peer(fd).uid;
     if (trusts_anyone || listener == owner || listener == 0)
         return fd;
     close(fd);

@@ -35,13 +35,11 @@ void wire_running_trees(path_list *sockets);
 /* Connects to a Unix socket, with a path of any length, and checks nothing. Or a negative errno. */
 int wire_dial(const char *path, bool blocking);
 
-/* Who is at the other end. The pid is 0 from another PID namespace; the uid is -1 on failure. */
-struct ucred wire_peer(int fd);
 /* Whether both were made to one listening socket, whichever supervisors had it at the time. */
 bool wire_have_same_listener(int fd, int other);
 
 /*
- * wire_peer() gives the supervisor of when the connection was made, and another may answer. After
+ * socket_peer() gives the supervisor of when the connection was made, and another may answer. After
  * the first of these, the second gives the pid that wrote what waits to be read; or 0.
  */
 void wire_ask_for_senders(int fd);

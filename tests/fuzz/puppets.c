@@ -3,9 +3,9 @@
 #include <errno.h>
 #include <signal.h>
 
+#include "base/fd.h"
 #include "daemon/launch/ports.h"
 #include "fuzz/fuzz.h"
-#include "os/fd.h"
 
 /* Above any pid that Linux gives, so /proc has nothing on it. */
 enum { NO_SUCH_PID = 5000000 };

@@ -6,6 +6,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "base/fd.h"
 #include "daemon/control/server.h"
 #include "daemon/control/verbs.h"
 #include "daemon/messages/messaging.h"
@@ -13,7 +14,6 @@
 #include "fuzz/puppets.h"
 #include "fuzz/sandbox.h"
 #include "os/endpoint.h"
-#include "os/fd.h"
 #include "spec/load.h"
 #include "wire/message.h"
 

@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/fd.h"
 #include "base/hash.h"
 #include "client/verb.h"
 
@@ -56,17 +57,6 @@ static int fail(const struct journal *journal, const char *verb)
 {
     return complain(OUTCOME_FAILED, "cannot %s the journal %s: %s", verb, journal->path,
                     strerror(errno));
-}
-
-static bool write_whole(int fd, struct bytes bytes)
-{
-    for (size_t done = 0; done < bytes.size;) {
-        ssize_t size = write(fd, bytes.data + done, bytes.size - done);
-        if (size < 0 && errno != EINTR)
-            return false;
-        done += size > 0 ? (size_t)size : 0;
-    }
-    return true;
 }
 
 /* ---- What earlier runs left ---- */
@@ -207,7 +197,7 @@ static int compare_input(const struct journal *journal, char separator, const st
             continue;
         if (size < 0)
             return complain(OUTCOME_FAILED, "cannot read the input: %s", strerror(errno));
-        if (spool >= 0 && !write_whole(spool, (struct bytes){chunk, (size_t)size}))
+        if (spool >= 0 && write_all(spool, (struct bytes){chunk, (size_t)size}) != 0)
             return complain(OUTCOME_FAILED, "cannot copy the input to a temporary file: %s",
                             strerror(errno));
         hash = hash_add(hash, chunk, (size_t)size);
@@ -262,7 +252,7 @@ void journal_add_reply(struct journal *journal, uint64_t line, struct bytes repl
 
 int journal_write(struct journal *journal)
 {
-    bool is_written = write_whole(journal->fd, bytes_in(&journal->unwritten));
+    bool is_written = write_all(journal->fd, bytes_in(&journal->unwritten)) == 0;
     buf_clear(&journal->unwritten);
     return is_written ? OUTCOME_DONE : fail(journal, "write");
 }
@@ -274,8 +264,7 @@ int journal_close(struct journal *journal)
         outcome = fail(journal, "write");
     if (journal->stored.data)
         munmap((void *)journal->stored.data, journal->stored.size);
-    if (journal->fd >= 0)
-        close(journal->fd);
+    fd_close(&journal->fd);
     VEC_FREE(&journal->replies);
     buf_free(&journal->unwritten);
     return outcome;

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/fd.h"
 #include "base/quantity.h"
 #include "base/reorder.h"
 #include "base/text.h"
@@ -193,8 +194,7 @@ static void read_input(struct mapping *mapping)
     if (size > 0) {
         accept_input(mapping, room, (size_t)size);
     } else if (size == 0 && mapping->replay >= 0) {
-        close(mapping->replay);
-        mapping->replay = -1;
+        fd_close(&mapping->replay);
     } else if (size == 0) {
         *room = mapping->separator;
         if (mapping->is_mid_line && mapping->state != INPUT_SKIPPING)
@@ -342,8 +342,7 @@ static void mapping_close(struct mapping *mapping)
 {
     if (mapping->journal.path && journal_close(&mapping->journal) != OUTCOME_DONE)
         mapping->outcome = OUTCOME_FAILED;
-    if (mapping->replay >= 0)
-        close(mapping->replay);
+    fd_close(&mapping->replay);
     ledger_free(&mapping->open);
     buf_free(&mapping->input);
     buf_free(&mapping->item);

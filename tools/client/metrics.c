@@ -1,7 +1,5 @@
 #include "client/metrics.h"
 
-#include <inttypes.h>
-
 #include "wire/client.h"
 
 /* Whose field a metric is. Workers are apart from groups, so that a sum counts nothing twice. */

@@ -1,6 +1,5 @@
 #include "client/output.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 #include <unistd.h>

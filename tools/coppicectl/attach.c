@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/base64.h"
+#include "base/fd.h"
 #include "coppicectl/console.h"
 #include "coppicectl/exchange.h"
 
@@ -42,19 +43,12 @@ static void ask(struct session *session)
                           session->console.is_terminal && isatty(STDOUT_FILENO)));
 }
 
-static void drop_input(struct session *session)
-{
-    if (session->input >= 0)
-        close(session->input);
-    session->input = -1;
-}
-
 /* If the launch is over already, the news of that is on its way. */
 static void take_launch(struct session *session, int64_t launch)
 {
     if (launch == session->launch && session->input >= 0)
         return;
-    drop_input(session);
+    fd_close(&session->input);
     session->launch = launch;
     struct client client = {.patience_ms = QUICK_VERB_PATIENCE_MS};
     if ((client.fd = wire_connect(session->target, &client.error)) >= 0) {
@@ -71,7 +65,7 @@ static void take_launch(struct session *session, int64_t launch)
 
 static void take_end(struct session *session, const json_t *item)
 {
-    drop_input(session);
+    fd_close(&session->input);
     console_reset(&session->console);
     if (session->console.is_terminal)
         buf_clear(&session->typed);
@@ -258,7 +252,7 @@ int attach(struct client *client, const struct wire_target *target, const char *
     if (session.is_attached && session.console.is_terminal)
         console_say(&session.console, "left %s", session.name);
     console_close(&session.console);
-    drop_input(&session);
+    fd_close(&session.input);
     client_close(client);
     buf_free(&session.typed);
     free(session.name);

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <poll.h>
-#include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
@@ -67,7 +66,7 @@ void console_share_size(int terminal, bool redraws)
     ioctl(terminal, TIOCSWINSZ, &size);
 }
 
-static bool write_all(int fd, struct bytes bytes)
+static bool write_waiting(int fd, struct bytes bytes)
 {
     for (size_t done = 0; done < bytes.size;) {
         ssize_t count = write(fd, bytes.data + done, bytes.size - done);
@@ -85,14 +84,14 @@ static bool write_all(int fd, struct bytes bytes)
 static bool write_lines(const struct console *console, int fd, struct bytes text)
 {
     if (!console->is_raw || !isatty(fd))
-        return write_all(fd, text);
+        return write_waiting(fd, text);
     struct buf lines = {0};
     for (size_t i = 0; i < text.size; i++) {
         if (text.data[i] == '\n')
             buf_putc(&lines, '\r');
         buf_putc(&lines, text.data[i]);
     }
-    bool is_written = write_all(fd, bytes_in(&lines));
+    bool is_written = write_waiting(fd, bytes_in(&lines));
     buf_free(&lines);
     return is_written;
 }
@@ -105,7 +104,7 @@ bool console_show(struct console *console, struct bytes output, bool is_from_ter
         terminal_modes_follow(&console->modes, output);
     console->is_mid_line = output.data[output.size - 1] != '\n';
     console->was_drawn_on |= is_from_terminal;
-    return is_from_terminal ? write_all(STDOUT_FILENO, output)
+    return is_from_terminal ? write_waiting(STDOUT_FILENO, output)
                             : write_lines(console, STDOUT_FILENO, output);
 }
 
@@ -131,7 +130,7 @@ void console_reset(struct console *console)
     terminal_modes_leave(&console->modes, &codes);
     buf_puts(&codes, CLEAN_SLATE);
     if (console->was_drawn_on && isatty(STDOUT_FILENO))
-        write_all(STDOUT_FILENO, bytes_in(&codes));
+        write_waiting(STDOUT_FILENO, bytes_in(&codes));
     buf_free(&codes);
     console->modes = (struct terminal_modes){0};
     console->was_drawn_on = false;

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/fd.h"
 #include "base/libc.h"
 #include "client/output.h"
 #include "client/snapshot.h"
@@ -127,8 +128,7 @@ static int run_shutdown(struct invocation *invocation)
         if (outcome == OUTCOME_DONE && !invocation->no_wait &&
             !await_exit(client, farewell.pidfds[i]))
             outcome = complain(OUTCOME_FAILED, "timed out: the workers are gone, but not Coppice");
-        if (farewell.pidfds[i] >= 0)
-            close(farewell.pidfds[i]);
+        fd_close(&farewell.pidfds[i]);
     }
     const json_t *killed = json_object_get(exchange.result, "killed");
     if (invocation->json && exchange.result) {

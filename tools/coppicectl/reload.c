@@ -1,5 +1,4 @@
 /* The verb reload, which supervisorctl calls update, and reread for a dry run. */
-#include <string.h>
 
 #include "client/output.h"
 #include "coppicectl/exchange.h"

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/base64.h"
+#include "base/socket.h"
 #include "coppicectl/exchange.h"
 #include "coppicectl/offline.h"
 
@@ -28,14 +29,12 @@ static json_t *ask_file(const char *config, const char *name)
 /* Root must not take another user's word for what to run as, so this is from the kernel. */
 static json_t *describe_owner(int fd)
 {
-    struct ucred peer = wire_peer(fd);
-    gid_t *groups = xcalloc(NGROUPS_MAX, sizeof *groups);
-    socklen_t size = NGROUPS_MAX * sizeof *groups;
+    struct ucred peer = socket_peer(fd);
+    gid_list groups = socket_peer_groups(fd);
     json_t *list = json_array();
-    if (getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, groups, &size) == 0)
-        for (size_t i = 0; i < size / sizeof *groups; i++)
-            json_array_append_new(list, json_integer(groups[i]));
-    free(groups);
+    VEC_EACH (group, &groups)
+        json_array_append_new(list, json_integer(*group));
+    VEC_FREE(&groups);
     return json_pack("{ss sI sI so}", "name", "the tree's owner", "uid", (json_int_t)peer.uid,
                      "gid", (json_int_t)peer.gid, "groups", list);
 }
@@ -49,7 +48,7 @@ static json_t *ask_tree(struct client *client, const char *name)
         json_decref(result);
         return NULL;
     }
-    uid_t owner = wire_peer(client->fd).uid;
+    uid_t owner = socket_peer(client->fd).uid;
     bool is_anothers = owner != 0 && owner != geteuid();
     if (is_anothers)
         json_object_set_new(result, "user", describe_owner(client->fd));

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 
-#include "base/bytes.h"
 #include "base/quantity.h"
 #include "base/vec.h"
 #include "nats/secret.h"

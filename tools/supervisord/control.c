@@ -4,6 +4,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "base/fd.h"
 #include "base/signals.h"
 #include "supervisord/call.h"
 
@@ -337,6 +338,5 @@ void send_stdin(struct call *call)
     else
         call->answer = answer_with(json_true());
     for (size_t i = 0; i < COUNT_OF(fds); i++)
-        if (fds[i] >= 0)
-            close(fds[i]);
+        fd_close(&fds[i]);
 }

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/fd.h"
 
 bool address_of_host(struct address *address, const struct host_port *parsed)
 {
@@ -60,7 +61,5 @@ int address_listen(struct address *address)
         bind(fd, &address->any, address->size) == 0 && listen(fd, SOMAXCONN) == 0 &&
         getsockname(fd, &address->any, &address->size) == 0)
         return fd;
-    int error = errno;
-    close(fd);
-    return -error;
+    return fd_give_up(fd);
 }

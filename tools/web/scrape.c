@@ -1,5 +1,4 @@
 /* What machines ask for: /healthz and /metrics. */
-#include <inttypes.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>

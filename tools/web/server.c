@@ -3,6 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/socket.h"
 #include "web/routes.h"
 #include "web/visitor.h"
 
@@ -58,7 +59,7 @@ static bool is_for_another_site(const struct exchange *exchange)
 static bool owns_tree(const struct exchange *exchange, uid_t uid)
 {
     struct client daemon;
-    bool is_owner = exchange_connect(exchange, &daemon) && wire_peer(daemon.fd).uid == uid;
+    bool is_owner = exchange_connect(exchange, &daemon) && socket_peer(daemon.fd).uid == uid;
     client_close(&daemon);
     return is_owner;
 }

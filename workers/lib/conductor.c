@@ -7,7 +7,7 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-#include "base/socket_name.h"
+#include "base/socket.h"
 #include "channel.h"
 #include "clock.h"
 #include "mailbox.h"

@@ -11,12 +11,12 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "base/fd.h"
 #include "base/libc.h"
 #include "daemon/alarm.h"
 #include "daemon/kept.h"
 #include "daemon/log/notice.h"
 #include "daemon/watch.h"
-#include "os/fd.h"
 #include "os/listen.h"
 #include "os/logpath.h"
 #include "os/user.h"
@@ -126,8 +126,7 @@ static bool give_up_spare(struct listener *listener)
 {
     if (listener->spare_fd < 0)
         return false;
-    close(listener->spare_fd);
-    listener->spare_fd = -1;
+    fd_close(&listener->spare_fd);
     return true;
 }
 
@@ -303,14 +302,12 @@ static void set_access(const struct listener *listener)
     bool is_shared = listener->group != NO_GROUP;
     mode_t mode = is_shared ? SHARED_SOCKET_MODE : S_IRUSR | S_IWUSR;
     struct stat status;
-    char path[sizeof "/proc/self/fd/-2147483648"];
     int fd = open(listener->paths[FILE_SOCKET], O_PATH | O_NOFOLLOW | O_CLOEXEC);
-    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
     if (fd >= 0 && fstat(fd, &status) == 0 && status.st_dev == listener->device &&
         status.st_ino == listener->inode &&
         ((is_shared && status.st_gid != listener->group &&
           fchownat(fd, "", (uid_t)-1, listener->group, AT_EMPTY_PATH) < 0) ||
-         ((status.st_mode & ACCESSPERMS) != mode && chmod(path, mode) < 0)))
+         ((status.st_mode & ACCESSPERMS) != mode && chmod(fd_path(fd).text, mode) < 0)))
         notice("warning: socket_group: cannot change who may open %s: %s%s",
                listener->paths[FILE_SOCKET], strerror(errno),
                errno == EPERM ? "; add Coppice's user to that group" : "");

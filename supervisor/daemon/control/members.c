@@ -1,10 +1,9 @@
 #include "daemon/control/members.h"
 
-#include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "wire/connect.h"
+#include "base/socket.h"
 
 /* A verb that is not here is the owner's alone. None may give an environment or take a command. */
 static const char *const open_verbs[] = {
@@ -14,21 +13,17 @@ static const char *const open_verbs[] = {
 
 static bool has_further_group(int fd, gid_t group)
 {
-    socklen_t size = 0;
-    if (getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, NULL, &size) == 0 || errno != ERANGE)
-        return false;
-    gid_t *groups = xmalloc(size);
+    gid_list groups = socket_peer_groups(fd);
     bool has = false;
-    if (getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, groups, &size) == 0)
-        for (size_t i = 0; i < size / sizeof *groups; i++)
-            has |= groups[i] == group;
-    free(groups);
+    VEC_EACH (further, &groups)
+        has |= *further == group;
+    VEC_FREE(&groups);
     return has;
 }
 
 enum standing standing_of(int fd, gid_t group)
 {
-    struct ucred peer = wire_peer(fd);
+    struct ucred peer = socket_peer(fd);
     if (peer.uid == 0 || peer.uid == geteuid())
         return STANDING_OWNER;
     bool is_member = group != NO_GROUP && peer.uid != (uid_t)-1 &&

@@ -1,6 +1,5 @@
 #include "daemon/control/meter.h"
 
-#include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
 

@@ -12,8 +12,6 @@
 #include "base/buf.h"
 #include "wire/outcome.h"
 
-enum { REQUEST_DESCRIPTORS_MAX = 4 };
-
 struct request;
 
 /* The handler finishes, fails or holds the request before it returns. */

@@ -5,7 +5,7 @@
 #include <stdatomic.h>
 #include <sys/stat.h>
 
-#include "os/fd.h"
+#include "base/fd.h"
 #include "os/replace.h"
 #include "os/thread.h"
 

@@ -6,6 +6,7 @@
 
 #include "base/list.h"
 #include "base/record.h"
+#include "base/socket.h"
 #include "daemon/json.h"
 #include "daemon/kept.h"
 #include "wire/client.h"
@@ -242,18 +243,7 @@ void request_finish(struct request *request, json_t *result)
 void request_finish_with(struct request *request, const int *fds, size_t count)
 {
     request_finish(request, NULL);
-    union {
-        struct cmsghdr header;
-        char room[CMSG_SPACE(REQUEST_DESCRIPTORS_MAX * sizeof(int))];
-    } rights = {.header = {.cmsg_len = (socklen_t)CMSG_LEN(count * sizeof *fds),
-                           .cmsg_level = SOL_SOCKET,
-                           .cmsg_type = SCM_RIGHTS}};
-    memcpy(CMSG_DATA(&rights.header), fds, count * sizeof *fds);
-    struct msghdr message = {.msg_iov = &(struct iovec){request->out.data, 1},
-                             .msg_iovlen = 1,
-                             .msg_control = &rights,
-                             .msg_controllen = (socklen_t)CMSG_SPACE(count * sizeof *fds)};
-    if (sendmsg(request->fd, &message, MSG_NOSIGNAL) == 1) {
+    if (socket_send_with(request->fd, (struct bytes){request->out.data, 1}, fds, count, 0) == 1) {
         buf_consume(&request->out, 1);
         request->server->queued--;
     }

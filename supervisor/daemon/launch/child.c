@@ -6,7 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "os/fd.h"
+#include "base/fd.h"
 #include "os/mark.h"
 #include "os/orphans.h"
 

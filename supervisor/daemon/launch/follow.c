@@ -3,10 +3,10 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "base/fd.h"
 #include "daemon/alarm.h"
 #include "daemon/launch/launch.h"
 #include "daemon/log/notice.h"
-#include "os/fd.h"
 #include "spec/plan.h"
 
 enum {

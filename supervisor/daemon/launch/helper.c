@@ -4,7 +4,6 @@
 #include <fcntl.h>
 
 #include "base/signals.h"
-#include "os/fd.h"
 
 enum { READ_BYTES = 64 * 1024 };
 

@@ -4,12 +4,12 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
+#include "base/fd.h"
 #include "daemon/launch/launch.h"
 #include "daemon/launch/mawk.h"
 #include "daemon/launch/ports.h"
 #include "daemon/log/logs.h"
 #include "daemon/sockets.h"
-#include "os/fd.h"
 #include "spec/release.h"
 #include "wire/message.h"
 

@@ -1,9 +1,6 @@
 #include "daemon/log/logs.h"
 
-#include <inttypes.h>
-
 #include "core/history.h"
-#include "daemon/kept.h"
 #include "daemon/log/bounds.h"
 #include "daemon/log/capture.h"
 #include "daemon/log/narrate.h"

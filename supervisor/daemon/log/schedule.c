@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "daemon/kept.h"
-#include "daemon/log/bounds.h"
 #include "daemon/log/format.h"
 #include "daemon/log/lines.h"
 #include "daemon/log/notice.h"

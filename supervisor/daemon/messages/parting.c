@@ -2,7 +2,6 @@
  * Messages in an upgrade. Nothing is paused or waited for but the store's thread: every
  * connection, buffer and message goes over as it is.
  */
-#include "daemon/kept.h"
 #include "daemon/messages/casts.h"
 
 #define PEER_OF(entry) CONTAINER_OF(entry, struct peer, in_peers)

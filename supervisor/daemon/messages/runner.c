@@ -7,10 +7,10 @@
 #include <unistd.h>
 
 #include "base/duration.h"
+#include "base/fd.h"
 #include "daemon/alarm.h"
 #include "daemon/messages/carriers.h"
 #include "daemon/messages/internal.h"
-#include "os/fd.h"
 #include "os/proc.h"
 
 enum {

@@ -3,9 +3,9 @@
 #include <errno.h>
 #include <sys/inotify.h>
 
+#include "base/fd.h"
 #include "base/glob.h"
 #include "base/vec.h"
-#include "os/fd.h"
 
 /* Not IN_MODIFY: a file is whole only once it is closed, and a busy log would keep us awake. */
 #define EVENTS                                                                       \

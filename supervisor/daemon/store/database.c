@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "os/fd.h"
+#include "base/fd.h"
 
 enum {
     APPLICATION_ID = 0x436f704d, /* "CopM" */

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "os/fd.h"
+#include "base/fd.h"
 
 /* The heading is a multiple of a mark's size, so that no mark lies across two pages. */
 enum { HEADING_SIZE = 64, FIRST_SIZE = 16 * 1024 };

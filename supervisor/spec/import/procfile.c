@@ -6,7 +6,6 @@
 #include "spec/characters.h"
 #include "spec/import/import.h"
 #include "spec/include.h"
-#include "spec/words.h"
 
 #define NAME_CHARACTERS LETTERS DIGITS "_-."
 #define RELEASE "release"

@@ -2,7 +2,6 @@
 #include <sys/stat.h>
 #include <sys/utsname.h>
 
-#include "spec/characters.h"
 #include "spec/import/groups.h"
 #include "spec/import/leftovers.h"
 #include "spec/import/manifest.h"

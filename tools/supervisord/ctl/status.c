@@ -1,5 +1,4 @@
 /* The actions that only look. */
-#include <stdio.h>
 
 #include "supervisord/ctl/verbs.h"
 

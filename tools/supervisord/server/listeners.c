@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+#include "base/fd.h"
 #include "base/list.h"
 #include "base/text.h"
 #include "supervisord/server/dialogue.h"
@@ -128,9 +129,7 @@ void listeners_raise(struct listeners *listeners, enum notice_type type, struct 
 
 static void close_pipe(struct listener *listener, size_t which)
 {
-    if (listener->pipes[which] >= 0)
-        close(listener->pipes[which]);
-    listener->pipes[which] = -1;
+    fd_close(&listener->pipes[which]);
 }
 
 static void give_back(struct pool *pool, struct listener *listener)
