@@ -1,5 +1,6 @@
 """`supervisorctl`, where the differential test does not reach."""
 
+import contextlib
 import os
 import pty
 import select
@@ -10,6 +11,7 @@ import sys
 
 import pytest
 from harness import DEADLINE, free_port, wait_for
+from supervisord_tools import UnixConnection
 from supervisors import ORIGINAL, SERVER, SUPERVISORCTL, Site
 
 PROGRAMS = """
@@ -173,3 +175,26 @@ def test_a_file_with_no_server_is_reached_through_the_control_socket(site, tree)
 def test_a_program_may_start_another_at_once(site):
     starter = f"[program:first]\ncommand = {SUPERVISORCTL} start web:web_0\nstartsecs = 0\n"
     site.write(PROGRAMS + starter).start().wait_state("web:web_0")
+
+
+@pytest.mark.parametrize("path", ["/dev/null", "link"])
+def test_a_log_that_goes_nowhere_is_empty(tree, path):
+    site = Site(tree)
+    (tree.dir / "link").symlink_to("/dev/null")
+    talker = f"[program:a]\ncommand = echo hi\nstartsecs = 0\nstdout_logfile = {path}\n"
+    site.write(f"logfile = {path}\n{talker}").start().wait_state("a", "EXITED")
+    for line in "maintail", "maintail -5", "tail a":
+        assert site.our_ctl(line) == site.their_ctl(line) == (0, "\n")
+    assert site.call("readLog", -1, 1) == (3, "BAD_ARGUMENTS")
+    assert site.call("tailProcessStdoutLog", "a", 0, 9) == ["", 0, False]
+    assert site.call("getProcessInfo", "a")["stdout_logfile"] == path
+    assert site.call("clearLog") is True and (tree.dir / "link").is_char_device()
+    for url in "/mainlogtail", "/logtail/a/stdout":
+        with contextlib.closing(UnixConnection(tree.dir / "s.sock")) as connection:
+            connection.request("GET", url)
+            assert connection.getresponse().status == 200
+
+
+def test_a_main_log_on_stdout_cannot_be_read_back(site):
+    site.write("logfile = /dev/stdout\n" + PROGRAMS).start()
+    assert site.our_ctl("maintail") == (1, "supervisord: ERROR (unknown error reading log)\n")

@@ -5,6 +5,7 @@
 #include <pwd.h>
 #include <sys/fsuid.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "os/logpath.h"
@@ -16,6 +17,12 @@ static bool is_device(const char *path)
 {
     return (!strncmp(path, "/dev/", 5) && strncmp(path, "/dev/shm/", 9) != 0) ||
            !strncmp(path, "/proc/", 6);
+}
+
+static bool is_null_device(const char *path)
+{
+    struct stat file;
+    return stat(path, &file) == 0 && S_ISCHR(file.st_mode) && file.st_rdev == makedev(1, 3);
 }
 
 static char *setting_for(const struct process *process, const char *stream)
@@ -30,11 +37,15 @@ struct log_place log_find(const struct site *site, const struct process *process
     struct record place = process ? record_in(process->place) : site->config->daemon;
     struct bytes written = record_bytes(&place, process ? stream : "logfile");
     char *path = written.data ? config_path(site->config, written) : NULL;
-    if (path && !is_device(path))
+    /* Ours may be /dev/null, but what a program wrote to /dev/stdout is remembered. */
+    bool is_empty = path && (is_device(path) ? !strcmp(path, "/dev/null") : is_null_device(path));
+    if (path && !is_empty && !is_device(path))
         return (struct log_place){LOG_IS_FILE, path};
     free(path);
+    if (is_empty)
+        return (struct log_place){LOG_IS_EMPTY, NULL};
     if (!process)
-        return (struct log_place){LOG_IS_NONE, NULL};
+        return (struct log_place){written.data ? LOG_IS_DEVICE : LOG_IS_NONE, NULL};
 
     struct record settings = record_in(process->settings);
     bool is_errors = !strcmp(stream, "stderr");
@@ -122,6 +133,11 @@ static struct answer open_log(const struct site *site, const struct process *pro
     switch (place.kind) {
     case LOG_IS_NONE:
         fault = answer_fault(RPC_NO_FILE, NULL);
+        break;
+    case LOG_IS_EMPTY:
+        break;
+    case LOG_IS_DEVICE:
+        fault = answer_fault(RPC_FAILED, NULL);
         break;
     case LOG_IS_FILE:
         log->fd = log_open(site, place.path, O_RDONLY);
@@ -238,7 +254,9 @@ static int empty_log(const struct site *site, const struct process *process, con
 {
     struct log_place place = log_find(site, process, stream);
     int fd = place.kind == LOG_IS_FILE ? log_open(site, place.path, O_WRONLY | O_TRUNC) : -1;
-    int error = fd >= 0 ? 0 : place.kind == LOG_IS_FILE ? errno : ENOENT;
+    int error = fd >= 0 || place.kind == LOG_IS_EMPTY ? 0
+                : place.kind == LOG_IS_FILE           ? errno
+                                                      : ENOENT;
     if (fd >= 0)
         close(fd);
     free(place.path);

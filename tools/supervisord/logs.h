@@ -7,6 +7,8 @@
 enum log_kind {
     LOG_IS_NONE,
     LOG_IS_FILE,
+    LOG_IS_EMPTY,  /* it goes to /dev/null, by whatever name */
+    LOG_IS_DEVICE, /* the main log goes to another, which cannot be read back */
     LOG_IS_MEMORY, /* it goes to a device or to Coppice's stdout, but Coppice remembers its end */
 };
 

@@ -54,7 +54,8 @@ struct tail *tail_open(const struct site *site, const char *path)
     } else if (place.path && (tail->fd = log_open(site, place.path, O_RDONLY)) >= 0) {
         off_t size = lseek(tail->fd, 0, SEEK_END);
         tail->offset = size > HEAD_SIZE ? size - HEAD_SIZE : 0;
-    } else if (!place.path || !process || !process->history.starts) {
+    } else if (place.kind != LOG_IS_EMPTY &&
+               (!place.path || !process || !process->history.starts)) {
         tail_close(tail);
         return NULL;
     }
@@ -114,7 +115,10 @@ static void read_lines(struct tail *tail, struct buf *out)
 
 void tail_read(struct tail *tail, struct buf *out)
 {
-    (tail->path ? read_file : read_lines)(tail, out);
+    if (tail->path)
+        read_file(tail, out);
+    else if (tail->request)
+        read_lines(tail, out);
 }
 
 void tail_close(struct tail *tail)

@@ -73,6 +73,7 @@ static struct stream read_stream(struct reading *reading, const char *name, cons
     if (!*text || is_keyword(text, "none") || is_keyword(text, "off") ||
         !strcmp(text, "/dev/null")) {
         stream.target = to_syslog ? "syslog" : "none";
+        stream.path = *text == '/' ? text : NULL;
     } else if (is_keyword(text, "auto")) {
         stream.is_file = directory != NULL;
         stream.mode &= 0600; /* it makes these as temporary files */
