@@ -173,3 +173,27 @@ def test_bad_use_starts_nothing(site, tree, arguments, message):
 def test_version_and_help(tree):
     assert tree.run(SUPERVISORD, "-v").stdout == "4.2.5\n"
     assert "--nodaemon" in tree.run(SUPERVISORD, "-?").stdout
+
+
+def test_like_the_original_it_says_nothing_of_what_it_ignores(tree):
+    site = Site(tree)
+    keys = "nodaemon = true\numask = 077\n[tool:x]\n[program:a]\ncommand = sleep 1000\nown = 1\n"
+    site.write(keys).start().ctl("shutdown")
+    assert tree.wait_exit() == 0
+    assert "warning" not in tree.output()
+    assert tree.run("coppice", "check", site.config).stderr.count("supervisord ignores") == 3
+
+
+def test_keys_that_a_listener_reads_are_no_mistake(tree):
+    site = Site(tree)
+    program = "[program:a]\ncommand = true\ndependent_startup = true\n"
+    program += "dependent_startup_wait_for = b:running\nstartinorder = true\n"
+    listener = "[eventlistener:order]\ncommand = true\nevents = PROCESS_STATE\n"
+
+    def warnings(text):
+        return tree.run("coppice", "check", site.write(text).config).stderr.splitlines()
+
+    assert warnings(program + listener) == []
+    assert len(warnings(program)) == 3
+    [typo] = warnings(program.replace("wait_for", "waitfor") + listener)
+    assert typo.endswith('did you mean "dependent_startup_wait_for"?')

@@ -2,6 +2,7 @@
 
 #include "base/suggest.h"
 #include "spec/characters.h"
+#include "spec/import/stand_in.h"
 #include "spec/keys.h"
 
 #define KEYS(...) ((const char *const[]){__VA_ARGS__, NULL})
@@ -14,6 +15,14 @@
 #define NEEDLESS_PROGRAM_KEYS                                                         \
     "killasgroup", "serverurl", "stdout_capture_maxbytes", "stderr_capture_maxbytes", \
         "stdout_events_enabled", "stderr_events_enabled"
+
+/* supervisord-dependent-startup and ordered-startup-supervisord read these from the file. */
+static const char *const listeners_keys[] = {"dependent_startup",
+                                             "dependent_startup_wait_for",
+                                             "dependent_startup_inherit_priority",
+                                             "startinorder",
+                                             "startnextafter",
+                                             NULL};
 
 /* A kind of section. One with no `converted` keys is needless as a whole. */
 static const struct kind {
@@ -45,6 +54,7 @@ struct unused_keys {
     struct table noted;
     struct buf needless;
     size_t listeners;
+    bool has_listener;
 };
 
 static bool is_listed(const char *key, const char *const *list)
@@ -71,6 +81,8 @@ static void note_needless(struct unused_keys *unused, const char *name, bool is_
 static void warn_of_key(const struct unused_keys *unused, const struct kind *kind,
                         const struct ini_option *option)
 {
+    if (!tells_of_ignored(unused->import))
+        return;
     /* Past the cap it is only counted, and a hint takes time. */
     if (unused->import->diagnostics->warnings >= MAX_DIAGNOSTICS) {
         unused->import->diagnostics->warnings++;
@@ -80,6 +92,8 @@ static void warn_of_key(const struct unused_keys *unused, const struct kind *kin
     for (const char *const *key = kind->converted; *key; key++)
         guess_offer(&guess, *key);
     for (const char *const *key = kind->needless; key && *key; key++)
+        guess_offer(&guess, *key);
+    for (const char *const *key = listeners_keys; unused->has_listener && *key; key++)
         guess_offer(&guess, *key);
     const struct key *ours = key_find(after_prefix(option->key, "depend") ? "after" : option->key);
 
@@ -116,6 +130,8 @@ static void warn_of_swallowed_key(const struct unused_keys *unused, const struct
 static void check_option(struct unused_keys *unused, const struct kind *kind,
                          const struct ini_option *option)
 {
+    if (unused->has_listener && is_listed(option->key, listeners_keys))
+        return;
     if (!is_known(kind, option->key))
         warn_of_key(unused, kind, option);
     else if (is_listed(option->key, kind->needless))
@@ -137,7 +153,7 @@ static const char *replacement_for(const char *text)
         return "set `max_memory` on the workers that it watches";
     if (mentions(text, KEYS("httpok", "health", "check")))
         return "set a `health` probe on the workers that it watches";
-    if (mentions(text, KEYS("dependent")))
+    if (mentions(text, KEYS("dependent", "ordered")))
         return "order the workers with `after` and `ready`";
     if (mentions(text, KEYS("PROCESS_LOG")))
         return "leave `log` unset, which puts each worker's lines on Coppice's stdout";
@@ -188,6 +204,8 @@ static void check_section(struct unused_keys *unused, const struct ini_section *
             (kinds[i].is_named == !!section->name || may_have_name))
             kind = &kinds[i];
     }
+    if (!kind && !tells_of_ignored(unused->import))
+        return;
     if (!kind) {
         report_warning(unused->import->diagnostics, section->origin,
                        "supervisord ignores [%.200s], and so does Coppice; did you mean [%s%s]?",
@@ -207,7 +225,9 @@ static void check_section(struct unused_keys *unused, const struct ini_section *
 
 void account_for_leftovers(struct conversion *conversion)
 {
-    struct unused_keys unused = {.import = conversion->import, .ini = &conversion->ini};
+    struct unused_keys unused = {.import = conversion->import,
+                                 .ini = &conversion->ini,
+                                 .has_listener = conversion->has_listener};
     VEC_EACH (section, &conversion->ini.sections)
         check_section(&unused, *section);
     VEC_EACH (option, &conversion->ini.defaults.options) {

@@ -22,7 +22,7 @@ struct conversion {
     const char *identifier;
     uint64_t log_secret;
     unsigned log_umask; /* its own */
-    bool strips_ansi;
+    bool strips_ansi, has_listener;
     const struct ini_option *user, *umask, *file_limit;
     const char *server_url; /* or null */
     /* A listener or supervisord's own command expects `startsecs` and `startretries` to the letter.

@@ -12,6 +12,12 @@ void overrides_add(struct buf *overrides, const char *key, const char *value);
 #define LOG_SECRET_KEY "log secret"
 void overrides_apply(struct conversion *conversion);
 
+/* supervisord says nothing of what it ignores, so other tools keep their own keys in its files. */
+static inline bool tells_of_ignored(const struct import *import)
+{
+    return !import->dialect->is_stand_in;
+}
+
 /* The file of an AUTO log, in the conversion's `log_directory`. It lasts as the reading does. */
 NEVER_NULL const char *auto_log_path(struct reading *reading, const char *process,
                                      const char *stream);

@@ -82,7 +82,8 @@ static const struct ini_option *daemon_option(struct reading *reading, const cha
     const struct ini_option *option = option_find(reading, key);
     if (!option || !option_boolean(reading, option_find(reading, "nodaemon"), false))
         return option;
-    if (table_get_name(&reading->section->by_key, key))
+    if (table_get_name(&reading->section->by_key, key) &&
+        tells_of_ignored(reading->conversion->import))
         option_warning(reading, option,
                        "supervisord ignores this beside nodaemon, and so does Coppice; set it in "
                        "each program");
@@ -208,13 +209,14 @@ void import_supervisord(const struct import *import, char *text)
 
     struct raw_section *root = document_add_section(document, "supervisor", NULL, origin);
     read_daemon(&conversion, root);
-    conversion.is_strict = import->dialect->is_stand_in || has_listener(&conversion.ini);
+    conversion.has_listener = has_listener(&conversion.ini);
+    conversion.is_strict = import->dialect->is_stand_in || conversion.has_listener;
     if (!import->diagnostics->errors)
         manifest_add_daemon(&conversion);
     convert_groups(&conversion, root);
     document->manifest = arena_text(&document->arena, buf_text(&conversion.manifest));
     document->has_companion = conversion.is_strict || conversion.server_url;
-    if (!root->entries.count && document->sections.count > 1 && !has_listener(&conversion.ini))
+    if (!root->entries.count && document->sections.count > 1 && !conversion.has_listener)
         memmove(document->sections.items, document->sections.items + 1,
                 --document->sections.count * sizeof *document->sections.items);
     account_for_leftovers(&conversion);
