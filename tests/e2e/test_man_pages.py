@@ -36,3 +36,11 @@ def test_every_program_has_a_page_with_its_help_and_the_one_version(tree):
         shown = tree.run("groff", "-k", "-man", "-Tutf8", "-P-cbou", BUILD / f"man/{program}.1")
         synopsis = shown.stdout.partition("\nDESCRIPTION")[0]
         assert squeezed(tree.run(program, "--help").stdout) in squeezed(synopsis)
+
+
+@pytest.mark.parametrize("program", ["supervisord", "supervisorctl"])
+def test_the_stand_ins_share_a_page_with_the_help_of_both(tree, program):
+    shown = tree.run("groff", "-k", "-man", "-Tutf8", "-P-cbou", BUILD / "man/coppice-supervisord.7")
+    synopsis = shown.stdout.partition("\nDESCRIPTION")[0]
+    usage = tree.run(BUILD / "supervisor" / program, "--help").stdout
+    assert "--configuration" in usage and squeezed(usage) in squeezed(synopsis)

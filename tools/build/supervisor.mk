@@ -8,6 +8,7 @@ HAVE_STAND_INS := $(and $(HAVE_MICROHTTPD),$(call has_header,http_parser.h), \
                         $(call has_header,editline/readline.h))
 
 all: $(if $(HAVE_STAND_INS),$(STAND_INS))
+$(BUILD)/man/coppice-supervisord.7: $(if $(HAVE_STAND_INS),$(STAND_INS))
 
 # It looks for coppice-rpc beside itself.
 $(BUILD)/supervisor/supervisord: $(START_OBJECTS) $(BUILD)/obj/tools/supervisord/invocation.o \
