@@ -161,6 +161,19 @@ void fallbacks_inherit(struct tree *tree, const struct roll *roll)
     }
 }
 
+/* Only a link has moved. So the new config stays, and it is the release that goes back. */
+static void take_up_config(struct tree *tree, struct unit *top)
+{
+    const struct section *old = top->fallback->section;
+    UNIT_EACH (unit, top) {
+        if (unit->launch && unit->launch->section == old)
+            launch_set_section(unit->launch, top->node.section);
+        if (unit->spare && unit->spare->section == old)
+            launch_set_section(unit->spare, top->node.section);
+    }
+    fallback_set(tree, top, top->node.section)->is_of_reload = false;
+}
+
 void fallbacks_enforce(struct tree *tree, const struct roll *roll, unit_list *sections)
 {
     for (struct unit *unit = tree->root; unit && tree->fallback_count;
@@ -173,6 +186,9 @@ void fallbacks_enforce(struct tree *tree, const struct roll *roll, unit_list *se
             drop(tree, unit);
             continue;
         }
+        if (is_config_new && fallback->release &&
+            section_reads_same(fallback->section, unit->node.section))
+            take_up_config(tree, unit);
         step_note_change(tree, unit);
         fallback->is_in_force = true;
         fallback->roll = NULL;
@@ -202,11 +218,11 @@ const struct section *tree_section_in_force(const struct tree *tree, const struc
     return unit && section->spec == tree->spec ? unit->node.section : section;
 }
 
-bool tree_differs_from_spec(const struct tree *tree)
+const struct spec *tree_earlier_spec(const struct tree *tree)
 {
     for (const struct unit *unit = tree->root; unit && tree->fallback_count;
          unit = unit_next(unit, tree->root))
         if (unit->node.section->spec != tree->spec)
-            return true;
-    return false;
+            return unit->node.section->spec;
+    return NULL;
 }

@@ -40,7 +40,8 @@ bool tree_times_a_process(const struct tree *tree);
 struct spec *tree_spec(const struct tree *tree);
 /* For a section of the tree's spec: itself, or the earlier one to which it was rolled back. */
 const struct section *tree_section_in_force(const struct tree *tree, const struct section *section);
-bool tree_differs_from_spec(const struct tree *tree);
+/* The spec of the first section that was rolled back to another config, or null. */
+const struct spec *tree_earlier_spec(const struct tree *tree);
 struct node *tree_root(const struct tree *tree);
 struct node *tree_find(const struct tree *tree, const char *name);
 /* Some command has steps left to take, which no other supervisor could take for it. */

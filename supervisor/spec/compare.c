@@ -226,6 +226,12 @@ enum section_change section_compare(const struct section *old, const struct sect
     return section_compare_run(old, 0, NULL, new, keys);
 }
 
+bool section_reads_same(const struct section *old, const struct section *new)
+{
+    uint64_t release = release_of(&(struct version){.section = new});
+    return section_compare_run(old, release, "", new, NULL) == SECTION_SAME;
+}
+
 enum section_change section_compare_run(const struct section *old, uint64_t release,
                                         const char *links, const struct section *new,
                                         struct buf *keys)

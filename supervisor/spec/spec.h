@@ -340,5 +340,7 @@ uint64_t section_release_now(const struct section *section);
 enum section_change section_compare_run(const struct section *old, uint64_t release,
                                         const char *links, const struct section *new,
                                         struct buf *keys);
+/* Whether they say the same, wherever their links lead. */
+bool section_reads_same(const struct section *old, const struct section *new);
 
 #endif

@@ -254,3 +254,38 @@ def test_a_reload_ends_the_rollback_once_the_link_is_put_back(tree, deploy):
     tree.ctl("reload")
     assert "rolled back" not in tree.ctl("status").stdout
     assert tree.ctl("pid", "p").stdout == pids
+
+
+def changed_file(tree):
+    return json.loads(tree.ctl("status", "--json").stdout)["changed_file"]
+
+
+@pytest.mark.parametrize("config", ["coppice.ini", "current/coppice.ini"])
+def test_a_moved_link_is_no_change_to_the_file(tree, config):
+    ini = POOL + f"command = {tree.dir}/current/app"
+    for release, line in ("v1", "exec dummy"), ("v2", "exit 1"), ("v3", "exec dummy"):
+        tree.write(f"{release}/app", f"#!/bin/sh\nVERSION={release} {line}\n", 0o755)
+        tree.write(f"{release}/coppice.ini", ini)
+    tree.write("coppice.ini", ini)
+    current = tree.dir / "current"
+    current.symlink_to("v1")
+    tree.up(argv=["coppice", tree.dir / config])
+    move(current, "v2")
+    assert "rolled back p" in tree.ctl("reload", code=1).stderr
+    assert changed_file(tree) is None
+    assert tree.ctl("status").stdout.count("rolled back; runs an earlier release") == 3
+    replace_by_crash(tree.crash(), "p.2")
+    assert versions(tree) == ["v1"] * 3
+
+    move(current, "v3")
+    tree.ctl("restart", "--rolling", "p")
+    assert versions(tree) == ["v3"] * 3
+    assert "rolled back" not in tree.ctl("status").stdout
+
+
+def test_status_names_the_file_whose_change_was_rolled_back(tree):
+    tree.write("app.env", "NEED=.\n")
+    tree.up(POOL + "command = dummy need=$NEED\nenv_file = app.env")
+    tree.write("app.env", "NEED=absent\n")
+    assert "rolled back p" in tree.ctl("reload", code=1).stderr
+    assert changed_file(tree).endswith("/app.env")

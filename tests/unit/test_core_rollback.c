@@ -113,7 +113,7 @@ static void those_that_had_their_turn_go_back_before_the_command_ends(void **sta
         story_wait(story, 2000),
         "-p.1 +p.2 -p.2 error(p.3 exited with code 1" STOPPED_AT("2 of 3") "; rolled back p)");
     assert_all_run(story, old);
-    assert_true(tree_differs_from_spec(story->tree));
+    assert_non_null(tree_earlier_spec(story->tree));
 
     story_exit(story, "p.3", 1);
     story_scale(story, "p", 4);
@@ -134,7 +134,7 @@ static void the_size_goes_back_and_the_next_reload_tries_it_again(void **state)
     story->slow_to_start = NULL;
     assert_string_equal(story_reload(story, "[pool:p]|size=4|command=new"), "+p.4 +p.1");
     assert_string_equal(story_wait(story, 3000), "-p.1 +p.2 -p.2 +p.3 -p.3 ok");
-    assert_false(tree_differs_from_spec(story->tree));
+    assert_null(tree_earlier_spec(story->tree));
 }
 
 static void every_section_of_the_roll_goes_back_and_no_other(void **state)

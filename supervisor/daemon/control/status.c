@@ -66,6 +66,29 @@ static bool has_caught_up(const struct tree *tree)
     return is_same;
 }
 
+static bool has_read(const struct spec *spec, const struct source_file *file)
+{
+    VEC_EACH (own, &spec->files)
+        if (own->hash == file->hash && !strcmp(own->path, file->path))
+            return true;
+    return false;
+}
+
+/* One that has changed since it was loaded, or whose change was rolled back. Null if none. */
+static const char *changed_file(const struct tree *tree)
+{
+    const struct spec *spec = tree_spec(tree), *earlier = tree_earlier_spec(tree);
+    const char *changed = spec_changed_file(spec);
+    if (changed && !has_caught_up(tree))
+        return changed;
+    if (!earlier)
+        return NULL;
+    VEC_EACH (file, &spec->files)
+        if (!has_read(earlier, file))
+            return file->path;
+    return spec->given_path;
+}
+
 static json_t *summarise(struct report *report)
 {
     const struct tree *tree = control_tree(report->responder.control);
@@ -91,11 +114,7 @@ static json_t *summarise(struct report *report)
     put_pid(item, "server_pid", getpid());
     put_text(item, "version", COPPICE_VERSION);
     put_text(item, "config", spec->given_path);
-    const char *changed = spec_changed_file(spec);
-    if (changed && has_caught_up(tree))
-        changed = NULL;
-    put_text(item, "changed_file",
-             changed || !tree_differs_from_spec(tree) ? changed : spec->given_path);
+    put_text(item, "changed_file", changed_file(tree));
     put_orphans(item, report->responder.control->launcher);
     return item;
 }
