@@ -1,6 +1,7 @@
 #include "keeper/main_process.h"
 
 #include <errno.h>
+#include <linux/types.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -13,6 +14,15 @@ struct exit_query {
     uint64_t mask, cgroup;
     uint32_t ids[11];
     int32_t status;
+};
+
+/* The kernel's struct rusage. With a 64-bit time_t on a 32-bit system, the C library's differs. */
+struct raw_usage {
+    struct {
+        __kernel_long_t seconds;
+        __kernel_suseconds_t microseconds;
+    } user, system;
+    __kernel_long_t counts[14];
 };
 
 #define QUERY_PIDFD _IOWR(0xFF, 11, struct exit_query)
@@ -45,34 +55,31 @@ bool main_process_open(struct main_process *main, int child, const struct proces
     return true;
 }
 
-static uint64_t microseconds(struct timeval time)
+static uint64_t microseconds(int64_t seconds, int64_t more)
 {
-    return (uint64_t)time.tv_sec * 1000000 + (uint64_t)time.tv_usec;
-}
-
-static uint64_t cpu_of(const struct rusage *used)
-{
-    return microseconds(used->ru_utime) + microseconds(used->ru_stime);
+    return (uint64_t)(seconds * 1000000 + more);
 }
 
 void main_process_note_reaped(struct main_process *main, int status, const struct rusage *used)
 {
     main->is_reaped = true;
     main->status = status;
-    main->cpu_us = cpu_of(used);
+    main->cpu_us = microseconds(used->ru_utime.tv_sec + used->ru_stime.tv_sec,
+                                used->ru_utime.tv_usec + used->ru_stime.tv_usec);
 }
 
 /* While a debugger holds a dead process it has no status for us; a SIGCHLD follows. */
 static bool read_end_of_child(int pid, struct relay_message *end)
 {
     siginfo_t info = {0};
-    struct rusage used = {0};
+    struct raw_usage used = {0};
     /* Only the raw call reports on a child without reaping it. */
     if (syscall(SYS_waitid, P_PID, pid, &info, WEXITED | WNOHANG | WNOWAIT, &used) == 0 &&
         !info.si_pid)
         return false;
     end->value = info.si_code == CLD_EXITED ? W_EXITCODE(info.si_status, 0) : info.si_status;
-    end->number = cpu_of(&used);
+    end->number = microseconds(used.user.seconds + used.system.seconds,
+                               used.user.microseconds + used.system.microseconds);
     return true;
 }
 

@@ -8,7 +8,7 @@ ROWS ?= musl $(if $(HAVE_MICROMAMBA),glibc) aarch64
 test-portable:
 	@tools/deps test portable
 	$(if $(HAVE_MICROMAMBA),,@echo "Skipping glibc 2.28, which needs micromamba.")
-	@$(MAKE) $(SUBMAKE_FLAGS) --silent all fixtures $(ROWS:%=portable-build/%)
+	@$(MAKE) $(SUBMAKE_FLAGS) --silent all fixtures portable-time64 $(ROWS:%=portable-build/%)
 	@for row in $(ROWS); do $(MAKE) --no-print-directory portable-test/$$row || exit; done
 
 $(PORTABLE)/%/root/ready: tests/portable/make-root $(wildcard tests/portable/*.c)
@@ -35,6 +35,15 @@ ROW_OBJECTS = $(if $(filter aarch64,$*),, \
 portable-build/%: $(PORTABLE)/%/root/ready
 	@$(MAKE) BUILD=$(PORTABLE)/$* CFLAGS=-O0 CPPFLAGS='$(ROW_CPPFLAGS)' HAVE_NCURSES= $(ROW_$*) \
 	    $(addprefix $(PORTABLE)/$*/,$(ROW_PROGRAMS) $(ROW_OBJECTS:$(BUILD)/%=%))
+
+# The raw system calls that take a time, on a 32-bit system with a 64-bit time_t.
+.PHONY: portable-time64
+portable-time64:
+	@mkdir -p $(PORTABLE)
+	i686-linux-gnu-gcc $(PROJECT_FLAGS) -D_TIME_BITS=64 -static -ffunction-sections -Wl,--gc-sections \
+	    tests/portable/time64.c supervisor/keeper/main_process.c supervisor/os/proc.c \
+	    workers/lib/state/bell.c -o $(PORTABLE)/time64
+	$(PORTABLE)/time64
 
 portable-test/%:
 	@PYTHON=$(PYTHON) tests/portable/run $* $(abspath $(BUILD)) -n $(E2E_JOBS) \

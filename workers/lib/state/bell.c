@@ -26,8 +26,9 @@ const struct bell *bell_find(sqlite3 *db)
 
 void bell_wait(const struct bell *bell)
 {
-    struct timespec longest = timespec_of(NS_PER_MS);
-    if (!bell || (syscall(SYS_futex, bell, FUTEX_WAIT, WAL_INDEX_VERSION, &longest) < 0 &&
+    /* The kernel's timespec, which on a 32-bit system may be narrower than the C library's. */
+    __kernel_long_t longest[] = {0, NS_PER_MS};
+    if (!bell || (syscall(SYS_futex, bell, FUTEX_WAIT, WAL_INDEX_VERSION, longest) < 0 &&
                   errno != ETIMEDOUT))
         sleep_ns(NS_PER_MS);
 }
