@@ -195,7 +195,7 @@ static struct spec *load_file(const char *file, const struct start_options *opti
     if (spec && spec->sections.items[0]->worker.log_format == LOG_JSON)
         notice("%s", buf_text(&report));
     else
-        fputs(buf_text(&report), stderr);
+        notice_lines(buf_text(&report));
     buf_free(&report);
     diagnostics_free(&diagnostics);
     if (!spec && file)
@@ -260,8 +260,16 @@ static char *log_in_state_dir(const struct settings *settings)
     return path;
 }
 
-/* Both processes let go of the stdout and stderr that they were given. */
-static bool open_own_log(struct settings *settings, const char *given, int mode)
+static bool is_stderr(const struct stat *file)
+{
+    struct stat own;
+    return fstat(STDERR_FILENO, &own) == 0 && own.st_dev == file->st_dev &&
+           own.st_ino == file->st_ino;
+}
+
+/* Both processes let go of the stdout and stderr that they were given. The log gets `said` too. */
+static bool open_own_log(struct settings *settings, const char *given, int mode,
+                         const struct buf *said)
 {
     settings->log = given ? xstrdup(given) : log_in_state_dir(settings);
     if (!settings->log)
@@ -273,6 +281,8 @@ static bool open_own_log(struct settings *settings, const char *given, int mode)
         notice("cannot write to %s: %s", settings->log, logfile_explain(-fd));
         return false;
     }
+    if (said->length && !is_stderr(&status))
+        (void)!write(fd, said->data, said->length);
     dup2(fd, STDOUT_FILENO);
     dup2(fd, STDERR_FILENO);
     keeper_tell_now((struct relay_message){.kind = RELAY_OUTPUT}, fd);
@@ -280,7 +290,8 @@ static bool open_own_log(struct settings *settings, const char *given, int mode)
     return true;
 }
 
-static bool begin(struct run_setup *setup, const struct start_options *options, struct lock *own)
+static bool set_up(struct run_setup *setup, const struct start_options *options, struct lock *own,
+                   const struct buf *said)
 {
     struct spec *spec = load(options);
     if (!spec)
@@ -300,10 +311,21 @@ static bool begin(struct run_setup *setup, const struct start_options *options, 
     if (error ||
         (options->pid_file && !write_pid_file(options->pid_file, setup->welcome->keeper_pid)) ||
         ((options->log || options->is_in_background) &&
-         !open_own_log(&setup->settings, options->log, log_mode)))
+         !open_own_log(&setup->settings, options->log, log_mode, said)))
         return false;
     offer_program(RELAY_BEGIN, setup->settings.identity);
     return true;
+}
+
+static bool begin(struct run_setup *setup, const struct start_options *options, struct lock *own)
+{
+    /* Warnings come before the log may be opened, and matter to whoever reads it later. */
+    struct buf said = {0};
+    notice_copy_to(&said);
+    bool is_set_up = set_up(setup, options, own, &said);
+    notice_copy_to(NULL);
+    buf_free(&said);
+    return is_set_up;
 }
 
 static bool take_over(struct run_setup *setup, struct lock *own)

@@ -62,6 +62,29 @@ def test_it_returns_once_the_tree_is_ready(tree, detach):
     assert tree.read("state/coppice.log").endswith("coppice: the tree has stopped\n")
 
 
+REFUSED = "refusing pidfd_send_signal coppice -d --log log --pid-file pid"
+
+
+@pytest.mark.parametrize(
+    "ini, count",
+    [
+        ("[program:a]\ncommand = dummy\nautostrat = true\n", 2),
+        ("[supervisor]\nlog_format = json\n[worker:a]\ncommand = dummy\n", 1),
+    ],
+)
+def test_warnings_of_the_start_reach_both_the_caller_and_the_log(tree, detach, ini, count):
+    tree.write(tree.config, ini)
+    said = tree.run(*REFUSED.split()).stderr
+    assert "refuses pidfd_send_signal" in said and said.count("warning: ") == count
+    assert tree.read("log").startswith(said) and tree.read("log").count("refuses") == 1
+
+
+def test_a_log_that_is_stderr_too_has_each_warning_once(tree, detach):
+    tree.write(tree.config, SERVER)
+    tree.run("sh", "-c", f"{REFUSED} 2>>log")
+    assert tree.read("log").count("refuses pidfd_send_signal") == 1
+
+
 def test_a_bad_config_is_told_to_the_caller(tree, detach):
     result = detach("[worker:a]\ncomand = dummy\n", code=1)
     assert "coppice.ini:2" in result.stderr

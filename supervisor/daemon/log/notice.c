@@ -8,6 +8,12 @@
 #include "spec/spec.h"
 
 static struct sinks *speaker;
+static struct buf *record;
+
+void notice_copy_to(struct buf *copy)
+{
+    record = copy;
+}
 
 void notice_through(struct sinks *sinks)
 {
@@ -25,6 +31,16 @@ void notice_as_in(const struct spec *spec)
     keeper_tell((struct relay_message){RELAY_VOICE, .value = is_json});
 }
 
+void notice_lines(const char *lines)
+{
+    if (record)
+        buf_puts(record, lines);
+    if (speaker)
+        sinks_say(speaker, lines, strlen(lines));
+    else
+        fputs(lines, stderr);
+}
+
 void notice(const char *format, ...)
 {
     struct buf text = {0}, lines = {0};
@@ -34,10 +50,7 @@ void notice(const char *format, ...)
     va_end(args);
 
     voice_put(&lines, buf_text(&text));
-    if (speaker)
-        sinks_say(speaker, lines.data, lines.length);
-    else
-        fputs(buf_text(&lines), stderr);
+    notice_lines(buf_text(&lines));
     buf_free(&text);
     buf_free(&lines);
 }
