@@ -40,12 +40,12 @@ FOLLOWED = {
     "docs/guides/server.md": "shop",
     "docs/guides/supervisord.md": "shop",
 }
-# The only blocks that no test types, by their first words. Each would change the machine, or run tests.
+# The only blocks that these tests do not type, by their first words.
 NOT_TYPED = {
     ("README.md", "make demo"): "installs packages; test_demo.py runs the demo",
     ("docs/installing.md", "tools/deps build"): "installs; `make test-install` does so in private",
     ("docs/installing.md", "tools/deps deb"): "installs; `make test-system` does so in a machine",
-    ("docs/guides/server.md", "coppice check /etc"): "needs systemd, as `make test-system` has",
+    ("docs/guides/server.md", "coppice check /etc"): "needs systemd; `make test-system` types it",
     ("docs/guides/supervisord.md", "build/coppice check"): "needs apt and systemd",
     ("docs/performance.md", "make bench"): "takes minutes",
     ("docs/contributing/chaos.md", "make chaos"): "takes minutes",
