@@ -37,7 +37,7 @@ void fallback_free(struct tree *tree, struct unit *unit)
     tree->fallback_count--;
 }
 
-void fallback_keep(struct tree *tree, const struct roll *roll, struct unit *worker)
+void fallback_keep(struct tree *tree, struct roll *roll, struct unit *worker)
 {
     struct unit *unit = worker->node.instance ? unit_parent(worker) : worker;
     struct fallback *fallback = unit->fallback;
@@ -82,7 +82,7 @@ static bool is_what_was_loaded(const struct unit *unit)
                                 unit->node.section, NULL) != SECTION_RESTART);
 }
 
-void fallback_follow_reload(struct tree *tree, const struct roll *roll)
+void fallback_follow_reload(struct tree *tree, struct roll *roll)
 {
     UNIT_EACH (unit, tree->root) {
         struct fallback *fallback = unit->fallback;
@@ -102,7 +102,7 @@ void fallback_hold_back(const struct tree *tree, struct launch *launch)
 {
     const struct fallback *fallback = fallback_of(launch->unit);
     if (!fallback || !fallback->roll || tree_is_stopping(tree) ||
-        !roll_holds_back(fallback->roll, launch->unit))
+        !roll_hold_back(tree, fallback->roll, launch->unit))
         return;
     launch_set_section(launch, fallback->section);
     launch->release = fallback->release;
@@ -151,7 +151,7 @@ void fallbacks_drop(struct tree *tree, const struct roll *roll)
             drop(tree, unit);
 }
 
-void fallbacks_inherit(struct tree *tree, const struct roll *roll)
+void fallbacks_inherit(struct tree *tree, struct roll *roll)
 {
     UNIT_EACH (unit, tree->root) {
         struct fallback *fallback = fallback_of(unit);

@@ -15,8 +15,8 @@ struct fallback {
     const struct section *section; /* holds a reference */
     uint64_t release;              /* these two as in a launch */
     char *links;
-    uint64_t since;          /* launches up to this number are older than the roll */
-    const struct roll *roll; /* the one that decides its fate; null once it is in force */
+    uint64_t since;    /* launches up to this number are older than the roll */
+    struct roll *roll; /* the one that decides its fate; null once it is in force */
     bool is_in_force;
     bool is_of_reload;
     bool has_moved; /* a new process has found that a link leads elsewhere */
@@ -38,9 +38,9 @@ struct fallback *fallback_set(struct tree *tree, struct unit *unit, const struct
 void fallback_free(struct tree *tree, struct unit *unit);
 
 /* The roll will replace this worker's process. */
-void fallback_keep(struct tree *tree, const struct roll *roll, struct unit *worker);
+void fallback_keep(struct tree *tree, struct roll *roll, struct unit *worker);
 /* After that, for a reload: sees to the fallbacks of the sections that its roll leaves out. */
-void fallback_follow_reload(struct tree *tree, const struct roll *roll);
+void fallback_follow_reload(struct tree *tree, struct roll *roll);
 /* Gives a new launch the old version, if a roll has yet to trust the new one. */
 void fallback_hold_back(const struct tree *tree, struct launch *launch);
 /* Whether the launch goes by the fallback's release. */
@@ -51,7 +51,7 @@ void fallback_note_links(struct tree *tree, struct launch *launch, const char *l
 /* The roll has succeeded. */
 void fallbacks_drop(struct tree *tree, const struct roll *roll);
 /* After a restore, it decides on all whose roll or rollback was cut short. */
-void fallbacks_inherit(struct tree *tree, const struct roll *roll);
+void fallbacks_inherit(struct tree *tree, struct roll *roll);
 /* It has failed. Appends the pools and workers that go back. */
 void fallbacks_enforce(struct tree *tree, const struct roll *roll, unit_list *sections);
 /* Whether the launch runs the version that a fallback in force has put aside. */

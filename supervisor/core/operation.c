@@ -435,6 +435,7 @@ static bool advance_reload(struct tree *tree, struct operation *operation)
             if (unit->leaving)
                 await_stop(operation, unit);
         roll_plan(tree, &operation->roll, ROLL_FOR_RELOAD, NULL);
+        operation->roll.restarted = &operation->starting;
     } else {
         return false;
     }

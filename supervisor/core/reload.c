@@ -123,6 +123,18 @@ static void await_all(struct unit *top, unit_list *awaited)
         VEC_PUSH(awaited, unit);
 }
 
+/* Then the routees that it gains start in the old version, and it is the roll that awaits them. */
+static bool will_roll(struct comparer *comparer, const struct unit *pool)
+{
+    VEC_EACH (routee, &pool->node.members) {
+        const struct launch *launch = unit_of(*routee)->launch;
+        if (launch && !launch->cause && !unit_is_one_shot(launch->unit) &&
+            reload_needs_new_process(comparer, edition_of(launch), pool->node.section))
+            return true;
+    }
+    return false;
+}
+
 void reload_finish(struct tree *tree, struct spec *spec, unit_list *awaited)
 {
     struct spec *old_spec = spec_retain(tree->spec);
@@ -145,7 +157,8 @@ void reload_finish(struct tree *tree, struct spec *spec, unit_list *awaited)
         if (unit_is_worker(unit))
             update_launches(tree, &comparer, unit, cause);
         else if (old && unit->node.kind == NODE_POOL)
-            graph_resize_pool(tree, unit, size_after_reload(unit, old), awaited);
+            graph_resize_pool(tree, unit, size_after_reload(unit, old),
+                              will_roll(&comparer, unit) ? NULL : awaited);
     }
     VEC_EACH (unit, awaited)
         VEC_PUSH(&needy, *unit);

@@ -27,15 +27,33 @@ bool roll_has_put_in(const struct roll *roll, const struct launch *launch)
     return false;
 }
 
-bool roll_holds_back(const struct roll *roll, const struct unit *worker)
+/* Gives the routee a turn after the last of its pool. False if they have all had theirs. */
+static bool enlist(const struct tree *tree, struct roll *roll, const struct unit *routee)
+{
+    name_list *names = &roll->workers;
+    for (size_t at = names->count; at > roll->done; at--) {
+        const struct unit *other = unit_find(tree, names->items[at - 1]);
+        if (!other || other->node.parent != routee->node.parent)
+            continue;
+        VEC_PUSH(names, NULL);
+        memmove(names->items + at + 1, names->items + at,
+                (names->count - 1 - at) * sizeof *names->items);
+        names->items[at] = xstrdup(routee->node.name);
+        return true;
+    }
+    return false;
+}
+
+bool roll_hold_back(const struct tree *tree, struct roll *roll, const struct unit *worker)
 {
     /* One that still has a process is getting another roll's newcomer. */
-    if (!worker->node.instance || worker->launch || roll->proven == worker->node.section)
+    if (worker->launch || roll->proven == worker->node.section)
         return false;
-    for (size_t i = roll->done + roll->has_begun; i < roll->workers.count; i++)
+    for (size_t i = roll->done; i < roll->workers.count; i++)
         if (!strcmp(roll->workers.items[i], worker->node.name))
-            return true;
-    return false;
+            return i > roll->done || !roll->has_begun;
+    bool is_restarted = roll->restarted && table_get_name(roll->restarted, worker->node.name);
+    return worker->node.instance && !is_restarted && enlist(tree, roll, worker);
 }
 
 void roll_abandon(struct tree *tree, const struct roll *roll)

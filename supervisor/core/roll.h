@@ -19,12 +19,13 @@ struct roll {
     size_t done;
     enum roll_purpose purpose;
     bool skips_canary;
-    char *file;                   /* ROLL_FOR_CHANGE */
-    const struct section *proven; /* the last to have had a process pass; holds a reference */
-    bool has_begun;               /* on the worker whose turn it is */
-    uint64_t launches_before;     /* those up to this number are older than the whole roll */
-    uint64_t old_launches;        /* its launches up to this number are the old ones */
-    uint64_t passed;              /* the last launch to have proved itself */
+    char *file;                    /* ROLL_FOR_CHANGE */
+    const struct section *proven;  /* the last to have had a process pass; holds a reference */
+    const struct table *restarted; /* ROLL_FOR_RELOAD: names that start new before it begins */
+    bool has_begun;                /* on the worker whose turn it is */
+    uint64_t launches_before;      /* those up to this number are older than the whole roll */
+    uint64_t old_launches;         /* its launches up to this number are the old ones */
+    uint64_t passed;               /* the last launch to have proved itself */
     struct timer probation;
 };
 
@@ -42,8 +43,11 @@ struct unit *roll_current(const struct tree *tree, const struct roll *roll);
 bool roll_is_trying(const struct tree *tree, const struct roll *roll, const struct launch *launch);
 /* Whether it is a new process of a worker that has had its turn. */
 bool roll_has_put_in(const struct roll *roll, const struct launch *launch);
-/* Whether the routee has yet to have its turn, and no new process of its pool has proved itself. */
-bool roll_holds_back(const struct roll *roll, const struct unit *worker);
+/*
+ * Whether the worker must start in the old version, since no new process of its section has proved
+ * itself. If so it has a turn to come, which a routee that the roll did not know of gets here.
+ */
+bool roll_hold_back(const struct tree *tree, struct roll *roll, const struct unit *worker);
 /* The roll has failed, so a newcomer that is still on probation goes. */
 void roll_abandon(struct tree *tree, const struct roll *roll);
 

@@ -175,7 +175,7 @@ def test_all_go_back_and_stay_back(tree, upset):
 
 
 @pytest.mark.parametrize("deploy", ["reload", "restart --rolling p"])
-def test_a_routee_that_crashes_beside_the_canary_comes_back_as_it_was(tree, deploy):
+def test_a_routee_that_starts_beside_the_canary_runs_the_old_release(tree, deploy):
     tree.write("v1/app", "#!/bin/sh\nVERSION=v1 exec dummy\n", 0o755)
     tree.write("v2/app", "#!/bin/sh\nVERSION=v2 exec dummy await=go\n", 0o755)
     current = tree.dir / "current"
@@ -185,10 +185,11 @@ def test_a_routee_that_crashes_beside_the_canary_comes_back_as_it_was(tree, depl
     roll = tree.spawn("coppicectl", *deploy.split())
     tree.wait_event("start p.1")
     replace_by_crash(tree, "p.3")
-    assert version_of(tree.pid("p.3")) == "v1"
+    tree.ctl("scale", "p", "4")
+    assert [version_of(tree.pid(name)) for name in ("p.3", "p.4")] == ["v1", "v1"]
     tree.write("go", "")
     assert roll.wait(DEADLINE) == 0
-    assert versions(tree) == ["v2"] * 3
+    assert versions(tree) == ["v2"] * 4
 
 
 def test_a_crash_of_the_supervisor_in_mid_roll_rolls_back(tree):

@@ -125,16 +125,62 @@ static void the_size_goes_back_and_the_next_reload_tries_it_again(void **state)
 {
     struct story *story = *state;
     story_boot(story, OLD);
-    story->slow_to_start = " p.4 ";
-    assert_string_equal(story_reload(story, "[pool:p]|size=4|command=new"), "+p.4");
-    assert_string_equal(
-        story_exit(story, "p.4", 1),
-        "error(p.4 exited with code 1 before it was ready" STOPPED_AT("0 of 3") "; rolled back p)");
-    assert_string_equal(story_state(story, "p.4"), "absent");
-    story->slow_to_start = NULL;
     assert_string_equal(story_reload(story, "[pool:p]|size=4|command=new"), "+p.4 +p.1");
-    assert_string_equal(story_wait(story, 3000), "-p.1 +p.2 -p.2 +p.3 -p.3 ok");
+    assert_all_run(story, runs(story, "p.1"));
+    assert_string_equal(
+        crash_newcomer(story, "p.1"),
+        "-p.4 error(p.1 exited with code 1" STOPPED_AT("0 of 4") "; rolled back p)");
+    assert_string_equal(story_state(story, "p.4"), "absent");
+    assert_string_equal(story_reload(story, "[pool:p]|size=4|command=new"), "+p.4 +p.1");
+    assert_string_equal(story_wait(story, 4000), "-p.1 +p.2 -p.2 +p.3 -p.3 +p.4 -p.4 ok");
     assert_null(tree_earlier_spec(story->tree));
+}
+
+static void a_routee_that_is_added_beside_the_canary_is_old_and_has_its_turn(void **state)
+{
+    struct story *story = *state;
+    story_boot(story, OLD "[pool:q]");
+    const struct section *old = runs(story, "p.1");
+    story_reload(story, NEW "[pool:q]|nice=1");
+    assert_string_equal(story_scale(story, "p", 4), "+p.4 ok");
+    assert_all_run(story, old);
+    assert_string_equal(story_wait(story, 14000),
+                        "-p.1 +p.2 -p.2 +p.3 -p.3 +p.4 -p.4 +q.1 -q.1 ok");
+    assert_all_run(story, story_node(story, "p")->section);
+}
+
+static void a_routee_that_is_added_after_the_canary_is_new_and_goes_back(void **state)
+{
+    struct story *story = *state;
+    story_boot(story, OLD);
+    const struct section *old = runs(story, "p.1");
+    story_reload(story, NEW);
+    story_wait(story, 10000);
+    story_scale(story, "p", 4);
+    assert_ptr_equal(runs(story, "p.4"), runs(story, "p.1"));
+    crash_newcomer(story, "p.2");
+    story_wait(story, 2000);
+    assert_all_run(story, old);
+}
+
+static void a_routee_that_never_worked_gets_the_new_version_at_once(void **state)
+{
+    struct story *story = *state;
+    story->slow_to_start = " p.3 ";
+    story_boot(story, OLD);
+    story_reload(story, NEW);
+    assert_ptr_equal(runs(story, "p.3"), story_node(story, "p")->section);
+}
+
+static void a_server_that_crashes_before_its_turn_returns_as_it_was(void **state)
+{
+    struct story *story = *state;
+    story_boot(story, OLD "[worker:w]|listen=tcp:8000");
+    const struct section *old = runs(story, "w");
+    story_reload(story, NEW "[worker:w]|listen=tcp:8000|nice=1");
+    assert_string_equal(story_exit(story, "w", 1), "+w");
+    assert_ptr_equal(runs(story, "w"), old);
+    assert_string_equal(story_wait(story, 13000), "-p.1 +p.2 -p.2 +p.3 -p.3 +w -w ok");
 }
 
 static void every_section_of_the_roll_goes_back_and_no_other(void **state)
@@ -227,6 +273,10 @@ int main(void)
         STORY_TEST(a_canary_may_warm_up_but_not_for_ever),
         STORY_TEST(those_that_had_their_turn_go_back_before_the_command_ends),
         STORY_TEST(the_size_goes_back_and_the_next_reload_tries_it_again),
+        STORY_TEST(a_routee_that_is_added_beside_the_canary_is_old_and_has_its_turn),
+        STORY_TEST(a_routee_that_is_added_after_the_canary_is_new_and_goes_back),
+        STORY_TEST(a_routee_that_never_worked_gets_the_new_version_at_once),
+        STORY_TEST(a_server_that_crashes_before_its_turn_returns_as_it_was),
         STORY_TEST(every_section_of_the_roll_goes_back_and_no_other),
         STORY_TEST(two_bad_reloads_go_back_to_before_both),
         STORY_TEST(a_routee_that_the_new_version_made_give_up_returns),
