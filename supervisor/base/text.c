@@ -13,12 +13,9 @@ static bool is_continuation(char byte)
     return ((unsigned char)byte & 0xc0) == 0x80;
 }
 
-/* The length of the character at `bytes`, or 0 if it is cut, overlong, a surrogate or too high. */
-static size_t character_size(const char *bytes, size_t size)
+static size_t sequence_size(const char *bytes, size_t size)
 {
     unsigned char first = (unsigned char)bytes[0];
-    if (first < 0x80)
-        return 1;
     size_t length = first >= 0xf0 ? 4 : first >= 0xe0 ? 3 : 2;
     if (first < 0xc2 || first > 0xf4 || length > size)
         return 0;
@@ -30,6 +27,12 @@ static size_t character_size(const char *bytes, size_t size)
         if (!is_continuation(bytes[i]))
             return 0;
     return length;
+}
+
+/* The length of the character at `bytes`, or 0 if it is cut, overlong, a surrogate or too high. */
+static inline size_t character_size(const char *bytes, size_t size)
+{
+    return (unsigned char)bytes[0] < 0x80 ? 1 : sequence_size(bytes, size);
 }
 
 /* The same, but also 0 for a control character other than tab, U+0080 to U+009F included. */
