@@ -100,9 +100,9 @@ bool item_is(const json_t *item, const char *kind)
 
 void frame_append_json(struct buf *out, uint8_t type, json_t *value)
 {
-    struct buf text = {0};
-    buf_append_json(&text, value);
-    frame_append(out, type, text.data, text.length);
-    buf_free(&text);
+    size_t start = out->length;
+    frame_append_blank(out, type, 0);
+    buf_append_json(out, value);
+    frame_extend(out, start);
     json_decref(value);
 }
