@@ -78,10 +78,11 @@ int mark_find(uint64_t tree, int pid)
     return owner ? owner : cgroup_find_mark(pid, tree, decode_one);
 }
 
-int mark_owner(uint64_t tree, const struct process *orphan)
+int mark_owner(uint64_t tree, int pid)
 {
-    int owner = mark_find(tree, orphan->pid);
-    return owner ? owner : orphan->session;
+    struct process orphan;
+    int owner = mark_find(tree, pid);
+    return !owner && proc_read(pid, &orphan) ? orphan.session : owner;
 }
 
 /* Returns how many were alive. One that may not be signalled is a stranger's, however marked. */

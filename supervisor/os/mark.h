@@ -30,8 +30,8 @@ int mark_read(uint64_t tree, int pid);
 /* The same, or else by the mark of its cgroup. */
 int mark_find(uint64_t tree, int pid);
 
-/* The main pid of the worker that left this orphan: by a mark, or else by its session. */
-int mark_owner(uint64_t tree, const struct process *orphan);
+/* The main pid of the worker that left this orphan: by a mark, or else its session; or 0. */
+int mark_owner(uint64_t tree, int pid);
 
 /*
  * Kills what a tree left when no keeper was there to adopt it, and waits for that to die. Only the

@@ -20,8 +20,7 @@ static orphan_list list_orphans(const struct spawner *spawner)
     pid_list pids = {0};
     orphans_list(spawner->parent, spawner->tree, &pids);
     VEC_EACH (pid, &pids) {
-        struct process process;
-        int owner = proc_read(*pid, &process) ? mark_owner(spawner->tree, &process) : 0;
+        int owner = mark_owner(spawner->tree, *pid);
         /* A worker is its own. The table of children would say so too, but belongs to the loop. */
         if (owner && owner != *pid)
             VEC_PUSH(&orphans, (struct orphan){owner, *pid});

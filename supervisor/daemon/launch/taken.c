@@ -67,9 +67,7 @@ static void read_plan(const struct launched *launch, struct clues *clues)
 
 static void name_owner(const struct launcher *launcher, int pid, struct buf *out)
 {
-    struct process process;
-    int first =
-        proc_read(pid, &process) ? mark_owner(launcher->children->spawner->tree, &process) : 0;
+    int first = mark_owner(launcher->children->spawner->tree, pid);
     size_t cursor = 0;
     for (const struct launched *it; first && (it = table_next(&launcher->launches, &cursor));)
         if (it->child && child_pid(it->child) == first)
