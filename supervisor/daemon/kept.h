@@ -65,7 +65,7 @@ void keeper_tell(struct relay_message message);
 void keeper_tell_now(struct relay_message message, int descriptor);
 /* Sends a RELAY_FOLLOW, and blocks until its answer. False if the keeper is gone. */
 bool keeper_ask(struct relay_message order, struct relay_message *answer);
-/* Blocks until RELAY_GO_ON, and appends its text. False if the keeper is gone. */
+/* Blocks until RELAY_GO_ON, and appends its text to any `text`. False if the keeper is gone. */
 bool keeper_await(struct buf *text);
 
 /* Call it before a spawn. The child then calls keeper_introduce() itself, before its exec. */

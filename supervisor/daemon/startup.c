@@ -313,8 +313,9 @@ static bool set_up(struct run_setup *setup, const struct start_options *options,
         ((options->log || options->is_in_background) &&
          !open_own_log(&setup->settings, options->log, log_mode, said)))
         return false;
+    /* Until the keeper has heard this, a stop signal makes it kill everything outright. */
     offer_program(RELAY_BEGIN, setup->settings.identity);
-    return true;
+    return keeper_await(NULL);
 }
 
 static bool begin(struct run_setup *setup, const struct start_options *options, struct lock *own)

@@ -32,7 +32,7 @@ enum relay_kind {
 
     /* To the keeper. */
     RELAY_LOCK,    /* descriptor: a lock of os/lock.h, to hold and to answer for */
-    RELAY_BEGIN,   /* descriptor: the sender's program; number: the tree's identity */
+    RELAY_BEGIN,   /* descriptor: its program; number: the tree's identity; awaits RELAY_GO_ON */
     RELAY_HOLD,    /* descriptor, value: its number there; text: a name; number: a note */
     RELAY_DROP,    /* value: as in RELAY_HOLD */
     RELAY_CHILD,   /* pid, pipe, number: its launch, or 0. The child sends this itself. */

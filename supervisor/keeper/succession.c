@@ -287,6 +287,7 @@ void succession_obey(struct succession *succession, const struct relay_message *
     if (order->kind == RELAY_BEGIN) {
         keep_program(succession, &succession->current);
         succession->reign = REIGN_SERVING;
+        relay_queue(&succession->current.relay, (struct relay_message){.kind = RELAY_GO_ON});
     } else if (order->kind == RELAY_HEARD) {
         succession->unheard[order->value] = 0;
     } else if (order->kind == RELAY_UPGRADE) {

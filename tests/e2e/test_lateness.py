@@ -25,6 +25,13 @@ def frozen(tree, pids, seconds):
             kill(pid, signal.SIGCONT)
 
 
+def test_a_worker_is_stopped_in_order_however_far_behind_the_keeper_is(tree):
+    tree.preload("late", LATE="keeper").launch("[worker:a]\ncommand = dummy\nready = notify")
+    tree.wait_event("ready a")
+    assert tree.stop() == 0
+    assert tree.events() == ["start a", "stop a"]
+
+
 def test_what_came_while_the_supervisor_was_frozen_came_in_time(tree):
     tree.start("""
         [worker:starter]

@@ -47,6 +47,7 @@ run-sanitized/%:
 	+$(call run_suite,$(SANITIZED))
 
 # `make e2e ONLY=words` runs the tests whose names match, as pytest's -k does.
+# LATE=keeper, workers or logs delays that part, to show up races; see tests/fixtures/preload/late.c.
 e2e: test-programs
 	COPPICE_BUILD=$(BUILD) $(PYTEST)
 

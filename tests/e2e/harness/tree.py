@@ -63,6 +63,14 @@ class Tree:
             TSAN_OPTIONS=sanitizer,
             UBSAN_OPTIONS=sanitizer + ":print_stacktrace=1",
         )
+        if late := os.environ.get("LATE"):
+            self.preload("late", LATE=late)
+
+    def preload(self, library, **variables):
+        """Puts one of tests/fixtures/preload/ into all that is started from now on."""
+        self.env.update(variables, LD_PRELOAD=str(BUILD / f"tests/fixtures/preload/{library}.so"))
+        self.env["ASAN_OPTIONS"] += ":verify_asan_link_order=0"
+        return self
 
     # Files
 
