@@ -184,7 +184,7 @@ def test_json_covers_its_own_messages_and_those_of_the_keeper(tree):
     for _ in range(20):
         if "in a row" not in tree.output():
             tree.crash()
-    assert "in a row" in tree.output()
+    tree.wait_output("in a row")
     assert tree.stop() == 0
     records = [json.loads(line) for line in tree.output().splitlines()]
     assert records[-1].pop("time").endswith("Z")

@@ -41,7 +41,7 @@ def test_with_nowhere_to_write_it_runs_without_a_socket_and_still_locks(tree):
     del tree.env["COPPICE_SOCKET"]
     tree.env["COPPICE_RUNTIME_DIR"] = "/proc/nowhere"
     tree.launch(WORKER).wait_event("ready a")
-    assert "without a control socket" in tree.output()
+    tree.wait_output("without a control socket")
     assert "already running" in tree.run("coppice", code=2).stderr
 
 
@@ -165,7 +165,7 @@ def test_with_the_proc_of_another_namespace_it_warns_and_uses_process_groups(tre
     tree.env["ASAN_OPTIONS"] += ":detect_leaks=0"
     tree.up("[worker:a]\ncommand = dummy child\nready = notify", argv=as_pid_1())
     (init,) = children(tree.process.pid)
-    assert "mount /proc" in tree.output()
+    tree.wait_output("mount /proc")
     tree.ctl("stop", "a")
     wait_for(lambda: len(descendants(init)) == 1, "the child to end")
     kill(init, signal.SIGTERM)

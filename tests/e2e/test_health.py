@@ -145,7 +145,7 @@ def test_on_event_hears_of_crashes_and_of_the_final_give_up_in_order(tree):
     heard = tree.read("heard").splitlines()
     assert heard[:2] == ["crash a 3 $(touch injected)"] * 2
     assert [line.split()[0] for line in heard[2:]] == ["gave_up"]
-    assert "on_event: hook ran" in tree.output()
+    tree.wait_output("on_event: hook ran")
 
 
 def test_a_backlog_of_events_is_bounded_and_counted(tree):
@@ -162,7 +162,8 @@ def test_a_backlog_of_events_is_bounded_and_counted(tree):
     tree.write("go", "")
     counts = lambda: [int(count) for count in tree.read("dropped").split()]
     wait_for(lambda: len(counts()) + sum(counts()) == 100, "each event to be run or counted")
-    assert sum(counts()) > 0 and "on_event is too slow" in tree.output()
+    assert sum(counts()) > 0
+    tree.wait_output("on_event is too slow")
 
 
 def test_hung_hooks_do_not_pile_up_and_a_second_sigint_ends_them(tree):

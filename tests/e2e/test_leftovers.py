@@ -38,7 +38,7 @@ def test_a_clean_up_ends_at_stop_timeout(tree):
     tree.ctl("stop", "a")
     assert not alive(tree.dummy_pid("a/daemon"))
     assert tree.events("stop") == ["stop a"]
-    assert "what a left did not end within 1s" in tree.output()
+    tree.wait_output("what a left did not end within 1s")
 
 
 NGINX = "pid nginx.pid; error_log stderr; events {}"

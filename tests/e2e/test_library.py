@@ -68,7 +68,7 @@ def test_sigterm_lets_a_worker_finish_what_it_holds(tree, mode):
     tree.wait_output("holding")
     tree.kill("a", signal.SIGTERM)
     assert caller.wait(DEADLINE) == 0
-    assert re.search("^stopping$", tree.output(), re.MULTILINE)
+    wait_for(lambda: re.search("^stopping$", tree.output(), re.MULTILINE), "its last line")
     tree.wait_state("a", "done")
 
 

@@ -69,7 +69,7 @@ def test_a_full_buffer_drops_the_oldest(tree):
         rpc.supervisor.sendRemoteCommEvent("t", data)
     tree.write("go", "")
     assert payloads(tree, "l", 3) == ["type:t\né", "type:t\n3", "type:t\n4"]
-    assert "pool l event buffer overflowed, discarding event 1" in tree.output()
+    tree.wait_output("pool l event buffer overflowed, discarding event 1")
 
 
 @pytest.mark.parametrize("answer", ["FAIL", "die"])

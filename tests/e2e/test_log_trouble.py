@@ -100,7 +100,7 @@ def test_what_a_log_does_not_take_at_the_exit_goes_to_stderr(tree):
     lines = read_to_end(ours).split("\n")
     assert lines.pop() == ""
     assert lines == numbered("a | a", len(lines))
-    assert "gave up waiting for stdout" in tree.output()
+    tree.wait_output("gave up waiting for stdout")
     rest = re.findall(r"^a \| .*", tree.output(), re.M)
     assert lines + rest == numbered("a | a", 60000)
 

@@ -1,15 +1,10 @@
 """A supervisor that can start no more threads does their work itself."""
 
-from harness import BUILD, wait_for
+from harness import wait_for
 
 
 def run_out_of_threads(tree, ini):
-    env = tree.env | {
-        "LD_PRELOAD": str(BUILD / "tests/fixtures/preload/no_threads.so"),
-        "NO_THREADS_FILE": str(tree.dir / "no-threads"),
-        "ASAN_OPTIONS": tree.env["ASAN_OPTIONS"] + ":verify_asan_link_order=0",
-    }
-    tree.up(ini, env=env)
+    tree.preload("no_threads", NO_THREADS_FILE=str(tree.dir / "no-threads")).up(ini)
     tree.write("no-threads", "")
     return tree.supervisor()
 

@@ -55,7 +55,7 @@ def test_a_worker_that_cannot_bind_is_told_who_has_the_port(tree, old):
     """)
     result = tree.ctl("start", "web", code=1)
     assert f"(pid {server.pid}) held" in result.stderr
-    assert f"(pid {server.pid}) held" in tree.output()
+    tree.wait_output(f"(pid {server.pid}) held")
 
 
 def test_it_is_ready_once_it_has_the_port_itself(tree, old):

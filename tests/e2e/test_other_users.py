@@ -72,7 +72,7 @@ def start_without_the_lock(tree, manner):
     tree.stop()
     holder = hold(tree, manner, *names)
     tree.mark().up()
-    assert "another user has taken the public lock" in tree.output()
+    tree.wait_output("another user has taken the public lock")
     return holder
 
 

@@ -48,7 +48,7 @@ def test_a_command_waits_for_the_job_and_says_so(tree, config, arguments):
         tree.write(tree.config, config)
     command = Background(tree, *arguments)
     await_notice(command)
-    assert WAITING in tree.output()
+    tree.wait_output(WAITING)
     assert "finishing its messages" in tree.status()["p.2"]["note"]
     finish(tree, job)
     command.finish()

@@ -252,7 +252,8 @@ def test_a_killed_front_comes_back(site, tree, victim):
     wait_for(lambda: not alive(haproxy), "HAProxy to end")
     assert site.get()["pid"] == pid
     assert tree.status()[FRONT]["restarts"] == 1
-    assert victim == "front" or "HAProxy was killed by SIGKILL" in tree.output()
+    if victim != "front":
+        tree.wait_output("HAProxy was killed by SIGKILL")
 
 
 def test_upgrades_and_crashes_of_the_supervisor_fail_no_request(site, tree):

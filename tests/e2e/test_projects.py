@@ -56,7 +56,7 @@ def test_a_file_found_above_runs_in_its_own_directory(tree, below):
     tree.write("Procfile", "web: pwd; cat\n")
     start(tree, cwd=below)
     tree.wait_output(f"web | {tree.dir}\n")
-    assert f"using {tree.dir}/Procfile" in tree.output()
+    tree.wait_output(f"using {tree.dir}/Procfile")
 
 
 @needs_root

@@ -5,7 +5,7 @@ import re
 import signal
 
 import pytest
-from harness import BUILD, alive, kill, processes, wait_for
+from harness import alive, kill, processes, wait_for
 
 SYSTEMS = {
     "qemu": "subreaper,clone_parent",
@@ -24,8 +24,7 @@ def calls(request):
 
 def start(tree, calls, ini):
     if "children" in calls:
-        tree.env["LD_PRELOAD"] = str(BUILD / "tests/fixtures/preload/no_children.so")
-        tree.env["ASAN_OPTIONS"] += ":verify_asan_link_order=0"
+        tree.preload("no_children")
     return tree.start(ini, argv=("refusing", calls, "coppice", tree.config))
 
 

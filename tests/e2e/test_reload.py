@@ -71,7 +71,7 @@ def test_any_error_changes_nothing_and_is_printed(tree):
     assert re.search(r'coppice.ini:4: .*"restart"', complaint) and "missing.env" in complaint
     tree.process.send_signal(signal.SIGHUP)
     tree.wait_output("nothing was changed")
-    assert "coppice.ini:4: " in tree.output()
+    tree.wait_output("coppice.ini:4: ")
     tree.config.unlink()
     assert "coppice.ini" in tree.ctl("reload", code=1).stderr
     assert tree.events() == [] and tree.states() == {"a": "running"}
@@ -93,7 +93,7 @@ def test_sighup_reloads_and_what_was_stopped_stays_stopped(tree):
     tree.process.send_signal(signal.SIGHUP)
     tree.wait_output("coppice: reloaded")
     assert tree.states() == {"a": "stopped", "c": "running"}
-    assert "reload: remove b" in tree.output()
+    tree.wait_output("reload: remove b")
 
 
 def test_status_says_when_a_file_differs_from_what_runs(tree):

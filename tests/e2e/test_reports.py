@@ -18,7 +18,8 @@ def test_a_shutdown_is_announced_when_it_begins(tree, how):
         tree.process.send_signal(getattr(signal, how))
     tree.wait_output("coppice: stopping the tree: ")
     tree.wait_state("b", "stopped")
-    assert how in tree.output() and how in tree.status()["b"]["note"]
+    tree.wait_output(how)
+    assert how in tree.status()["b"]["note"]
     why = tree.ctl("why", "b").stdout
     assert "the whole tree is stopping" in why and "coppicectl start" not in why
     if how != "SIGINT":

@@ -46,8 +46,8 @@ def test_workers_keep_their_pids_and_operators_their_way(tree):
     assert lasting(tree.status()) == before
     assert tree.journal("start") == starts
     assert "a exited with code 1" in why and "a exited with code 1" in tree.ctl("why", "a").stdout
-    assert "the supervisor was killed by SIGKILL, and a new one has taken over" in tree.output()
-    assert "may be lost" in tree.output()
+    tree.wait_output("the supervisor was killed by SIGKILL, and a new one has taken over")
+    tree.wait_output("may be lost")
 
 
 def test_status_names_both_processes(tree):

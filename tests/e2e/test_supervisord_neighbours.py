@@ -71,7 +71,7 @@ def test_a_program_that_leaves_a_daemon_has_exited(tree, head):
     site.wait_state("service", "EXITED")
     ((_, payload),) = wait_for(lambda: notes(tree, "ear"), "the event")
     assert "processname:service groupname:service from_state:RUNNING expected:1" in payload
-    assert "exited: service (exit status 0; expected)" in tree.output()
+    tree.wait_output("exited: service (exit status 0; expected)")
     (first,) = daemons(tree, 1)
     assert alive(first) and "coppice:" not in tree.output()
 

@@ -75,7 +75,7 @@ def test_a_stream_socket_will_do(tree, syslog):
 def test_while_it_is_absent_lines_go_to_stderr(tree, syslog):
     tree.up(ONE).tell("a", "count=1")
     tree.wait_output("\na: a 1\n")
-    assert f"cannot write to {syslog.path}" in tree.output()
+    tree.wait_output(f"cannot write to {syslog.path}")
     for _ in range(2):  # and a restart between two lines costs none
         syslog.start()
         tree.tell("a", "count=2")

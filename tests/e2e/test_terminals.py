@@ -119,7 +119,7 @@ def test_it_shows_recent_output_and_answers_a_debugger(app, tmux):
     pane.type("c", "Enter").expect("^size 80 24")
     pane.type("C-]").expect("left with 0").type("cooked", "Enter").expect("^cooked\ncooked$")
     assert app.pid("app") == pid
-    assert "app | 42\n" in app.output()
+    app.wait_output("app | 42\n")
 
 
 def test_a_question_to_the_terminal_gets_one_answer(tree, tmux):
@@ -191,7 +191,7 @@ def test_it_reaches_an_open_stdin_and_never_ends_it(tree, tmux):
     attach(tmux).type("C-d").expect("left with 0")
     tree.ctl("attach", "app", input="".join(f"{n}\n" for n in range(5000)))
     tree.wait_output("app | got:4999\n")
-    assert tree.output().count("got:") == 5001
+    wait_for(lambda: tree.output().count("got:") == 5001, "every line")
     assert tree.pid("app") == pid
 
 

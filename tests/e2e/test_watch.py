@@ -129,7 +129,7 @@ def test_a_directory_outside_may_be_missing_and_be_replaced(tree, desk):
         desk.restarts_once("../home/lib/deep/x.py")
         shutil.rmtree(tree.home / "lib")
         desk.restarts_once("../home/lib/deep/x.py")
-    assert "a: `watch` matches no file yet" in tree.output()
+    tree.wait_output("a: `watch` matches no file yet")
 
 
 def test_links_are_followed_but_not_in_circles(tree, desk):
@@ -179,7 +179,7 @@ def test_a_save_revives(tree, keys, state):
     tree.wait_event("start a")
     tree.wait_state("a")
     assert not tree.status()["a"]["flapping"]
-    assert "a: run.sh changed" in tree.output()
+    tree.wait_output("a: run.sh changed")
 
 
 def test_a_save_revives_a_pool_that_gave_up(tree):
