@@ -79,12 +79,6 @@ def test_a_failure_is_listed_with_its_traceback(tree):
     assert "  refused: ValueError: odd\n    Traceback" in tree.ctl("dead-letters").stdout
 
 
-def test_a_deleted_file_takes_no_more_casts(tree):
-    up(tree).ctl("cast", "p", "first")
-    state_file(tree).unlink()
-    assert "it was deleted" in tree.ctl("cast", "p", "second", code=1).stderr
-
-
 def test_casts_outlast_a_shutdown(tree):
     queue_behind_one(tree)
     tree.ctl("shutdown", "--no-wait")

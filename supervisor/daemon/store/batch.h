@@ -81,8 +81,11 @@ struct ended_cast {
 
 typedef VEC(struct ended_cast) end_list;
 
-/* They are committed together. If that fails each is tried alone, so that a full disk can drain. */
-enum part { PART_ENDS, PART_PURGES, PART_LETTERS, PART_MOVES, PART_ADDITIONS, PART_FETCHES, PARTS };
+/*
+ * After the purges, they are committed together. If that fails each is tried alone, so that a full
+ * disk can drain.
+ */
+enum part { PART_PURGES, PART_ENDS, PART_LETTERS, PART_MOVES, PART_ADDITIONS, PART_FETCHES, PARTS };
 
 struct store_batch {
     end_list ended;

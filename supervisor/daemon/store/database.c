@@ -12,9 +12,12 @@ enum {
     APPLICATION_ID = 0x436f704d, /* "CopM" */
     VERSION = 1,
     SPARE_PAGES = 1024, /* free ones, that the file may keep */
+    /* Of the log, so that on a full disk there is room to write that something is deleted. */
+    RESERVED_BYTES = 2 * 1024 * 1024,
 };
 
 #define REMEDY "it is left as it is; move it away and restart Coppice to begin an empty one"
+#define GONE "it was deleted or moved; put it back, or restart Coppice to begin an empty one"
 
 static bool has_failed(const struct database *database)
 {
@@ -124,6 +127,57 @@ struct bytes column_bytes(sqlite3_stmt *query, int column)
     return (struct bytes){data, (size_t)sqlite.column_bytes(query, column)};
 }
 
+/* ---- The files ---- */
+
+/* Returns 0 or an errno. */
+static int grow(int fd, off_t size)
+{
+    struct stat status;
+    if (fstat(fd, &status) < 0 || size <= status.st_size)
+        return 0;
+    int failure = posix_fallocate(fd, status.st_size, size - status.st_size);
+    if (failure)
+        (void)!ftruncate(fd, status.st_size);
+    return failure;
+}
+
+static int open_file(const char *path, int flags)
+{
+    /* SQLite would let others read a file that it made. */
+    return open(path, flags | O_RDWR | O_NOFOLLOW | O_CLOEXEC, S_IRUSR | S_IWUSR);
+}
+
+/* To SQLite, zeros are where a log ends. */
+static void reserve_log(struct database *database)
+{
+    fd_close(&database->log_fd);
+    database->log_fd = open_file(database->log_path, O_CREAT);
+    grow(database->log_fd, RESERVED_BYTES);
+}
+
+static bool is_misplaced(int fd, const char *path)
+{
+    struct stat ours, named;
+    if (fstat(fd, &ours) < 0)
+        return false;
+    if (stat(path, &named) < 0)
+        return errno == ENOENT || errno == ENOTDIR;
+    return ours.st_ino != named.st_ino || ours.st_dev != named.st_dev;
+}
+
+/* The next run would not find what was acknowledged. */
+static void check_in_place(struct database *database)
+{
+    if (has_failed(database))
+        return;
+    if (is_misplaced(database->fd, database->path))
+        fail_to_write(database, GONE);
+    else if (is_misplaced(database->log_fd, database->log_path))
+        fail_to_write(database, "its -wal file was deleted or moved; restart Coppice");
+    else if (lseek(database->fd, 0, SEEK_END) == 0)
+        fail_as_damaged(database, "it was emptied");
+}
+
 /* ---- Transactions ---- */
 
 void database_begin(struct database *database)
@@ -141,30 +195,27 @@ static void reserve_room(struct database *database)
 {
     off_t size = database_run(database, "PRAGMA page_count", "") *
                  database_run(database, "PRAGMA page_size", "");
-    struct stat status;
-    if (has_failed(database) || fstat(database->fd, &status) < 0)
-        return;
-    if (status.st_nlink == 0)
-        fail_to_write(database, "it was deleted; restart Coppice to begin an empty one");
-    if (status.st_nlink == 0 || size <= status.st_size || status.st_size == 0)
-        return;
-    int failure = posix_fallocate(database->fd, status.st_size, size - status.st_size);
-    if (failure) {
+    int failure = has_failed(database) ? 0 : grow(database->fd, size);
+    if (failure)
         fail_to_write(database, strerror(failure));
-        (void)!ftruncate(database->fd, status.st_size);
-    }
+}
+
+/* The next transaction can then use the room that the log has already. */
+static void empty_log(struct database *database)
+{
+    if (!database->is_unusable)
+        sqlite.wal_checkpoint_v2(database->handle, NULL, SQLITE_CHECKPOINT_RESTART, NULL, NULL);
 }
 
 bool database_commit(struct database *database)
 {
+    check_in_place(database);
     reserve_room(database);
     database_run(database, "COMMIT", "");
     if (!has_failed(database))
         return true;
     sqlite.exec(database->handle, "ROLLBACK", NULL, NULL, NULL);
-    /* The next transaction can then use the room that the log has already. */
-    if (!database->is_unusable)
-        sqlite.wal_checkpoint_v2(database->handle, NULL, SQLITE_CHECKPOINT_RESTART, NULL, NULL);
+    empty_log(database);
     return false;
 }
 
@@ -175,8 +226,7 @@ void database_shrink(struct database *database)
         return;
     for (; spare > SPARE_PAGES / 2; spare -= 256)
         execute(database, "PRAGMA incremental_vacuum(256)");
-    if (!database->is_unusable)
-        sqlite.wal_checkpoint_v2(database->handle, NULL, SQLITE_CHECKPOINT_RESTART, NULL, NULL);
+    empty_log(database);
 }
 
 /* ---- Opening ---- */
@@ -224,18 +274,22 @@ static void create(struct database *database, const char *schema)
 
 bool database_open(struct database *database, char *path, const char *schema)
 {
-    *database = (struct database){.path = path, .fd = -1};
+    *database = CLOSED_DATABASE;
+    database->path = path;
+    database->log_path = xasprintf("%s-wal", path);
     if (!sqlite_load(&database->error))
         return false;
-    /* SQLite would let others read a file that it made. Its log gets this one's mode. */
-    int fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, S_IRUSR | S_IWUSR);
-    database->fd = fd;
+    int fd = database->fd = open_file(path, schema ? O_CREAT : 0);
+    if (fd < 0 && errno == ENOENT && !schema)
+        fail_to_write(database, GONE);
     int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX | SQLITE_OPEN_NOFOLLOW;
     if (!check(database,
                fd < 0 ? SQLITE_CANTOPEN : sqlite.open_v2(path, &database->handle, flags, NULL)))
         return false;
     execute(database, "PRAGMA locking_mode = EXCLUSIVE");
     bool is_new = examine(database);
+    if (is_new && !schema && !has_failed(database))
+        fail_as_damaged(database, "it was emptied");
     execute(database, "PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF;"
                       "PRAGMA cache_size = -256; PRAGMA temp_store = MEMORY;"
                       "PRAGMA journal_size_limit = 8388608");
@@ -244,6 +298,8 @@ bool database_open(struct database *database, char *path, const char *schema)
     execute(database, "PRAGMA journal_mode = WAL");
     if (is_new && !has_failed(database))
         create(database, schema);
+    if (!has_failed(database))
+        reserve_log(database);
     return !has_failed(database);
 }
 
@@ -259,9 +315,15 @@ void database_close(struct database *database)
         sqlite.db_config(database->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
     if (database->handle)
         sqlite.close(database->handle);
+    /* SQLite has deleted the log, and the disk may be full by the next run. */
+    if (database->log_fd >= 0 && !database->is_unusable &&
+        !is_misplaced(database->fd, database->path))
+        reserve_log(database);
+    fd_close(&database->log_fd);
     /* Last, since closing any descriptor of the file drops SQLite's locks. */
     fd_close(&database->fd);
     buf_free(&database->error);
     free(database->path);
-    *database = (struct database){.fd = -1};
+    free(database->log_path);
+    *database = CLOSED_DATABASE;
 }

@@ -13,14 +13,19 @@
 
 struct database {
     sqlite3 *handle;
-    char *path;
-    int fd;                  /* the same file, to reserve room in */
+    char *path, *log_path;
+    int fd, log_fd;          /* SQLite's files, to reserve room in */
     struct table statements; /* by their text */
     struct buf error;        /* empty while all is well */
     bool is_unusable; /* it is damaged or newer, so the error stays, and nothing is written */
 };
 
-/* Takes `path`. Makes the file, or checks all of it. Close it even if this fails. */
+#define CLOSED_DATABASE ((struct database){.fd = -1, .log_fd = -1})
+
+/*
+ * Takes `path`, and checks all of the file. A missing one is made, unless `schema` is null. Close
+ * it even if this fails.
+ */
 bool database_open(struct database *database, char *path, const char *schema);
 void database_close(struct database *database);
 

@@ -1,6 +1,5 @@
 #include "daemon/store/marks.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -24,47 +23,67 @@ static bool make_heading(char heading[HEADING_SIZE])
 
 static bool write_at(int fd, const void *bytes, size_t size, size_t offset)
 {
-    errno = ENOSPC; /* for a short write */
     return pwrite(fd, bytes, size, (off_t)offset) == (ssize_t)size;
 }
 
-bool marks_open(struct marks *marks, const char *path)
-{
-    *marks = (struct marks){
-        .fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, S_IRUSR | S_IWUSR)};
-    return marks->fd >= 0;
-}
-
-bool marks_begin(struct marks *marks)
-{
-    char *fresh = xcalloc(1, FIRST_SIZE);
-    make_heading(fresh);
-    bool is_begun =
-        write_at(marks->fd, fresh, FIRST_SIZE, 0) && ftruncate(marks->fd, FIRST_SIZE) == 0;
-    free(fresh);
-    return is_begun;
-}
-
-bool marks_read(const struct marks *marks, mark_list *found)
+/* False if the file cannot be trusted to be complete. */
+static bool load(struct marks *marks)
 {
     char ours[HEADING_SIZE], theirs[HEADING_SIZE];
-    if (marks->is_void || !make_heading(ours) ||
-        pread(marks->fd, theirs, sizeof theirs, 0) != sizeof theirs ||
+    if (!make_heading(ours) || pread(marks->fd, theirs, sizeof theirs, 0) != sizeof theirs ||
         memcmp(ours, theirs, sizeof ours) != 0)
         return false;
     struct mark some[256];
     ssize_t size;
     for (off_t at = HEADING_SIZE; (size = pread(marks->fd, some, sizeof some, at)) > 0; at += size)
         for (size_t i = 0; i < (size_t)size / sizeof *some; i++)
-            VEC_PUSH(found, some[i]);
+            VEC_PUSH(&marks->slots, some[i]);
     return size == 0;
 }
 
-void marks_resume(struct marks *marks)
+static void void_unless(struct marks *marks, bool is_complete)
 {
-    marks->is_void = !marks_read(marks, &marks->slots);
+    marks->is_void = !is_complete;
     if (marks->is_void)
         (void)!ftruncate(marks->fd, 0);
+}
+
+bool marks_open(struct marks *marks, const char *path)
+{
+    *marks = (struct marks){
+        .fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, S_IRUSR | S_IWUSR)};
+    if (marks->fd < 0)
+        return false;
+    marks->are_known = load(marks);
+    void_unless(marks, marks->are_known);
+    return true;
+}
+
+void marks_wipe(struct marks *marks)
+{
+    char *fresh = xcalloc(1, FIRST_SIZE);
+    make_heading(fresh);
+    VEC_FREE(&marks->slots);
+    marks->are_known = true;
+    void_unless(marks,
+                write_at(marks->fd, fresh, FIRST_SIZE, 0) && ftruncate(marks->fd, FIRST_SIZE) == 0);
+    free(fresh);
+}
+
+static bool write_slots(const struct marks *marks, size_t from, size_t to)
+{
+    return from == to ||
+           write_at(marks->fd, marks->slots.items + from, (to - from) * sizeof(struct mark),
+                    HEADING_SIZE + from * sizeof(struct mark));
+}
+
+void marks_mend(struct marks *marks)
+{
+    char heading[HEADING_SIZE];
+    /* The heading goes last, since it vouches for the rest. */
+    if (marks->is_void && marks->are_known && make_heading(heading))
+        void_unless(marks, write_slots(marks, 0, marks->slots.count) &&
+                               write_at(marks->fd, heading, sizeof heading, 0));
 }
 
 void marks_set(struct marks *marks, size_t slot, struct mark mark)
@@ -82,13 +101,8 @@ void marks_write(struct marks *marks)
 {
     size_t from = marks->changed_from, to = marks->changed_to;
     marks->changed_to = 0;
-    if (to == 0 || marks->is_void)
-        return;
-    marks->is_void =
-        !write_at(marks->fd, marks->slots.items + from, (to - from) * sizeof(struct mark),
-                  HEADING_SIZE + from * sizeof(struct mark));
-    if (marks->is_void)
-        (void)!ftruncate(marks->fd, 0);
+    if (to > 0 && !marks->is_void)
+        void_unless(marks, write_slots(marks, from, to));
 }
 
 void marks_close(struct marks *marks)

@@ -17,24 +17,21 @@ struct mark {
     uint32_t is_done;
 };
 
-typedef VEC(struct mark) mark_list;
-
 struct marks {
     int fd;
-    bool is_void; /* a write failed, so the file has been emptied */
-    mark_list slots;
+    VEC(struct mark) slots;
+    bool are_known; /* `slots` has every mark since the file was last wiped */
+    bool is_void;   /* the file has been emptied, since it would lack some */
     size_t changed_from, changed_to;
 };
 
-/* False comes with errno set. */
+/* Reads what the file holds, to go on with it. False comes with errno set. */
 bool marks_open(struct marks *marks, const char *path);
-/* In place of marks_begin(): goes on with what the file holds. */
-void marks_resume(struct marks *marks);
-/* Wipes the file, once what it said is committed. */
-bool marks_begin(struct marks *marks);
+/* Wipes them, once what they said is committed. */
+void marks_wipe(struct marks *marks);
+/* Tries to write a void file anew, as the disk may have room again. */
+void marks_mend(struct marks *marks);
 
-/* Every slot of the file. False if it cannot be trusted to be complete. */
-bool marks_read(const struct marks *marks, mark_list *found);
 void marks_set(struct marks *marks, size_t slot, struct mark mark);
 void marks_write(struct marks *marks);
 void marks_close(struct marks *marks);

@@ -41,11 +41,10 @@ static bool recover(struct store *store, struct buf *error)
     if (store->is_recovered)
         return true;
     char *path = state_dir_file(store->dir, MARKS_FILE, error);
-    store->is_recovered = marks_open(&store->marks, path) &&
-                          tables_recover(&store->database, &store->marks) &&
-                          marks_begin(&store->marks);
-    if (!store->is_recovered && error->length == 0)
+    if (!marks_open(&store->marks, path))
         buf_printf(error, "cannot write %s: %s", path, strerror(errno));
+    else if ((store->is_recovered = tables_recover(&store->database, &store->marks)))
+        marks_wipe(&store->marks);
     free(path);
     return store->is_recovered;
 }
@@ -54,8 +53,10 @@ static void open_files(struct store *store, struct store_batch *batch)
 {
     struct database *database = &store->database;
     char *path = state_dir_file(store->dir, DATABASE_FILE, &database->error);
+    /* In a new file, casts would get the ids of those that came over in an upgrade. */
+    const char *schema = store->is_recovered ? NULL : tables_schema;
     store->is_open =
-        path && database_open(database, path, tables_schema) && recover(store, &database->error);
+        path && database_open(database, path, schema) && recover(store, &database->error);
     if (store->is_open) {
         state_dir_sync(store->dir);
         return;
@@ -90,6 +91,7 @@ static void *run(void *context)
 static void finish(struct store *store)
 {
     store->batch = NULL;
+    marks_mend(&store->marks);
     uv_unref((uv_handle_t *)&store->bell);
     store->on_done(store->owner);
 }
@@ -105,8 +107,11 @@ struct store *store_open(uv_loop_t *loop, struct state_dir *dir, void (*on_done)
                          void *owner)
 {
     struct store *store = xmalloc(sizeof *store);
-    *store = (struct store){
-        .dir = dir, .on_done = on_done, .owner = owner, .database.fd = -1, .marks.fd = -1};
+    *store = (struct store){.dir = dir,
+                            .on_done = on_done,
+                            .owner = owner,
+                            .database = CLOSED_DATABASE,
+                            .marks.fd = -1};
     uv_sem_init(&store->begun, 0);
     uv_sem_init(&store->done, 0);
     uv_async_init(loop, &store->bell, on_bell);
@@ -124,7 +129,6 @@ void store_resume(struct store *store)
     char *path = state_dir_file(store->dir, MARKS_FILE, &error);
     if (path)
         marks_open(&store->marks, path);
-    marks_resume(&store->marks);
     store->is_recovered = true;
     buf_free(&error);
     free(path);

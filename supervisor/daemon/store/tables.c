@@ -5,6 +5,8 @@ enum {
     FETCH_BYTES = 1024 * 1024, /* and one cast more */
     PAGE_LETTERS = 1024,
     PAGE_BYTES = 256 * 1024, /* likewise */
+    /* For each commit. Deleting takes room in the log, of which a full disk has only so much. */
+    PURGE_BYTES = 256 * 1024,
 };
 
 /* Of dead letters. The two kinds are kept apart, so that failed calls never push out a cast. */
@@ -47,22 +49,20 @@ static void delete_cast(struct database *db, int64_t id)
 
 bool tables_recover(struct database *db, const struct marks *marks)
 {
-    mark_list found = {0};
     database_begin(db);
     /* Without marks, as after a power cut, a routee may have had any cast that was fetched. */
-    if (!marks_read(marks, &found))
+    if (!marks->are_known)
         database_run(db,
                      "UPDATE casts SET attempts = attempts + 1 WHERE id IN"
                      " (SELECT id FROM queues CROSS JOIN casts ON id > base AND id <= fetched)",
                      "");
-    VEC_EACH (mark, &found) {
+    VEC_EACH (mark, &marks->slots) {
         if (mark->is_done)
             delete_cast(db, mark->cast);
         else if (mark->cast)
             database_run(db, "UPDATE casts SET attempts = ? WHERE id = ?", "ii",
                          (int64_t)mark->attempts, mark->cast);
     }
-    VEC_FREE(&found);
     database_run(db,
                  "UPDATE queues SET fetched = base, (waiting, bytes) ="
                  " (SELECT waiting + count(*), bytes + coalesce(sum(" CAST_SIZE "), 0)"
@@ -138,9 +138,13 @@ static void forget_fetched(struct queue_work *work)
     VEC_FREE(&work->fetched);
 }
 
-static void count_none(struct database *db, const char *name)
+static void shorten_queue(struct database *db, const char *name, int64_t count, int64_t bytes)
 {
-    database_run(db, "UPDATE queues SET waiting = 0, bytes = 0 WHERE name = ?", "t", name);
+    /* A count of 0 empties it, or rows that somebody else deleted would be sought for ever. */
+    database_run(db,
+                 "UPDATE queues SET waiting = (?2 > 0) * (waiting - ?2),"
+                 " bytes = (?2 > 0) * (bytes - ?3) WHERE name = ?1",
+                 "tii", name, count, bytes);
 }
 
 static void fetch(struct database *db, struct queue_work *work)
@@ -160,24 +164,43 @@ static void fetch(struct database *db, struct queue_work *work)
         VEC_PUSH(&work->fetched, cast);
     }
     sqlite.reset(row);
-    if (id)
-        database_run(db,
-                     "UPDATE queues SET fetched = ?, waiting = waiting - ?, bytes = bytes - ? "
-                     "WHERE name = ?",
-                     "iiit", id, (int64_t)work->fetched.count, (int64_t)bytes, work->name);
-    else /* rows that somebody else has deleted must not be asked for without end */
-        count_none(db, work->name);
+    database_run(db, "UPDATE queues SET fetched = max(fetched, ?) WHERE name = ?", "it", id,
+                 work->name);
+    shorten_queue(db, work->name, (int64_t)work->fetched.count, (int64_t)bytes);
 }
 
-static void purge(struct database *db, struct queue_work *work)
+/* Deletes some of the casts that have not been fetched, and counts them. */
+static int64_t purge_some(struct database *db, const char *name)
 {
-    work->purged =
-        (uint64_t)database_run(db, "SELECT waiting FROM queues WHERE name = ?", "t", work->name);
-    database_run(db,
-                 "DELETE FROM casts WHERE id > (SELECT fetched FROM queues WHERE name = ?1)"
-                 " AND id <= (SELECT last FROM queues WHERE name = ?1)",
-                 "t", work->name);
-    count_none(db, work->name);
+    sqlite3_stmt *row = database_query(db,
+                                       "SELECT id, " CAST_SIZE " FROM queues CROSS JOIN casts"
+                                       " ON id > fetched AND id <= last WHERE name = ? ORDER BY id",
+                                       "t", name);
+    int64_t id = 0, count = 0, bytes = 0;
+    for (; bytes < PURGE_BYTES && database_next(db, row); count++) {
+        id = sqlite.column_int64(row, 0);
+        bytes += sqlite.column_int64(row, 1);
+    }
+    sqlite.reset(row);
+    database_run(
+        db, "DELETE FROM casts WHERE id > (SELECT fetched FROM queues WHERE name = ?) AND id <= ?",
+        "ti", name, id);
+    shorten_queue(db, name, count, bytes);
+    return count;
+}
+
+static bool purge(struct database *db, struct queue_work *work)
+{
+    /* A failure empties the log, so a second try may have room. */
+    for (int failures = 0; failures < 2;) {
+        database_begin(db);
+        int64_t count = purge_some(db, work->name);
+        failures = database_commit(db) ? 0 : failures + 1;
+        if (failures == 0 && count == 0)
+            return true;
+        work->purged += failures ? 0 : (uint64_t)count;
+    }
+    return false;
 }
 
 static void report_backlogs(struct database *db, struct store_batch *batch)
@@ -290,9 +313,7 @@ static void write_part(struct database *db, struct store_batch *batch, enum part
     }
     VEC_EACH (it, &batch->queues) {
         struct queue_work *work = *it;
-        if (part == PART_PURGES && work->purges)
-            purge(db, work);
-        else if (part == PART_ADDITIONS && work->additions.length > 0)
+        if (part == PART_ADDITIONS && work->additions.length > 0)
             add(db, work);
         else if (part == PART_FETCHES && work->fetch_count > 0)
             fetch(db, work);
@@ -312,19 +333,25 @@ static bool commit_parts(struct database *db, struct store_batch *batch, enum pa
     return false;
 }
 
+static void note(struct database *db, struct store_batch *batch, enum part part, bool is_written)
+{
+    if (!is_written && !batch->errors[part])
+        batch->errors[part] = xstrdup(buf_text(&db->error));
+}
+
 void tables_apply(struct database *db, struct store_batch *batch)
 {
-    if (!commit_parts(db, batch, 0, PARTS - 1))
-        for (enum part part = 0; part < PARTS; part++)
-            if (!commit_parts(db, batch, part, part))
-                batch->errors[part] = xstrdup(buf_text(&db->error));
+    VEC_EACH (work, &batch->queues)
+        note(db, batch, PART_PURGES, !(*work)->purges || purge(db, *work));
+    if (!commit_parts(db, batch, PART_ENDS, PARTS - 1))
+        for (enum part part = PART_ENDS; part < PARTS; part++)
+            note(db, batch, part, commit_parts(db, batch, part, part));
     database_shrink(db);
 
     database_begin(db);
     report_backlogs(db, batch);
     VEC_EACH (work, &batch->walks)
         read_page(db, *work);
-    if (!database_commit(db) && !batch->errors[PART_MOVES])
-        batch->errors[PART_MOVES] = xstrdup(buf_text(&db->error));
+    note(db, batch, PART_MOVES, database_commit(db));
     batch->may_mend = !db->is_unusable;
 }
