@@ -1,6 +1,7 @@
 """Durable casts on a disk that is full, and in files that somebody else disturbs."""
 
 import contextlib
+import json
 import resource
 from pathlib import Path
 
@@ -89,7 +90,8 @@ def files_limited(tree, size):
     usual = resource.prlimit(supervisor, resource.RLIMIT_FSIZE)
     resource.prlimit(supervisor, resource.RLIMIT_FSIZE, (size, usual[1]))
     yield
-    resource.prlimit(supervisor, resource.RLIMIT_FSIZE, usual)
+    if tree.supervisor() == supervisor:
+        resource.prlimit(supervisor, resource.RLIMIT_FSIZE, usual)
 
 
 def test_once_the_disk_has_room_again_a_crash_fails_only_what_was_held(tree):
@@ -107,6 +109,22 @@ def test_once_the_disk_has_room_again_a_crash_fails_only_what_was_held(tree):
     wait_for(lambda: "last" in ran(tree), "the rest to run")
     wait_load(tree, held=0, queued=0)
     assert sorted(letter["message"] for letter in dead_letters(tree)) == jobs[1:3]
+
+
+@pytest.mark.parametrize("ending", ["kill", "room"])
+def test_a_dead_letter_is_in_its_file_once_however_late_it_is_stored(tree, ending):
+    up(tree, dead_letters="dead.jsonl").ctl("cast", "p", input=lines(["wait=open", "die"]))
+    dead_letters(tree)  # by then both have been read ahead
+    with files_limited(tree, 4000):  # less than a page of SQLite's
+        tree.write("open", "")
+        wait_for(lambda: dead_letters(tree), "the cast to fail")
+        if ending == "kill":
+            kill_coppice(tree, "both")
+            tree.up()
+    tree.ctl("cast", "p", "last\tdie")
+    wait_for(lambda: "last" in tree.read("dead.jsonl"), "the file to have the next one")
+    written = [json.loads(line)["message"] for line in tree.read("dead.jsonl").splitlines()]
+    assert written == ["die", "last\tdie"]
 
 
 @pytest.mark.parametrize("upgrades", [False, True])

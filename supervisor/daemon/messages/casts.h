@@ -96,6 +96,8 @@ void casts_unpack(struct casts *casts, const struct record *record, struct reviv
 /* letters.c */
 
 json_t *letter_describe(const struct stored_letter *kept);
+/* Appends it to the file of `dead_letters`, if there is one. */
+void letterbox_write(struct letterbox *box, const struct stored_letter *kept);
 
 /* spools.c */
 

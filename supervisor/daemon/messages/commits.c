@@ -108,6 +108,15 @@ static void note_errors(struct casts *casts)
     casts->trouble = xstrdup(error);
 }
 
+/* Until now a crash would have brought the cast back, to fail again and be in the file twice. */
+static void settle_letter(struct casts *casts, const struct stored_letter *kept)
+{
+    struct spool *spool = spool_of(casts, kept->target);
+    spool_target(spool); /* which finds the file */
+    letterbox_write(&spool->letterbox, kept);
+    VEC_PUSH(&casts->free_slots, kept->slot);
+}
+
 static void settle_ends(struct casts *casts)
 {
     struct store_batch *batch = &casts->batch;
@@ -120,7 +129,7 @@ static void settle_ends(struct casts *casts)
     if (!batch->errors[PART_LETTERS]) {
         VEC_EACH (letter, &batch->letters)
             if ((*letter)->cast)
-                VEC_PUSH(&casts->free_slots, (*letter)->slot);
+                settle_letter(casts, *letter);
         return;
     }
     VEC_EACH (letter, &batch->letters)

@@ -35,8 +35,10 @@ json_t *letter_describe(const struct stored_letter *kept)
     return item;
 }
 
-static void write_to_file(struct letterbox *box, const struct stored_letter *kept)
+void letterbox_write(struct letterbox *box, const struct stored_letter *kept)
 {
+    if (!box->path)
+        return;
     if (!box->file)
         box->file = log_file_open(box->messaging->logs, box->path);
     json_t *item = letter_describe(kept);
@@ -73,8 +75,8 @@ void letterbox_post(struct letterbox *box, const struct dead_letter *letter)
     struct stored_letter *kept = stored_letter_make(box->name, time_ms, letter);
     if (letter->is_stored)
         spools_give_up(messaging->casts, letter->id, kept);
-    if (box->path)
-        write_to_file(box, kept);
+    else
+        letterbox_write(box, kept);
     casts_keep_letter(messaging->casts, kept);
     letterbox_count_unheard(box, letter->is_unheard);
 }
