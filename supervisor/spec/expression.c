@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/bracket.h"
+
 /* regcomp() copies what repeats, and follows every path through what can match nothing. */
 struct cost {
     uint64_t size, empties;
@@ -28,21 +30,6 @@ static void replace(struct translator *translator, size_t size, const char *text
     translator->at += size;
 }
 
-static void take_set(struct translator *translator)
-{
-    copy(translator, translator->at[1] == '^' ? 2 : 1);
-    for (const char *first = translator->at, *at; *(at = translator->at);) {
-        bool opens_class = *at == '[' && at[1] && strchr(":.=", at[1]);
-        const char *end = opens_class ? strstr(at + 2, (char[]){at[1], ']', '\0'}) : NULL;
-        if (*at == '\\' && at[1] == 'd')
-            replace(translator, 2, "0-9");
-        else
-            copy(translator, end ? (size_t)(end + 2 - at) : 1);
-        if (*at == ']' && at > first)
-            return;
-    }
-}
-
 static struct cost take_branches(struct translator *translator, bool is_nested);
 
 static struct cost take_atom(struct translator *translator)
@@ -57,7 +44,7 @@ static struct cost take_atom(struct translator *translator)
                              inner.may_be_empty};
     }
     if (*at == '[')
-        take_set(translator);
+        translator->at = bracket_translate(at, translator->out);
     else if (*at == ')')
         replace(translator, 1, "\\)");
     else if (is_escape && (at[1] == 'd' || at[1] == 'D')) /* regcomp() would take it for a "d" */

@@ -214,7 +214,7 @@ def test_grep_agrees_with_pythons_expressions(tree, form):
     tree.run("coppice")
     atoms = ["a", "b", "ab", r"\.", ".", r"\d", '"', r"\\", r"\|", "[a|]", "[]a]", "(a|b1)", "(ab)"]
     atoms += ["(a(1|bb)|b?1)", "(a|)", "(b|.)"]
-    atoms += ["[ab1]", r"\w", "[1. ]", "[^a]", '["b]']
+    atoms += ["[ab1]", r"\w", "[1. ]", "[^a]", '["b]', r"[\d.]", r"[^a\d]"]
     repeats = [""] * 6 + ["*", "+", "?", "{0,1}", "{2}", "{3}", "{2,}", "{,2}"]
 
     def alternative():

@@ -5,6 +5,7 @@
 #include <regex.h>
 #include <stdlib.h>
 
+#include "base/bracket.h"
 #include "base/clock.h"
 #include "base/quantity.h"
 
@@ -35,17 +36,6 @@ struct grep {
 
 /* ---- Reading the expression ---- */
 
-static const char *after_bracket(const char *at)
-{
-    at += 1 + (at[1] == '^');
-    for (at += *at == ']'; *at && *at != ']'; at++) {
-        const char ending[] = {at[1], ']', '\0'};
-        if (*at == '[' && at[1] && strchr(":.=", at[1]) && strstr(at + 2, ending))
-            at = strstr(at + 2, ending) + 1;
-    }
-    return at + (*at == ']');
-}
-
 /* A character, an escape, a bracket, a count or a whole group. */
 static const char *after_atom(const char *at)
 {
@@ -54,7 +44,7 @@ static const char *after_atom(const char *at)
         depth += *at == '(';
         depth -= depth && *at == ')';
         if (*at == '[')
-            at = after_bracket(at);
+            at = bracket_skip(at);
         else if (*at == '{' && strchr(at, '}'))
             at = strchr(at, '}') + 1;
         else
@@ -193,6 +183,8 @@ static char *with_digit_classes(const char *at)
         const char *next = *at == '(' ? at + 1 : after_atom(at);
         if (*at == '\\' && (at[1] == 'd' || at[1] == 'D'))
             buf_puts(&text, at[1] == 'd' ? "[0-9]" : "[^0-9]");
+        else if (*at == '[')
+            bracket_translate(at, &text);
         else
             buf_append(&text, at, (size_t)(next - at));
         at = next;
