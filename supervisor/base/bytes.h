@@ -17,6 +17,24 @@ static inline struct bytes bytes_of(const char *text)
     return (struct bytes){text, strlen(text)};
 }
 
+static inline bool bytes_equal(struct bytes one, struct bytes other)
+{
+    return one.size == other.size && (!one.size || memcmp(one.data, other.data, one.size) == 0);
+}
+
+static inline bool bytes_start_with(struct bytes bytes, const char *text)
+{
+    return bytes.size >= strlen(text) && memcmp(bytes.data, text, strlen(text)) == 0;
+}
+
+/* Cuts that many, which must be there, off the front. */
+static inline struct bytes bytes_take(struct bytes *rest, size_t size)
+{
+    struct bytes taken = {rest->data, size};
+    *rest = (struct bytes){rest->data + size, rest->size - size};
+    return taken;
+}
+
 /* Up to the first `stop`, or all of them. */
 static inline struct bytes bytes_before(struct bytes bytes, char stop)
 {

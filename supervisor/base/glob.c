@@ -7,12 +7,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
-
-const char *path_below(const char *directory, const char *path)
-{
-    size_t length = strlen(directory);
-    return !strncmp(path, directory, length) && strchr("/", path[length]) ? path + length : NULL;
-}
+#include "base/path.h"
 
 static bool is_clutter(const char *name)
 {

@@ -27,7 +27,4 @@ enum glob_fit {
 enum glob_fit globs_fit(struct glob_list globs, const char *path, bool is_choosy);
 bool globs_equal(struct glob_list a, struct glob_list b);
 
-/* What follows `directory` in `path`, which is empty or starts with a slash; or null. */
-const char *path_below(const char *directory, const char *path);
-
 #endif

@@ -101,25 +101,18 @@ void record_end(struct buf *out)
     buf_putc(out, '\n');
 }
 
-static struct bytes take(struct bytes *rest, size_t size)
-{
-    struct bytes taken = {rest->data, size};
-    *rest = (struct bytes){rest->data + size, rest->size - size};
-    return taken;
-}
-
 static struct bytes take_word(struct bytes *rest)
 {
     size_t size = 0;
     while (size < rest->size &&
            (isalnum((unsigned char)rest->data[size]) || rest->data[size] == '_'))
         size++;
-    return take(rest, size);
+    return bytes_take(rest, size);
 }
 
 static bool take_mark(struct bytes *rest, char mark)
 {
-    return rest->size && *rest->data == mark && take(rest, 1).size;
+    return rest->size && *rest->data == mark && bytes_take(rest, 1).size;
 }
 
 static uint64_t number_in(struct bytes digits)
@@ -141,7 +134,7 @@ static bool take_value(struct bytes *rest, struct bytes *value)
     uint64_t size = number_in(take_word(rest));
     if (!take_mark(rest, ':') || size > rest->size)
         return false;
-    *value = take(rest, size);
+    *value = bytes_take(rest, size);
     return true;
 }
 

@@ -187,3 +187,21 @@ size_t text_fit(const char *bytes, size_t size, size_t limit)
             return limit - back;
     return limit;
 }
+
+size_t text_count_characters(const char *bytes, size_t size)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < size; i++)
+        count += !is_continuation(bytes[i]);
+    return count;
+}
+
+bool text_equal(const char *one, const char *other)
+{
+    return one && other ? !strcmp(one, other) : one == other;
+}
+
+int text_order(const void *left, const void *right)
+{
+    return strcmp(*(char *const *)left, *(char *const *)right);
+}

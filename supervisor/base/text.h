@@ -1,8 +1,9 @@
-/* Arbitrary bytes as text that is safe where it is going. Each function appends to `out`. */
+/* Arbitrary bytes as text that is safe where it is going. Those with `out` append to it. */
 #ifndef BASE_TEXT_H
 #define BASE_TEXT_H
 
 #include <stdbool.h>
+#include <stdint.h>
 
 #include "base/buf.h"
 
@@ -22,6 +23,20 @@ void text_coloured(struct buf *out, const char *bytes, size_t size);
 
 /* By $NO_COLOR, or by a $TERM of "dumb". */
 bool colour_is_refused(void);
+
+/* Of UTF-8. */
+size_t text_count_characters(const char *bytes, size_t size);
+
+/* Either may be null, which equals only itself. */
+bool text_equal(const char *one, const char *other);
+/* For qsort() on an array of strings. */
+int text_order(const void *left, const void *right);
+
+/* The ending of a noun for that many. */
+static inline const char *plural(uint64_t count)
+{
+    return count == 1 ? "" : "s";
+}
 
 /* The greatest length, up to `limit`, that cuts no character in two. */
 size_t text_fit(const char *bytes, size_t size, size_t limit);

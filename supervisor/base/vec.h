@@ -30,6 +30,14 @@
         (vec)->count = (vec)->capacity = 0; \
     } while (0)
 
+/* For a list that owns what its items point to. */
+#define VEC_FREE_ALL(vec)      \
+    do {                       \
+        VEC_EACH (owned_, vec) \
+            free(*owned_);     \
+        VEC_FREE(vec);         \
+    } while (0)
+
 /* Points `it` at each item of anything with `items` and `count`, which must not grow meanwhile. */
 #define VEC_EACH(it, vec)                                \
     for (__typeof__(*(vec)->items) *(it) = (vec)->items; \

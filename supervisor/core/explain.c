@@ -1,6 +1,7 @@
 /* States and ends in words. */
 #include "base/duration.h"
 #include "base/signals.h"
+#include "base/text.h"
 #include "base/zone.h"
 #include "core/fallback.h"
 
@@ -202,7 +203,7 @@ void explain_limit(const struct node *node, struct buf *out)
         return;
     }
     size_t allowed = restarts ? restarts - 1 : 0;
-    buf_printf(out, "more than %zu restart%s in %s", allowed, allowed == 1 ? "" : "s",
+    buf_printf(out, "more than %zu restart%s in %s", allowed, plural(allowed),
                duration_exact(rules->period_ms).text);
 }
 
@@ -223,7 +224,7 @@ static void note_turns(const struct node *node, uint64_t now, size_t start, stru
     bool is_between_runs = unit->goal != GOAL_RUN && node->state != STATE_STOPPING;
     if (node_is_overdue(node)) {
         buf_printf(out, "%soverdue: %u run%s skipped", out->length > start ? "; " : "",
-                   unit->skipped_turns, unit->skipped_turns == 1 ? "" : "s");
+                   unit->skipped_turns, plural(unit->skipped_turns));
     } else if (is_between_runs && node_next_run(node).at != NO_DEADLINE) {
         buf_puts(out, out->length > start ? ", next run " : "next run ");
         note_next_run(node, now, out);

@@ -3,6 +3,7 @@
 
 #include "base/duration.h"
 #include "base/hash.h"
+#include "base/text.h"
 #include "core/internal.h"
 
 static uint64_t larger(uint64_t a, uint64_t b)
@@ -75,7 +76,7 @@ static struct cause *passed_limit(struct tree *tree, const struct unit *unit, st
     const struct group_rules *rules = &unit->node.section->group;
     return cause_new(tree, CAUSE_GAVE_UP, unit, because,
                      "%s gave up: more than %" PRIu64 " restart%s in %s", unit_label(unit),
-                     rules->max_restarts, rules->max_restarts == 1 ? "" : "s",
+                     rules->max_restarts, plural(rules->max_restarts),
                      duration_exact(rules->period_ms).text);
 }
 
@@ -275,7 +276,7 @@ static bool has_start_left(struct tree *tree, struct unit *worker)
         return true;
     struct cause *cause =
         cause_new(tree, CAUSE_GAVE_UP, worker, worker->cause, "%s gave up: %u failed start%s",
-                  worker->node.name, worker->failed_starts, worker->failed_starts == 1 ? "" : "s");
+                  worker->node.name, worker->failed_starts, plural(worker->failed_starts));
     worker->failed_starts = 0;
     worker->has_given_up = true;
     cause_hold(&worker->cause, cause);

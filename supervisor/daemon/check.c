@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "base/cron.h"
+#include "base/text.h"
 #include "daemon/control/environment.h"
 #include "daemon/control/graph.h"
 #include "daemon/log/survey.h"
@@ -148,11 +149,6 @@ static void print_logs(const struct spec *spec)
     survey_end(&survey);
     free(own_log);
     state_dir_free(dir);
-}
-
-static const char *plural(uint64_t count)
-{
-    return count == 1 ? "" : "s";
 }
 
 static void print_summary(const char *path, const struct spec *spec, size_t warnings)

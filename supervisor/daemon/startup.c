@@ -99,7 +99,7 @@ static bool is_run_through_link(const char *directory, const char *path)
     for (size_t i = 0; i < sockets.count && fd < 0; i++)
         fd = strcmp(sockets.items[i], own) != 0 ? wire_dial(sockets.items[i], false) : -1;
     free(own);
-    path_list_free(&sockets);
+    VEC_FREE_ALL(&sockets);
     if (fd < 0)
         return false;
     close(fd);
@@ -142,7 +142,7 @@ static size_t purge_earlier_releases(const struct settings *settings, const stru
             survivors += purge_if_dead(*name, settings->given_config);
         fd_close(&fd);
     }
-    path_list_free(&names);
+    VEC_FREE_ALL(&names);
     return survivors;
 }
 

@@ -42,7 +42,7 @@ static uint64_t launch_of(const json_t *process)
 
 static bool wants_open(const json_t *process)
 {
-    return json_is_true(json_object_get(process, "open"));
+    return reply_flag(process, "open");
 }
 
 /* Returns whether it opened any. */
@@ -167,7 +167,7 @@ static json_t *compose_report(const struct front *front)
         const json_t *process = json_array_get(front->wanted, i);
         const struct server_load *found = haproxy_find(load, launch_of(process));
         struct server_load server = found ? *found : (struct server_load){0};
-        bool is_drained = json_is_true(json_object_get(process, "ending")) && !server.active;
+        bool is_drained = reply_flag(process, "ending") && !server.active;
         json_array_append_new(rows, json_pack("[IIIb]", (json_int_t)launch_of(process),
                                               (json_int_t)server.active, (json_int_t)server.total,
                                               is_drained));

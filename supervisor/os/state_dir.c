@@ -16,6 +16,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/hash.h"
+#include "base/path.h"
 #include "os/logpath.h"
 
 /* The record is one line with the version, and then the config's path to the end of the file. */
@@ -96,7 +97,7 @@ static char *default_base(void)
 {
     const char *given = getenv("COPPICE_STATE_DIR");
     if (given && *given)
-        return xstrdup(given);
+        return path_from_here(given);
     struct stat status;
     if (geteuid() == 0 ||
         (stat(SYSTEM_STATE_DIRECTORY, &status) == 0 && status.st_uid == geteuid()))
@@ -158,15 +159,6 @@ static char *name_new(const char *base, const char *config)
     }
 }
 
-static char *absolute(char *path)
-{
-    char *current = *path == '/' ? NULL : getcwd(NULL, 0);
-    char *whole = current ? xasprintf("%s/%s", current, path) : xstrdup(path);
-    free(current);
-    free(path);
-    return whole;
-}
-
 struct state_dir *state_dir_find(const char *chosen, const char *config)
 {
     struct state_dir *dir = xmalloc(sizeof *dir);
@@ -176,7 +168,6 @@ struct state_dir *state_dir_find(const char *chosen, const char *config)
     if (chosen) {
         dir->path = xstrdup(chosen);
     } else if (base) {
-        base = absolute(base);
         dir->path = find_existing(base, dir->config);
         if (!dir->path)
             dir->path = name_new(base, dir->config);

@@ -1,6 +1,8 @@
 /* What a reload must do about each difference between two versions of a section. */
 #include "base/cron.h"
 #include "base/hash.h"
+#include "base/path.h"
+#include "base/text.h"
 #include "spec/files.h"
 #include "spec/keys.h"
 #include "spec/release.h"
@@ -12,23 +14,13 @@ struct version {
     uint64_t release; /* or 0 */
 };
 
-static bool same_text(const char *a, const char *b)
-{
-    return a && b ? !strcmp(a, b) : a == b;
-}
-
 static bool same_words(char *const *a, char *const *b)
 {
     if (!a || !b)
         return a == b;
-    while (*a && same_text(*a, *b))
+    while (*a && text_equal(*a, *b))
         a++, b++;
     return !*a && !*b;
-}
-
-static int by_bytes(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
 static char **sorted(char **words)
@@ -36,20 +28,20 @@ static char **sorted(char **words)
     size_t count = 0;
     while (words[count])
         count++;
-    qsort(words, count, sizeof *words, by_bytes);
+    qsort(words, count, sizeof *words, text_order);
     return words;
 }
 
 static bool same_log(const struct log_target *a, const struct log_target *b)
 {
-    return a->kind == b->kind && same_text(a->path, b->path);
+    return a->kind == b->kind && text_equal(a->path, b->path);
 }
 
 static bool same_probe(const struct probe *a, const struct probe *b)
 {
     return a->kind == b->kind && a->is_on_own_port == b->is_on_own_port &&
            a->takes_any_status == b->takes_any_status &&
-           same_text(a->address.text, b->address.text) && same_text(a->http_path, b->http_path) &&
+           text_equal(a->address.text, b->address.text) && text_equal(a->http_path, b->http_path) &&
            same_words(a->argv, b->argv);
 }
 
@@ -57,7 +49,7 @@ static bool same_addresses(const struct address_list *a, const struct address_li
 {
     bool same = a->count == b->count;
     for (size_t i = 0; same && i < a->count; i++)
-        same = same_text(a->items[i].text, b->items[i].text);
+        same = text_equal(a->items[i].text, b->items[i].text);
     return same;
 }
 
@@ -71,7 +63,7 @@ static bool same_names(const struct section_list *a, const struct section_list *
 {
     bool same = a->count == b->count;
     for (size_t i = 0; same && i < a->count; i++)
-        same = same_text(a->items[i]->name, b->items[i]->name);
+        same = text_equal(a->items[i]->name, b->items[i]->name);
     return same;
 }
 
@@ -79,7 +71,7 @@ static bool same_readiness(const struct version *old, const struct version *new)
 {
     const struct worker_rules *a = &old->section->worker, *b = &new->section->worker;
     return a->ready == b->ready && a->ready_delay_ms == b->ready_delay_ms &&
-           same_text(a->ready_pattern, b->ready_pattern) &&
+           text_equal(a->ready_pattern, b->ready_pattern) &&
            same_probe(&old->plan->ready_probe, &new->plan->ready_probe);
 }
 
@@ -109,12 +101,10 @@ static uint64_t release_of(const struct version *version)
 static bool same_directory(const struct version *old, const struct version *new)
 {
     const char *directory = new->plan->directory, *base = new->section->templates->base;
-    if (!same_text(old->plan->directory, directory))
+    if (!text_equal(old->plan->directory, directory))
         return false;
-    size_t length = strlen(base);
-    bool is_within =
-        directory && !strncmp(directory, base, length) && strchr("/", directory[length]);
-    return !is_within || !same_text(old->section->templates->base, base) ||
+    bool is_within = directory && path_below(base, directory);
+    return !is_within || !text_equal(old->section->templates->base, base) ||
            release_of(old) == release_of(new);
 }
 
@@ -148,10 +138,10 @@ static bool same_value(const struct key *key, const struct version *old, const s
                old->section->max_size == new->section->max_size;
     case VALUE_TEXT:
     case VALUE_PATH:
-        return same_text(*(const char *const *)a, *(const char *const *)b);
+        return text_equal(*(const char *const *)a, *(const char *const *)b);
     case VALUE_ADDRESS:
     case VALUE_PORT:
-        return same_text(((const struct address *)a)->text, ((const struct address *)b)->text);
+        return text_equal(((const struct address *)a)->text, ((const struct address *)b)->text);
     case VALUE_ADDRESSES:
         return same_addresses(a, b);
     case VALUE_CPUS:
@@ -183,13 +173,13 @@ static bool same_value(const struct key *key, const struct version *old, const s
     case VALUE_ERRAND:
         return same_errand(key, old, new);
     case VALUE_PID_FILE:
-        return same_text(old->plan->pid_file, new->plan->pid_file);
+        return text_equal(old->plan->pid_file, new->plan->pid_file);
     case VALUE_ENV:
         /* A group's variables matter only to the processes that they reach. */
         return !runs_processes(new->section) ||
                same_words(sorted(old->plan->file_env), sorted(new->plan->file_env));
     case VALUE_PARENT:
-        return same_text(old->section->parent->name, new->section->parent->name);
+        return text_equal(old->section->parent->name, new->section->parent->name);
     case VALUE_NAMES:
         return same_names(a, b);
     case VALUE_ENV_FILE:

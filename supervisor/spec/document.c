@@ -1,5 +1,6 @@
 #include "spec/document.h"
 
+#include "base/path.h"
 #include "spec/characters.h"
 #include "spec/words.h"
 
@@ -78,12 +79,9 @@ static void end_line(const char *comment, struct buf *out)
 static void print_relative_to(const struct document *document, const struct raw_section *section,
                               struct buf *out)
 {
-    const char *directory = section->directory;
-    size_t length = strlen(document->directory);
-    if (!strncmp(directory, document->directory, length) && directory[length] == '/')
-        directory += length + 1;
+    const char *rest = path_below(document->directory, section->directory);
     buf_puts(out, "relative_to = ");
-    words_quote(directory, out);
+    words_quote(rest && *rest ? rest + 1 : section->directory, out);
     buf_putc(out, '\n');
 }
 

@@ -94,7 +94,7 @@ static void add_named_file(struct builder *builder, const struct entry *entry, c
                                                   : xstrdup(word + is_optional);
     const char *path = resolve_path(text, place);
     /* As a pattern, so that one made later counts as a change. */
-    path_list found = {0};
+    match_list found = {0};
     if (path && is_optional)
         include_match(builder->document, path, ".", &found);
     if (path && (!is_optional || found.count))

@@ -9,13 +9,12 @@
 #include <unistd.h>
 
 #include "base/bytes.h"
+#include "base/fd.h"
 #include "base/hash.h"
 #include "base/text.h"
 #include "spec/cpu_quota.h"
 #include "spec/load.h"
 #include "spec/transcript.h"
-
-enum { READ_BYTES = 16384 };
 
 static const char *read_descriptor(int fd, struct buf *bytes)
 {
@@ -29,13 +28,8 @@ static const char *read_descriptor(int fd, struct buf *bytes)
         return "it is not a regular file, so it could not be read again for a reload";
     if (status.st_size > MAX_FILE_BYTES)
         return too_large;
-    while (bytes->length <= MAX_FILE_BYTES) {
-        ssize_t size = read(fd, buf_reserve(bytes, READ_BYTES), READ_BYTES);
-        if (size <= 0)
-            return size ? strerror(errno) : NULL;
-        buf_commit(bytes, (size_t)size);
-    }
-    return too_large;
+    int error = read_up_to(fd, MAX_FILE_BYTES + 1, bytes);
+    return error ? strerror(error) : bytes->length > MAX_FILE_BYTES ? too_large : NULL;
 }
 
 static bool read_file(const char *path, struct buf *bytes)
@@ -43,8 +37,7 @@ static bool read_file(const char *path, struct buf *bytes)
     /* Without O_NONBLOCK, opening a FIFO would hang. */
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     const char *problem = fd < 0 ? strerror(errno) : read_descriptor(fd, bytes);
-    if (fd >= 0)
-        close(fd);
+    fd_close(&fd);
     if (problem) {
         buf_free(bytes);
         buf_puts(bytes, problem);
@@ -124,11 +117,6 @@ char *sources_read(struct config_files *sources, const char *path, struct origin
     return text;
 }
 
-static int by_bytes(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 /* A directory that is not there matches nothing; one that cannot be read must not pass for that. */
 static int is_glob_failure(const char *path, int error)
 {
@@ -142,7 +130,7 @@ static bool match_files(const char *pattern, struct buf *names)
     glob_t found = {0};
     int result = glob(pattern, GLOB_NOSORT | GLOB_MARK, is_glob_failure, &found);
     if (!result)
-        qsort(found.gl_pathv, found.gl_pathc, sizeof *found.gl_pathv, by_bytes);
+        qsort(found.gl_pathv, found.gl_pathc, sizeof *found.gl_pathv, text_order);
     for (size_t i = 0; !result && i < found.gl_pathc; i++) {
         size_t length = strlen(found.gl_pathv[i]);
         if (found.gl_pathv[i][length - 1] != '/')
@@ -152,7 +140,7 @@ static bool match_files(const char *pattern, struct buf *names)
     return !result || result == GLOB_NOMATCH;
 }
 
-void sources_glob(struct config_files *sources, const char *pattern, path_list *paths)
+void sources_glob(struct config_files *sources, const char *pattern, match_list *paths)
 {
     struct buf names = {0};
     /* If it fails, reading the pattern as a file will give the cause. */
@@ -184,7 +172,7 @@ static bool has_file_changed(const struct source_file *file)
 static bool has_pattern_changed(const struct source_file *pattern)
 {
     struct config_files sources = {0};
-    path_list paths = {0};
+    match_list paths = {0};
     sources_glob(&sources, pattern->path, &paths);
     bool changed = sources.patterns.items[0].hash != pattern->hash;
     VEC_FREE(&paths);

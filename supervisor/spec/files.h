@@ -29,10 +29,10 @@ char *sources_read(struct config_files *sources, const char *path, struct origin
 char *text_from_bytes(const char *bytes, size_t size, const char *path,
                       struct diagnostics *diagnostics);
 
-typedef VEC(const char *) path_list;
+typedef VEC(const char *) match_list;
 
 /* Appends the files that an absolute glob matches, sorted by bytes. They live in `sources`. */
-void sources_glob(struct config_files *sources, const char *pattern, path_list *paths);
+void sources_glob(struct config_files *sources, const char *pattern, match_list *paths);
 void sources_free(struct config_files *sources);
 
 /* Cuts the next line off `*rest`; null at the end. */

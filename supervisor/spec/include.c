@@ -1,5 +1,6 @@
 #include "spec/include.h"
 
+#include "base/path.h"
 #include "spec/reader.h"
 #include "spec/words.h"
 
@@ -51,12 +52,12 @@ static bool is_new(struct includer *includer, const char *path)
 
 const char *include_shown_path(struct document *document, const char *path)
 {
-    size_t length = strlen(document->directory);
-    if (strncmp(path, document->directory, length) != 0 || path[length] != '/')
+    const char *rest = path_below(document->directory, path);
+    if (!rest || !*rest)
         return path;
     const char *slash = strrchr(document->path, '/');
     char *shown = xasprintf("%.*s%s", slash ? (int)(slash - document->path) + 1 : 0, document->path,
-                            path + length + 1);
+                            rest + 1);
     const char *kept = arena_text(&document->arena, shown);
     free(shown);
     return kept;
@@ -80,7 +81,7 @@ static void include_file(struct includer *includer, const char *path, struct ori
 }
 
 void include_match(struct document *document, const char *directory, const char *pattern,
-                   path_list *paths)
+                   match_list *paths)
 {
     struct buf escaped = {0};
     for (const char *at = directory; *at; at++)
@@ -95,7 +96,7 @@ void include_match(struct document *document, const char *directory, const char 
 static void follow_entry(struct includer *includer, const struct entry *entry,
                          const char *directory)
 {
-    path_list paths = {0};
+    match_list paths = {0};
     char **whole = expand_entry(includer, entry, SPLIT_NEVER);
     if (whole)
         include_match(includer->document, directory, *whole, &paths);

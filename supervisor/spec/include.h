@@ -10,7 +10,7 @@ void follow_includes(struct document *document, char *const *environment,
 
 /* Appends the files that a glob matches. A relative one starts at `directory`, which is no glob. */
 void include_match(struct document *document, const char *directory, const char *pattern,
-                   path_list *paths);
+                   match_list *paths);
 /* An absolute path as messages give the main file, so that it can be opened from the same place. */
 const char *include_shown_path(struct document *document, const char *path);
 

@@ -116,6 +116,12 @@ static uint64_t limit_of(const struct client *client)
     return client->deadline_ms && client->deadline_ms < limit ? client->deadline_ms : limit;
 }
 
+int client_ms_left(const struct client *client)
+{
+    uint64_t now = monotonic_ms(), left = client->deadline_ms > now ? client->deadline_ms - now : 0;
+    return client->deadline_ms && left < INT_MAX ? (int)left : -1;
+}
+
 /* False if that time came first. */
 static bool poll_until(struct pollfd *fds, size_t count, uint64_t limit)
 {

@@ -66,6 +66,9 @@ enum client_news {
 enum client_news client_wait(struct client *client, int other, int ms);
 /* Writes all that is queued, and reads nothing. */
 void client_drain(struct client *client);
+/* A timeout for poll() that ends at the deadline; -1 if there is none in sight. */
+int client_ms_left(const struct client *client);
+
 /* Polls only `fd`. False if it timed out. */
 bool client_await(const struct client *client, int fd, short events);
 
@@ -82,9 +85,10 @@ void client_receive_descriptors(struct client *client, int *fds, size_t count);
 /* Whether client_receive() has a reply at hand, and need not read. */
 bool client_has_reply(const struct client *client);
 
-/* A member of an object; "" or 0 if it is missing or of another type. */
+/* A member of an object; "", 0 or false if it is missing or of another type. */
 NEVER_NULL const char *reply_text(const json_t *object, const char *key);
 int64_t reply_number(const json_t *object, const char *key);
+bool reply_flag(const json_t *object, const char *key);
 /* This one takes an integer or a real. */
 double reply_real(const json_t *object, const char *key);
 bool item_is(const json_t *item, const char *kind);

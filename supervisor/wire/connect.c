@@ -149,7 +149,7 @@ static int connect_by_alias(const char *directory, uid_t user, const char *real_
     int fd = -ENOENT;
     for (size_t i = 0; i < sockets.count && is_absent(fd); i++)
         fd = connect_to_owner(sockets.items[i], user, false, error);
-    path_list_free(&sockets);
+    VEC_FREE_ALL(&sockets);
     return fd;
 }
 
@@ -167,7 +167,7 @@ static int connect_in_directories_of(uid_t user, const char *real_config, struct
             fd = connect_by_alias(directories.items[i], user, real_config, error);
         free(path);
     }
-    path_list_free(&directories);
+    VEC_FREE_ALL(&directories);
     return fd;
 }
 
@@ -209,8 +209,8 @@ void wire_running_trees(path_list *sockets)
         runtime_list(*directory, SOCKET_SUFFIX, &paths);
     VEC_EACH (path, &paths)
         add_if_live(sockets, *path);
-    path_list_free(&paths);
-    path_list_free(&directories);
+    VEC_FREE_ALL(&paths);
+    VEC_FREE_ALL(&directories);
 }
 
 static int connect_to_only_tree(bool only_reads, struct buf *error)
@@ -233,7 +233,7 @@ static int connect_to_only_tree(bool only_reads, struct buf *error)
         buf_free(&refusal);
         fd = -ENOTUNIQ;
     }
-    path_list_free(&sockets);
+    VEC_FREE_ALL(&sockets);
     return fd;
 }
 
@@ -242,19 +242,19 @@ static bool has_running_trees(void)
     path_list sockets = {0};
     wire_running_trees(&sockets);
     bool has = sockets.count > 0;
-    path_list_free(&sockets);
+    VEC_FREE_ALL(&sockets);
     return has;
 }
 
 static int connect_nearby(struct buf *error)
 {
-    config_list configs = {0};
+    path_list configs = {0};
     struct buf refusal = {0};
     nearby_list(&configs, &refusal);
     int fd = -ENOENT;
     for (size_t i = 0; i < configs.count && is_absent(fd); i++)
         fd = connect_to_config(configs.items[i], error);
-    nearby_free(&configs);
+    VEC_FREE_ALL(&configs);
     buf_free(&refusal);
     return fd;
 }

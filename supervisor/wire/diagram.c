@@ -89,7 +89,7 @@ static char *caption(const struct shape *shape)
     if (!is_kind(shape, "pool") || strcmp(reply_text(item, "strategy"), "one_for_one") != 0)
         add_fact(&facts, reply_text(item, "strategy"));
     for (size_t i = 0; i < COUNT_OF(traits); i++)
-        add_fact(&facts, json_is_true(json_object_get(item, traits[i][0])) ? traits[i][1] : "");
+        add_fact(&facts, reply_flag(item, traits[i][0]) ? traits[i][1] : "");
     add_fact(&facts, reply_text(item, "state"));
     if (reply_number(item, "down"))
         buf_printf(&facts, ", %" PRId64 " down", reply_number(item, "down"));

@@ -71,7 +71,7 @@ static bool is_sound(const json_t *end)
 static bool is_own_crash(const json_t *end)
 {
     const json_t *nearest = json_array_get(json_object_get(end, "causes"), 0);
-    return json_is_true(json_object_get(end, "abnormal")) &&
+    return reply_flag(end, "abnormal") &&
            strcmp(reply_text(nearest, "subject"), reply_text(end, "name")) == 0;
 }
 

@@ -34,7 +34,7 @@ enum {
     CHANNEL_MAX_REQUEST_BYTES = 2 * MESSAGE_MAX_BODY,
 };
 
-/* 20 and 28 were in use once, and must not be given new meanings. */
+/* 20 and 28 are reserved, and must not be given meanings. */
 enum message_type {
     /* Requests. The sender picks the id; each gets one last answer, or MESSAGE_FAILURE. */
     MESSAGE_CALL = FRAME_FIRST_MESSAGE_TYPE, /* id, name, key, body -> REPLY */

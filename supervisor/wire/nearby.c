@@ -12,7 +12,7 @@ static bool is_trusted(uid_t owner)
 }
 
 /* `directory` is null for the current one. */
-static void list_in(const char *directory, config_list *configs, struct buf *refusal)
+static void list_in(const char *directory, path_list *configs, struct buf *refusal)
 {
     for (size_t i = 0; i < COUNT_OF(names) && !refusal->length; i++) {
         char *path = directory ? xasprintf("%s/%s", directory, names[i]) : xstrdup(names[i]);
@@ -32,7 +32,7 @@ static void list_in(const char *directory, config_list *configs, struct buf *ref
     }
 }
 
-void nearby_list(config_list *configs, struct buf *refusal)
+void nearby_list(path_list *configs, struct buf *refusal)
 {
     list_in(NULL, configs, refusal);
     char *directory = getcwd(NULL, 0);
@@ -44,23 +44,16 @@ void nearby_list(config_list *configs, struct buf *refusal)
     free(directory);
 }
 
-void nearby_free(config_list *configs)
-{
-    VEC_EACH (config, configs)
-        free(*config);
-    VEC_FREE(configs);
-}
-
 char *nearby_config(struct buf *error)
 {
-    config_list configs = {0};
+    path_list configs = {0};
     nearby_list(&configs, error);
     char *config = configs.count ? xstrdup(configs.items[0]) : NULL;
     if (!config && !error->length)
         buf_puts(error, "there is no " NEARBY_CONFIGS " here or above; name a file, as in `coppice "
                         "app.ini`, or create " LOCAL_CONFIG
                         " with a [worker:NAME] section and its `command = ...`");
-    nearby_free(&configs);
+    VEC_FREE_ALL(&configs);
     return config;
 }
 

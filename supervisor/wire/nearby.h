@@ -5,21 +5,17 @@
 #include <stdbool.h>
 
 #include "base/buf.h"
-#include "base/vec.h"
+#include "wire/runtime.h"
 
 #define LOCAL_CONFIG "coppice.ini"
 #define NEARBY_CONFIGS LOCAL_CONFIG ", Procfile.dev or Procfile"
-
-/* Start it zeroed. */
-typedef VEC(char *) config_list;
 
 /*
  * Appends the configs of the nearest directory that has any, here or above, the preferred one
  * first. One above must belong to the user or to root. If the preferred one does not, it appends
  * nothing and says why in `refusal`.
  */
-void nearby_list(config_list *configs, struct buf *refusal);
-void nearby_free(config_list *configs);
+void nearby_list(path_list *configs, struct buf *refusal);
 /* The preferred one, to be freed. Null, with the reason and the remedy, if there is none. */
 char *nearby_config(struct buf *error);
 bool nearby_exists(void);

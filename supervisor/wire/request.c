@@ -88,6 +88,11 @@ int64_t reply_number(const json_t *object, const char *key)
     return json_integer_value(json_object_get(object, key));
 }
 
+bool reply_flag(const json_t *object, const char *key)
+{
+    return json_is_true(json_object_get(object, key));
+}
+
 double reply_real(const json_t *object, const char *key)
 {
     return json_number_value(json_object_get(object, key));

@@ -14,13 +14,6 @@
 /* The second is for containers whose root file system is read-only. */
 static const char *const shared_places[] = {"/tmp", "/dev/shm"};
 
-void path_list_free(path_list *paths)
-{
-    VEC_EACH (path, paths)
-        free(*path);
-    VEC_FREE(paths);
-}
-
 static const char *chosen_directory(void)
 {
     const char *chosen = getenv("COPPICE_RUNTIME_DIR");
@@ -78,7 +71,7 @@ static char *first_writable(void)
         if (!first && eaccess(*path, W_OK | X_OK) == 0)
             first = realpath(*path, NULL);
     }
-    path_list_free(&found);
+    VEC_FREE_ALL(&found);
     return first;
 }
 
@@ -142,5 +135,5 @@ void runtime_list_aliased(const char *directory, const char *real_config, path_l
             VEC_PUSH(sockets, xasprintf("%.*s" SOCKET_SUFFIX, stem, *alias));
         free(real);
     }
-    path_list_free(&aliases);
+    VEC_FREE_ALL(&aliases);
 }

@@ -13,10 +13,8 @@
 /* Only root can make it, for itself or, as systemd's RuntimeDirectory does, for a service. */
 #define SYSTEM_RUNTIME_DIRECTORY "/run/coppice"
 
-/* Owns its strings. */
+/* Owns its strings: free it with VEC_FREE_ALL(). */
 typedef VEC(char *) path_list;
-
-void path_list_free(path_list *paths);
 
 /* Appends the runtime directories that exist and are private to `user`, the preferred one first. */
 void runtime_directories(uid_t user, path_list *found);

@@ -108,9 +108,7 @@ static void freeze(struct world *world)
 
 void forget_operator_stops(struct world *world)
 {
-    VEC_EACH (name, &world->stopped_by_operator)
-        free(*name);
-    VEC_FREE(&world->stopped_by_operator);
+    VEC_FREE_ALL(&world->stopped_by_operator);
 }
 
 static void post_command(struct world *world, struct command command)

@@ -107,18 +107,13 @@ static bool learn(struct journal *journal, size_t at, const struct record *recor
     return true;
 }
 
-static bool starts_with(struct bytes bytes, const char *text)
-{
-    return bytes.size >= strlen(text) && memcmp(bytes.data, text, strlen(text)) == 0;
-}
-
 /* Sets `*end` to the end of the last whole record. */
 static int load(struct journal *journal, struct bytes purpose, size_t *end)
 {
     const char *path = journal->path;
-    if (!starts_with(journal->stored, MAGIC))
+    if (!bytes_start_with(journal->stored, MAGIC))
         return complain(OUTCOME_FAILED, "%s is no journal of `map`; name another file", path);
-    if (!starts_with(journal->stored, FIRST_LINE))
+    if (!bytes_start_with(journal->stored, FIRST_LINE))
         return complain(OUTCOME_FAILED, "%s is a journal of a newer Coppice; use that version",
                         path);
     struct record record;
@@ -132,8 +127,7 @@ static int load(struct journal *journal, struct bytes purpose, size_t *end)
                             "%s is damaged; to keep the replies before the damage, cut it with "
                             "`truncate -s %zu`",
                             path, at);
-        if (*end == 0 &&
-            (body.size != purpose.size || memcmp(body.data, purpose.data, body.size) != 0))
+        if (*end == 0 && !bytes_equal(body, purpose))
             return complain(
                 OUTCOME_FAILED,
                 "%s is a journal of a run with another name, --key, --raw or -0; " START_OVER,

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/text.h"
 #include "wire/client.h"
 
 static void replace(json_t **place, json_t *item)
@@ -49,7 +50,7 @@ struct worker_count count_workers(const json_t *tree)
     int length =
         down ? snprintf(text, sizeof count.text, "%" PRId64 " of %" PRId64 " down", down, total)
              : snprintf(text, sizeof count.text, "%" PRId64 " worker%s", total,
-                        total == 1 ? "" : "s");
+                        plural((uint64_t)total));
     if (flapping)
         snprintf(text + length, sizeof count.text - (size_t)length, ", %" PRId64 " flapping",
                  flapping);

@@ -94,8 +94,7 @@ static void take_output(struct session *session, const json_t *item)
 {
     struct buf bytes = {0};
     base64_decode(&bytes, bytes_of(reply_text(item, "bytes")));
-    if (!console_show(&session->console, bytes_in(&bytes),
-                      json_is_true(json_object_get(item, "terminal"))))
+    if (!console_show(&session->console, bytes_in(&bytes), reply_flag(item, "terminal")))
         session->outcome = OUTCOME_DONE;
     buf_free(&bytes);
 }
@@ -210,9 +209,9 @@ static void take_turn(struct session *session)
                                {reads ? STDIN_FILENO : -1, POLLIN, 0},
                                {session->console.signals, POLLIN, 0},
                                {session->typed.length ? session->input : -1, POLLOUT, 0}};
-    uint64_t deadline = session->client->deadline_ms, now = monotonic_ms();
-    uint64_t left = deadline > now ? deadline - now : 0;
-    poll(watched, COUNT_OF(watched), deadline && left < INT_MAX ? (int)left : -1);
+    uint64_t deadline = session->client->deadline_ms;
+    int left = client_ms_left(session->client);
+    poll(watched, COUNT_OF(watched), left);
     if (watched[0].revents)
         hear(session);
     if (watched[1].revents && session->outcome == STAYING)
@@ -221,7 +220,7 @@ static void take_turn(struct session *session)
         take_signal(session);
     if (session->outcome <= OUTCOME_DONE)
         pass_typed(session);
-    if (session->outcome != STAYING || (deadline ? left > 0 : !session->has_input_ended))
+    if (session->outcome != STAYING || (deadline ? left != 0 : !session->has_input_ended))
         return;
     if (session->is_attached && !session->typed.length) {
         session->outcome = OUTCOME_DONE;

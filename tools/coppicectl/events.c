@@ -27,7 +27,7 @@ static void print_change(const json_t *event)
 
 static void print_end(const json_t *event)
 {
-    print_styled(json_is_true(json_object_get(event, "abnormal")) ? STYLE_BAD : STYLE_PLAIN, "%s",
+    print_styled(reply_flag(event, "abnormal") ? STYLE_BAD : STYLE_PLAIN, "%s",
                  reply_text(event, "how"));
     const json_t *causes = json_object_get(event, "causes");
     size_t first = cause_is_the_end(json_array_get(causes, 0), reply_text(event, "name"));

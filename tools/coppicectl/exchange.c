@@ -32,7 +32,7 @@ static void list_running_trees(void)
     wire_running_trees(&sockets);
     VEC_EACH (socket, &sockets)
         introduce_tree(*socket);
-    path_list_free(&sockets);
+    VEC_FREE_ALL(&sockets);
 }
 
 int invocation_connect(struct invocation *invocation)
@@ -99,10 +99,8 @@ static int take_timeout(const struct invocation *invocation, struct exchange *ex
 /* Or `logs -f | grep -m1 ready` would last until the line after the one that it wanted. */
 static bool reader_leaves_first(const struct client *client)
 {
-    uint64_t now = monotonic_ms();
-    uint64_t left = client->deadline_ms > now ? client->deadline_ms - now : 0;
     struct pollfd watched[] = {{.fd = STDOUT_FILENO}, {.fd = client->fd, .events = POLLIN}};
-    poll(watched, COUNT_OF(watched), client->deadline_ms && left < INT_MAX ? (int)left : -1);
+    poll(watched, COUNT_OF(watched), client_ms_left(client));
     return watched[0].revents & (POLLERR | POLLHUP);
 }
 

@@ -1,6 +1,7 @@
 #include "coppicectl/forecast.h"
 
 #include "base/duration.h"
+#include "base/text.h"
 #include "client/output.h"
 
 enum { NAME_WIDTH_MAX = 32 };
@@ -25,10 +26,9 @@ static size_t count_kind(const json_t *steps, const char *kind)
 
 static int name_width(const json_t *step)
 {
-    int width = 0;
-    for (const char *at = reply_text(step, "name"); *at; at++)
-        width += (*at & 0xc0) != 0x80;
-    return width < NAME_WIDTH_MAX ? width : NAME_WIDTH_MAX;
+    const char *name = reply_text(step, "name");
+    size_t width = text_count_characters(name, strlen(name));
+    return width < NAME_WIDTH_MAX ? (int)width : NAME_WIDTH_MAX;
 }
 
 static void tell_step(const json_t *step, size_t number, int digits, int width)
@@ -47,13 +47,13 @@ static void tell_outcome(const json_t *steps)
 {
     size_t stopped = count_kind(steps, "stops"), lost = count_kind(steps, "stays_down");
     if (stopped)
-        printf("\nIt would take %zu other%s down", stopped, stopped == 1 ? "" : "s");
+        printf("\nIt would take %zu other%s down", stopped, plural(stopped));
     else
         printf("\nIt would take nothing else down");
     if (count_kind(steps, "tree_exits"))
         puts(", and Coppice would exit.");
     else if (lost)
-        printf(", and %zu worker%s would stay down.\n", lost, lost == 1 ? "" : "s");
+        printf(", and %zu worker%s would stay down.\n", lost, plural(lost));
     else
         puts(stopped ? ", and all would return." : ", and would return.");
 }

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "base/quantity.h"
+#include "base/text.h"
 #include "client/output.h"
 #include "coppicectl/exchange.h"
 #include "wire/json_text.h"
@@ -78,7 +79,7 @@ static void print_letter(void *context, json_t *letter)
     print_styled(STYLE_DIM, "%s ", clock_text(reply_number(letter, "time_ms"), false).text);
     print_styled(STYLE_BOLD, "%s", reply_text(letter, "target"));
     print_plain(stdout, "  %s%s\n", reply_text(letter, "message"),
-                json_is_true(json_object_get(letter, "truncated")) ? "..." : "");
+                reply_flag(letter, "truncated") ? "..." : "");
     print_styled(STYLE_BAD, "  %s", reply_text(letter, "fault"));
     if (reply_number(letter, "attempts") > 1)
         printf(" after %" PRId64 " attempts", reply_number(letter, "attempts"));
@@ -91,11 +92,6 @@ static void print_letter(void *context, json_t *letter)
     }
 }
 
-static const char *plural(int64_t count)
-{
-    return count == 1 ? "" : "s";
-}
-
 /* Prints how many things a verb has dealt with. */
 static void print_count(const struct invocation *invocation, const json_t *result,
                         const char *thing, const char *deed)
@@ -104,7 +100,7 @@ static void print_count(const struct invocation *invocation, const json_t *resul
     if (invocation->json)
         print_json(result);
     else
-        printf("%" PRId64 " %s%s %s\n", count, thing, plural(count), deed);
+        printf("%" PRId64 " %s%s %s\n", count, thing, plural((uint64_t)count), deed);
 }
 
 static int run_dead_letters(struct invocation *invocation)
@@ -118,7 +114,7 @@ static int run_dead_letters(struct invocation *invocation)
     json_object_set_new(request, "retry", json_boolean(retries));
     json_object_set_new(request, "purge", json_boolean(deletes));
     if (to)
-        json_object_set_new(request, "to", json_from_bytes(to, strlen(to)));
+        json_object_set_new(request, "to", json_from_text(to));
     struct exchange exchange = {.on_item = print_letter, .context = invocation};
     int outcome = invocation_exchange(invocation, request, &exchange);
     int64_t forgotten = reply_number(exchange.result, "forgotten");
@@ -128,7 +124,7 @@ static int run_dead_letters(struct invocation *invocation)
                     retries ? "queued again" : "deleted");
     else if (forgotten > 0)
         complain(OUTCOME_DONE, "%" PRId64 " older one%s had to go, for want of room", forgotten,
-                 plural(forgotten));
+                 plural((uint64_t)forgotten));
     if (left > 0)
         outcome = complain(OUTCOME_FAILED,
                            "left %" PRId64 " that came from `broadcast`, or whose name takes no "

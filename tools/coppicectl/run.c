@@ -131,7 +131,7 @@ static int execute(const json_t *worker, char **argv)
 {
     const json_t *user = json_object_get(worker, "user");
     struct buf variables = {0}, directory = {0};
-    if (json_is_true(json_object_get(worker, "takes_ours")))
+    if (reply_flag(worker, "takes_ours"))
         list_our_variables(&variables);
     base64_decode(&variables, bytes_of(reply_text(worker, "variables")));
     base64_decode(&directory, bytes_of(reply_text(worker, "directory")));

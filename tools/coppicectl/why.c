@@ -5,6 +5,8 @@
 
 #include "base/clock.h"
 #include "base/duration.h"
+#include "base/fd.h"
+#include "base/text.h"
 #include "client/output.h"
 #include "coppicectl/exchange.h"
 #include "coppicectl/forecast.h"
@@ -83,7 +85,7 @@ static void tell_end(struct story *story, const char *name, const json_t *end, s
     printf("\n  %s (%s ago%s): ", clock_text(reply_number(end, "time_ms"), false).text,
            age_of(end).text,
            json_object_get(end, "earlier_run") ? ", in an earlier run of Coppice" : "");
-    print_styled(json_is_true(json_object_get(end, "abnormal")) ? STYLE_BAD : STYLE_BOLD, "%s",
+    print_styled(reply_flag(end, "abnormal") ? STYLE_BAD : STYLE_BOLD, "%s",
                  reply_text(end, "how"));
     if (reply_number(end, "pid"))
         printf(" after %s, pid %" PRId64, span(end, "ran_seconds").text, reply_number(end, "pid"));
@@ -124,7 +126,7 @@ static void tell_commands(const json_t *node)
     const json_t *commands = json_object_get(node, "commands");
     for (size_t i = 0; i < json_array_size(commands); i++) {
         const json_t *command = json_array_get(commands, i);
-        bool has_failed = json_is_true(json_object_get(command, "failed"));
+        bool has_failed = reply_flag(command, "failed");
         printf("  %s (%s ago): ", clock_text(reply_number(command, "time_ms"), false).text,
                age_of(command).text);
         print_styled(has_failed ? STYLE_BAD : STYLE_DIM, "%s", reply_text(command, "text"));
@@ -144,7 +146,7 @@ static void tell_state(const json_t *node)
     if (reply_number(node, "pid"))
         printf(", pid %" PRId64, reply_number(node, "pid"));
     if (restarts)
-        printf(", %" PRId64 " restart%s", restarts, restarts == 1 ? "" : "s");
+        printf(", %" PRId64 " restart%s", restarts, plural((uint64_t)restarts));
     if (json_object_get(node, "total"))
         printf(", %" PRId64 " of %" PRId64 " down", reply_number(node, "total_down"),
                reply_number(node, "total"));
@@ -208,15 +210,11 @@ static int read_incidents(const char *state_dir, struct incidents *incidents)
 {
     enum { LARGEST_FILE = 8 * INCIDENTS_SIZE_MAX };
     char *path = xasprintf("%s/" INCIDENTS_FILE, state_dir);
-    FILE *file = *state_dir ? fopen(path, "re") : NULL;
     int outcome = OUTCOME_DONE;
     struct buf text = {0};
-    if (file) {
-        buf_commit(&text, fread(buf_reserve(&text, LARGEST_FILE), 1, LARGEST_FILE, file));
-        fclose(file);
-    } else if (*state_dir && errno != ENOENT) {
-        outcome = complain(OUTCOME_FAILED, "cannot read %s: %s", path, strerror(errno));
-    }
+    int error = *state_dir ? read_file_up_to(path, 0, LARGEST_FILE, &text) : 0;
+    if (error && error != ENOENT)
+        outcome = complain(OUTCOME_FAILED, "cannot read %s: %s", path, strerror(error));
     if (text.length && incidents_format(bytes_in(&text)) > INCIDENTS_FORMAT)
         outcome = complain(OUTCOME_FAILED, "a newer Coppice wrote %s; use its coppicectl", path);
     else if (text.length)

@@ -94,9 +94,7 @@ static int set_servers(const char *urls, natsOptions *options, struct buf *where
     is_valid = is_valid && servers.count > 0 &&
                natsOptions_SetServers(options, (const char **)servers.items, (int)servers.count) ==
                    NATS_OK;
-    VEC_EACH (server, &servers)
-        free(*server);
-    VEC_FREE(&servers);
+    VEC_FREE_ALL(&servers);
     return is_valid ? OUTCOME_DONE
                     : complain(OUTCOME_USAGE, "a URL is nats://[USER:PASSWORD@]HOST[:PORT], or the "
                                               "same with tls://; join several with commas");

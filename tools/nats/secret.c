@@ -1,9 +1,9 @@
 #include "nats/secret.h"
 
 #include <errno.h>
-#include <stdio.h>
 
 #include "base/bytes.h"
+#include "base/fd.h"
 #include "client/verb.h"
 
 #define JWT_HEADING "BEGIN NATS USER JWT"
@@ -14,13 +14,8 @@ enum { MAX_FILE_SIZE = 64 * 1024 };
 
 static char *read_text(const char *path)
 {
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return NULL;
     struct buf text = {0};
-    buf_commit(&text, fread(buf_reserve(&text, MAX_FILE_SIZE), 1, MAX_FILE_SIZE, file));
-    int error = ferror(file) ? errno : 0;
-    fclose(file);
+    int error = read_file_up_to(path, 0, MAX_FILE_SIZE, &text);
     buf_consume(&text, text.length - bytes_without_bom(bytes_in(&text)).size);
     if (!error)
         return buf_take(&text);

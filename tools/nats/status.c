@@ -1,6 +1,7 @@
 /* `status`: what a pool's queue holds, and who serves it. */
 #include <inttypes.h>
 
+#include "base/text.h"
 #include "client/output.h"
 #include "nats/inspect.h"
 #include "nats/verbs.h"
@@ -58,11 +59,11 @@ static void print_status(const json_t *report)
 {
     const json_t *machines = json_object_get(report, "machines");
     size_t count = json_array_size(machines);
-    print_plain(
-        stdout,
-        "%s: %zu machine%s; jobs: %" PRId64 " waiting, %" PRId64 " held, %" PRId64 " dead\n",
-        reply_text(report, "pool"), count, count == 1 ? "" : "s", reply_number(report, "waiting"),
-        reply_number(report, "held"), reply_number(report, "dead_letters"));
+    print_plain(stdout,
+                "%s: %zu machine%s; jobs: %" PRId64 " waiting, %" PRId64 " held, %" PRId64
+                " dead\n",
+                reply_text(report, "pool"), count, plural(count), reply_number(report, "waiting"),
+                reply_number(report, "held"), reply_number(report, "dead_letters"));
     struct buf rows = {0};
     buf_puts(&rows, "NAME\tSTATE\tSLOTS\tHELD\tREPLIED\tFAILED\n");
     for (size_t i = 0; i < count; i++) {

@@ -1,11 +1,10 @@
 #include "web/gate.h"
 
 #include <ctype.h>
-#include <errno.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/bytes.h"
+#include "base/fd.h"
 #include "web/address.h"
 
 #define WHITE_SPACE " \t\r\n"
@@ -33,14 +32,13 @@ bool gate_set_token(struct gate *gate, const char *text, struct buf *error)
 
 bool gate_read_token(struct gate *gate, const char *path, struct buf *error)
 {
-    char text[TOKEN_FILE_SIZE_MAX + 1] = "";
-    FILE *file = fopen(path, "re");
-    bool is_read = file && (fread(text, 1, TOKEN_FILE_SIZE_MAX, file) > 0 || !ferror(file));
-    if (!is_read)
-        buf_printf(error, "cannot read the token: %s", strerror(errno));
-    if (file)
-        fclose(file);
-    return is_read && gate_set_token(gate, text, error);
+    struct buf text = {0};
+    int failure = read_file_up_to(path, 0, TOKEN_FILE_SIZE_MAX, &text);
+    if (failure)
+        buf_printf(error, "cannot read the token: %s", strerror(failure));
+    bool is_set = !failure && gate_set_token(gate, buf_text(&text), error);
+    buf_free(&text);
+    return is_set;
 }
 
 /*

@@ -3,9 +3,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/far_end.h"
 #include "base/socket.h"
 #include "web/routes.h"
-#include "web/visitor.h"
 
 #define BEARER "Bearer "
 
@@ -71,9 +71,8 @@ static bool is_from_owner(const struct exchange *exchange)
     for (size_t i = 0; i < COUNT_OF(of_proxies); i++)
         if (exchange_header(exchange, of_proxies[i]))
             return false;
-    uid_t uid;
-    return visitor_uid(exchange_socket(exchange), &uid) &&
-           (uid == 0 || uid == geteuid() || owns_tree(exchange, uid));
+    uid_t uid = far_end_of(exchange_socket(exchange)).uid;
+    return uid != (uid_t)-1 && (uid == 0 || uid == geteuid() || owns_tree(exchange, uid));
 }
 
 static bool only_reads(const char *method)

@@ -42,9 +42,7 @@ struct timers *timers_new(struct coppice *runtime)
 
 void timers_free(struct timers *timers)
 {
-    VEC_EACH (timer, &timers->heap)
-        free(*timer);
-    VEC_FREE(&timers->heap);
+    VEC_FREE_ALL(&timers->heap);
     table_free(&timers->by_id);
     free(timers);
 }

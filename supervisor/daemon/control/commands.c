@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "daemon/control/describe.h"
+#include "wire/client.h"
 
 struct pending_command {
     struct responder responder;
@@ -168,8 +169,8 @@ static struct headway unpack_progress(struct pending_command *pending, awaited_n
         VEC_PUSH(names, json_string_value(json_array_get(awaited, i)));
     json_object_update(pending->killed, json_object_get(progress, "killed"));
     pending->survivor = survivor ? xstrdup(survivor) : NULL;
-    return (struct headway){(uint64_t)json_integer_value(json_object_get(progress, "began_step")),
-                            (size_t)json_integer_value(json_object_get(progress, "stopping"))};
+    return (struct headway){(uint64_t)reply_number(progress, "began_step"),
+                            (size_t)reply_number(progress, "stopping")};
 }
 
 void control_run_command(struct control *control, struct request *request, struct command command)

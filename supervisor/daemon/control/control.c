@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "base/path.h"
 #include "daemon/control/environment.h"
 #include "daemon/control/launches.h"
 #include "daemon/control/listener.h"
@@ -48,23 +49,14 @@ static const struct verb verbs[] = {
     {0},
 };
 
-static char *absolute(const char *path)
-{
-    char *here = *path == '/' ? NULL : getcwd(NULL, 0);
-    char *whole =
-        here ? xasprintf("%s/%s", here, path) : xasprintf("%s%s", *path == '/' ? "" : "./", path);
-    free(here);
-    return whole;
-}
-
 /* The socket stays where it is when a deploy moves a link on the way to the config file. */
 static char *pinned(const struct spec *spec)
 {
-    size_t length = strlen(spec->directory);
-    if (strncmp(spec->socket, spec->directory, length) != 0 || spec->socket[length] != '/')
+    const char *rest = path_below(spec->directory, spec->socket);
+    if (!rest || !*rest)
         return xstrdup(spec->socket);
     char *real = realpath(spec->directory, NULL);
-    char *path = xasprintf("%s%s", real ? real : spec->directory, spec->socket + length);
+    char *path = xasprintf("%s%s", real ? real : spec->directory, rest);
     free(real);
     return path;
 }
@@ -76,7 +68,7 @@ char *control_socket_path(const char *option, const struct spec *spec,
     const char *const choices[] = {option, inherited};
     for (size_t i = 0; i < COUNT_OF(choices); i++) {
         if (choices[i] && *choices[i])
-            return absolute(choices[i]);
+            return path_from_here(choices[i]);
     }
     if (spec->socket)
         return pinned(spec);

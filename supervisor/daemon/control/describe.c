@@ -221,7 +221,6 @@ void describe_end(struct control *control, const struct end *end, json_t *item)
     struct buf how = {0};
     explain_end(end, &how);
     put_buf(item, "how", &how);
-    buf_clear(&how);
     explain_left(end, &how);
     if (how.length)
         put_buf(item, "left", &how);

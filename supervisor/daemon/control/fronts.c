@@ -2,6 +2,7 @@
  */
 #include <inttypes.h>
 
+#include "base/text.h"
 #include "daemon/control/verbs.h"
 #include "daemon/launch/ports.h"
 #include "spec/keys.h"
@@ -144,8 +145,7 @@ void note_port(const struct control *control, const struct node *node, struct bu
     if (node->instance && !traffic.active)
         return;
     buf_printf(note, "%" PRIu64 " %s%s", traffic.active,
-               section->port_mode == PORT_TCP ? "connection" : "request",
-               traffic.active == 1 ? "" : "s");
+               section->port_mode == PORT_TCP ? "connection" : "request", plural(traffic.active));
     if (node->instance)
         return;
     if (traffic.waiting)

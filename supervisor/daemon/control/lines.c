@@ -25,12 +25,10 @@ struct line_frames {
 
 static json_t *new_line(const struct log_line *line)
 {
-    static const char *const streams[] = {
-        [STREAM_BOTH] = "both", [STREAM_STDOUT] = "stdout", [STREAM_STDERR] = "stderr"};
     json_t *item = new_item(line->is_unfinished ? "unfinished" : "line");
     put_text(item, "name", line->name);
     put_number(item, "time_ms", line->wall_ms);
-    put_text(item, "stream", streams[line->stream]);
+    put_text(item, "stream", log_stream_names[line->stream]);
     return item;
 }
 

@@ -13,6 +13,7 @@
 
 #include "base/fd.h"
 #include "base/libc.h"
+#include "base/text.h"
 #include "daemon/alarm.h"
 #include "daemon/kept.h"
 #include "daemon/log/notice.h"
@@ -220,7 +221,7 @@ static void remove_links_to(const char *socket, const char *directory)
         if (leads_to(*link, socket))
             unlink(*link);
     }
-    path_list_free(&links);
+    VEC_FREE_ALL(&links);
 }
 
 static void place_link(const char *path, const char *target)
@@ -319,8 +320,7 @@ static void set_access(const struct listener *listener)
 
 void listener_admit(struct listener *listener, const char *group)
 {
-    const char *old = listener->group_name;
-    if (group && old ? strcmp(group, old) == 0 : group == old)
+    if (text_equal(group, listener->group_name))
         return;
     struct buf error = {0};
     free(listener->group_name);

@@ -148,7 +148,7 @@ static void add_address(json_t **addresses, const char *text)
         json_string_value(json_array_get(*addresses, json_array_size(*addresses) - 1));
     text += strncmp(text, "tcp:", strlen("tcp:")) ? 0 : strlen("tcp:");
     if (!last || strcmp(last, text) != 0)
-        json_array_append_new(*addresses, json_from_bytes(text, strlen(text)));
+        json_array_append_new(*addresses, json_from_text(text));
 }
 
 static bool is_given(const struct listening *listening, const struct node *node,

@@ -43,7 +43,7 @@ static void serve_processes(struct control *control, struct request *request, in
     if (!request_has_names(request) || !select_names(request, tree, SELECT_NODES, &selection))
         return;
     struct buf failure = {0};
-    const json_t *names = json_object_get(request_body(request), "names");
+    const json_t *names = request_names(request);
     for (size_t i = 0; i < json_array_size(names) && failure.length < FAILURE_BYTES; i++)
         explain_absence(tree, json_string_value(json_array_get(names, i)), &failure);
 
@@ -74,7 +74,7 @@ static void serve_processes(struct control *control, struct request *request, in
 void serve_pid(void *context, struct request *request)
 {
     struct control *control = context;
-    if (json_array_size(json_object_get(request_body(request), "names"))) {
+    if (json_array_size(request_names(request))) {
         serve_processes(control, request, 0);
         return;
     }

@@ -14,7 +14,7 @@ struct named {
 static struct named find_named(struct messaging *messaging, struct request *request)
 {
     const struct tree *tree = targets_tree(messaging);
-    const json_t *names = json_object_get(request_body(request), "names");
+    const json_t *names = request_names(request);
     const char *name = json_string_value(json_array_get(names, 0));
     if (!name || !*name || json_array_size(names) != 1) {
         request_fail(request, OUTCOME_USAGE, "give one name");

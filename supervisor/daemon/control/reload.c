@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "base/base64.h"
+#include "base/text.h"
 #include "core/reload_vet.h"
 #include "daemon/control/describe.h"
 #include "daemon/control/verbs.h"
@@ -36,7 +37,7 @@ static struct spec *load(struct control *control, const char *patch, struct buf 
         spec_release(spec);
         return NULL;
     }
-    if (strcmp(spec->socket ? spec->socket : "", running->socket ? running->socket : "") != 0)
+    if (!text_equal(spec->socket, running->socket))
         buf_printf(remarks, "%s: warning: a new `socket` takes effect when Coppice next starts\n",
                    spec->given_path);
     messaging_remark_on_reload(control->messaging, spec, remarks);
@@ -129,7 +130,7 @@ static bool is_within(const struct selection *wanted, const struct spec *spec, c
 static bool keeps_to_names(struct request *request, const struct spec *running,
                            const struct spec *spec, const reload_plan *plan)
 {
-    const json_t *names = json_object_get(request_body(request), "names");
+    const json_t *names = request_names(request);
     struct selection wanted = {0};
     const char *unknown = NULL, *stray = NULL;
     for (size_t i = 0; i < json_array_size(names); i++) {

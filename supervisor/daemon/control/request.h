@@ -17,8 +17,10 @@ struct request;
 /* The handler finishes, fails or holds the request before it returns. */
 typedef void verb_handler(void *context, struct request *request);
 
-/* The whole request: an object with "verb". Its "names", if any, is an array of strings. */
+/* The whole request: an object with "verb". */
 json_t *request_body(const struct request *request);
+/* Its "names": an array of strings, or null. */
+json_t *request_names(const struct request *request);
 /* A member of the body; null, false or `fallback` if it is missing or of another type. */
 const char *request_text(const struct request *request, const char *key);
 bool request_flag(const struct request *request, const char *key);

@@ -13,22 +13,8 @@ enum {
     /* It is written anew at twice what it kept and this much more, so the cost stays linear. */
     SLACK_BYTES = 64 << 10,
     READ_MAX = 4 * INCIDENTS_SIZE_MAX,
-    READ_SIZE = 16 << 10,
     PLAIN_FILE = O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC,
 };
-
-/* Returns 0 or an errno. */
-static int read_all(const char *path, struct buf *text)
-{
-    int fd = open(path, O_RDONLY | PLAIN_FILE);
-    ssize_t got = fd < 0 ? -1 : 0;
-    while (fd >= 0 && text->length < READ_MAX &&
-           (got = read(fd, buf_reserve(text, READ_SIZE), READ_SIZE)) > 0)
-        buf_commit(text, (size_t)got);
-    int error = got < 0 && errno != ENOENT ? errno : 0;
-    fd_close(&fd);
-    return error;
-}
 
 /* False unless the file is as the last visit left it, and has room. */
 static bool append(struct scribe *scribe, const char *path)
@@ -51,8 +37,8 @@ static bool append(struct scribe *scribe, const char *path)
 static const char *revise(struct scribe *scribe, const char *path, struct buf *text)
 {
     scribe->bookmark = (struct bookmark){0};
-    int error = read_all(path, text);
-    if (error)
+    int error = read_file_up_to(path, PLAIN_FILE, READ_MAX, text);
+    if (error && error != ENOENT)
         return strerror(error);
     int64_t format = incidents_format(bytes_in(text));
     if (format > INCIDENTS_FORMAT)
@@ -63,12 +49,15 @@ static const char *revise(struct scribe *scribe, const char *path, struct buf *t
     buf_append(text, scribe->ends.data, scribe->ends.length);
     incidents_parse(&scribe->incidents, bytes_in(text));
     const struct buf *kept = &scribe->incidents.text;
-    /* Only a file that has something to lose is worth the wait for fsync(). */
-    if (!scribe->ends.length)
+    if (!scribe->ends.length) {
         scribe->bookmark = (struct bookmark){is_whole ? size : 0, kept->length};
-    else if (!(error = replace_file(path, bytes_in(kept), size > 0)))
-        scribe->bookmark = (struct bookmark){kept->length, kept->length};
-    return error ? strerror(error) : NULL;
+        return NULL;
+    }
+    /* Only a file that has something to lose is worth the wait for fsync(). */
+    if ((error = replace_file(path, bytes_in(kept), size > 0)))
+        return strerror(error);
+    scribe->bookmark = (struct bookmark){kept->length, kept->length};
+    return NULL;
 }
 
 static void *visit(void *context)

@@ -35,9 +35,7 @@ bool selection_covers_name(const struct selection *selection, const struct tree 
 
 void selection_free(struct selection *selection)
 {
-    VEC_EACH (name, &selection->names)
-        free(*name);
-    VEC_FREE(&selection->names);
+    VEC_FREE_ALL(&selection->names);
     table_free(&selection->index);
     *selection = (struct selection){0};
 }
@@ -168,7 +166,7 @@ bool select_name(struct selection *selection, const struct tree *tree, enum sele
 bool select_names(struct request *request, const struct tree *tree, enum select_scope scope,
                   struct selection *selection)
 {
-    const json_t *names = json_object_get(request_body(request), "names");
+    const json_t *names = request_names(request);
     if (json_array_size(names) == 0)
         return select_name(selection, tree, scope, "all");
     size_t searches = 0;
@@ -193,7 +191,7 @@ bool select_names(struct request *request, const struct tree *tree, enum select_
 
 bool request_has_names(struct request *request)
 {
-    if (json_array_size(json_object_get(request_body(request), "names")))
+    if (json_array_size(request_names(request)))
         return true;
     request_fail(request, OUTCOME_USAGE, "name a worker, a group, or `all`");
     return false;

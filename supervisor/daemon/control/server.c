@@ -185,6 +185,11 @@ json_t *request_body(const struct request *request)
     return request->body;
 }
 
+json_t *request_names(const struct request *request)
+{
+    return json_object_get(request->body, "names");
+}
+
 const char *request_text(const struct request *request, const char *key)
 {
     return json_string_value(json_object_get(request->body, key));
@@ -318,7 +323,7 @@ static void dispatch(struct request *request, struct bytes body)
     request->phase = PHASE_SERVING;
 
     const char *name = request_text(request, "verb");
-    const json_t *names = json_object_get(request->body, "names");
+    const json_t *names = request_names(request);
     const struct verb *verb = request->server->verbs;
     while (name && verb->name && strcmp(verb->name, name) != 0)
         verb++;

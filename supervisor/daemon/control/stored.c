@@ -197,7 +197,7 @@ static void hear_walk(struct store_request *job)
 /* A pool that is gone can still be named. If false, it has failed the request. */
 static bool select_letters(struct store_request *job)
 {
-    json_t *names = json_object_get(request_body(job->request), "names");
+    json_t *names = request_names(job->request);
     for (size_t i = json_array_size(names); i-- > 0;) {
         const char *name = json_string_value(json_array_get(names, i));
         if (!*name || strpbrk(name, "*?[:") ||

@@ -106,9 +106,7 @@ void children_close(struct children *children)
     for (struct child *child; (child = table_next(&children->by_pid, &cursor));)
         free_child(child);
     table_free(&children->by_pid);
-    VEC_EACH (name, &children->busy_cgroups)
-        free(*name);
-    VEC_FREE(&children->busy_cgroups);
+    VEC_FREE_ALL(&children->busy_cgroups);
     if (keeper_is_lost())
         cgroup_give_back(&children->delegation);
     fd_close(&children->delegation);

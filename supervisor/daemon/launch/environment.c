@@ -19,9 +19,7 @@ char *const *environment_entries(environment *variables)
 
 void environment_free(environment *variables)
 {
-    VEC_EACH (entry, variables)
-        free(*entry);
-    VEC_FREE(variables);
+    VEC_FREE_ALL(variables);
 }
 
 void environment_add_usual(environment *defaults, const char *socket, const struct user *user)

@@ -6,10 +6,10 @@
 #include <unistd.h>
 
 #include "base/duration.h"
+#include "base/far_end.h"
 #include "base/text.h"
 #include "daemon/alarm.h"
 #include "daemon/launch/helper.h"
-#include "os/accepted.h"
 #include "os/endpoint.h"
 
 enum {
@@ -205,7 +205,7 @@ static void converse(struct probing *probing)
 static void check_accept(void *context)
 {
     struct probing *probing = context;
-    uint32_t inode = accepted_inode(probing->socket.fd);
+    uint32_t inode = far_end_of(probing->socket.fd).inode;
     uint64_t waited_ms = probing->accept_wait_ms, pause_ms = 1 + waited_ms / 4;
     if (!inode && waited_ms < ACCEPT_PATIENCE_MS && waited_ms < probing->timeout_ms / 2) {
         probing->accept_wait_ms += pause_ms;

@@ -3,14 +3,10 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "daemon/log/lines.h"
 
 enum { ESCAPE = 0x1b, LONGEST_ROW = 4096, MOST_ANSWER_BYTES = 256 };
-
-static bool asks(const char *at, const char *end, const char *question)
-{
-    return (size_t)(end - at) >= strlen(question) && !memcmp(at, question, strlen(question));
-}
 
 static void tell_position(int terminal, struct bytes line, struct buf *answers)
 {
@@ -19,9 +15,7 @@ static void tell_position(int terminal, struct bytes line, struct buf *answers)
     struct buf shown = {0};
     if (line.size && line.size <= LONGEST_ROW)
         line_display(&shown, &(struct log_line){.text = line.data, .length = line.size}, false);
-    size_t column = 0;
-    for (size_t i = 0; i < shown.length; i++)
-        column += (shown.data[i] & 0xc0) != 0x80;
+    size_t column = text_count_characters(shown.data, shown.length);
     buf_printf(answers, "\x1b[%d;%zuR", size.ws_row ? size.ws_row : 1,
                (size.ws_col ? column % size.ws_col : column) + 1);
     buf_free(&shown);
@@ -34,9 +28,10 @@ void answer_as_terminal(int terminal, struct bytes output, struct bytes line)
     for (const char *at = output.data;
          answers.length < MOST_ANSWER_BYTES && (at = memchr(at, ESCAPE, (size_t)(end - at)));) {
         at++;
-        if (asks(at, end, "[6n"))
+        struct bytes rest = {at, (size_t)(end - at)};
+        if (bytes_start_with(rest, "[6n"))
             tell_position(terminal, line, &answers);
-        else if (asks(at, end, "[c") || asks(at, end, "[0c"))
+        else if (bytes_start_with(rest, "[c") || bytes_start_with(rest, "[0c"))
             buf_puts(&answers, "\x1b[?1;2c"); /* a VT100 */
     }
     /* A program whose input is full is waiting for no answer. */

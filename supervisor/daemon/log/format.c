@@ -37,8 +37,7 @@ static void format_json(struct buf *out, const struct lines *lines, const char *
     buf_puts(&head, "\",\"name\":");
     text_json(&head, name, strlen(name));
     if (lines->stream != STREAM_BOTH)
-        buf_printf(&head, ",\"stream\":\"%s\"",
-                   lines->stream == STREAM_STDOUT ? "stdout" : "stderr");
+        buf_printf(&head, ",\"stream\":\"%s\"", log_stream_names[lines->stream]);
     buf_puts(&head, ",\"message\":");
 
     struct log_line line;

@@ -7,6 +7,9 @@
 
 enum { LARGEST_JOINED = 4096 };
 
+const char *const log_stream_names[] = {
+    [STREAM_BOTH] = "both", [STREAM_STDOUT] = "stdout", [STREAM_STDERR] = "stderr"};
+
 bool lines_next(struct lines *rest, struct log_line *line)
 {
     const char *end = rest->size ? memchr(rest->text, '\n', rest->size) : NULL;

@@ -80,6 +80,7 @@ bool logs_hold(struct logs *logs, uint64_t launch,
 /* ---- Reading ---- */
 
 enum log_stream { STREAM_BOTH, STREAM_STDOUT, STREAM_STDERR }; /* BOTH: they share a pipe */
+extern const char *const log_stream_names[STREAM_STDERR + 1];
 
 /* Lasts for the call. `text` is any bytes, with no newline and no terminator; see base/text.h. */
 struct log_line {

@@ -6,9 +6,6 @@
 #include "daemon/log/schedule.h"
 #include "daemon/log/tap.h"
 
-static const char *const streams[] = {
-    [STREAM_BOTH] = "both", [STREAM_STDOUT] = "stdout", [STREAM_STDERR] = "stderr"};
-
 static const struct field sink_fields[] = {
     NUMBER_FIELD("open_line", struct sink, open_line),
     NUMBER_FIELD("mid_line", struct sink, file.is_mid_line),
@@ -41,7 +38,7 @@ static const struct field lines_fields[] = {
     NUMBER_FIELD("launch", struct lines, launch),
     NUMBER_FIELD("wall_ms", struct lines, wall_ms),
     NUMBER_FIELD("serial", struct lines, serial),
-    ENUM_FIELD("stream", struct lines, stream, streams),
+    ENUM_FIELD("stream", struct lines, stream, log_stream_names),
     NUMBER_FIELD("unfinished", struct lines, is_unfinished),
     NUMBER_FIELD("sequel", struct lines, is_sequel),
     NUMBER_FIELD("logged", struct lines, logged),
@@ -51,7 +48,7 @@ static const struct field lines_fields[] = {
 /* The unfinished lines of one launch, until it is adopted. */
 struct unadopted {
     uint64_t launch;
-    struct lines lines[COUNT_OF(streams)];
+    struct lines lines[COUNT_OF(log_stream_names)];
 };
 
 /* ---- Packing ---- */

@@ -161,7 +161,7 @@ void survey_worker(struct survey *survey, const char *name, const struct section
     put_flag(item, "forgotten", ways.source && ways.source->recent.has_forgotten);
     put_number(item, "dropped_lines", ways.source ? ways.source->dropped_lines : 0);
     const char *out = ways.out.path, *err = ways.err.path;
-    bool is_one = out && err ? strcmp(out, err) == 0 : out == err;
+    bool is_one = text_equal(out, err);
     if (!is_one)
         send_way(survey, json_copy(item), &ways.out, "stdout", section->worker.log_format);
     send_way(survey, item, &ways.err, is_one ? "both" : "stderr", section->worker.log_format);

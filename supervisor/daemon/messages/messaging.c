@@ -158,9 +158,7 @@ static void free_messaging(uv_handle_t *turn)
     struct messaging *messaging = CONTAINER_OF(turn, struct messaging, turn);
     post_outgoing(messaging);
     VEC_FREE(&messaging->outgoing);
-    VEC_EACH (variable, &messaging->unbuffering)
-        free(*variable);
-    VEC_FREE(&messaging->unbuffering);
+    VEC_FREE_ALL(&messaging->unbuffering);
     dispatcher_free(messaging->dispatcher);
     free(messaging);
 }

@@ -228,8 +228,7 @@ struct target *peer_target(struct peer *peer, struct bytes name, uint64_t id)
 {
     struct messaging *messaging = peer->messaging;
     struct buf *known = &peer->target_name;
-    bool is_known = known->length == name.size &&
-                    (name.size == 0 || memcmp(known->data, name.data, name.size) == 0);
+    bool is_known = bytes_equal(bytes_in(known), name);
     if (is_known && peer->target && peer->target_generation == messaging->generation)
         return peer->target;
     if (!is_known) {

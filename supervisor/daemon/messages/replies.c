@@ -93,8 +93,7 @@ static bool is_echo(const struct runner *runner, const struct tagged_reply *repl
 {
     struct bytes request;
     return reply->before.size > 0 && !reply->fault &&
-           port_request(runner->port, reply->id, &request) && request.size == reply->body.size &&
-           (request.size == 0 || memcmp(request.data, reply->body.data, request.size) == 0);
+           port_request(runner->port, reply->id, &request) && bytes_equal(request, reply->body);
 }
 
 static void take_tagged_line(struct runner *runner, struct bytes line)

@@ -5,6 +5,7 @@
 
 #include "base/fd.h"
 #include "base/glob.h"
+#include "base/path.h"
 #include "base/vec.h"
 
 /* Not IN_MODIFY: a file is whole only once it is closed, and a busy log would keep us awake. */

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/path.h"
 #include "base/table.h"
 #include "base/text.h"
 #include "daemon/alarm.h"

@@ -38,9 +38,7 @@ struct stored_letter *stored_letter_make(const char *target, uint64_t time_ms,
 
 void letter_list_free(letter_list *letters)
 {
-    VEC_EACH (letter, letters)
-        free(*letter);
-    VEC_FREE(letters);
+    VEC_FREE_ALL(letters);
 }
 
 void additions_append(struct buf *additions, struct bytes key, struct bytes body)

@@ -144,7 +144,7 @@ static void read_neighbours(struct procfile *procfile)
     char *env = path_join(import->document->directory, ".env");
     char *options = path_join(import->document->directory, ".foreman");
     /* As a pattern, so that one made later counts as a change. A directory is a virtualenv. */
-    path_list found = {0};
+    match_list found = {0};
     if (!import->dialect->env_files)
         include_match(import->document, import->document->directory, ".env", &found);
     if (found.count)

@@ -39,7 +39,7 @@ static void follow_patterns(struct reading *reading, const struct ini_option *op
 {
     struct document *document = reading->conversion->import->document;
     for (char *pattern; (pattern = strsep(&patterns, " \t\n"));) {
-        path_list paths = {0};
+        match_list paths = {0};
         if (*pattern)
             include_match(document, option->here, pattern, &paths);
         if (*pattern && !paths.count)

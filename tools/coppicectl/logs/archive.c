@@ -29,7 +29,7 @@ static void take_file(struct archive *archive, const json_t *item)
         table_put_name(&archive->files_by_path, file->path, file);
         VEC_PUSH(&archive->files, file);
     }
-    file->is_own |= json_is_true(json_object_get(item, "own"));
+    file->is_own |= reply_flag(item, "own");
     if (!file_at(archive, item))
         table_put_name(&archive->files_by_path, given, file);
 }
@@ -65,8 +65,7 @@ static void take_log(struct archive *archive, const json_t *item)
         table_put_name(&archive->writers_by_name, name, writer);
         VEC_PUSH(&archive->writers, writer);
     }
-    writer->has_forgotten =
-        archive->is_down || archive->is_cut || json_is_true(json_object_get(item, "forgotten"));
+    writer->has_forgotten = archive->is_down || archive->is_cut || reply_flag(item, "forgotten");
     writer->dropped_lines = (uint64_t)reply_number(item, "dropped_lines");
     struct track *track = track_for(archive, item);
     unsigned streams = streams_from_name(reply_text(item, "stream"));

@@ -43,25 +43,17 @@ json_t *entry_to_item(const struct entry *entry)
                      json_from_bytes(entry->text.data, entry->text.size));
 }
 
-static struct bytes take(struct bytes *rest, size_t size)
-{
-    struct bytes taken = {rest->data, size};
-    *rest = (struct bytes){rest->data + size, rest->size - size};
-    return taken;
-}
-
 static bool take_text(struct bytes *rest, const char *text)
 {
-    size_t size = strlen(text);
-    bool is_there = rest->size >= size && memcmp(rest->data, text, size) == 0;
-    take(rest, is_there ? size : 0);
+    bool is_there = bytes_start_with(*rest, text);
+    bytes_take(rest, is_there ? strlen(text) : 0);
     return is_there;
 }
 
 static bool take_time(struct bytes *rest, struct entry *entry)
 {
     entry->time_ms = (int64_t)timestamp_read(*rest);
-    take(rest, entry->time_ms ? TIMESTAMP_LENGTH : 0);
+    bytes_take(rest, entry->time_ms ? TIMESTAMP_LENGTH : 0);
     return entry->time_ms;
 }
 
@@ -70,7 +62,7 @@ static bool read_record(struct bytes rest, struct entry *entry, struct buf *room
 {
     if (!take_time(&rest, entry) || !take_text(&rest, "\",\"name\":\""))
         return false;
-    entry->name = take(&rest, bytes_before(rest, '"').size);
+    entry->name = bytes_take(&rest, bytes_before(rest, '"').size);
     if (take_text(&rest, "\",\"stream\":\"stdout"))
         entry->streams = FROM_STDOUT;
     else if (take_text(&rest, "\",\"stream\":\"stderr"))
@@ -94,7 +86,7 @@ static bool read_text(struct bytes rest, struct entry *entry)
 {
     if (take_time(&rest, entry) && !take_text(&rest, " "))
         return false;
-    entry->name = take(&rest, bytes_before(rest, ' ').size);
+    entry->name = bytes_take(&rest, bytes_before(rest, ' ').size);
     bool is_named = entry->name.size && take_text(&rest, " | ");
     entry->text = rest;
     return is_named;

@@ -4,11 +4,6 @@
 #include "coppicectl/logs/archive.h"
 #include "wire/client.h"
 
-static bool are_equal(struct bytes one, struct bytes other)
-{
-    return one.size == other.size && (!one.size || memcmp(one.data, other.data, one.size) == 0);
-}
-
 bool query_wants(const struct query *query, const struct entry *entry)
 {
     if (entry->time_ms < query->since_ms)
@@ -38,7 +33,7 @@ static bool was_asked_for(const struct query *query, struct bytes name)
     struct bytes pool = {name.data, dot ? (size_t)(dot - name.data) : 0};
     for (size_t i = 0; i < json_array_size(query->names); i++) {
         struct bytes typed = bytes_of(json_string_value(json_array_get(query->names, i)));
-        if (are_equal(typed, bytes_of("all")) || are_equal(typed, pool))
+        if (bytes_equal(typed, bytes_of("all")) || bytes_equal(typed, pool))
             return true;
     }
     return !json_array_size(query->names);
@@ -50,7 +45,7 @@ static bool is_of_track(const struct track *track, const struct archive *archive
     const struct writer *writer = table_get(&archive->writers_by_name, name.data, name.size);
     if (writer)
         return writer->out == track || writer->err == track;
-    return !(track->file->is_own && are_equal(name, bytes_of("coppice"))) &&
+    return !(track->file->is_own && bytes_equal(name, bytes_of("coppice"))) &&
            was_asked_for(query, name);
 }
 
@@ -113,11 +108,11 @@ bool track_previous(struct track *track, const struct archive *archive, const st
 /* What came through JSON has lost its bad bytes. */
 static bool is_same_line(const struct track *track, const struct entry *remembered)
 {
-    if (track == track->file->named && !are_equal(track->head.name, remembered->name))
+    if (track == track->file->named && !bytes_equal(track->head.name, remembered->name))
         return false;
     struct buf text = {0};
     text_utf8(&text, track->head.text.data, track->head.text.size);
-    bool is_same = are_equal(bytes_in(&text), remembered->text);
+    bool is_same = bytes_equal(bytes_in(&text), remembered->text);
     buf_free(&text);
     return is_same;
 }

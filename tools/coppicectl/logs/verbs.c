@@ -61,8 +61,7 @@ static void end_line(struct reader *reader)
 static bool goes_on_with(const struct reader *reader, const struct entry *entry)
 {
     return reader->is_open && reader->open_streams == entry->streams &&
-           reader->open_name.length == entry->name.size &&
-           memcmp(reader->open_name.data, entry->name.data, entry->name.size) == 0;
+           bytes_equal(bytes_in(&reader->open_name), entry->name);
 }
 
 static void print_line(struct reader *reader, const struct entry *entry, size_t excess)
@@ -116,7 +115,7 @@ static void take_item(void *context, json_t *item)
     struct reader *reader = context;
     struct entry entry;
     if (item_is(item, "sources")) {
-        if (!json_is_true(json_object_get(item, "one_worker")))
+        if (!reply_flag(item, "one_worker"))
             reader->name_width = (int)reply_number(item, "longest_name");
     } else if (item_is(item, "present")) {
         reader->outcome = archive_replay(&reader->archive, &reader->query);

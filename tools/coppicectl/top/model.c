@@ -16,8 +16,8 @@ static double per_second(double now, double before, double seconds)
 
 static void measure(struct row *row, const struct row *before, double seconds)
 {
-    row->down = json_is_true(json_object_get(row->item, "down"));
-    row->flapping = json_is_true(json_object_get(row->item, "flapping"));
+    row->down = reply_flag(row->item, "down");
+    row->flapping = reply_flag(row->item, "flapping");
     row->cpu_percent = row->memory_bytes = row->rate = NO_FIGURE;
     if (reply_number(row->item, "processes"))
         row->memory_bytes = reply_real(row->item, "memory_bytes");

@@ -48,8 +48,7 @@ static void tell(struct pen *pen, const char *lead, enum style style, const char
 static void tell_end(struct pen *pen, const json_t *end, const char *name)
 {
     pen_printf(pen, STYLE_DIM, "%s ", clock_text(reply_number(end, "time_ms"), false).text);
-    pen_put(pen, json_is_true(json_object_get(end, "abnormal")) ? STYLE_BAD : STYLE_PLAIN,
-            reply_text(end, "how"));
+    pen_put(pen, reply_flag(end, "abnormal") ? STYLE_BAD : STYLE_PLAIN, reply_text(end, "how"));
     if (reply_number(end, "pid"))
         pen_printf(pen, STYLE_PLAIN, " after %s",
                    duration_rough((uint64_t)(reply_real(end, "ran_seconds") * 1000)).text);

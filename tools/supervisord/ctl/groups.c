@@ -1,9 +1,11 @@
 /* The actions on the config, and on the tree as a whole. */
 #include <ctype.h>
 #include <errno.h>
+#include <inttypes.h>
 
 #include "supervisord/ctl/shell.h"
 #include "supervisord/ctl/verbs.h"
+#include "wire/client.h"
 
 /* The lists that reloadConfig gives. */
 enum change { ADDED, CHANGED, REMOVED, CHANGE_COUNT };
@@ -24,11 +26,11 @@ void verb_avail(struct session *session, const word_list *words)
     json_t *infos = insist(session, reply), *info;
     size_t i;
     json_array_foreach (infos, i, info)
-        say(session, "%-32s %-9s %-9s %lld:%lld",
+        say(session, "%-32s %-9s %-9s %" PRId64 ":%" PRId64,
             namespec_join(session, text_at(info, "group"), text_at(info, "name")),
-            json_is_true(json_object_get(info, "inuse")) ? "in use" : "avail",
-            json_is_true(json_object_get(info, "autostart")) ? "auto" : "manual",
-            number_at(info, "group_prio"), number_at(info, "process_prio"));
+            reply_flag(info, "inuse") ? "in use" : "avail",
+            reply_flag(info, "autostart") ? "auto" : "manual", reply_number(info, "group_prio"),
+            reply_number(info, "process_prio"));
 }
 
 struct finding {
@@ -122,7 +124,7 @@ static bool stop_group(struct session *session, json_t *group)
     json_t *results = insist(session, call(session, "stopProcessGroup", "[O]", group));
     say(session, "%s: stopped", text_of(group));
     for (size_t i = 0; i < json_array_size(results); i++)
-        if (number_at(json_array_get(results, i), "status") == RPC_FAILED)
+        if (reply_number(json_array_get(results, i), "status") == RPC_FAILED)
             return false;
     return true;
 }

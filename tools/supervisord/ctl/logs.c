@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "supervisord/ctl/follow.h"
+#include "wire/client.h"
 
 enum { USUAL_BYTES = 1600 };
 
@@ -111,7 +112,7 @@ static bool type_into(struct session *session, const char *name, const char *lin
         return false;
     }
     bool runs = !reply.fault && insist(session, reply) &&
-                number_at(insist(session, describe(session, name)), "state") == PROCESS_RUNNING;
+                reply_number(insist(session, describe(session, name)), "state") == PROCESS_RUNNING;
     if (!runs)
         say(session, "Process got killed");
     return runs;
@@ -142,7 +143,7 @@ void verb_fg(struct session *session, const word_list *words)
     struct reply reply = describe(session, words->items[0]);
     if (reply.fault == RPC_BAD_NAME)
         complain(session, CTL_FAILED, "ERROR: bad process name supplied");
-    else if (number_at(insist(session, reply), "state") != PROCESS_RUNNING)
+    else if (reply_number(insist(session, reply), "state") != PROCESS_RUNNING)
         complain(session, CTL_FAILED, "ERROR: process not running");
     else
         attach(session, words->items[0]);

@@ -1,5 +1,6 @@
 /* The actions on named processes, on whole groups, or on all. */
 #include "supervisord/ctl/verbs.h"
+#include "wire/client.h"
 
 struct action {
     const char *one, *group, *all; /* methods */
@@ -87,7 +88,7 @@ static void report_each(struct session *session, const struct action *action, st
     json_array_foreach (results, i, result)
         report(session, action,
                namespec_join(session, text_at(result, "group"), text_at(result, "name")),
-               (struct reply){.fault = (enum rpc_code)number_at(result, "status"),
+               (struct reply){.fault = (enum rpc_code)reply_number(result, "status"),
                               .fault_text = text_at(result, "description")});
 }
 

@@ -163,8 +163,3 @@ const char *text_at(const json_t *object, const char *key)
 {
     return text_of(json_object_get(object, key));
 }
-
-json_int_t number_at(const json_t *object, const char *key)
-{
-    return json_integer_value(json_object_get(object, key));
-}

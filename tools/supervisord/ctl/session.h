@@ -58,7 +58,6 @@ void complain(struct session *session, int status, const char *format, ...) PRIN
 
 /* Members of a reply's struct: "" and 0 if they are missing. */
 NEVER_NULL const char *text_at(const json_t *object, const char *key);
-json_int_t number_at(const json_t *object, const char *key);
 NEVER_NULL const char *text_of(const json_t *value);
 
 #endif

@@ -1,6 +1,10 @@
 /* The actions that only look. */
 
+#include <inttypes.h>
+
+#include "base/text.h"
 #include "supervisord/ctl/verbs.h"
+#include "wire/client.h"
 
 enum { LEAST_NAME_WIDTH = 30, NAME_GAP = 3 };
 
@@ -52,8 +56,8 @@ void fetch_rows(struct session *session, row_list *rows)
     json_array_foreach (infos, i, info)
         VEC_PUSH(rows, (struct row){text_at(info, "group"), text_at(info, "name"),
                                     text_at(info, "description"),
-                                    (enum process_state)number_at(info, "state"),
-                                    (long)number_at(info, "pid")});
+                                    (enum process_state)reply_number(info, "state"),
+                                    (long)reply_number(info, "pid")});
 }
 
 static void choose_rows(struct session *session, const row_list *all, const char *word,
@@ -71,10 +75,7 @@ static void choose_rows(struct session *session, const row_list *all, const char
 
 static int count_characters(const char *text)
 {
-    int count = 0;
-    for (; *text; text++)
-        count += (*text & 0xc0) != 0x80;
-    return count;
+    return (int)text_count_characters(text, strlen(text));
 }
 
 static void show_rows(struct session *session, row_list *rows)
@@ -113,8 +114,8 @@ static void show_pid(struct session *session, const char *name)
     struct reply reply = call(session, "getProcessInfo", "[O]", text_value(session, name));
     if (reply.fault == RPC_BAD_NAME)
         complain(session, CTL_FAILED, "No such process %s", name);
-    else if (number_at(insist(session, reply), "pid"))
-        say(session, "%lld", number_at(reply.value, "pid"));
+    else if (reply_number(insist(session, reply), "pid"))
+        say(session, "%" PRId64, reply_number(reply.value, "pid"));
     else
         complain(session, CTL_NOT_RUNNING, "0");
 }

@@ -7,6 +7,7 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include "base/fd.h"
 #include "os/logfile.h"
 #include "os/pid_file.h"
 #include "supervisord/logs.h"
@@ -15,7 +16,7 @@
 #include "supervisord/server/output.h"
 #include "wire/companion.h"
 
-enum { EXIT_NOT_READY = 2, READ_SIZE = 16 << 10, LAST_TURNS = 4 };
+enum { EXIT_NOT_READY = 2, LAST_TURNS = 4 };
 
 struct companion {
     struct site *site;
@@ -103,9 +104,7 @@ static void write_pid_file(struct companion *companion)
 static struct config *read_manifest(void)
 {
     struct buf text = {0};
-    for (ssize_t size;
-         (size = read(COMPANION_MANIFEST_FD, buf_reserve(&text, READ_SIZE), READ_SIZE)) > 0;)
-        buf_commit(&text, (size_t)size);
+    read_up_to(COMPANION_MANIFEST_FD, SIZE_MAX, &text);
     close(COMPANION_MANIFEST_FD);
     struct config *config = config_parse(bytes_in(&text));
     buf_free(&text);

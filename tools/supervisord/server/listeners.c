@@ -226,10 +226,7 @@ static void write_to(struct pool *pool, struct listener *listener)
 /* supervisord counts characters, and its own library for listeners reads that many. */
 static size_t length_of(const struct event *event)
 {
-    size_t length = 0;
-    for (size_t i = 0; i < event->size; i++)
-        length += ((unsigned char)event->payload[i] & 0xc0) != 0x80;
-    return length;
+    return text_count_characters(event->payload, event->size);
 }
 
 static void send_event(const struct listeners *listeners, struct pool *pool,

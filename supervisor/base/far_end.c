@@ -1,15 +1,16 @@
-#include "os/accepted.h"
+#include "base/far_end.h"
 
 #include <linux/inet_diag.h>
 #include <linux/netlink.h>
 #include <linux/sock_diag.h>
 #include <linux/unix_diag.h>
-#include <netinet/tcp.h>
+#include <netinet/in.h>
+#include <stdbool.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 
 #include "base/fd.h"
-#include "os/endpoint.h"
 
 /* Asks the kernel about one socket, and fills `answer` with the start of what it says. */
 static bool ask(const void *question, size_t question_size, void *answer, size_t answer_size)
@@ -50,32 +51,41 @@ static uint32_t local_peer(int fd)
     return is_answered && answer.attribute.nla_type == UNIX_DIAG_PEER ? answer.inode : 0;
 }
 
-static void copy_host(uint32_t *words, const struct endpoint *endpoint)
+union address {
+    struct sockaddr any;
+    struct sockaddr_in four;
+    struct sockaddr_in6 six;
+};
+
+static void describe(const union address *address, uint32_t host[4], uint16_t *port)
 {
-    if (endpoint->any.sa_family == AF_INET)
-        words[0] = ((const struct sockaddr_in *)&endpoint->any)->sin_addr.s_addr;
+    *port = address->four.sin_port; /* it lies at the same place in both families */
+    if (address->any.sa_family == AF_INET)
+        host[0] = address->four.sin_addr.s_addr;
     else
-        memcpy(words, &endpoint->inet.sin6_addr, sizeof endpoint->inet.sin6_addr);
+        memcpy(host, &address->six.sin6_addr, sizeof address->six.sin6_addr);
 }
 
-uint32_t accepted_inode(int client_fd)
+struct far_end far_end_of(int fd)
 {
-    struct endpoint client = {.size = sizeof client.local}, server = client;
-    if (getsockname(client_fd, &client.any, &client.size) < 0 ||
-        getpeername(client_fd, &server.any, &server.size) < 0)
-        return 0;
-    if (client.any.sa_family == AF_UNIX)
-        return local_peer(client_fd);
+    const struct far_end unknown = {0, (uid_t)-1};
+    union address near, far;
+    if (getsockname(fd, &near.any, &(socklen_t){sizeof near}) < 0 ||
+        getpeername(fd, &far.any, &(socklen_t){sizeof far}) < 0)
+        return unknown;
+    if (near.any.sa_family == AF_UNIX)
+        return (struct far_end){local_peer(fd), unknown.uid};
+
     struct inet_diag_req_v2 question = {
-        .sdiag_family = (uint8_t)client.any.sa_family,
+        .sdiag_family = (uint8_t)far.any.sa_family,
         .sdiag_protocol = IPPROTO_TCP,
-        /* The port lies at the same place in both families. */
-        .id = {.idiag_sport = server.inet.sin6_port,
-               .idiag_dport = client.inet.sin6_port,
-               .idiag_cookie = {INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE}}};
-    copy_host(question.id.idiag_src, &server);
-    copy_host(question.id.idiag_dst, &client);
+        .id.idiag_cookie = {INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE}};
+    describe(&far, question.id.idiag_src, &question.id.idiag_sport);
+    describe(&near, question.id.idiag_dst, &question.id.idiag_dport);
     struct inet_diag_msg answer;
-    bool is_answered = ask(&question, sizeof question, &answer, sizeof answer);
-    return is_answered && answer.idiag_state != TCP_LISTEN ? answer.idiag_inode : 0;
+    /* A closed socket has no inode and passes for root's; failing that, a listener is found. */
+    if (!ask(&question, sizeof question, &answer, sizeof answer) || !answer.idiag_inode ||
+        answer.id.idiag_dport != question.id.idiag_dport)
+        return unknown;
+    return (struct far_end){answer.idiag_inode, answer.idiag_uid};
 }
