@@ -109,18 +109,16 @@ struct cell {
 /* Splits the line at `*at` into at most `limit` cells, and moves on to the next. */
 static size_t split_row(const char **at, const char *end, struct cell *cells, size_t limit)
 {
-    size_t count = 1;
-    struct cell *cell = cells;
-    *cell = (struct cell){.text = *at};
-    for (char byte; *at < end && (byte = *(*at)++) != '\n';) {
-        if (byte == '\t' && count < limit) {
-            cell = &cells[count++];
-            *cell = (struct cell){.text = *at};
-        } else {
-            cell->length++;
-            cell->width += (byte & 0xc0) != 0x80; /* the first byte of a character */
-        }
-    }
+    const char *next = *at;
+    size_t count = 0;
+    do {
+        struct cell cell = {.text = next};
+        for (; next < end && *next != '\n' && (*next != '\t' || count + 1 == limit); next++)
+            cell.width += (*next & 0xc0) != 0x80; /* the first byte of a character */
+        cell.length = (size_t)(next - cell.text);
+        cells[count++] = cell;
+    } while (next < end && *next++ == '\t');
+    *at = next;
     return count;
 }
 
