@@ -76,6 +76,7 @@ def test_only_a_verb_that_reads_may_guess_and_only_among_one(bare):
     assert f"-c {first}" in bare.ctl("stop", "a", code=5).stderr
     bare.write(bare.config, ONE)
     assert "this is another tree" in bare.ctl("status").stderr
+    assert bare.ctl("metrics").stderr.count("this is another tree") == 1
     bare.spawn("coppice", second)
     await_tree(bare, "-c", second)
     choices = bare.ctl("status", code=5).stderr

@@ -1,5 +1,6 @@
 #include "client/metrics.h"
 
+#include "base/vec.h"
 #include "wire/client.h"
 
 /* Whose field a metric is. Workers are apart from groups, so that a sum counts nothing twice. */
@@ -7,6 +8,7 @@ enum source {
     OF_TREE,
     OF_SAMPLE,
     OF_WORKER,
+    OF_USAGE,
     OF_GROUP,
     OF_POOL,
     OF_TARGET,
@@ -176,12 +178,12 @@ static const struct metric metrics[] = {
      "When the job is next due, or 0.", write_time},
     COUNTER("restarts", OF_WORKER, "restarts", "Restarts of the worker."),
     GAUGE("uptime_seconds", OF_WORKER, "uptime_seconds", "Age of the worker's process."),
-    COUNTER("cpu_seconds", OF_WORKER, "cpu_seconds", "CPU time of all runs, with descendants."),
-    GAUGE("memory_bytes", OF_WORKER, "memory_bytes", "Resident memory, with descendants."),
-    GAUGE("processes", OF_WORKER, "processes", "The worker's process and its descendants."),
+    COUNTER("cpu_seconds", OF_USAGE, "cpu_seconds", "CPU time of all runs, with descendants."),
+    GAUGE("memory_bytes", OF_USAGE, "memory_bytes", "Resident memory, with descendants."),
+    GAUGE("processes", OF_USAGE, "processes", "The worker's process and its descendants."),
     GAUGE("log_waiting", OF_WORKER, "log_waiting", "1 if the worker waits for a slow log."),
-    GAUGE("log_waiting_bytes", OF_WORKER, "log_waiting_bytes", "Output that waits for its log."),
-    COUNTER("log_dropped_bytes", OF_WORKER, "log_dropped_bytes", "Bytes of output dropped."),
+    GAUGE("log_waiting_bytes", OF_USAGE, "log_waiting_bytes", "Output that waits for its log."),
+    COUNTER("log_dropped_bytes", OF_USAGE, "log_dropped_bytes", "Bytes of output dropped."),
     COUNTER("log_dropped_lines", OF_WORKER, "log_dropped_lines", "Lines of output dropped."),
 
     {"group_state", "gauge", OF_GROUP, "state", "1 for the state that the group or pool is in.",
@@ -215,29 +217,24 @@ static const struct metric metrics[] = {
     COUNTER("routee_requests", OF_SERVER, "total", "Requests that the routee's process was given."),
 };
 
-static const json_t *owner_in(const json_t *node, enum source source)
+/* A metric's lines must stand together, and an item has something for many metrics. */
+struct scrape {
+    struct buf lines[COUNT_OF(metrics)];
+};
+
+static void find_owners(const json_t *item, const json_t *owners[SOURCES])
 {
-    switch (source) {
-    case OF_TREE:
-    case OF_SAMPLE:
-        break;
-    case OF_WORKER:
-    case OF_ROUTEE:
-        return item_is(node, "process") ? node : NULL;
-    case OF_GROUP:
-        return item_is(node, "group") || item_is(node, "pool") ? node : NULL;
-    case OF_POOL:
-        return node;
-    case OF_TARGET:
-        return json_object_get(node, "messages") ? node : NULL;
-    case OF_MESSAGES:
-        return json_object_get(node, "messages");
-    case OF_PORT:
-        return json_object_get(node, "port") ? json_object_get(node, "requests") : NULL;
-    case OF_SERVER:
-        return json_object_get(node, "port") ? NULL : json_object_get(node, "requests");
-    }
-    return NULL;
+    const char *kind = reply_text(item, "kind");
+    const json_t *messages = json_object_get(item, "messages");
+    owners[OF_TREE] = !strcmp(kind, "tree") ? item : NULL;
+    owners[OF_SAMPLE] = !strcmp(kind, "sample") ? item : NULL;
+    owners[OF_USAGE] = !strcmp(kind, "usage") ? item : NULL;
+    owners[OF_WORKER] = owners[OF_ROUTEE] = !strcmp(kind, "process") ? item : NULL;
+    owners[OF_GROUP] = !strcmp(kind, "group") || !strcmp(kind, "pool") ? item : NULL;
+    owners[OF_POOL] = item;
+    owners[OF_TARGET] = messages ? item : NULL;
+    owners[OF_MESSAGES] = messages;
+    owners[json_object_get(item, "port") ? OF_PORT : OF_SERVER] = json_object_get(item, "requests");
 }
 
 static void write_series(const struct metric *metric, const json_t *owner, const char *name,
@@ -252,22 +249,27 @@ static void write_series(const struct metric *metric, const json_t *owner, const
     metric->write(&(struct series){out, metric->name, name}, owner, value);
 }
 
-/* A metric's lines must stand together, but it is far quicker to visit each node only once. */
-void metrics_render(const struct snapshot *snapshot, struct buf *out)
+struct scrape *metrics_begin(void)
 {
-    struct buf lines[COUNT_OF(metrics)] = {0};
-    const json_t *owners[SOURCES] = {[OF_TREE] = snapshot->tree, [OF_SAMPLE] = snapshot->sample};
+    return xcalloc(1, sizeof(struct scrape));
+}
+
+void metrics_add(void *context, json_t *item)
+{
+    struct scrape *scrape = context;
+    const json_t *owners[SOURCES] = {0};
+    find_owners(item, owners);
+    const char *name = owners[OF_TREE] || owners[OF_SAMPLE] ? NULL : reply_text(item, "name");
     for (size_t i = 0; i < COUNT_OF(metrics); i++)
-        write_series(&metrics[i], owners[metrics[i].source], NULL, &lines[i]);
-    VEC_EACH (node, &snapshot->nodes) {
-        const char *name = reply_text(*node, "name");
-        for (int source = 0; source < SOURCES; source++)
-            owners[source] = owner_in(*node, (enum source)source);
-        for (size_t i = 0; i < COUNT_OF(metrics); i++)
-            write_series(&metrics[i], owners[metrics[i].source], name, &lines[i]);
-    }
+        write_series(&metrics[i], owners[metrics[i].source], name, &scrape->lines[i]);
+}
+
+void metrics_end(struct scrape *scrape, struct buf *out)
+{
     for (size_t i = 0; i < COUNT_OF(metrics); i++) {
-        buf_append(out, lines[i].data, lines[i].length);
-        buf_free(&lines[i]);
+        if (out)
+            buf_append(out, scrape->lines[i].data, scrape->lines[i].length);
+        buf_free(&scrape->lines[i]);
     }
+    free(scrape);
 }

@@ -1,12 +1,17 @@
-/* A snapshot in Prometheus's text format. */
+/* The answers to `status` and to `usage` in Prometheus's text format. */
 #ifndef REPORT_METRICS_H
 #define REPORT_METRICS_H
 
+#include <jansson.h>
+
 #include "base/buf.h"
-#include "client/snapshot.h"
 
 #define METRICS_CONTENT_TYPE "text/plain; version=0.0.4; charset=utf-8"
 
-void metrics_render(const struct snapshot *snapshot, struct buf *out);
+struct scrape *metrics_begin(void);
+/* Takes in an item of either answer, and borrows it. `scrape` is from metrics_begin(). */
+void metrics_add(void *scrape, json_t *item);
+/* Appends the text, unless `out` is null, and frees the scrape. */
+void metrics_end(struct scrape *scrape, struct buf *out);
 
 #endif

@@ -22,19 +22,33 @@ static int run_graph(struct invocation *invocation)
     return outcome;
 }
 
+/* On a connection each, so that the daemon's thread measures while the nodes are described. */
+static int ask_side_by_side(struct invocation *invocation, struct exchange exchange)
+{
+    struct invocation second = *invocation;
+    int outcome = invocation_connect(invocation);
+    if (outcome != OUTCOME_DONE)
+        return outcome;
+    client_send(&invocation->client, invocation_request(invocation, "usage", 0));
+    /* Quietly, since whatever there is to say of the choice of tree has been said. */
+    second.client.fd = wire_connect(&second.target, &second.client.error);
+    outcome = invocation_ask(&second, invocation_request(invocation, "status", 0), exchange);
+    client_close(&second.client);
+    if (outcome == OUTCOME_DONE || outcome == OUTCOME_DOWN)
+        outcome = invocation_hear(invocation, &exchange);
+    json_decref(exchange.result);
+    return outcome;
+}
+
 static int run_metrics(struct invocation *invocation)
 {
-    struct snapshot snapshot = {0};
-    struct exchange exchange = {.on_item = snapshot_add, .context = &snapshot};
-    int outcome = invocation_ask(invocation, invocation_request(invocation, "status", 0), exchange);
-    if (outcome == OUTCOME_DONE || outcome == OUTCOME_DOWN)
-        outcome = invocation_ask(invocation, invocation_request(invocation, "usage", 0), exchange);
+    struct scrape *scrape = metrics_begin();
+    int outcome =
+        ask_side_by_side(invocation, (struct exchange){.on_item = metrics_add, .context = scrape});
     struct buf text = {0};
-    if (outcome == OUTCOME_DONE)
-        metrics_render(&snapshot, &text);
+    metrics_end(scrape, outcome == OUTCOME_DONE ? &text : NULL);
     fputs(buf_text(&text), stdout);
     buf_free(&text);
-    snapshot_free(&snapshot);
     return outcome;
 }
 

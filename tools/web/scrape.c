@@ -6,12 +6,13 @@
 #include <time.h>
 
 #include "client/metrics.h"
+#include "client/snapshot.h"
 #include "web/routes.h"
 
 enum { UNSENT_METRICS_MAX = 64 << 20 };
 
-/* A snapshot of a large tree takes far more memory than its text, so there is one at a time. */
-static pthread_mutex_t snapshot_turn = PTHREAD_MUTEX_INITIALIZER;
+/* One at a time, so that what they gather cannot pass that limit many times over. */
+static pthread_mutex_t scrape_turn = PTHREAD_MUTEX_INITIALIZER;
 static atomic_size_t unsent_metrics;
 
 enum MHD_Result serve_health(const struct exchange *exchange)
@@ -41,12 +42,12 @@ enum MHD_Result serve_health(const struct exchange *exchange)
 
 /* Null, or the result of a request that failed. */
 static json_t *gather(const struct exchange *exchange, struct client *daemon, const char *verb,
-                      struct snapshot *snapshot)
+                      struct scrape *scrape)
 {
     client_send(daemon, exchange_request(exchange, verb));
     json_t *reply;
     for (; exchange_receive(exchange, daemon, &reply) == REPLY_ITEM; json_decref(reply))
-        snapshot_add(snapshot, reply);
+        metrics_add(scrape, reply);
     if (json_object_get(reply, "error"))
         return reply;
     json_decref(reply);
@@ -57,16 +58,14 @@ static json_t *gather(const struct exchange *exchange, struct client *daemon, co
 static json_t *measure(const struct exchange *exchange, struct buf *text)
 {
     struct client daemon;
-    struct snapshot snapshot = {0};
+    struct scrape *scrape = metrics_begin();
     json_t *failure = exchange_connect(exchange, &daemon)
-                          ? gather(exchange, &daemon, "status", &snapshot)
+                          ? gather(exchange, &daemon, "status", scrape)
                           : result_without_daemon(buf_text(&daemon.error));
     if (!failure)
-        failure = gather(exchange, &daemon, "usage", &snapshot);
-    if (!failure)
-        metrics_render(&snapshot, text);
+        failure = gather(exchange, &daemon, "usage", scrape);
+    metrics_end(scrape, failure ? NULL : text);
     client_close(&daemon);
-    snapshot_free(&snapshot);
     return_free_memory();
     return failure;
 }
@@ -76,7 +75,7 @@ static bool take_turn(void)
     struct timespec deadline;
     clock_gettime(CLOCK_REALTIME, &deadline);
     deadline.tv_sec += DAEMON_PATIENCE_MS / 1000;
-    return pthread_mutex_timedlock(&snapshot_turn, &deadline) == 0;
+    return pthread_mutex_timedlock(&scrape_turn, &deadline) == 0;
 }
 
 static void free_metrics(void *context)
@@ -97,7 +96,7 @@ enum MHD_Result serve_metrics(const struct exchange *exchange)
                           ? measure(exchange, text)
                           : json_pack("{ss}", "error", "earlier scrapes are unread; try again");
     unsent_metrics += text->length;
-    pthread_mutex_unlock(&snapshot_turn);
+    pthread_mutex_unlock(&scrape_turn);
 
     struct MHD_Response *response =
         failure ? NULL
