@@ -84,3 +84,18 @@ def test_coppice_tells_the_two_apart_even_after_a_crash(tree, case):
     tree.ctl("stop", "w:*")
     left = {name for name, pid in before.items() if alive(pid)}
     assert left == {"g:w", "g:v"}
+
+
+def test_a_group_may_have_no_processes(tree):
+    def copies(count):
+        return program("w", f"numprocs = {count}\nprocess_name = w%(process_num)d")
+
+    site = Site(tree).write(copies(0)).start()
+    for verb in "start", "restart", "stop":
+        assert site.our_ctl(verb, "w:*") == (0, "")
+    for count in 2, 0:
+        site.write(copies(count))
+        assert site.our_ctl("update") == (0, "w: stopped\nw: updated process group\n")
+        assert len(site.states()) == count
+    assert site.our_ctl("remove", "w") == (0, "w: removed process group\n")
+    assert site.our_ctl("add", "w") == (0, "w: added process group\n")

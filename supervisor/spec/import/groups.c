@@ -228,10 +228,7 @@ static void add_group(struct grouping *grouping, const struct ini_section *secti
         member->name = import_name(grouping->import, member->name, member->keys.origin);
     if (group.members.count == 1 && !strcmp(group.members.items[0].name, group.name))
         group.form = AS_WORKER;
-    if (group.members.count)
-        VEC_PUSH(&grouping->groups, group);
-    else
-        free_group(&group);
+    VEC_PUSH(&grouping->groups, group);
 }
 
 static void want_name(struct table *names, struct table *repeats, const char *name)
@@ -252,7 +249,8 @@ static void qualify_names(struct grouping *grouping)
 {
     struct table names = {0}, repeats = {0};
     VEC_EACH (group, &grouping->groups) {
-        want_name(&names, &repeats, group->name);
+        if (group->members.count)
+            want_name(&names, &repeats, group->name);
         for (size_t i = 0; group->form != AS_WORKER && i < group->members.count; i++)
             want_name(&names, &repeats, group->members.items[i].name);
     }
@@ -402,12 +400,16 @@ static void note_copies(const struct grouping *grouping)
 /* supervisord shuts down one group at a time, even if all have the same priority. */
 static void put_order(struct grouping *grouping, struct raw_section *root)
 {
-    struct group *groups = grouping->groups.items;
-    size_t count = grouping->groups.count;
-    if (count < 2)
+    const struct group *first = NULL, *last = NULL;
+    if (grouping->groups.count)
+        qsort(grouping->groups.items, grouping->groups.count, sizeof *first, by_group_priority);
+    VEC_EACH (group, &grouping->groups) {
+        last = group->members.count ? group : last;
+        first = first ? first : last;
+    }
+    if (first == last)
         return;
-    qsort(groups, count, sizeof *groups, by_group_priority);
-    if (groups[0].priority != groups[count - 1].priority)
+    if (first->priority != last->priority)
         import_entry(grouping->import, root, "start", root->origin, "staggered");
     import_entry(grouping->import, root, "stop_order", root->origin, "reverse_at_shutdown")
         ->comments.beside = "# sections are in order of priority and name";
@@ -519,7 +521,8 @@ void convert_groups(struct conversion *conversion, struct raw_section *root)
 
     put_order(&grouping, root);
     VEC_EACH (group, &grouping.groups) {
-        if (!grouping.is_full)
+        /* One with no processes is only in the manifest, so that supervisorctl knows it. */
+        if (group->members.count && !grouping.is_full)
             put_group(conversion->import, group);
         add_to_manifest(&conversion->manifest, group);
         free_group(group);
