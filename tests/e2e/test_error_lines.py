@@ -82,6 +82,19 @@ WRITTEN = {
         SURVIVED + 'Traceback (most recent call last):\n  File "a.py", line 1\napp.Gone: away\n',
         "app.Gone: away",
     ),
+    "emitted": (
+        "TypeError: x\n    at a.js:1:1\nEmitted 'error' event at:\n    at a.js:2:1\n",
+        "TypeError: x",
+    ),
+    "java-option": (
+        "Invalid maximum heap size: -Xmx1q\nError: Could not create the Java Virtual Machine.\n"
+        "Error: A fatal exception has occurred. Program will exit.\n",
+        "Invalid maximum heap size: -Xmx1q",
+    ),
+    "perl": (
+        "Can't locate A.pm in @INC\nBEGIN failed--compilation aborted at -e line 1.\n",
+        "Can't locate A.pm in @INC",
+    ),
     "long-lines": ("Error: big\n" + f"    at {'x' * 3000}\n" * 3, "Error: big"),
 }
 

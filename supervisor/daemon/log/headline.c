@@ -44,7 +44,7 @@ static const struct {
     {KIND_OPENER, "Traceback (most recent call last):"},
     /* Node */
     {KIND_CALLER, "    at *"},
-    {KIND_DETAIL, "Emitted 'error' event on *"},
+    {KIND_DETAIL, "Emitted 'error' event *at:"},
     {KIND_DETAIL, "Require stack:"},
     {KIND_DETAIL, "- /*"},
     {KIND_DETAIL, "[]}]"},
@@ -64,6 +64,8 @@ static const struct {
     {KIND_ERROR, "Exception in thread \"*"},
     {KIND_CAUSE, "Caused by: *"},
     {KIND_DETAIL, "Caused by:"},
+    {KIND_TRAILER, "Error: Could not create the Java Virtual Machine."},
+    {KIND_TRAILER, "Error: A fatal exception has occurred. *"},
     /* Go */
     {KIND_ERROR, "panic: *"},
     {KIND_ERROR, "fatal error: *"},
@@ -84,6 +86,9 @@ static const struct {
     {KIND_CAUSE, "Next [A-Z]*: * in *:[0-9]*"},
     {KIND_DETAIL, "Stack trace:"},
     {KIND_DETAIL, "#[0-9]*"},
+    /* Perl */
+    {KIND_TRAILER, "BEGIN failed--*"},
+    {KIND_TRAILER, "Compilation failed in require *"},
     /* Any */
     {KIND_DETAIL, "[ \t]*"},
     {KIND_DETAIL, "[0-9][0-9]: 0x*"},
