@@ -6,147 +6,16 @@
 
 #include "base/list.h"
 #include "base/record.h"
-#include "base/socket.h"
+#include "daemon/control/connection.h"
 #include "daemon/json.h"
 #include "daemon/kept.h"
 #include "wire/client.h"
 
 enum {
     READ_SIZE = 16 << 10,
-    BATCH_SIZE = 32 << 10, /* of output made for one client in one turn of the loop */
     BATCH_ITEMS = 64,
     SILENT_MS = 1000,
 };
-
-enum phase {
-    PHASE_AWAITING,  /* the next request, which is read once the last answer has gone */
-    PHASE_SERVING,   /* a request that ends soon */
-    PHASE_LINGERING, /* a request that may last */
-    PHASE_PARTING,   /* it said something that cannot be read past: answer, then hang up */
-    PHASE_CLOSED,
-};
-
-/* A connection has one request at a time, so one struct is both. */
-struct request {
-    uv_poll_t poll;
-    struct server *server;
-    struct list entry;
-    int fd, interest;
-    enum phase phase;
-    bool may_resume, is_resumed;
-    uint64_t active_at;
-    struct buf in, out;
-    size_t unflushed; /* bytes queued since the last attempt to write */
-    uint64_t lost;
-
-    json_t *body;
-    void (*release)(void *state);
-    void (*produce)(void *state);
-    void *state;
-};
-
-struct server {
-    uv_loop_t *loop;
-    const struct verb *verbs;
-    connection_adopter *adopt;
-    void *context;
-    struct list connections; /* the longest inactive first */
-    size_t count, lingering, capacity;
-    size_t queued; /* bytes, for all clients */
-    gid_t group;
-    bool is_packed;
-};
-
-static void on_ready(uv_poll_t *poll, int status, int events);
-
-bool request_is_open(const struct request *request)
-{
-    return request->phase == PHASE_SERVING || request->phase == PHASE_LINGERING;
-}
-
-static enum frame_status next_frame(const struct request *request, struct frame *frame)
-{
-    return frame_parse(request->in.data, request->in.length, REQUEST_SIZE_MAX, frame);
-}
-
-static bool is_message(const struct request *request)
-{
-    return frame_peek_type(request->in.data, request->in.length) >= FRAME_FIRST_MESSAGE_TYPE;
-}
-
-static bool needs_input(const struct request *request)
-{
-    struct frame frame;
-    return next_frame(request, &frame) == FRAME_PARTIAL && !is_message(request);
-}
-
-/* Whatever there is to do waits for the socket to be writable, and so for the loop's next turn. */
-static void watch(struct request *request)
-{
-    /* With nothing else to wait for, libuv reports a hang-up as priority data. */
-    int interest = UV_PRIORITIZED;
-    if (request->out.length || request->produce || request->phase == PHASE_PARTING)
-        interest |= UV_WRITABLE;
-    else if (request->phase == PHASE_AWAITING)
-        interest |= needs_input(request) ? UV_READABLE : UV_WRITABLE;
-    if (interest != request->interest && request->phase != PHASE_CLOSED)
-        uv_poll_start(&request->poll, interest, on_ready);
-    request->interest = interest;
-}
-
-/* False if the client is gone. */
-static bool flush(struct request *request)
-{
-    request->unflushed = 0;
-    if (!request->out.length)
-        return true;
-    ssize_t sent = send(request->fd, request->out.data, request->out.length, MSG_NOSIGNAL);
-    if (sent < 0)
-        return errno == EAGAIN || errno == EINTR;
-    buf_consume(&request->out, (size_t)sent);
-    request->server->queued -= (size_t)sent;
-    if (!request->out.length)
-        buf_free(&request->out);
-    return true;
-}
-
-static void note_queued(struct request *request, size_t size)
-{
-    request->unflushed += size;
-    request->server->queued += size;
-    /* One step of a big tree can say more than the backlog holds. */
-    if (request->unflushed > 2 * BATCH_SIZE)
-        flush(request);
-    watch(request);
-}
-
-static void enqueue(struct request *request, uint8_t type, json_t *value)
-{
-    size_t before = request->out.length;
-    frame_append_json(&request->out, type, value);
-    note_queued(request, request->out.length - before);
-}
-
-static void tell_of_losses(struct request *request)
-{
-    if (!request->lost)
-        return;
-    json_t *item = json_pack("{ss sI}", "kind", "lost", "count", (json_int_t)request->lost);
-    request->lost = 0;
-    enqueue(request, FRAME_ITEM, item);
-}
-
-static void end_request(struct request *request, enum phase next)
-{
-    void (*release)(void *) = request->release;
-    request->server->lingering -= request->phase == PHASE_LINGERING;
-    request->phase = next;
-    request->may_resume = false;
-    request->release = request->produce = NULL;
-    watch(request);
-    if (release)
-        release(request->state);
-}
 
 static void on_closed(uv_handle_t *handle)
 {
@@ -164,7 +33,7 @@ static void forget(struct request *request)
     request->server->count--;
     request->server->queued -= request->out.length;
     uv_close((uv_handle_t *)&request->poll, on_closed);
-    end_request(request, PHASE_CLOSED);
+    connection_end_request(request, PHASE_CLOSED);
 }
 
 static void hang_up(struct request *request)
@@ -176,134 +45,8 @@ static void hang_up(struct request *request)
 static void dismiss(struct request *request, enum outcome code, const char *why)
 {
     request_fail(request, code, "%s", why);
-    flush(request);
+    connection_flush(request);
     hang_up(request);
-}
-
-json_t *request_body(const struct request *request)
-{
-    return request->body;
-}
-
-json_t *request_names(const struct request *request)
-{
-    return json_object_get(request->body, "names");
-}
-
-const char *request_text(const struct request *request, const char *key)
-{
-    return json_string_value(json_object_get(request->body, key));
-}
-
-bool request_flag(const struct request *request, const char *key)
-{
-    return json_is_true(json_object_get(request->body, key));
-}
-
-int64_t request_number(const struct request *request, const char *key, int64_t fallback)
-{
-    const json_t *value = json_object_get(request->body, key);
-    return json_is_integer(value) ? json_integer_value(value) : fallback;
-}
-
-void request_send(struct request *request, json_t *item)
-{
-    tell_of_losses(request);
-    enqueue(request, FRAME_ITEM, item);
-}
-
-size_t request_room(const struct request *request)
-{
-    /* Once behind, it must catch up, so that it gets one gap and not a thousand. */
-    if (request->lost)
-        return 0;
-    size_t limit = request->server->queued > ALL_BACKLOGS_MAX ? 2 * BATCH_SIZE : BACKLOG_MAX;
-    return request->out.length < limit ? limit - request->out.length : 0;
-}
-
-void request_send_frames(struct request *request, const char *frames, size_t size)
-{
-    buf_append(&request->out, frames, size);
-    note_queued(request, size);
-}
-
-void request_skip(struct request *request, size_t count)
-{
-    request->lost += count;
-    if (!request->out.length)
-        tell_of_losses(request);
-}
-
-void request_finish(struct request *request, json_t *result)
-{
-    if (!result)
-        result = json_object();
-    if (!json_object_get(result, "code"))
-        put_number(result, "code", OUTCOME_DONE);
-    tell_of_losses(request);
-    enqueue(request, FRAME_RESULT, result);
-    end_request(request, PHASE_AWAITING);
-}
-
-void request_finish_with(struct request *request, const int *fds, size_t count)
-{
-    request_finish(request, NULL);
-    if (socket_send_with(request->fd, (struct bytes){request->out.data, 1}, fds, count, 0) == 1) {
-        buf_consume(&request->out, 1);
-        request->server->queued--;
-    }
-}
-
-void request_fail(struct request *request, enum outcome code, const char *format, ...)
-{
-    struct buf text = {0};
-    va_list args;
-    va_start(args, format);
-    buf_vprintf(&text, format, args);
-    va_end(args);
-    json_t *result = json_object();
-    put_number(result, "code", code);
-    put_buf(result, "error", &text);
-    buf_free(&text);
-    request_finish(request, result);
-}
-
-void request_hold(struct request *request, void (*release)(void *state), void *state)
-{
-    request->release = release;
-    request->state = state;
-}
-
-void request_stream(struct request *request, void (*produce)(void *state))
-{
-    request->produce = produce;
-    watch(request);
-}
-
-bool request_may_linger(struct request *request)
-{
-    /* The rest of the places are kept for short requests. */
-    struct server *server = request->server;
-    if (server->lingering >= server->capacity - server->capacity / 8) {
-        request_fail(request, OUTCOME_FAILED,
-                     "%zu clients are waiting or following already; end some of them first",
-                     server->lingering);
-        return false;
-    }
-    server->lingering += request->phase != PHASE_LINGERING;
-    request->phase = PHASE_LINGERING;
-    request_let_resume(request);
-    return true;
-}
-
-void request_let_resume(struct request *request)
-{
-    request->may_resume = true;
-}
-
-bool request_is_resumed(const struct request *request)
-{
-    return request->is_resumed;
 }
 
 static bool is_list_of_strings(const json_t *list)
@@ -356,13 +99,13 @@ static size_t count_unfinished(const struct server *server)
 static void take_request(struct request *request)
 {
     const struct server *server = request->server;
-    if (is_message(request)) {
+    if (connection_has_message(request)) {
         forget(request);
         server->adopt(server->context, request->fd, request->in.data, request->in.length);
         return;
     }
     struct frame frame;
-    switch (next_frame(request, &frame)) {
+    switch (connection_next_frame(request, &frame)) {
     case FRAME_PARTIAL:
         if (request->in.length < READ_SIZE || count_unfinished(server) <= ALL_REQUESTS_MAX)
             return;
@@ -426,14 +169,14 @@ static void on_ready(uv_poll_t *poll, int status, int events)
     for (int i = 0; i < BATCH_ITEMS && request->produce && request->out.length < BATCH_SIZE; i++)
         request->produce(request->state);
 
-    bool is_there = flush(request) && !(events & UV_PRIORITIZED);
+    bool is_there = connection_flush(request) && !(events & UV_PRIORITIZED);
     if (!is_there || (request->phase == PHASE_PARTING && !request->out.length)) {
         hang_up(request);
         return;
     }
     if (!request->out.length)
-        tell_of_losses(request);
-    watch(request);
+        connection_tell_of_losses(request);
+    connection_watch(request);
 }
 
 bool server_shed_silent(struct server *server)
@@ -477,7 +220,7 @@ static struct request *add_connection(struct server *server, int fd)
     list_init(&request->entry);
     note_activity(request);
     server->count++;
-    watch(request);
+    connection_watch(request);
     return request;
 }
 
@@ -514,6 +257,7 @@ struct server *server_create(uv_loop_t *loop, const struct verb *verbs, connecti
 {
     struct server *server = xmalloc(sizeof *server);
     *server = (struct server){.loop = loop,
+                              .on_ready = on_ready,
                               .verbs = verbs,
                               .adopt = adopt,
                               .context = context,
@@ -532,7 +276,7 @@ void server_hang_up(struct server *server)
         struct request *request = CONTAINER_OF(server->connections.next, struct request, entry);
         if (request_is_open(request))
             request_fail(request, OUTCOME_FAILED, "the tree has stopped");
-        flush(request);
+        connection_flush(request);
         hang_up(request);
     }
 }

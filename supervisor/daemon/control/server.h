@@ -1,4 +1,4 @@
-/* Control connections: frames in, a verb's handler, frames out. It implements request.h. */
+/* Control connections: frames in, a verb's handler, frames out. */
 #ifndef DAEMON_CONTROL_SERVER_H
 #define DAEMON_CONTROL_SERVER_H
 
