@@ -46,6 +46,9 @@ static void stop_for(struct tree *tree, struct unit *worker, bool has_ended)
 
 void critical_judge(struct tree *tree, bool settled)
 {
+    /* That may bring a suspect back, in this same step. */
+    if (tree->suspects.count && tree->fallback_count && operations_owe_rollback(tree))
+        return;
     for (size_t i = 0; i < tree->suspects.count && !tree_is_stopping(tree); i++) {
         struct unit *worker = tree->suspects.items[i];
         if (worker->leaving || !unit_is_critical(worker))

@@ -1,5 +1,6 @@
 #include "core/fallback.h"
 
+#include "core/reload_action.h"
 #include "core/roll.h"
 
 static bool same_links(const char *a, const char *b)
@@ -49,7 +50,7 @@ void fallback_keep(struct tree *tree, struct roll *roll, struct unit *worker)
     if (!fallback || fallback->is_in_force) {
         const struct section *worked = is_reload ? launch->section : unit->node.section;
         fallback = fallback_set(tree, unit, fallback ? fallback->section : worked);
-        fallback->is_in_force = false;
+        fallback->is_in_force = fallback->is_of_restart = false;
         fallback->has_moved = fallback->release != 0;
         fallback->since = tree->last_launch;
         fallback->roll = roll;
@@ -61,7 +62,28 @@ void fallback_keep(struct tree *tree, struct roll *roll, struct unit *worker)
     if (is_reload) {
         fallback->roll = roll;
         fallback->is_of_reload = true;
+        fallback->is_of_restart = false;
     }
+}
+
+/* In a loop of crashes, a worker that is ready once it is spawned is often up. */
+static bool was_working(const struct tree *tree, const struct unit *worker)
+{
+    const struct end *last = node_end(&worker->node, 0);
+    return worker->launch && worker->launch->stage == STAGE_READY &&
+           !(last && last->is_failed_start && node_is_on_trial(&worker->node, tree->now));
+}
+
+void fallback_keep_for_restart(struct tree *tree, struct roll *roll, struct unit *worker)
+{
+    if (was_working(tree, worker))
+        fallback_keep(tree, roll, worker);
+    struct fallback *fallback = fallback_of(worker);
+    if (!fallback || fallback->is_in_force)
+        return;
+    step_note_change(tree, worker->node.instance ? unit_parent(worker) : worker);
+    fallback->roll = roll;
+    fallback->is_of_reload = fallback->is_of_restart = true;
 }
 
 static bool keeps_a_process(const struct unit *top)
@@ -82,19 +104,26 @@ static bool is_what_was_loaded(const struct unit *unit)
                                 unit->node.section, NULL) != SECTION_RESTART);
 }
 
+static bool is_spent(const struct unit *unit)
+{
+    bool has_lost_front = unit->fallback->section->front && !unit->node.section->front;
+    return !keeps_a_process(unit) || has_lost_front || is_what_was_loaded(unit);
+}
+
 void fallback_follow_reload(struct tree *tree, struct roll *roll)
 {
     UNIT_EACH (unit, tree->root) {
         struct fallback *fallback = unit->fallback;
         if (!fallback)
             continue;
-        bool has_lost_front = fallback->section->front && !unit->node.section->front;
-        if (!keeps_a_process(unit) || has_lost_front || is_what_was_loaded(unit))
+        bool is_restarting = fallback->is_of_restart && !fallback->is_in_force;
+        if (is_restarting ? !reload_can_undo(fallback->section, unit->node.section)
+                          : is_spent(unit))
             fallback_free(tree, unit);
-        else if (fallback->is_of_reload)
-            fallback->roll = roll;
-        else
+        else if (!fallback->is_of_reload)
             fallback_set(tree, unit, unit->node.section);
+        else if (!is_restarting) /* which stays with the reload that awaits it */
+            fallback->roll = roll;
     }
 }
 
@@ -174,7 +203,26 @@ static void take_up_config(struct tree *tree, struct unit *top)
     fallback_set(tree, top, top->node.section)->is_of_reload = false;
 }
 
-void fallbacks_enforce(struct tree *tree, const struct roll *roll, unit_list *sections)
+static bool is_down(const struct unit *top)
+{
+    for (const struct unit *unit = top; unit; unit = unit_next(unit, top))
+        if (unit_is_worker(unit) && fallback_would_start(unit) &&
+            (!unit->launch || unit->launch->cause))
+            return true;
+    return false;
+}
+
+bool fallbacks_are_due(const struct tree *tree, const struct roll *roll)
+{
+    for (const struct unit *unit = tree->root; unit && tree->fallback_count;
+         unit = unit_next(unit, tree->root))
+        if (unit->fallback && unit->fallback->roll == roll && is_down(unit))
+            return true;
+    return false;
+}
+
+void fallbacks_enforce(struct tree *tree, const struct roll *roll, unit_list *sections,
+                       unit_list *awaited)
 {
     for (struct unit *unit = tree->root; unit && tree->fallback_count;
          unit = unit_next(unit, tree->root)) {
@@ -186,6 +234,13 @@ void fallbacks_enforce(struct tree *tree, const struct roll *roll, unit_list *se
             drop(tree, unit);
             continue;
         }
+        if (fallback->is_of_restart) {
+            UNIT_EACH (worker, unit)
+                if (unit_is_worker(worker))
+                    VEC_PUSH(awaited, worker);
+            if (!fallback->is_in_force && !is_down(unit))
+                continue;
+        }
         if (is_config_new && fallback->release &&
             section_reads_same(fallback->section, unit->node.section))
             take_up_config(tree, unit);
@@ -195,6 +250,13 @@ void fallbacks_enforce(struct tree *tree, const struct roll *roll, unit_list *se
         reload_revert(tree, unit);
         VEC_PUSH(sections, unit);
     }
+}
+
+bool fallback_watches(const struct roll *roll, const struct launch *launch)
+{
+    const struct fallback *fallback = fallback_of(launch->unit);
+    return fallback && fallback->is_of_restart && fallback->roll == roll &&
+           launch == launch->unit->launch && launch->number > fallback->since;
 }
 
 bool fallback_rejects(const struct launch *launch)

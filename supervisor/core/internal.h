@@ -302,7 +302,9 @@ void turns_update(struct tree *tree, struct unit *job, const struct section *old
 uint64_t turns_next_period(const struct tree *tree, const struct unit *job, uint64_t started_at);
 
 /* reload.c */
-void reload_begin(struct tree *tree, const struct spec *spec, unit_list *awaited);
+struct roll;
+void reload_begin(struct tree *tree, const struct spec *spec, struct roll *roll,
+                  unit_list *awaited);
 bool reload_is_due(const struct tree *tree);
 void reload_finish(struct tree *tree, struct spec *spec, unit_list *awaited);
 void reload_cancel(struct tree *tree);
@@ -315,6 +317,8 @@ void operation_begin(struct tree *tree, const struct event *event);
 bool operations_advance(struct tree *tree);
 /* A launch ended when nobody had asked it to. */
 void operations_note_crash(struct tree *tree, const struct launch *launch);
+/* One has failed, and operations_advance() has yet to roll it back. */
+bool operations_owe_rollback(const struct tree *tree);
 /* At a restored tree's boot: a roll that was cut short has failed. */
 void operations_resume(struct tree *tree);
 void operations_free(struct tree *tree);

@@ -27,7 +27,8 @@ struct operation {
     struct timer trial;      /* when the worker that it waits for has lasted its min_uptime */
     struct roll roll;
     struct refresh refresh;
-    char *error, *culprit, *rolled_back; /* held back until its rollback is over */
+    char *error, *culprit; /* held back until its rollback is over */
+    name_list rolled_back;
     uint64_t failed_launch;
 };
 
@@ -51,7 +52,7 @@ static void destroy(struct tree *tree, struct operation *operation)
     free_names(&operation->to_start);
     free(operation->error);
     free(operation->culprit);
-    free(operation->rolled_back);
+    free_names(&operation->rolled_back);
     free_names(&operation->refresh.workers);
     free(operation);
 }
@@ -82,6 +83,8 @@ static bool has_roll(const struct operation *operation)
 /* `sequel` follows the error that was held back. */
 static void finish_failing(struct tree *tree, struct operation *operation, const char *sequel)
 {
+    if (!tree_is_stopping(tree))
+        fallbacks_drop(tree, &operation->roll);
     answer(tree, operation->id, step_text(tree, "%s%s", operation->error, sequel),
            operation->culprit ? unit_find(tree, operation->culprit) : NULL,
            operation->failed_launch);
@@ -94,6 +97,15 @@ static void fail(struct tree *tree, struct operation *operation, const char *err
 {
     const struct roll *roll = &operation->roll;
     roll_abandon(tree, roll);
+    if (operation->error && !tree_is_stopping(tree) && fallbacks_are_due(tree, roll)) {
+        if (operation->rolled_back.count < NAMES_SHOWN) {
+            char *first = operation->error;
+            operation->error = xasprintf("%s; %s", first, error);
+            free(first);
+        }
+        operation->stage = OPERATION_FAILED;
+        return;
+    }
     if (operation->error) {
         finish_failing(tree, operation, step_text(tree, "; the rollback failed too: %s", error));
         return;
@@ -188,6 +200,7 @@ static void apply(struct tree *tree, struct operation *operation, const struct e
     case COMMAND_RELOAD:
         operation->spec = spec_retain(command->spec);
         operation->stage = OPERATION_QUEUED;
+        operation->roll.purpose = ROLL_FOR_RELOAD;
         break;
     }
     await_start(operation, &awaited);
@@ -328,43 +341,72 @@ void operations_resume(struct tree *tree)
     fallbacks_inherit(tree, &operation->roll);
 }
 
-/* From here on it waits for nothing but the replacement of what its roll had put in. */
-static void roll_back(struct tree *tree, struct operation *operation)
+static const char *list_names(struct tree *tree, const name_list *names)
+{
+    struct buf list = {0};
+    for (size_t i = 0; i < names->count && i < NAMES_SHOWN; i++)
+        buf_printf(&list, "%s%s", i ? ", " : "", names->items[i]);
+    if (names->count > NAMES_SHOWN)
+        buf_printf(&list, " and %zu more", names->count - NAMES_SHOWN);
+    const char *text = step_text(tree, "%s", buf_text(&list));
+    buf_free(&list);
+    return text;
+}
+
+/* For all that it has rolled back so far. */
+static void plan_way_back(struct tree *tree, struct operation *operation)
 {
     unit_list sections = {0};
-    fallbacks_enforce(tree, &operation->roll, &sections);
-    if (!sections.count) {
-        finish_failing(tree, operation, "");
-        return;
-    }
-    /* Sockets and the like are set by the whole config. */
-    emit(tree, (struct effect){.kind = EFFECT_UPDATED, .node = &tree->root->node});
-    struct buf names = {0};
-    for (size_t i = 0; i < sections.count && i < NAMES_SHOWN; i++)
-        buf_printf(&names, "%s%s", i ? ", " : "", sections.items[i]->node.name);
-    if (sections.count > NAMES_SHOWN)
-        buf_printf(&names, " and %zu more", sections.count - NAMES_SHOWN);
-    operation->rolled_back = buf_take(&names);
-    operation->stage = OPERATION_AWAITING;
-    operation->stopped = operation->to_stop.count;
-    operation->started = operation->to_start.count;
-    table_free(&operation->starting);
+    VEC_EACH (name, &operation->rolled_back)
+        if (unit_find(tree, *name))
+            VEC_PUSH(&sections, unit_find(tree, *name));
     roll_free(tree, &operation->roll);
     roll_plan(tree, &operation->roll, ROLL_FOR_FAILURE, &sections);
+    VEC_FREE(&sections);
+}
+
+/*
+ * From here on it waits only for the old version to return, and for the verdict on what its reload
+ * restarted. It comes here again for each of those that fails.
+ */
+static void roll_back(struct tree *tree, struct operation *operation)
+{
+    unit_list sections = {0}, awaited = {0};
+    fallbacks_enforce(tree, &operation->roll, &sections, &awaited);
+    if (!operation->rolled_back.count) {
+        table_free(&operation->starting);
+        free_names(&operation->to_start);
+    }
+    operation->stage = OPERATION_AWAITING;
+    operation->began_step = tree->step;
+    operation->stopped = operation->to_stop.count;
+    operation->started = 0;
+    await_start(operation, &awaited);
+    VEC_EACH (unit, &sections)
+        VEC_PUSH(&operation->rolled_back, xstrdup((*unit)->node.name));
+    plan_way_back(tree, operation);
+    if (!sections.count)
+        return;
+    /* Sockets and the like are set by the whole config. */
+    emit(tree, (struct effect){.kind = EFFECT_UPDATED, .node = &tree->root->node});
+    bool is_long = operation->roll.workers.count;
+    VEC_EACH (unit, &sections)
+        is_long |= (*unit)->fallback->is_of_restart;
     /* A command that is about to say the same needs no word of a wait. */
-    if (operation->roll.workers.count || !operation->id)
+    if (is_long || !operation->id)
         emit(tree, (struct effect){.kind = EFFECT_AWAITED,
                                    .node = &sections.items[0]->node,
                                    .text = step_text(tree, "rolling back %s: %s",
-                                                     operation->rolled_back, operation->error)});
+                                                     list_names(tree, &operation->rolled_back),
+                                                     operation->error)});
     VEC_FREE(&sections);
 }
 
 static void finish(struct tree *tree, struct operation *operation)
 {
     if (operation->error) {
-        finish_failing(tree, operation,
-                       step_text(tree, "; rolled back %s", operation->rolled_back));
+        const char *names = list_names(tree, &operation->rolled_back);
+        finish_failing(tree, operation, *names ? step_text(tree, "; rolled back %s", names) : "");
         return;
     }
     if (has_roll(operation))
@@ -424,7 +466,7 @@ static bool advance_reload(struct tree *tree, struct operation *operation)
     unit_list awaited = {0};
     if (operation->stage == OPERATION_QUEUED) {
         operation->stage = OPERATION_CLEARING;
-        reload_begin(tree, operation->spec, &awaited);
+        reload_begin(tree, operation->spec, &operation->roll, &awaited);
     } else if (reload_is_due(tree)) {
         operation->stage = OPERATION_AWAITING;
         operation->began_step = tree->step;
@@ -490,7 +532,7 @@ static bool advance(struct tree *tree, struct operation *operation)
     return false;
 }
 
-static bool has_failed_operation(const struct tree *tree)
+bool operations_owe_rollback(const struct tree *tree)
 {
     LIST_EACH (entry, &tree->operations)
         if (CONTAINER_OF(entry, struct operation, entry)->stage == OPERATION_FAILED)
@@ -519,7 +561,7 @@ bool operations_advance(struct tree *tree)
                 return true;
         }
     }
-    return has_failed_operation(tree) || !list_is_empty(&tree->queue);
+    return operations_owe_rollback(tree) || !list_is_empty(&tree->queue);
 }
 
 /* It is among the units that the operation starts, or those wait for it. */
@@ -564,7 +606,8 @@ void operations_note_crash(struct tree *tree, const struct launch *launch)
                             unit->ready_step > operation->began_step &&
                             table_get_name(&operation->starting, unit->node.name);
         if (is_failed_start || has_relapsed || roll_is_trying(tree, &operation->roll, launch) ||
-            (is_abnormal && roll_has_put_in(&operation->roll, launch)))
+            (is_abnormal && roll_has_put_in(&operation->roll, launch)) ||
+            ((is_abnormal || was_brief) && fallback_watches(&operation->roll, launch)))
             fail(tree, operation, step_text(tree, "%s", error), unit, launch->number);
     }
 }

@@ -34,7 +34,23 @@ static void put_jobs_first(struct tree *tree)
             order_touch(tree, unit);
 }
 
-void reload_begin(struct tree *tree, const struct spec *spec, unit_list *awaited)
+/* For all that will return in a new version, even if it goes down for another reason. */
+static void keep_fallbacks(struct tree *tree, const struct spec *spec, struct roll *roll,
+                           unit_list *awaited)
+{
+    struct comparer comparer = {0};
+    UNIT_EACH (unit, tree->root) {
+        if (!unit_is_worker(unit) || !unit->going_down || unit->leaving)
+            continue;
+        const struct section *new = reload_successor(spec, unit->node.section);
+        if (!reload_needs_new_process(&comparer, reload_running_edition(unit), new))
+            continue;
+        fallback_keep_for_restart(tree, roll, unit);
+        VEC_PUSH(awaited, unit);
+    }
+}
+
+void reload_begin(struct tree *tree, const struct spec *spec, struct roll *roll, unit_list *awaited)
 {
     struct cause *cause =
         cause_new(tree, CAUSE_RELOAD, tree->root, NULL, "the config was reloaded");
@@ -53,6 +69,7 @@ void reload_begin(struct tree *tree, const struct spec *spec, unit_list *awaited
     UNIT_EACH (unit, tree->root)
         if (unit->outage && unit->cause->incident == cause->incident)
             VEC_PUSH(awaited, unit);
+    keep_fallbacks(tree, spec, roll, awaited);
     put_jobs_first(tree);
     cause_release(cause);
 }
@@ -138,6 +155,10 @@ static bool will_roll(struct comparer *comparer, const struct unit *pool)
 void reload_finish(struct tree *tree, struct spec *spec, unit_list *awaited)
 {
     struct spec *old_spec = spec_retain(tree->spec);
+    uint64_t rolled_back = ++tree->last_mark;
+    UNIT_EACH (unit, tree->root)
+        if (unit->node.section->spec != old_spec)
+            unit->mark = rolled_back;
     graph_adopt(tree, spec);
     reload_cancel(tree);
 
@@ -146,7 +167,7 @@ void reload_finish(struct tree *tree, struct spec *spec, unit_list *awaited)
     struct comparer comparer = {0};
     unit_list needy = {0};
     UNIT_EACH (unit, tree->root) {
-        const struct section *old = fallback_is_in_force(unit)
+        const struct section *old = unit->mark == rolled_back
                                         ? fallback_of(unit)->section
                                         : reload_successor(old_spec, unit->node.section);
         if (!old || update_goal(tree, unit, old))
@@ -174,6 +195,19 @@ void reload_finish(struct tree *tree, struct spec *spec, unit_list *awaited)
     spec_release(old_spec);
 }
 
+/* The rest are left to a roll, which takes them one at a time. */
+static bool restarts_at_once(const struct unit *worker)
+{
+    const struct fallback *fallback = fallback_of(worker);
+    const struct launch *launch = worker->launch;
+    const struct end *end = node_end(&worker->node, 0);
+    if (!fallback_would_start(worker))
+        return false;
+    if (fallback->is_of_restart)
+        return !launch || !launch->pid || launch->cause || fallback_rejects(launch);
+    return !unit_is_coming(worker) && end && end->launch > fallback->since;
+}
+
 static void revert_worker(struct tree *tree, struct unit *worker, struct cause *cause)
 {
     struct launch *newcomer = worker->spare;
@@ -181,10 +215,8 @@ static void revert_worker(struct tree *tree, struct unit *worker, struct cause *
         cause_hold(&newcomer->cause, cause);
         launch_stop(tree, newcomer);
     }
-    /* That the new version gave up says nothing of the old. */
-    const struct end *end = node_end(&worker->node, 0);
-    if (unit_fate(worker) == GOAL_FAILED && !worker->leaving && end &&
-        end->launch > fallback_of(worker)->since) {
+    if (restarts_at_once(worker)) {
+        worker->failed_starts = 0;
         restart(tree, worker, cause);
         outage_close(tree, NULL);
     }

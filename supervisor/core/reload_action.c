@@ -77,6 +77,38 @@ static bool needs_old_socket_closed(const struct section *old, const struct sect
     return false;
 }
 
+static bool clashes(const struct address *a, const struct address *b)
+{
+    return a->kind && b->kind && (has_same_port(a, b) || !strcmp(a->text, b->text));
+}
+
+static bool uses(const struct section *section, const struct address *address)
+{
+    VEC_EACH (own, &section->listen)
+        if (clashes(own, address))
+            return true;
+    return clashes(&section->messages->serve, address);
+}
+
+static bool has_gone_to_another(const struct address *address, const struct section *new)
+{
+    if (!address->kind || uses(new, address))
+        return false;
+    VEC_EACH (other, &new->spec->sections)
+        if (uses(*other, address))
+            return true;
+    return false;
+}
+
+bool reload_can_undo(const struct section *old, const struct section *new)
+{
+    VEC_EACH (held, &old->listen)
+        if (has_gone_to_another(held, new))
+            return false;
+    return !has_gone_to_another(&old->messages->serve, new) && !has_moved(old, new) &&
+           (!old->front || new->front) && new->worker.ready != READY_EXIT;
+}
+
 static bool can_roll(const struct unit *worker, const struct section *new)
 {
     return unit_can_overlap(worker) && unit_is_ready(worker) && section_can_overlap(new) &&

@@ -29,6 +29,11 @@ const struct section *reload_successor(const struct spec *spec, const struct sec
 struct edition reload_running_edition(const struct unit *unit);
 bool reload_needs_new_process(struct comparer *comparer, struct edition old,
                               const struct section *new);
+/*
+ * Whether a restarted section could run as before, with the rest of the new config in place. A
+ * one-shot cannot: what it has half done is not undone by running the old one again.
+ */
+bool reload_can_undo(const struct section *old, const struct section *new);
 /* What happens to the unit itself, leaving its members aside. */
 enum reload_action reload_action_for(struct comparer *comparer, const struct unit *unit,
                                      const struct section *new);

@@ -95,6 +95,7 @@ const struct field fallback_fields[] = {
     NUMBER_FIELD("since", struct fallback, since),
     NUMBER_FIELD("in_force", struct fallback, is_in_force),
     NUMBER_FIELD("of_reload", struct fallback, is_of_reload),
+    NUMBER_FIELD("of_restart", struct fallback, is_of_restart),
     NUMBER_FIELD("moved", struct fallback, has_moved),
     {0},
 };

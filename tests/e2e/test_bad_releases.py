@@ -290,3 +290,35 @@ def test_status_names_the_file_whose_change_was_rolled_back(tree):
     tree.write("app.env", "NEED=absent\n")
     assert "rolled back p" in tree.ctl("reload", code=1).stderr
     assert changed_file(tree).endswith("/app.env")
+
+
+# ---- Workers that cannot roll ----
+
+
+@pytest.mark.parametrize("upset", ["crash", "upgrade"])
+@pytest.mark.parametrize("change", ["file", "link"])
+def test_a_worker_that_was_restarted_goes_back(tree, change, upset):
+    ini = "[worker:w]\nready = notify\nbackoff = 0\ncommand = current/app"
+    tree.write("v1/app", '#!/bin/sh\nVERSION=v1 exec dummy "$@"\n', 0o755)
+    tree.write("v2/app", "#!/bin/sh\nexit 1\n", 0o755)
+    (tree.dir / "current").symlink_to("v1")
+    tree.up(ini)
+    if change == "file":
+        tree.write(tree.config, ini + " need=absent")
+    else:
+        move(tree.dir / "current", "v2")
+    assert "before it was ready; rolled back w" in tree.ctl("reload", code=1).stderr
+    assert tree.status()["w"]["state"] == "running"
+    assert (changed_file(tree) is None) == (change == "link")
+    {"crash": tree.crash, "upgrade": lambda: tree.ctl("upgrade")}[upset]()
+    replace_by_crash(tree, "w")
+    assert version_of(tree.pid("w")) == "v1"
+
+
+def test_it_gets_its_socket_back(tree):
+    port = free_port()
+    tree.write("server.js", "require('http').createServer((q, r) => r.end('old')).listen({fd: 3})")
+    tree.up(f"[worker:web]\ncommand = node server.js\nlisten = tcp:{port}")
+    tree.write(tree.config, "[worker:web]\ncommand = dummy need=absent\nready = notify")
+    assert "rolled back web" in tree.ctl("reload", code=1).stderr
+    assert fetch(port) == "old"

@@ -196,12 +196,27 @@ static void check_rollback_is_whole(struct world *world, const char *names)
             violation(world, "%s still runs what was rolled back", unit->node.name);
 }
 
+/* A reload that restarted the worker must have rolled it back, in the step in which it died. */
+static void check_failed_start_went_back(struct world *world, const struct unit *worker,
+                                         const struct end *end)
+{
+    const struct fallback *fallback = fallback_of(worker);
+    if (fallback && fallback->is_of_restart && !fallback->is_in_force &&
+        end->launch > fallback->since && end->cause->kind == CAUSE_EXIT && !worker->spare &&
+        world->tree->operation_count == 1 && !world->tree->reload_outage &&
+        !tree_is_stopping(world->tree))
+        violation(world, "%s could not start after a reload, and did not go back",
+                  worker->node.name);
+}
+
 void check_effect(struct world *world, const struct effect *effect)
 {
     const struct unit *unit = unit_of(effect->node);
     const struct process *process = world_process(world, effect->launch);
     if (world->has_exited && effect->kind != EFFECT_OUTCOME)
         violation(world, "an effect after the exit");
+    if (effect->kind == EFFECT_ENDED && effect->end->is_failed_start)
+        check_failed_start_went_back(world, unit, effect->end);
     struct launch_view view = tree_launch(world->tree, effect->launch);
     bool is_pre_start = view.patron && view.errand == ERRAND_PRE_START;
     if (effect->kind == EFFECT_SPAWN && unit->outcomes[ERRAND_PRE_START] &&
@@ -290,6 +305,9 @@ static void check_unit(struct world *world, const struct unit *unit)
     if (unit->launch && !unit->launch->cause && unit->launch->section != unit->node.section &&
         unit->launch->pid && !fallback && !unit_is_one_shot(unit) && !world->tree->operation_count)
         violation(world, "%s would be replaced by a version that has proved nothing", name);
+    if (fallback && fallback->is_in_force && !unit->node.instance &&
+        strcmp(unit->node.section->parent->name, unit->node.parent->section->name) != 0)
+        violation(world, "'%s' was rolled back to a config of another group", name);
     bool is_active = unit->phase != PHASE_DOWN && !unit->going_down;
     const struct unit *parent = unit_parent(unit);
     if (is_active &&
