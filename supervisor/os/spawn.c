@@ -158,9 +158,11 @@ static enum spawn_step prepare(struct attempt *attempt)
         return STEP_CPUS;
     if (request->umask)
         umask((mode_t)*request->umask);
+    if (request->inherits_directory && chdir(request->directory) < 0)
+        return STEP_DIRECTORY;
     if (request->user && !become(request->user))
         return STEP_USER;
-    if (chdir(request->directory) < 0)
+    if (!request->inherits_directory && chdir(request->directory) < 0)
         return STEP_DIRECTORY;
 
     /* After the change of user, which would clear it. */

@@ -33,6 +33,7 @@ struct spawn_request {
     const char *directory;
     const int *descriptors; /* the child's, by number, at least three; -1 is /dev/null */
     size_t descriptor_count;
+    bool inherits_directory; /* it is entered before the change of user */
     bool sets_listen_pid;
     bool has_terminal; /* its stdout is one, and becomes that of its session */
     const struct user *user;

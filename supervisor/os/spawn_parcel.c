@@ -25,7 +25,7 @@ struct parcel {
     int32_t parent, umask, nice;
     uint32_t uid, gid, group_count, argument_count, variable_count, descriptor_count;
     bool sets_listen_pid, has_terminal, has_chosen_group, has_program, has_user, has_umask,
-        has_nice, has_file_limit, has_core_limit, has_cpus, has_cgroup;
+        has_nice, has_file_limit, has_core_limit, has_cpus, has_cgroup, inherits_directory;
     cpu_set_t cpus;
 };
 
@@ -66,6 +66,7 @@ static struct parcel settings_of(const struct spawner *spawner, const struct spa
         .given_files = spawner->given_files,
         .given_locks = spawner->given_locks,
         .descriptor_count = (uint32_t)request->descriptor_count,
+        .inherits_directory = request->inherits_directory,
         .sets_listen_pid = request->sets_listen_pid,
         .has_terminal = request->has_terminal,
         .has_program = request->program,
@@ -211,6 +212,7 @@ static void unpack_and_run(struct parcel *parcel, const int *fds, int *socket,
         .argv = argv,
         .envp = envp,
         .directory = paths[0],
+        .inherits_directory = parcel->inherits_directory,
         .program = parcel->has_program ? paths[1] : NULL,
         .descriptors = fds,
         .descriptor_count = parcel->descriptor_count,

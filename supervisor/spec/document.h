@@ -30,6 +30,7 @@ struct raw_section {
     /* A native file cannot say these, so a section in dialogue is not printed. */
     enum tie tie;
     const char *server_url;          /* for $SUPERVISOR_SERVER_URL, or null */
+    bool inherits_directory;         /* see struct templates */
     const struct raw_section *group; /* once the builder has found it */
 };
 

@@ -236,6 +236,7 @@ static void build_section(struct builder *builder, struct draft *draft,
     fields.templates.base = arena_share_text(arena, draft->raw->directory);
     if (draft->raw->server_url)
         fields.templates.server_url = arena_share_text(arena, draft->raw->server_url);
+    fields.templates.inherits_directory = draft->raw->inherits_directory;
     section->worker.tie = draft->raw->tie;
     /* Two ways to say one thing, of which the nearest wins. */
     if (raw_find(draft->raw, "stop_signal"))

@@ -264,6 +264,7 @@ struct plan *plan_draft(const struct section *section, unsigned instance, char *
     struct plan *plan = &storage->plan;
     plan->file_env = list_file_variables(scope);
     plan->directory = section->templates->base;
+    plan->inherits_directory = section->templates->inherits_directory;
     if (runs_processes(section)) {
         plan_process(&planner, plan);
         plan_errands(&planner, plan, scope);

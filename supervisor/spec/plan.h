@@ -27,6 +27,7 @@ struct plan {
     char **envp;     /* the whole environment, null-terminated */
     char **file_env; /* the part of it that the file sets */
     const char *directory;
+    bool inherits_directory;           /* so its user need not be able to enter it */
     struct log_target log, stderr_log; /* equal unless `stderr_log` is set */
     struct probe ready_probe, health_probe;
     char **errands[ERRAND_KINDS]; /* each null, or null-terminated */

@@ -18,7 +18,8 @@ struct templates {
     const char *base; /* where relative paths start */
     struct path_template directory, log, stderr_log;
     const char *command, *ready_probe, *health_probe;
-    const char *server_url; /* for $SUPERVISOR_SERVER_URL */
+    const char *server_url;  /* for $SUPERVISOR_SERVER_URL */
+    bool inherits_directory; /* it runs where supervisord does, whatever its user may enter */
     const char *errands[ERRAND_KINDS], *pid_file;
     struct {
         const struct env_block *items;

@@ -197,3 +197,14 @@ def test_keys_that_a_listener_reads_are_no_mistake(tree):
     assert len(warnings(program)) == 3
     [typo] = warnings(program.replace("wait_for", "waitfor") + listener)
     assert typo.endswith('did you mean "dependent_startup_wait_for"?')
+
+
+@needs_root
+@pytest.mark.parametrize("wrapper", [(), ("refusing", "clone_parent")])
+def test_a_program_inherits_a_directory_that_its_user_could_not_enter(tree, wrapper):
+    program = "command = sleep 1000\nuser = nobody\nstartsecs = 0\nstartretries = 0\n"
+    site = Site(tree, (*wrapper, SUPERVISORD))
+    site.write(f"[program:a]\n{program}[program:b]\n{program}directory = %(here)s\n").start()
+    site.wait_state("a")
+    assert "Uid:\t65534" in tree.read(f"/proc/{site.pid('a')}/status")
+    wait_for(lambda: site.states()["b"] in ("FATAL", "EXITED"), "b to fail")

@@ -312,6 +312,7 @@ static bool spawn_with(struct kit *kit, const struct child_handlers *handlers)
         .program = section->behind ? "/proc/self/exe" : NULL,
         .envp = kit->plan->envp,
         .directory = kit->plan->directory,
+        .inherits_directory = kit->plan->inherits_directory,
         .descriptors = kit->descriptors,
         .descriptor_count = kit->descriptor_count,
         .sets_listen_pid =

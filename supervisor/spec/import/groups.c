@@ -310,6 +310,7 @@ static int by_group_priority(const void *left, const void *right)
 static void copy_keys(struct raw_section *to, const struct raw_section *from, const char *except)
 {
     to->tie = from->tie;
+    to->inherits_directory = from->inherits_directory;
     to->server_url = from->server_url;
     VEC_EACH (entry, &from->entries)
         if (!except || strcmp(entry->key, except) != 0)

@@ -82,8 +82,9 @@ static void put_directory(struct reading *reading, struct raw_section *out)
 {
     const struct ini_option *option = option_find(reading, "directory");
     struct word path = option_word(reading, option);
+    out->inherits_directory = !path.text || !*path.text;
     const char *placed =
-        place_path(reading, path.text && *path.text ? path : (struct word){".", "."});
+        place_path(reading, out->inherits_directory ? (struct word){".", "."} : path);
     if (strcmp(placed, ".") != 0)
         put_word(reading, out, "directory", option, placed);
 }
