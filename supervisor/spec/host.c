@@ -9,6 +9,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "base/quantity.h"
@@ -313,6 +314,77 @@ static void check_rights(struct host *host, const struct section *section,
                       NULL);
 }
 
+static gid_t find_gid(const char *group)
+{
+    uint64_t id = (gid_t)-1;
+    const struct group *entry = parse_count(group, &id) ? NULL : getgrnam(group);
+    return entry ? entry->gr_gid : (gid_t)id;
+}
+
+/* Whether that user surely may not enter or run it. An access list might let anyone. */
+static bool is_closed_to(const struct passwd *user, const char *path)
+{
+    struct stat file;
+    if (stat(path, &file) < 0 || getxattr(path, "system.posix_acl_access", NULL, 0) > 0)
+        return false;
+    if (file.st_uid == user->pw_uid)
+        return !(file.st_mode & S_IXUSR);
+    gid_t groups[256];
+    int count = COUNT_OF(groups);
+    if (file.st_mode & S_IXOTH || getgrouplist(user->pw_name, user->pw_gid, groups, &count) < 0)
+        return false;
+    while (count-- > 0)
+        if (groups[count] == file.st_gid)
+            return !(file.st_mode & S_IXGRP);
+    return true;
+}
+
+/* The path, or the directory on its way, that is closed to the user; or "". */
+static const char *find_closed(struct host *host, const char *user, const char *path)
+{
+    char *question = xasprintf("user %s\n%s", user, path);
+    const char *closed = table_get_name(&host->programs, question);
+    if (!closed) {
+        const struct passwd *found = find_user(user);
+        struct passwd entry = found ? *found : (struct passwd){0};
+        entry.pw_name = found ? arena_text(&host->arena, found->pw_name) : NULL;
+        if (strchr(user, ':'))
+            entry.pw_gid = find_gid(strchr(user, ':') + 1);
+        char *real = entry.pw_uid && entry.pw_uid != geteuid() ? realpath(path, NULL) : NULL;
+        closed = "";
+        for (char *slash; real && (slash = strrchr(real, '/')); *slash = '\0')
+            closed = is_closed_to(&entry, real) ? arena_text(&host->arena, real) : closed;
+        free(real);
+        table_put_name(&host->programs, arena_text(&host->arena, question), (void *)closed);
+    }
+    free(question);
+    return closed;
+}
+
+/* No warning either, as modes differ between the machine that checks and the one that runs. */
+static void check_access(struct host *host, const struct section *section, const char *path,
+                         const struct entry *entry)
+{
+    const char *user = section->worker.user, *closed = find_closed(host, user, path);
+    if (*closed)
+        note_obstacle(host, section, entry,
+                      xasprintf("the user %.200s has no access to %s", user, closed), NULL);
+}
+
+static void check_paths_of_user(struct host *host, const struct section *section,
+                                const struct plan *plan, const struct raw_section *raw)
+{
+    const struct entry *command = raw_find(raw, "command");
+    const char *program = command && plan->argv ? plan->argv[0] : "";
+    if (!plan->inherits_directory)
+        check_access(host, section, plan->directory, raw_find_above(raw, "user"));
+    if (plan->inherits_directory ? *program == '/' : strchr(program, '/') != NULL) {
+        char *path = path_join(plan->directory, program);
+        check_access(host, section, path, command);
+        free(path);
+    }
+}
+
 static void check_cpus(struct host *host, const struct section *section, const struct entry *entry)
 {
     long count = sysconf(_SC_NPROCESSORS_CONF);
@@ -388,6 +460,8 @@ void host_check(struct host *host, const struct section *section, const struct p
                       xasprintf("there is no directory %s", plan->directory), diagnostics);
     check_program(host, section, plan, plan->argv,
                   raw_find(raw, section->index ? "command" : "on_event"), diagnostics);
+    if (section_user(section))
+        check_paths_of_user(host, section, plan, raw);
     check_shell(host, section, plan, raw_find(raw, "shell"), diagnostics);
     check_function(host, section, plan, raw, diagnostics);
     for (size_t errand = 0; errand < ERRAND_KINDS; errand++)

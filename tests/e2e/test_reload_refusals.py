@@ -4,6 +4,7 @@ import os
 import signal
 
 import pytest
+from harness import needs_root
 
 WEB = "[worker:web]\ncommand = dummy\n"
 BUILD = "[worker:build]\nready = exit\nshell = {}\n"
@@ -42,6 +43,23 @@ def test_a_misspelling_is_refused_and_the_worker_runs_on(tree, ini, culprit, lin
     tree.process.send_signal(signal.SIGHUP)
     tree.wait_output("reload: nothing was changed")
     assert tree.states() == {"web": "running"} and tree.pid("web") == pid
+
+
+@needs_root
+@pytest.mark.parametrize("closed", ["home", "home/app", "home/app/run"])
+def test_a_user_with_no_access_is_refused_until_it_has_some(tree, closed):
+    tree.share()
+    tree.write("home/app/run", "#!/bin/sh\nexec sleep 1000\n", 0o755)
+    for directory in "home", "home/app":
+        (tree.dir / directory).chmod(0o755)
+    (tree.dir / closed).chmod(0o750)
+    ini = "[worker:web]\ndirectory = home/app\ncommand = ./run\nmin_uptime = 0\n"
+    pid = tree.up(ini).pid("web")
+    refusal = reload(tree, ini + "user = nobody\n", code=1).stderr
+    assert refusal.endswith(f": the user nobody has no access to {tree.dir / closed}\n")
+    assert tree.pid("web") == pid
+    reload(tree, ini + "user = nobody:root\n")
+    assert tree.settle() == {"web": "running"} and tree.pid("web") != pid
 
 
 def test_a_one_shot_that_others_require_is_guarded_too(tree):
