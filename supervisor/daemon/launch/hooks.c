@@ -1,11 +1,14 @@
 #include "daemon/launch/hooks.h"
 
 #include <inttypes.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "base/duration.h"
 #include "base/signals.h"
 #include "core/history.h"
 #include "daemon/alarm.h"
+#include "daemon/kept.h"
 #include "daemon/launch/environment.h"
 #include "daemon/launch/helper.h"
 #include "daemon/log/logs.h"
@@ -17,6 +20,8 @@ enum {
     TIMEOUT_MS = 30000,
     FINISH_MS = 5000,
 };
+
+#define COUNTER_NAME "unfinished events"
 
 enum occasion { ON_CRASH, ON_FLAPPING, ON_GAVE_UP };
 
@@ -38,6 +43,8 @@ struct hooks {
     struct alarm *alarm;
     hook_list waiting, running; /* oldest first */
     uint64_t dropped;           /* since the last hook started */
+    uint64_t lost;              /* likewise, with the last supervisor */
+    int counter;                /* kept while there are events; its offset says how many */
     uint64_t finish_by;         /* NO_DEADLINE until the tree has ended */
 };
 
@@ -104,8 +111,9 @@ static void start_next(struct hooks *hooks)
     struct hook *hook = take(&hooks->waiting, 0);
     if (hooks->dropped)
         notice("on_event is too slow: it missed %" PRIu64 " events", hooks->dropped);
-    environment_add(&hook->variables, "COPPICE_EVENT_DROPPED=%" PRIu64, hooks->dropped);
-    hooks->dropped = 0;
+    environment_add(&hook->variables, "COPPICE_EVENT_DROPPED=%" PRIu64,
+                    hooks->dropped + hooks->lost);
+    hooks->dropped = hooks->lost = 0;
     if (hooks->socket_path)
         environment_add(&hook->variables, "COPPICE_SOCKET=%s", hooks->socket_path);
     if (spec->on_event)
@@ -137,6 +145,23 @@ static bool is_busy(const struct hooks *hooks)
     return hooks->waiting.count || hooks->running.count;
 }
 
+/* So that after a crash the next supervisor can say what was lost. */
+static void keep_count(struct hooks *hooks)
+{
+    if (is_busy(hooks) && hooks->counter < 0 &&
+        (hooks->counter = memfd_create("coppice-events", MFD_CLOEXEC)) >= 0)
+        kept_hold(hooks->counter, 0, COUNTER_NAME);
+    lseek(hooks->counter, (off_t)(hooks->waiting.count + hooks->running.count), SEEK_SET);
+    if (!is_busy(hooks))
+        kept_close(&hooks->counter);
+}
+
+static void tell_unfinished(size_t count, const char *when)
+{
+    if (count > 0)
+        notice("on_event had not finished with %zu event%s %s", count, count == 1 ? "" : "s", when);
+}
+
 static void attend(void *context)
 {
     struct hooks *hooks = context;
@@ -151,6 +176,7 @@ static void attend(void *context)
     }
     while (next_turn(hooks) <= now)
         start_next(hooks);
+    keep_count(hooks);
 
     if (hooks->finish_by != NO_DEADLINE && (!is_busy(hooks) || hooks->finish_by <= now)) {
         uv_stop(daemon_loop(hooks->daemon));
@@ -207,6 +233,7 @@ static void add_hook(struct hooks *hooks, enum occasion occasion, const struct e
     VEC_PUSH(&hooks->waiting, hook);
     if (hooks->waiting.count > MAX_WAITING)
         drop_one(hooks);
+    keep_count(hooks);
     /* Not now: the restart comes first. */
     alarm_set(hooks->alarm, 0);
 }
@@ -244,6 +271,10 @@ struct hooks *hooks_open(struct daemon *daemon, struct children *children, struc
                             .socket_path = socket_path,
                             .alarm = alarm_new(daemon_loop(daemon), attend, hooks),
                             .finish_by = NO_DEADLINE};
+    hooks->counter = kept_take(NULL, COUNTER_NAME);
+    hooks->lost = hooks->counter < 0 ? 0 : (uint64_t)lseek(hooks->counter, 0, SEEK_CUR);
+    tell_unfinished(hooks->lost, "when the supervisor died; see `coppicectl why`");
+    keep_count(hooks);
     daemon_subscribe(daemon, on_effect, hooks);
     daemon_add_party(daemon, (struct party){.context = hooks, .settle = settle});
     return hooks;
@@ -276,9 +307,8 @@ void hooks_hurry(struct hooks *hooks)
 
 void hooks_close(struct hooks *hooks)
 {
-    if (is_busy(hooks))
-        notice("on_event had not finished with %zu events",
-               hooks->waiting.count + hooks->running.count);
+    tell_unfinished(hooks->waiting.count + hooks->running.count, "when Coppice exited");
+    kept_close(&hooks->counter);
     free_all(&hooks->waiting);
     free_all(&hooks->running);
     alarm_free(&hooks->alarm);
