@@ -270,12 +270,20 @@ static struct operation *create(struct tree *tree, uint64_t id, enum command_ver
     return operation;
 }
 
-bool tree_has_commands(const struct tree *tree)
+const char *tree_command_under_way(const struct tree *tree)
 {
-    LIST_EACH (entry, &tree->operations)
-        if (!command_only_waits(CONTAINER_OF(entry, struct operation, entry)->verb))
-            return true;
-    return false;
+    static const char *const clauses[] = {
+        [COMMAND_ROLL] = "a rolling restart is still in progress",
+        [COMMAND_RELOAD] = "a reload is still in progress",
+        [COMMAND_REFRESH] = "a worker's own reload is still in progress",
+        [COMMAND_TAKE_UP] = "a change to a watched file is still being taken up",
+    };
+    LIST_EACH (entry, &tree->operations) {
+        enum command_verb verb = CONTAINER_OF(entry, struct operation, entry)->verb;
+        if (!command_only_waits(verb))
+            return clauses[verb];
+    }
+    return NULL;
 }
 
 struct headway tree_headway(const struct tree *tree, uint64_t id, awaited_names *names)

@@ -44,8 +44,8 @@ const struct section *tree_section_in_force(const struct tree *tree, const struc
 const struct spec *tree_earlier_spec(const struct tree *tree);
 struct node *tree_root(const struct tree *tree);
 struct node *tree_find(const struct tree *tree, const char *name);
-/* Some command has steps left to take, which no other supervisor could take for it. */
-bool tree_has_commands(const struct tree *tree);
+/* A clause on a command with steps left, which no other supervisor could take for it; or null. */
+const char *tree_command_under_way(const struct tree *tree);
 /* For any other command that awaits its outcome: what `resumed` takes. The names are borrowed. */
 typedef VEC(const char *) awaited_names;
 struct headway tree_headway(const struct tree *tree, uint64_t id, awaited_names *names);

@@ -286,8 +286,7 @@ static void let_stay(struct daemon *daemon, size_t count)
 
 const char *daemon_settle(struct daemon *daemon)
 {
-    const char *obstacle =
-        tree_has_commands(daemon->tree) ? "a command is still in progress" : NULL;
+    const char *obstacle = tree_command_under_way(daemon->tree);
     size_t behind = daemon->parties.count;
     while (behind && !obstacle) {
         const struct party *party = &daemon->parties.items[--behind];

@@ -126,6 +126,7 @@ def test_it_waits_for_a_reload_in_progress(tree):
     tree.wait_state("a", "starting")
     upgrades = [tree.spawn("coppicectl", "upgrade") for _ in range(2)]
     tree.wait_output("an upgrade is under way already")
+    tree.wait_output("coppicectl: a reload is still in progress, so the upgrade waits")
     assert tree.supervisor() == old
     tree.write("go", "")
     assert reload.wait() == 0

@@ -8,13 +8,14 @@
 #include "daemon/kept.h"
 #include "daemon/log/notice.h"
 
-enum { SETTLE_WITHIN_MS = 30000, LOOK_AGAIN_MS = 1 };
+enum { SETTLE_WITHIN_MS = 30000, LOOK_AGAIN_MS = 1, TELL_AFTER_MS = 1000 };
 
 struct upgrade {
     struct daemon *daemon;
     struct request *request; /* null unless one is under way */
     struct alarm *next_look;
-    uint64_t deadline;
+    uint64_t deadline, tell_at;
+    const char *told; /* the last obstacle that the client heard of */
     bool has_arrived;
 };
 
@@ -39,6 +40,23 @@ static void hand_over(struct upgrade *upgrade, struct buf *why)
         buf_puts(why, "Coppice's main process was killed");
 }
 
+static void wait_on(struct upgrade *upgrade, const char *obstacle)
+{
+    uint64_t now = daemon_now(upgrade->daemon);
+    alarm_set(upgrade->next_look, LOOK_AGAIN_MS);
+    if (now < upgrade->tell_at || obstacle == upgrade->told)
+        return;
+    upgrade->tell_at = now + TELL_AFTER_MS;
+    upgrade->told = obstacle;
+    struct buf text = {0};
+    buf_printf(&text, "%s, so the upgrade waits, for at most %s", obstacle,
+               duration_exact(SETTLE_WITHIN_MS).text);
+    json_t *item = new_item("waiting");
+    put_buf(item, "text", &text);
+    request_send(upgrade->request, item);
+    buf_free(&text);
+}
+
 static void look(void *context)
 {
     struct upgrade *upgrade = context;
@@ -49,9 +67,10 @@ static void look(void *context)
     else if (!obstacle)
         hand_over(upgrade, &why);
     else if (daemon_now(upgrade->daemon) >= upgrade->deadline)
-        buf_printf(&why, "after %s, %s", duration_exact(SETTLE_WITHIN_MS).text, obstacle);
+        buf_printf(&why, "it has waited %s, and %s", duration_exact(SETTLE_WITHIN_MS).text,
+                   obstacle);
     else
-        alarm_set(upgrade->next_look, LOOK_AGAIN_MS);
+        wait_on(upgrade, obstacle);
 
     if (why.length) {
         buf_puts(&why, "; version " COPPICE_VERSION " goes on, and nothing has changed");
@@ -84,6 +103,8 @@ void serve_upgrade(void *context, struct request *request)
     } else if (request_may_linger(request)) {
         upgrade->request = request;
         upgrade->deadline = daemon_now(upgrade->daemon) + SETTLE_WITHIN_MS;
+        upgrade->tell_at = daemon_now(upgrade->daemon) + TELL_AFTER_MS;
+        upgrade->told = NULL;
         request_hold(request, on_release, upgrade);
         alarm_set(upgrade->next_look, 0);
     }

@@ -367,7 +367,7 @@ static void try_probe(struct checks *checks, const struct plan *plan)
     }
     /* In a roll, processes of two versions share the socket. */
     if (request.probe->kind != PROBE_EXEC && launch_as_core_sees(launch).is_in_roll &&
-        tree_has_commands(daemon_tree(launch->launcher->daemon)) &&
+        tree_command_under_way(daemon_tree(launch->launcher->daemon)) &&
         is_passed_to_it(launch->section, &request.probe->address))
         request.is_anothers = is_anothers;
     checks->probing = probe_start(launch->launcher->children, &request, on_probed, checks);

@@ -6,6 +6,7 @@
 
 #include "base/duration.h"
 #include "base/signals.h"
+#include "base/text.h"
 #include "core/history.h"
 #include "daemon/alarm.h"
 #include "daemon/kept.h"
@@ -159,7 +160,7 @@ static void keep_count(struct hooks *hooks)
 static void tell_unfinished(size_t count, const char *when)
 {
     if (count > 0)
-        notice("on_event had not finished with %zu event%s %s", count, count == 1 ? "" : "s", when);
+        notice("on_event had not finished with %zu event%s %s", count, plural(count), when);
 }
 
 static void attend(void *context)
