@@ -3,12 +3,9 @@
 #include <string.h>
 #include <strings.h>
 
-enum { LONGEST_GUESS = 160 };
+#include "base/bounds.h"
 
-static size_t smaller(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
+enum { LONGEST_GUESS = 160 };
 
 /* Insertions, deletions, replacements and swaps of neighbours, whatever the letter case. */
 static size_t edit_distance(const char *a, size_t a_length, const char *b, size_t b_length)

@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 
 #include "base/buf.h"
 
@@ -31,6 +32,11 @@ size_t text_count_characters(const char *bytes, size_t size);
 bool text_equal(const char *one, const char *other);
 /* For qsort() on an array of strings. */
 int text_order(const void *left, const void *right);
+
+static inline bool text_starts_with(const char *text, const char *start)
+{
+    return strncmp(text, start, strlen(start)) == 0;
+}
 
 /* The ending of a noun for that many. */
 static inline const char *plural(uint64_t count)

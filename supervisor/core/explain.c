@@ -61,7 +61,7 @@ static const char *foreground_option(const char *program)
         {"cron", "with -f"},
     };
     for (size_t i = 0; i < COUNT_OF(known); i++) {
-        if (strncmp(program, known[i].program, strlen(known[i].program)) == 0)
+        if (text_starts_with(program, known[i].program))
             return known[i].option;
     }
     return "with no daemon option and no &";

@@ -1,20 +1,11 @@
 /* What one death sets off: links, then each group's strategy and restart limit, then `requires`. */
 #include <inttypes.h>
 
+#include "base/bounds.h"
 #include "base/duration.h"
 #include "base/hash.h"
 #include "base/text.h"
 #include "core/internal.h"
-
-static uint64_t larger(uint64_t a, uint64_t b)
-{
-    return a > b ? a : b;
-}
-
-static uint64_t smaller(uint64_t a, uint64_t b)
-{
-    return a < b ? a : b;
-}
 
 static const struct cause *origin_of(const struct cause *cause)
 {

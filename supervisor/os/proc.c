@@ -11,6 +11,7 @@
 
 #include "base/clock.h"
 #include "base/libc.h"
+#include "base/text.h"
 #include "os/platform.h"
 
 /* Numbered as in proc(5). */
@@ -117,7 +118,7 @@ static uint32_t inode_at(int pid, int fd, const char *prefix)
     char path[48], link[32] = "";
     snprintf(path, sizeof path, "/proc/%d/fd/%d", pid, fd);
     if (!proc_is_usable() || readlink(path, link, sizeof link - 1) < 0 ||
-        strncmp(link, prefix, strlen(prefix)) != 0)
+        !text_starts_with(link, prefix))
         return 0;
     return (uint32_t)strtoul(link + strlen(prefix), NULL, 10);
 }

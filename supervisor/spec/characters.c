@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/text.h"
 
 static const struct invisible invisibles[] = {
     {"\xc2\xa0", "no-break space"},        {"\xe2\x80\x89", "thin space"},
@@ -15,7 +16,7 @@ const struct invisible *invisible_at(const char *text)
     if ((unsigned char)*text < 0x80)
         return NULL;
     for (size_t i = 0; i < COUNT_OF(invisibles); i++)
-        if (!strncmp(text, invisibles[i].bytes, strlen(invisibles[i].bytes)))
+        if (text_starts_with(text, invisibles[i].bytes))
             return &invisibles[i];
     return NULL;
 }

@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include "base/text.h"
 #include "spec/files.h"
 #include "spec/storage.h"
 #include "spec/transcript.h"
@@ -17,7 +18,7 @@ static void add_link(struct buf *links, const char *link)
     char *real = path_real(link), *entry = xasprintf("%s\n%s\n", link, real);
     bool is_known = false;
     for (const char *at = buf_text(links); *at; at = strchr(strchr(at, '\n') + 1, '\n') + 1)
-        is_known |= !strncmp(at, entry, strlen(entry));
+        is_known |= text_starts_with(at, entry);
     if (!is_known && !strchr(link, '\n') && !strchr(real, '\n') && links->length < MOST_LINK_BYTES)
         buf_puts(links, entry);
     free(entry);

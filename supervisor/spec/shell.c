@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "spec/characters.h"
 
 enum { MAX_NESTING = 32 };
@@ -81,7 +82,7 @@ static const char *read_command(const char *at, struct program *program)
         if (!end)
             return NULL;
         if (!name && is_assignment(at)) {
-            program->is_alone &= strncmp(at, "PATH=", strlen("PATH=")) != 0;
+            program->is_alone &= !text_starts_with(at, "PATH=");
         } else if (!name) {
             name = at;
             program->length = (size_t)(end - at);
@@ -130,7 +131,7 @@ const char *shell_with_exec(const char *text, struct arena *arena)
 
 char *shell_program(const char *text, struct arena *arena)
 {
-    if (!strncmp(text, "exec ", strlen("exec ")))
+    if (text_starts_with(text, "exec "))
         text += strlen("exec ");
     struct program program = find_last_program(text);
     if (!program.start || !program.is_alone || *program.start == '-')

@@ -2,11 +2,10 @@
 
 import re
 import signal
-import socket
 from collections.abc import Callable
 from functools import partial
 
-from watch.waiting import free_port, wait_for
+from watch.waiting import free_port, is_listening, wait_for
 
 from .bench_supervision import Figures
 from .framework import TIMEOUT, Benchmark, Measure, Target, Trial, Unavailable
@@ -43,11 +42,6 @@ def bare(trial: Trial, port: int) -> list[str]:
     trial.env["PORT"] = str(port)
     trial.spawn("node", "server.js")
     return []
-
-
-def is_listening(port: int) -> bool:
-    with socket.socket() as client:
-        return not client.connect_ex(("127.0.0.1", port))
 
 
 def load(port: int, path: str, seconds: float) -> list[str]:

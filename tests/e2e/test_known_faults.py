@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import BUILD, alive, descendants, needs_root, wait_for
+from harness import BUILD, alive, descendants, environment, needs_root, wait_for
 
 
 def test_a_dependent_starts_once_however_slow_its_dependency(tree):
@@ -220,11 +220,6 @@ def test_timeouts_and_pauses_keep_their_length_when_the_wall_clock_jumps(tree, j
     assert tree.journal("ready", "pausing")[0].time - began >= 1.9
     tree.wait_state("unready", "failed")
     assert tree.journal("stop", "unready")[0].time - began >= 1.9
-
-
-def environment(pid):
-    entries = Path(f"/proc/{pid}/environ").read_text().split("\0")[:-1]
-    return dict(entry.split("=", 1) for entry in entries)
 
 
 def test_env_values_arrive_byte_for_byte(tree):

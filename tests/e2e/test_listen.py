@@ -8,7 +8,7 @@ import stat
 
 import pytest
 
-from harness import DEADLINE, free_port, needs_root, wait_for
+from harness import DEADLINE, free_port, is_listening, needs_root, wait_for
 
 # Tells each client of its first socket what it was given.
 SERVER = """
@@ -45,11 +45,6 @@ def connect(port, host="127.0.0.1"):
 def hear(client):
     with client, client.makefile() as stream:
         return json.load(stream)
-
-
-def is_listening(port):
-    with socket.socket() as client:
-        return client.connect_ex(("127.0.0.1", port)) == 0
 
 
 def test_sockets_are_passed_in_order_as_systemd_passes_them(tree):

@@ -5,7 +5,7 @@ import socket
 import sys
 
 import pytest
-from harness import free_port, wait_for
+from harness import free_port, is_listening, wait_for
 
 SERVE = f"{sys.executable} -m http.server --bind 127.0.0.1"
 
@@ -15,13 +15,8 @@ def old(tree):
     """A server that was there first: its process and its port."""
     port = free_port()
     server = tree.spawn(*SERVE.split(), port)
-    wait_for(lambda: is_open(port), "the old server")
+    wait_for(lambda: is_listening(port), "the old server")
     return server, port
-
-
-def is_open(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 @pytest.mark.parametrize("probe", ["http://127.0.0.1:{}/", "http://localhost:{}/", "tcp:{}"])

@@ -8,7 +8,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import alive, needs_root, wait_for
+from harness import alive, environment, needs_root, wait_for
 
 
 def proc(pid, name):
@@ -18,11 +18,6 @@ def proc(pid, name):
 def status_field(pid, field):
     lines = proc(pid, "status").read_text().splitlines()
     return dict(line.split(":", 1) for line in lines)[field].strip()
-
-
-def environment(pid):
-    entries = proc(pid, "environ").read_text().split("\0")[:-1]
-    return dict(entry.split("=", 1) for entry in entries)
 
 
 def sleeper(tree, name="a"):

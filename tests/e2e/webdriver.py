@@ -80,10 +80,6 @@ class Browser:
         size = dict(width=width, height=height, deviceScaleFactor=1, mobile=False)
         self.devtools("Emulation.setDeviceMetricsOverride", **size)
 
-    def prefer(self, scheme):
-        feature = {"name": "prefers-color-scheme", "value": scheme}
-        self.devtools("Emulation.setEmulatedMedia", features=[feature])
-
     def screenshot(self):
         return base64.b64decode(self.call("/screenshot", "GET"))
 

@@ -1,6 +1,7 @@
 /* An XML-RPC document, as coppice-rpc reads a call and supervisorctl an answer. */
 #include "fuzz/fuzz.h"
 #include "supervisord/xmlrpc.h"
+#include "wire/json_text.h"
 
 /* Writing replaces what XML cannot carry, and reading folds line ends, so the second trip is exact.
  */
@@ -52,6 +53,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (xmlrpc_read_answer(document, &answer))
         check_comes_back(answer);
     /* Any bytes of a log. */
-    check_comes_back(answer_with(rpc_string(document.data, size)));
+    check_comes_back(answer_with(json_from_bytes(document.data, size)));
     return 0;
 }

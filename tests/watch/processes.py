@@ -34,6 +34,11 @@ def _stat(pid: int) -> list[str]:
     return _read(f"/proc/{pid}/stat").rpartition(")")[2].split()
 
 
+def environment(pid: int) -> dict[str, str]:
+    entries = Path(f"/proc/{pid}/environ").read_text().split("\0")[:-1]
+    return dict(entry.split("=", 1) for entry in entries)
+
+
 def alive(pid: int) -> bool:
     """A zombie is not alive."""
     fields = _stat(pid)

@@ -36,3 +36,8 @@ def free_port() -> int:
     holder.bind(("127.0.0.1", 0))
     _reserved_ports.append(holder)
     return int(holder.getsockname()[1])
+
+
+def is_listening(port: int) -> bool:
+    with socket.socket() as client:
+        return client.connect_ex(("127.0.0.1", port)) == 0

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/signals.h"
+#include "base/text.h"
 #include "client/help.h"
 
 enum { COMPLETION_DEADLINE_MS = 1000 };
@@ -20,7 +21,7 @@ struct line {
 
 static void offer(const struct line *line, const char *word, const char *description)
 {
-    if (strncmp(word, line->typed, strlen(line->typed)) == 0)
+    if (text_starts_with(word, line->typed))
         printf("%s\t%s\n", word, description);
 }
 

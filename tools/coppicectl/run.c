@@ -7,6 +7,7 @@
 
 #include "base/base64.h"
 #include "base/socket.h"
+#include "base/text.h"
 #include "coppicectl/exchange.h"
 #include "coppicectl/offline.h"
 
@@ -108,7 +109,7 @@ static bool become(const json_t *user)
 static void list_our_variables(struct buf *variables)
 {
     for (char **variable = environ; *variable; variable++)
-        if (strncmp(*variable, "COPPICE_", strlen("COPPICE_")) != 0)
+        if (!text_starts_with(*variable, "COPPICE_"))
             buf_append(variables, *variable, strlen(*variable) + 1);
 }
 

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "base/announce.h"
+#include "base/bounds.h"
 #include "nats/bridge.h"
 
 enum {
@@ -22,8 +23,8 @@ void intake_hear_room(struct bridge *bridge, struct bytes body)
         *room = (struct message_room){0};
     /* Answers come in order, so the figures count each running job that was sent before the ask. */
     uint64_t running = bridge->counts[JOB_RUNNING], load = room->held + room->queued;
-    uint64_t own = running - sooner(intake->sent_since, running);
-    intake->foreign = load - sooner(own, load);
+    uint64_t own = running - smaller(intake->sent_since, running);
+    intake->foreign = load - smaller(own, load);
     if (room->slots + room->held > 0)
         intake->lifeless_since_ms = 0;
     else if (!intake->lifeless_since_ms)
@@ -75,7 +76,7 @@ bool intake_is_unanswered(const struct bridge *bridge)
 {
     return bridge->intake.is_asking &&
            bridge->now_ms >
-               bridge->intake.asked_ms + sooner(bridge->queue.ack_wait_ms, LINK_PATIENCE_MS);
+               bridge->intake.asked_ms + smaller(bridge->queue.ack_wait_ms, LINK_PATIENCE_MS);
 }
 
 uint64_t intake_capacity(const struct bridge *bridge)
@@ -109,7 +110,7 @@ static uint64_t worth_fetching_ahead(const struct bridge *bridge)
     const struct intake *intake = &bridge->intake;
     uint64_t lately = bridge->replied - intake->replied_before;
     uint64_t pace = lately > intake->pace ? lately : intake->pace;
-    return intake->foreign ? 0 : sooner(pace - sooner(intake->room.slots, pace), MOST_AHEAD);
+    return intake->foreign ? 0 : smaller(pace - smaller(intake->room.slots, pace), MOST_AHEAD);
 }
 
 /*
@@ -124,7 +125,7 @@ static void renew_pulls(struct bridge *bridge)
     intake->requested = 0;
     intake->are_pulls_brief = worth_fetching_ahead(bridge) > 0;
     intake->pulls_end_ms =
-        sooner(bridge->next_beat_ms, intake->are_pulls_brief ? bridge->now_ms + SPELL_MS : NEVER);
+        smaller(bridge->next_beat_ms, intake->are_pulls_brief ? bridge->now_ms + SPELL_MS : NEVER);
 }
 
 static uint64_t wanted(const struct bridge *bridge)
@@ -138,9 +139,9 @@ static uint64_t wanted(const struct bridge *bridge)
     uint64_t most = intake_capacity(bridge) + ahead;
     uint64_t taken =
         intake->foreign + intake->requested + counts[JOB_WAITING] + counts[JOB_RUNNING];
-    uint64_t room = most - sooner(taken, most);
+    uint64_t room = most - smaller(taken, most);
     /* A pull costs as much as a job, so it waits until it is worth while. */
-    return room < ahead / 2 ? 0 : sooner(room, MOST_REQUESTED - intake->requested);
+    return room < ahead / 2 ? 0 : smaller(room, MOST_REQUESTED - intake->requested);
 }
 
 static void pull(struct bridge *bridge, uint64_t count)
@@ -173,9 +174,9 @@ uint64_t intake_step(struct bridge *bridge)
     uint64_t count = wanted(bridge);
     if (!bridge->is_attached || bridge->stage != BRIDGE_SERVING || intake_is_unanswered(bridge))
         count = 0;
-    for (uint64_t batch; (batch = sooner(count, bridge->queue.max_batch)); count -= batch)
+    for (uint64_t batch; (batch = smaller(count, bridge->queue.max_batch)); count -= batch)
         pull(bridge, batch);
     bool is_idle = intake->room.slots > 0 && intake->foreign + bridge->counts[JOB_RUNNING] == 0;
-    return sooner(is_idle || intake->is_asking ? NEVER : intake->asked_ms + ROOM_INTERVAL_MS,
-                  intake->requested > 0 ? intake->pulls_end_ms : NEVER);
+    return smaller(is_idle || intake->is_asking ? NEVER : intake->asked_ms + ROOM_INTERVAL_MS,
+                   intake->requested > 0 ? intake->pulls_end_ms : NEVER);
 }

@@ -2,6 +2,7 @@
  */
 #include <inttypes.h>
 
+#include "base/bounds.h"
 #include "base/hash.h"
 #include "base/text.h"
 #include "nats/bridge.h"
@@ -110,14 +111,14 @@ static void write_letter(struct bridge *bridge, struct job *job, enum fault faul
 {
     struct record *letter = &job->letter;
     struct bytes body = body_of(job->delivery);
-    size_t kept = sooner(body.size, queue_max_body(&bridge->queue));
+    size_t kept = smaller(body.size, queue_max_body(&bridge->queue));
     *letter =
         record_new(xasprintf("%s.dead", bridge->queue.prefix), (struct bytes){body.data, kept});
     if (kept < body.size)
         record_set_number(letter, HEADER_WHOLE_SIZE, body.size);
     struct buf key = {0};
     header_decode(job->delivery, HEADER_KEY, &key);
-    record_set(letter, HEADER_KEY, (struct bytes){key.data, sooner(key.length, MAX_KEY_SIZE)});
+    record_set(letter, HEADER_KEY, (struct bytes){key.data, smaller(key.length, MAX_KEY_SIZE)});
     buf_free(&key);
     record_set_number(letter, HEADER_UNIQUE, hash_bytes(&job->identity, sizeof job->identity));
     record_set_number(letter, HEADER_ATTEMPTS, job->deliveries);
@@ -155,7 +156,7 @@ static void fail(struct bridge *bridge, struct job *job, enum fault fault, struc
     case FAULT_STORAGE:
         /* It did not run. By then this machine's open pulls have expired. */
         hand_back_later(bridge, job,
-                        bridge->next_beat_ms - sooner(bridge->now_ms, bridge->next_beat_ms));
+                        bridge->next_beat_ms - smaller(bridge->now_ms, bridge->next_beat_ms));
         bridge->intake.room.slots = 0;
         return;
     case FAULT_CRASHED:
@@ -167,7 +168,7 @@ static void fail(struct bridge *bridge, struct job *job, enum fault fault, struc
                  (int)reason.size, reason.data);
         bridge->failed++;
         hand_back_later(bridge, job,
-                        sooner(job->deliveries, MOST_FAILURES_THAT_SLOW) * ack_wait_ms /
+                        smaller(job->deliveries, MOST_FAILURES_THAT_SLOW) * ack_wait_ms /
                             RETRY_PAUSE_DIVISOR);
         return;
     case FAULT_REFUSED:
@@ -311,7 +312,7 @@ uint64_t jobs_step(struct bridge *bridge)
     }
     return list_is_empty(storing)
                ? due
-               : sooner(due, job_at(storing->next)->since_ms + STORE_PATIENCE_MS);
+               : smaller(due, job_at(storing->next)->since_ms + STORE_PATIENCE_MS);
 }
 
 /* ---- Arriving ---- */

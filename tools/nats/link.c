@@ -8,6 +8,7 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include "base/bounds.h"
 #include "nats/dial.h"
 #include "nats/secret.h"
 
@@ -300,7 +301,7 @@ int link_wait(struct link *link, struct pollfd others[2], uint64_t until_ms)
     uint64_t now = monotonic_ms();
     poll(fds, COUNT_OF(fds),
          until_ms == NEVER ? -1
-         : until_ms > now  ? (int)sooner(until_ms - now, INT_MAX)
+         : until_ms > now  ? (int)smaller(until_ms - now, INT_MAX)
                            : 0);
     if (others)
         memcpy(others, &fds[2], 2 * sizeof *others);

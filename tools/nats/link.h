@@ -106,9 +106,4 @@ void link_release_signals(void);
 /* Ends the process as that signal would have. */
 _Noreturn void link_die_of(int signal_number);
 
-static inline uint64_t sooner(uint64_t one, uint64_t other)
-{
-    return one < other ? one : other;
-}
-
 #endif

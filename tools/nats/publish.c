@@ -4,6 +4,7 @@
  */
 #include <inttypes.h>
 
+#include "base/bounds.h"
 #include "nats/calls.h"
 
 enum {
@@ -19,7 +20,7 @@ static void hold_back(struct sender *sender)
 {
     struct allowance *allowance = &sender->allowance;
     allowance->jobs = 0;
-    allowance->pause_ms = sooner(2 * allowance->pause_ms + FIRST_PAUSE_MS, LONGEST_PAUSE_MS);
+    allowance->pause_ms = smaller(2 * allowance->pause_ms + FIRST_PAUSE_MS, LONGEST_PAUSE_MS);
     allowance->look_at_ms = sender->now_ms + allowance->pause_ms;
 }
 
@@ -60,7 +61,7 @@ uint64_t publish_step(struct sender *sender)
 
 static int64_t room_below(uint64_t limit, int64_t level, uint64_t most)
 {
-    return limit > (uint64_t)level ? (int64_t)sooner(limit - (uint64_t)level, most) : 0;
+    return limit > (uint64_t)level ? (int64_t)smaller(limit - (uint64_t)level, most) : 0;
 }
 
 void publish_hear_level(struct sender *sender, natsMsg *answer)
@@ -72,9 +73,9 @@ void publish_hear_level(struct sender *sender, natsMsg *answer)
     uint64_t limit = queue_max_jobs(reply_number(config, "max_msgs"));
     uint64_t stream_bytes = (uint64_t)reply_number(config, "max_bytes"); /* -1 for any number */
     allowance->jobs = room_below(limit, reply_number(state, "messages"), MOST_JOBS_A_LOOK);
-    allowance->bytes =
-        room_below(sooner(sender->queue->max_bytes, stream_bytes / 2), reply_number(state, "bytes"),
-                   sooner(MOST_BYTES_A_LOOK, stream_bytes / LOOKS_IN_A_STREAM + 1));
+    allowance->bytes = room_below(smaller(sender->queue->max_bytes, stream_bytes / 2),
+                                  reply_number(state, "bytes"),
+                                  smaller(MOST_BYTES_A_LOOK, stream_bytes / LOOKS_IN_A_STREAM + 1));
     allowance->look_at_ms = 0;
     if (allowance->jobs == 0 || allowance->bytes == 0)
         hold_back(sender);

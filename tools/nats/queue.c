@@ -1,6 +1,7 @@
 #include "nats/queue.h"
 
 #include "base/announce.h"
+#include "base/bounds.h"
 #include "nats/dial.h"
 #include "wire/message.h"
 
@@ -80,14 +81,14 @@ jsCtx *queue_context(const struct queue *queue)
 size_t queue_max_body(const struct queue *queue)
 {
     int64_t room = natsConnection_GetMaxPayload(queue->link.connection) - HEADER_ROOM;
-    return room > 0 ? sooner((uint64_t)room, MESSAGE_MAX_BODY) : 0;
+    return room > 0 ? smaller((uint64_t)room, MESSAGE_MAX_BODY) : 0;
 }
 
 uint64_t queue_max_jobs(int64_t max_msgs)
 {
     /* Other tools may have set it lower, or to -1 for none. */
     return max_msgs > SPARE_JOBS ? (uint64_t)(max_msgs - SPARE_JOBS)
-                                 : sooner((uint64_t)max_msgs, INT64_MAX);
+                                 : smaller((uint64_t)max_msgs, INT64_MAX);
 }
 
 void queue_note_consumer(struct queue *queue, int64_t ack_wait_ns, int64_t max_batch,
@@ -117,7 +118,7 @@ static bool apply(int64_t *field, uint64_t setting)
  */
 static int64_t bytes_for_jobs(uint64_t max_bytes)
 {
-    return 2 * (int64_t)sooner(max_bytes, INT64_MAX / 2);
+    return 2 * (int64_t)smaller(max_bytes, INT64_MAX / 2);
 }
 
 /* The limit on bytes is never lowered, since the server would drop jobs to meet it. */
@@ -397,7 +398,7 @@ bool queue_join(struct queue *queue, const struct queue_settings *settings, int 
 {
     struct buf error = {0};
     enum attachment attachment, told = ATTACHED;
-    for (uint64_t pause = FIRST_PAUSE_MS;; pause = sooner(2 * pause, LONGEST_PAUSE_MS)) {
+    for (uint64_t pause = FIRST_PAUSE_MS;; pause = smaller(2 * pause, LONGEST_PAUSE_MS)) {
         attachment = attach_and_hear(queue, settings, &error);
         if (attachment == ATTACHED || attachment == ATTACH_REFUSED)
             break;

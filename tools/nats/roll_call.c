@@ -1,4 +1,5 @@
 /* What a machine learns from its control socket, and tells `status` about itself. */
+#include "base/text.h"
 #include "nats/bridge.h"
 #include "wire/json_text.h"
 
@@ -35,7 +36,7 @@ bool tree_is_responsive(const struct bridge *bridge)
 void roll_call_answer(struct bridge *bridge, const char *reply)
 {
     /* The asker picks the subject. Any other could act in this login's name, or be refused it. */
-    if (!reply || strncmp(reply, INBOX_PREFIX, strlen(INBOX_PREFIX)) != 0)
+    if (!reply || !text_starts_with(reply, INBOX_PREFIX))
         return;
     json_t *routees = json_array();
     list_routees(bridge, routees);

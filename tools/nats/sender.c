@@ -1,6 +1,7 @@
 #include "nats/sender.h"
 
 #include "base/announce.h"
+#include "base/bounds.h"
 #include "base/quantity.h"
 #include "nats/calls.h"
 
@@ -92,7 +93,7 @@ static int turn(struct sender *sender)
         call_open(sender, &request);
 
     bool was_choked = sender_is_choked(sender);
-    uint64_t due = link->is_online ? sooner(publish_step(sender), collect_step(sender)) : NEVER;
+    uint64_t due = link->is_online ? smaller(publish_step(sender), collect_step(sender)) : NEVER;
     struct pollfd fds[2];
     client_watch(sender->client, has_room(sender), fds);
     if (is_finished(sender) || was_choked != sender_is_choked(sender))

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "base/announce.h"
+#include "base/bounds.h"
 #include "base/quantity.h"
 #include "base/text.h"
 #include "nats/bridge.h"
@@ -109,8 +110,8 @@ static void beat(struct bridge *bridge)
         bridge->is_attached = false;
     if (!bridge->is_attached && queue->link.is_online)
         upkeep_attach(bridge);
-    uint64_t period = sooner(queue->ack_wait_ms / BEATS_PER_ACK_WAIT + 1, LONGEST_BEAT_MS);
-    bridge->next_beat_ms = bridge->now_ms + sooner(period, queue->max_pull_ms);
+    uint64_t period = smaller(queue->ack_wait_ms / BEATS_PER_ACK_WAIT + 1, LONGEST_BEAT_MS);
+    bridge->next_beat_ms = bridge->now_ms + smaller(period, queue->max_pull_ms);
     bridge->intake.requested = 0;
     /* A full mailbox silences Coppice too, so it is asked another way before its jobs are let go.
      */
@@ -200,8 +201,8 @@ static void turn(struct bridge *bridge)
     if (bridge->now_ms >= bridge->next_beat_ms)
         beat(bridge);
     uint64_t due = jobs_step(bridge); /* first, since it makes room */
-    due = sooner(sooner(due, intake_step(bridge)),
-                 sooner(bridge->next_beat_ms, bridge->stage_ends_ms));
+    due = smaller(smaller(due, intake_step(bridge)),
+                  smaller(bridge->next_beat_ms, bridge->stage_ends_ms));
     if (bridge->stage != BRIDGE_SERVING && bridge->by_number.count == 0)
         bridge->stage = BRIDGE_ENDED;
     if (bridge->stage == BRIDGE_ENDED)

@@ -1,6 +1,7 @@
 /* `status`: what a pool's queue holds, and who serves it. */
 #include <inttypes.h>
 
+#include "base/bounds.h"
 #include "base/text.h"
 #include "client/output.h"
 #include "nats/inspect.h"
@@ -96,7 +97,7 @@ static natsStatus look_at_status(struct queue *queue, jsCtx *context,
     if (status == NATS_OK)
         status = js_GetConsumerInfo(&consumer, context, stream, CONSUMER_NAME, NULL, NULL);
     if (status == NATS_OK) {
-        uint64_t held = sooner((uint64_t)consumer->NumAckPending, jobs->State.Msgs);
+        uint64_t held = smaller((uint64_t)consumer->NumAckPending, jobs->State.Msgs);
         json_t *machines = call_roll(queue, wait_ms);
         *outcome = json_array_size(machines) > 0 ? OUTCOME_DONE : OUTCOME_DOWN;
         json_t *report = json_pack("{so sI sI sI sI sI sI so}", "pool", json_from_text(queue->pool),

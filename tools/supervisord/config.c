@@ -140,8 +140,7 @@ bool groups_are_alike(const struct process_group *one, const struct process_grou
                    one->processes.count == other->processes.count;
     for (size_t i = 0; is_same && i < one->processes.count; i++) {
         const struct process *a = &one->processes.items[i], *b = &other->processes.items[i];
-        is_same = !strcmp(a->name, b->name) && a->settings.size == b->settings.size &&
-                  !memcmp(a->settings.data, b->settings.data, a->settings.size);
+        is_same = !strcmp(a->name, b->name) && bytes_equal(a->settings, b->settings);
     }
     return is_same;
 }

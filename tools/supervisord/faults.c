@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/text.h"
+#include "wire/json_text.h"
 
 const char *process_state_name(enum process_state state)
 {
@@ -26,15 +26,6 @@ const char *process_state_name(enum process_state state)
         break;
     }
     return "UNKNOWN";
-}
-
-json_t *rpc_string(const char *bytes, size_t size)
-{
-    struct buf text = {0};
-    text_utf8(&text, bytes, size);
-    json_t *string = json_stringn_nocheck(buf_text(&text), text.length);
-    buf_free(&text);
-    return string;
 }
 
 struct answer answer_fault(enum rpc_code code, const char *detail)
@@ -61,7 +52,7 @@ struct answer answer_fault(enum rpc_code code, const char *detail)
         NAMED(CANT_REREAD),
     };
     char *text = xasprintf("%s%s%s", names[code], detail ? ": " : "", detail ? detail : "");
-    struct answer answer = {rpc_string(text, strlen(text)), code};
+    struct answer answer = {json_from_text(text), code};
     free(text);
     return answer;
 }

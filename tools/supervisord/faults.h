@@ -54,7 +54,4 @@ static inline struct answer answer_with(json_t *value)
     return (struct answer){.value = value};
 }
 
-/* Any bytes as a string: what is not UTF-8 becomes U+FFFD. */
-json_t *rpc_string(const char *bytes, size_t size);
-
 #endif

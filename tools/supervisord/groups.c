@@ -1,6 +1,7 @@
 /* Reading the file again, adding and removing groups, and restarting the whole. */
 #include "base/base64.h"
 #include "supervisord/call.h"
+#include "wire/json_text.h"
 
 static bool read_file(struct site *site, struct buf *error)
 {
@@ -32,7 +33,7 @@ const struct config *site_offer(struct site *site)
 
 static void add_name(json_t *names, const struct process_group *group)
 {
-    json_array_append_new(names, rpc_string(group->name, strlen(group->name)));
+    json_array_append_new(names, json_from_text(group->name));
 }
 
 void reload_config(struct call *call)

@@ -3,7 +3,9 @@
 #include <time.h>
 
 #include "base/signals.h"
+#include "base/text.h"
 #include "supervisord/call.h"
+#include "wire/json_text.h"
 
 static void describe(const struct process *process, time_t now, struct buf *out)
 {
@@ -14,7 +16,7 @@ static void describe(const struct process *process, time_t now, struct buf *out)
         up = up < 0 ? 0 : up;
         buf_printf(out, "pid %d, uptime ", history->pid);
         if (up >= 86400)
-            buf_printf(out, "%lld day%s, ", up / 86400, up / 86400 == 1 ? "" : "s");
+            buf_printf(out, "%lld day%s, ", up / 86400, plural((uint64_t)up / 86400));
         buf_printf(out, "%lld:%02lld:%02lld", up % 86400 / 3600, up % 3600 / 60, up % 60);
         break;
     }
@@ -45,12 +47,12 @@ static void put(json_t *object, const char *key, json_t *value)
 
 static void put_text(json_t *object, const char *key, const char *text)
 {
-    put(object, key, rpc_string(text, strlen(text)));
+    put(object, key, json_from_text(text));
 }
 
 static void put_bytes(json_t *object, const char *key, struct bytes bytes, const char *fallback)
 {
-    put(object, key, bytes.data ? rpc_string(bytes.data, bytes.size) : json_string(fallback));
+    put(object, key, bytes.data ? json_from_bytes(bytes.data, bytes.size) : json_string(fallback));
 }
 
 /* XML-RPC's integers have 32 bits. */
@@ -122,7 +124,7 @@ void get_status_rows(struct call *call)
                 rows.data[start] = ' ';
         buf_putc(&rows, '\n');
     }
-    call->answer = answer_with(rpc_string(rows.data, rows.length));
+    call->answer = answer_with(json_from_bytes(rows.data, rows.length));
     buf_free(&rows);
 }
 

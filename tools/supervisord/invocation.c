@@ -22,6 +22,13 @@ void refuse_invocation(const char *format, ...)
     _exit(EXIT_USAGE);
 }
 
+void require_readable_config(const char *path)
+{
+    if (access(path, R_OK) < 0)
+        refuse_invocation("could not %s config file %s", access(path, F_OK) ? "find" : "read",
+                          path);
+}
+
 static int index_of(const struct option *options, int letter)
 {
     for (int i = 0; options[i].name; i++)

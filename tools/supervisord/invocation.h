@@ -18,5 +18,7 @@ int read_options(int argc, char **argv, const struct option *options, const char
 
 /* The first of the usual places that has a config, to free. Or null, or a refusal. */
 char *find_config(bool is_required);
+/* Refuses one that cannot be read. */
+void require_readable_config(const char *path);
 
 #endif

@@ -10,6 +10,7 @@
 
 #include "os/logpath.h"
 #include "supervisord/call.h"
+#include "wire/json_text.h"
 
 enum { READ_SIZE_MAX = 64 << 20, REMEMBERED_LINES = 10000, TRIES_IN_ROTATION = 4 };
 
@@ -176,10 +177,10 @@ static struct answer read_part(struct log *log, int64_t offset, int64_t length)
     if (length > READ_SIZE_MAX)
         return answer_fault(RPC_FAILED, "that is more than the limit of 64 MB; give a length");
     if (log->fd < 0)
-        return answer_with(rpc_string(log->text.data + offset, (size_t)length));
+        return answer_with(json_from_bytes(log->text.data + offset, (size_t)length));
     ssize_t size = pread(log->fd, buf_reserve(&log->text, (size_t)length), (size_t)length, offset);
     return size < 0 ? answer_fault(RPC_FAILED, NULL)
-                    : answer_with(rpc_string(log->text.data, (size_t)size));
+                    : answer_with(json_from_bytes(log->text.data, (size_t)size));
 }
 
 static void read_log(struct call *call, const struct process *process, const char *stream)

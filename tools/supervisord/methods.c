@@ -1,5 +1,7 @@
 /* The table of methods, the calling of them, and those that concern no process. */
+#include "base/text.h"
 #include "supervisord/call.h"
+#include "wire/json_text.h"
 
 /* Of the results of one multicall, roughly in bytes. */
 enum { MULTICALL_WEIGHT_MAX = 256 << 20, ENTRY_WEIGHT = 2048 };
@@ -36,10 +38,10 @@ struct process *call_process(struct call *call)
 
 json_t *result_for(const char *name, const char *group, struct answer answer)
 {
-    json_t *result = json_pack("{so so si ss}", "name", rpc_string(name, strlen(name)), "group",
-                               rpc_string(group, strlen(group)), "status",
-                               answer.fault ? (int)answer.fault : RPC_SUCCESS, "description",
-                               answer.fault ? json_string_value(answer.value) : "OK");
+    json_t *result =
+        json_pack("{so so si ss}", "name", json_from_text(name), "group", json_from_text(group),
+                  "status", answer.fault ? (int)answer.fault : RPC_SUCCESS, "description",
+                  answer.fault ? json_string_value(answer.value) : "OK");
     json_decref(answer.value);
     return result;
 }
@@ -58,7 +60,7 @@ static void get_identification(struct call *call)
 {
     struct bytes name = record_bytes(&call->site->config->daemon, "identifier");
     call->answer =
-        answer_with(name.data ? rpc_string(name.data, name.size) : json_string("supervisor"));
+        answer_with(name.data ? json_from_bytes(name.data, name.size) : json_string("supervisor"));
 }
 
 /* In any other mood it is not called. */
@@ -262,7 +264,7 @@ struct call *call_begin(struct site *site, const char *name, json_t *params)
     else if (!take_params(call, row->signature + 1, params))
         call_fail(call, RPC_INCORRECT_PARAMETERS, NULL);
     else if (site->mood != MOOD_RUNNING && row->run != send_remote_event &&
-             strncmp(name, "system.", strlen("system.")) != 0)
+             !text_starts_with(name, "system."))
         call_fail(call, RPC_SHUTDOWN_STATE, NULL);
     else
         row->run(call);

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include "wire/json_text.h"
+
 enum {
     PATIENCE_MS = 60000,
     NAMES_AT_ONCE = 500, /* which fit a request */
@@ -29,7 +31,7 @@ json_t *site_ask(const struct site *site, json_t *request, json_t *items, int *f
     }
     if (!reply)
         reply = json_pack("{si so}", "code", OUTCOME_FAILED, "error",
-                          rpc_string(client.error.data, client.error.length));
+                          json_from_bytes(client.error.data, client.error.length));
     json_decref(request);
     client_close(&client);
     return reply;

@@ -237,13 +237,13 @@ static void finish(const struct site *site, struct process *process, const json_
         *signal ? xasprintf("terminated by SIG%s", signal) : xasprintf("exit status %d", status);
     bool is_expected = process_succeeds_with(process, status);
     history->stop_ms = (uint64_t)reply_number(item, "time_ms");
-    if (json_is_true(json_object_get(item, "stopped")) || history->state == PROCESS_STOPPING) {
+    if (reply_flag(item, "stopped") || history->state == PROCESS_STOPPING) {
         begin_to_stop(site, process, history->stop_ms);
         history->exit_status = status;
         enter(site, process, PROCESS_STOPPED);
         site_log(site, is_expected ? LEVEL_INFO : LEVEL_WARN, "stopped: %s (%s)", process->name,
                  how);
-    } else if (json_is_true(json_object_get(item, "failed_start"))) {
+    } else if (reply_flag(item, "failed_start")) {
         set_error(process, xstrdup(TOO_QUICK));
         enter(site, process, PROCESS_BACKOFF);
         site_log(site, LEVEL_WARN, "exited: %s (%s; not expected)", process->name, how);

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "supervisord/logs.h"
 
 enum { HEAD_SIZE = 1024, READ_SIZE = 256 << 10 };
@@ -40,7 +41,7 @@ static struct process *find_process(const struct site *site, const char *rest, c
 struct tail *tail_open(const struct site *site, const char *path)
 {
     const char *stream = "";
-    bool is_of_process = !strncmp(path, "/logtail/", strlen("/logtail/"));
+    bool is_of_process = text_starts_with(path, "/logtail/");
     const struct process *process =
         is_of_process ? find_process(site, path + strlen("/logtail/"), &stream) : NULL;
     if (!process && strcmp(path, "/mainlogtail") != 0)

@@ -1,6 +1,7 @@
 #include "daemon/control/listening.h"
 
 #include "base/table.h"
+#include "base/text.h"
 #include "daemon/json.h"
 #include "daemon/launch/ports.h"
 #include "daemon/task.h"
@@ -146,7 +147,7 @@ static void add_address(json_t **addresses, const char *text)
         *addresses = json_array();
     const char *last =
         json_string_value(json_array_get(*addresses, json_array_size(*addresses) - 1));
-    text += strncmp(text, "tcp:", strlen("tcp:")) ? 0 : strlen("tcp:");
+    text += text_starts_with(text, "tcp:") ? strlen("tcp:") : 0;
     if (!last || strcmp(last, text) != 0)
         json_array_append_new(*addresses, json_from_text(text));
 }

@@ -60,7 +60,7 @@ static void read_plan(const struct launched *launch, struct clues *clues)
     for (char **word = plan->argv; *word; word++)
         gather_ports(clues, *word);
     for (char **variable = plan->envp; *variable; variable++)
-        if (!strncmp(*variable, "PORT=", strlen("PORT=")))
+        if (text_starts_with(*variable, "PORT="))
             gather_ports(clues, *variable);
     plan_free(plan);
 }

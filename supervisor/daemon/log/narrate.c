@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/duration.h"
+#include "base/text.h"
 #include "core/history.h"
 #include "daemon/log/notice.h"
 
@@ -48,7 +49,7 @@ static void narrate_next(const struct node *node, uint64_t now)
     static const char pronoun[] = "It ";
     struct buf next = {0};
     explain_next(node, now, &next);
-    if (strncmp(buf_text(&next), pronoun, strlen(pronoun)) == 0)
+    if (text_starts_with(buf_text(&next), pronoun))
         notice("%s %s", node->name, next.data + strlen(pronoun));
     else
         notice("%s: %s", node->name, next.data);

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/bounds.h"
 #include "daemon/kept.h"
 #include "daemon/log/format.h"
 #include "daemon/log/lines.h"
@@ -439,22 +440,17 @@ static uint64_t trim(struct sinks *sinks)
     return UINT64_MAX;
 }
 
-static uint64_t earlier(uint64_t one, uint64_t other)
-{
-    return one < other ? one : other;
-}
-
 uint64_t sinks_run(struct sinks *sinks, uint64_t now)
 {
     sinks->now = now;
     if (now < sinks->resting_until)
-        return earlier(sinks->resting_until, writers_tend(sinks->writers, now));
+        return smaller(sinks->resting_until, writers_tend(sinks->writers, now));
     if (now >= sinks->retry_at)
         make_all_due(&sinks->stranded);
     while (!list_is_empty(&sinks->due))
         advance(CONTAINER_OF(sinks->due.next, struct sink, link));
-    uint64_t next = earlier(trim(sinks), writers_tend(sinks->writers, now));
-    return list_is_empty(&sinks->stranded) ? next : earlier(next, sinks->retry_at);
+    uint64_t next = smaller(trim(sinks), writers_tend(sinks->writers, now));
+    return list_is_empty(&sinks->stranded) ? next : smaller(next, sinks->retry_at);
 }
 
 struct sink *sink_create(struct sinks *sinks, const char *path)

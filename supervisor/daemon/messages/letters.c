@@ -1,6 +1,7 @@
 /* Dead letters: each goes to the store, and to its target's file if that has one. */
 #include <inttypes.h>
 
+#include "base/text.h"
 #include "daemon/json.h"
 #include "daemon/messages/casts.h"
 
@@ -57,7 +58,7 @@ static void tell_unheard(void *owner)
     if (box->unheard > 0)
         notice("%" PRIu64 " message%s to %s failed with no sender waiting; see `coppicectl "
                "dead-letters %s`",
-               box->unheard, box->unheard == 1 ? "" : "s", box->name, box->name);
+               box->unheard, plural(box->unheard), box->name, box->name);
     box->unheard = 0;
 }
 

@@ -133,9 +133,7 @@ static void add(struct database *db, struct queue_work *work)
 
 static void forget_fetched(struct queue_work *work)
 {
-    VEC_EACH (cast, &work->fetched)
-        free(*cast);
-    VEC_FREE(&work->fetched);
+    VEC_FREE_ALL(&work->fetched);
 }
 
 static void shorten_queue(struct database *db, const char *name, int64_t count, int64_t bytes)

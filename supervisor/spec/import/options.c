@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/quantity.h"
+#include "base/text.h"
 #include "spec/characters.h"
 #include "spec/values.h"
 #include "spec/words.h"
@@ -157,7 +158,7 @@ static bool stands_for(struct reading *reading, const char *marked, const char *
         const char *name = NULL, *before = next_piece(&rest, &name);
         const char *pieces[] = {before, name ? scope_get(&reading->theirs, name) : ""};
         for (size_t i = 0; i < COUNT_OF(pieces); i++) {
-            if (!pieces[i] || strncmp(text, pieces[i], strlen(pieces[i])) != 0)
+            if (!pieces[i] || !text_starts_with(text, pieces[i]))
                 return false;
             text += strlen(pieces[i]);
         }

@@ -1,5 +1,6 @@
 #include "spec/import/percent.h"
 
+#include "base/text.h"
 #include "spec/characters.h"
 #include "spec/import/shlex.h"
 #include "spec/words.h"
@@ -50,7 +51,7 @@ static const char *read_field(const char *at, struct placeholder *field)
 static struct meaning look_up(const char *name, const struct percent_names *names,
                               struct buf *error)
 {
-    if (!strncmp(name, "ENV_", strlen("ENV_"))) {
+    if (text_starts_with(name, "ENV_")) {
         const char *variable = name + strlen("ENV_"),
                    *value = scope_get(names->variables, variable);
         if (!value)

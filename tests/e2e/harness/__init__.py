@@ -16,8 +16,8 @@ directory, by default build/.
 
 import pytest
 from watch import processes
-from watch.processes import alive, descendants, kill
-from watch.waiting import DEADLINE, free_port, wait_for
+from watch.processes import alive, descendants, environment, kill
+from watch.waiting import DEADLINE, free_port, is_listening, wait_for
 
 from .sketch import sketch
 from .tree import BUILD, ROOT, Tree
@@ -31,7 +31,9 @@ __all__ = [
     "Tree",
     "alive",
     "descendants",
+    "environment",
     "free_port",
+    "is_listening",
     "kill",
     "needs_root",
     "processes",

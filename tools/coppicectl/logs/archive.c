@@ -194,12 +194,10 @@ void archive_free(struct archive *archive)
         free((*file)->path);
         free(*file);
     }
-    VEC_EACH (writer, &archive->writers)
-        free(*writer);
     VEC_FREE(&archive->memories);
     VEC_FREE(&archive->files);
     VEC_FREE(&archive->tracks);
-    VEC_FREE(&archive->writers);
+    VEC_FREE_ALL(&archive->writers);
     table_free(&archive->files_by_path);
     table_free(&archive->writers_by_name);
     json_decref(archive->items);

@@ -3,15 +3,11 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "base/bounds.h"
 #include "base/file_identity.h"
 
 /* A longer one is split. Coppice writes none, even as JSON. */
 enum { LONGEST_LINE = 8 << 20 };
-
-static uint64_t least(uint64_t one, uint64_t other)
-{
-    return one < other ? one : other;
-}
 
 /* ---- Opening ---- */
 
@@ -178,7 +174,7 @@ static void load(struct reel *reel, uint64_t from, uint64_t to)
     reel->window_at = from;
     VEC_EACH (segment, &reel->segments) {
         uint64_t start = segment->start > from ? segment->start : from;
-        uint64_t end = least(segment->start + segment->size, to);
+        uint64_t end = smaller(segment->start + segment->size, to);
         if (start < end)
             read_segment(reel, segment, start - segment->start, into + (start - from),
                          (size_t)(end - start));
@@ -194,7 +190,7 @@ static struct bytes view(const struct reel *reel, uint64_t from, uint64_t to)
 struct bytes reel_lines(struct reel *reel, uint64_t from, uint64_t to)
 {
     for (size_t size = reel->read_size;; size *= 2) {
-        uint64_t end = least(reel->window_at + reel->window.length, to);
+        uint64_t end = smaller(reel->window_at + reel->window.length, to);
         if (reel->window_at <= from && from < end) {
             struct bytes text = view(reel, from, end);
             const char *last = memrchr(text.data, '\n', text.size);
@@ -203,7 +199,7 @@ struct bytes reel_lines(struct reel *reel, uint64_t from, uint64_t to)
             if (last || end == to || text.size >= LONGEST_LINE)
                 return text;
         }
-        load(reel, from, least(from + size, to));
+        load(reel, from, smaller(from + size, to));
     }
 }
 
@@ -219,7 +215,7 @@ struct bytes reel_last_line(struct reel *reel, uint64_t from, uint64_t to)
             if (start == from || text.size >= LONGEST_LINE)
                 return text;
         }
-        load(reel, to - least(size, to - from), to);
+        load(reel, to - smaller(size, to - from), to);
     }
 }
 

@@ -27,7 +27,7 @@ void verb_avail(struct session *session, const word_list *words)
     size_t i;
     json_array_foreach (infos, i, info)
         say(session, "%-32s %-9s %-9s %" PRId64 ":%" PRId64,
-            namespec_join(session, text_at(info, "group"), text_at(info, "name")),
+            namespec_join(session, reply_text(info, "group"), reply_text(info, "name")),
             reply_flag(info, "inuse") ? "in use" : "avail",
             reply_flag(info, "autostart") ? "auto" : "manual", reply_number(info, "group_prio"),
             reply_number(info, "process_prio"));

@@ -87,9 +87,9 @@ static void report_each(struct session *session, const struct action *action, st
     size_t i;
     json_array_foreach (results, i, result)
         report(session, action,
-               namespec_join(session, text_at(result, "group"), text_at(result, "name")),
+               namespec_join(session, reply_text(result, "group"), reply_text(result, "name")),
                (struct reply){.fault = (enum rpc_code)reply_number(result, "status"),
-                              .fault_text = text_at(result, "description")});
+                              .fault_text = reply_text(result, "description")});
 }
 
 static void act_on(struct session *session, const struct action *action, const char *word,

@@ -7,6 +7,7 @@
 #include "supervisord/ctl/http.h"
 #include "supervisord/invocation.h"
 #include "supervisord/xmlrpc.h"
+#include "wire/json_text.h"
 
 #define API_VERSION "3.0"
 
@@ -46,7 +47,7 @@ static struct reply keep(struct session *session, struct answer answer)
 
 json_t *text_value(struct session *session, const char *text)
 {
-    return keep(session, answer_with(rpc_string(text, strlen(text)))).value;
+    return keep(session, answer_with(json_from_text(text))).value;
 }
 
 static struct reply post(struct session *session, const char *method, const json_t *params)
@@ -157,9 +158,4 @@ void complain(struct session *session, int status, const char *format, ...)
 const char *text_of(const json_t *value)
 {
     return json_is_string(value) ? json_string_value(value) : "";
-}
-
-const char *text_at(const json_t *object, const char *key)
-{
-    return text_of(json_object_get(object, key));
 }

@@ -57,7 +57,6 @@ void say(struct session *session, const char *format, ...) PRINTF_LIKE(2, 3);
 void complain(struct session *session, int status, const char *format, ...) PRINTF_LIKE(3, 4);
 
 /* Members of a reply's struct: "" and 0 if they are missing. */
-NEVER_NULL const char *text_at(const json_t *object, const char *key);
 NEVER_NULL const char *text_of(const json_t *value);
 
 #endif

@@ -89,9 +89,7 @@ static void take_section(struct ctl_settings *settings, struct section_reader *r
 static void read_config(struct ctl_settings *settings)
 {
     const char *path = settings->config;
-    if (access(path, R_OK) < 0)
-        refuse_invocation("could not %s config file %s", access(path, F_OK) ? "find" : "read",
-                          path);
+    require_readable_config(path);
     struct config_files sources = {0};
     struct diagnostics diagnostics = {0};
     struct section_reader reader = {.ini.arena = &sources.arena};

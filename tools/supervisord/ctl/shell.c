@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "supervisord/ctl/verbs.h"
 
 /* The editor's callbacks take no context. */
@@ -46,7 +47,7 @@ char *ask_quietly(const char *prompt)
 
 static void offer(json_t *offers, const char *word, const char *typed)
 {
-    if (!strncmp(word, typed, strlen(typed)))
+    if (text_starts_with(word, typed))
         json_object_set_new(offers, word, json_true());
 }
 

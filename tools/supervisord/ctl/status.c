@@ -54,8 +54,8 @@ void fetch_rows(struct session *session, row_list *rows)
     json_t *infos = insist(session, call(session, "getAllProcessInfo", "[]")), *info;
     size_t i;
     json_array_foreach (infos, i, info)
-        VEC_PUSH(rows, (struct row){text_at(info, "group"), text_at(info, "name"),
-                                    text_at(info, "description"),
+        VEC_PUSH(rows, (struct row){reply_text(info, "group"), reply_text(info, "name"),
+                                    reply_text(info, "description"),
                                     (enum process_state)reply_number(info, "state"),
                                     (long)reply_number(info, "pid")});
 }

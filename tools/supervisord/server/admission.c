@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/host_port.h"
+#include "base/text.h"
 
 #define HASHED "{SHA}"
 
@@ -70,7 +71,7 @@ static bool has_password(const struct record *server, struct MHD_Connection *con
     char *password = NULL, *user = MHD_basic_auth_get_username_password(connection, &password);
     char *right_user = record_text(server, "username"),
          *right_password = record_text(server, "password");
-    bool is_digest = !strncmp(right_password, HASHED, strlen(HASHED));
+    bool is_digest = text_starts_with(right_password, HASHED);
     bool is_user = user && matches(user, right_user, false);
     bool is_password =
         password && matches(password, right_password + (is_digest ? strlen(HASHED) : 0), is_digest);

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/text.h"
+
 #define READY "READY\n"
 #define RESULT "RESULT "
 
@@ -24,8 +26,7 @@ static enum utterance begin_result(struct dialogue *dialogue)
     dialogue->line[dialogue->length] = '\0';
     const char *digits = dialogue->line + strlen(RESULT);
     char *end = NULL;
-    long long size =
-        strncmp(dialogue->line, RESULT, strlen(RESULT)) ? -1 : strtoll(digits, &end, 10);
+    long long size = text_starts_with(dialogue->line, RESULT) ? strtoll(digits, &end, 10) : -1;
     if (size < 0 || end == digits || end[strspn(end, " \t\r\n")])
         return move_on(dialogue, DIALOGUE_BROKEN, SAID_NONSENSE);
     dialogue->left = (uint64_t)size;

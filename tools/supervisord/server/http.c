@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/list.h"
+#include "base/text.h"
 #include "supervisord/call.h"
 #include "supervisord/server/address.h"
 #include "supervisord/server/admission.h"
@@ -180,17 +181,12 @@ static enum MHD_Result serve_tail(struct exchange *exchange, const char *path)
 
 /* ---- Requests ---- */
 
-static bool begins_with(const char *text, const char *start)
-{
-    return !strncmp(text, start, strlen(start));
-}
-
 static enum MHD_Result route(struct exchange *exchange, const char *path, const char *verb)
 {
-    if (begins_with(path, "/RPC2"))
+    if (text_starts_with(path, "/RPC2"))
         return !strcmp(verb, "POST") ? serve_call(exchange)
                                      : say(exchange, MHD_HTTP_BAD_REQUEST, "POST a call");
-    if (begins_with(path, "/logtail") || begins_with(path, "/mainlogtail"))
+    if (text_starts_with(path, "/logtail") || text_starts_with(path, "/mainlogtail"))
         return !strcmp(verb, "GET") ? serve_tail(exchange, path)
                                     : say(exchange, MHD_HTTP_BAD_REQUEST, "GET a log");
     return say(
@@ -294,8 +290,7 @@ static bool open_server(struct servers *servers, struct bytes text, struct buf *
 static bool is_open(const struct servers *servers, struct bytes text)
 {
     VEC_EACH (server, &servers->list)
-        if ((*server)->text.length == text.size &&
-            !memcmp((*server)->text.data, text.data, text.size))
+        if (bytes_equal(bytes_in(&(*server)->text), text))
             return true;
     return false;
 }

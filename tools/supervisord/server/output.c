@@ -107,7 +107,7 @@ void outputs_hear(struct outputs *outputs, struct listeners *listeners,
 
     struct buf text = {0};
     base64_decode(&text, bytes_of(reply_text(item, "bytes")));
-    size_t old = json_is_true(json_object_get(item, "sequel")) ? channel.stream->heard : 0;
+    size_t old = reply_flag(item, "sequel") ? channel.stream->heard : 0;
     channel.stream->heard = text.length && text.data[text.length - 1] != '\n' ? text.length : 0;
     buf_consume(&text, old < text.length ? old : text.length);
     if (most) {

@@ -103,9 +103,7 @@ static char *list_overrides(const char **given)
 static struct spec *load(const char **given)
 {
     char *config = given[CONFIG] ? xstrdup(given[CONFIG]) : find_config(true);
-    if (access(config, R_OK) < 0)
-        refuse_invocation("could not %s config file %s", access(config, F_OK) ? "find" : "read",
-                          config);
+    require_readable_config(config);
     char *path = path_absolute(config), *overrides = list_overrides(given);
     struct diagnostics diagnostics = {0};
     struct dialect dialect = {FORMAT_SUPERVISORD, .is_stand_in = true, .overrides = overrides};
