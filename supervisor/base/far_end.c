@@ -69,7 +69,7 @@ static void describe(const union address *address, uint32_t host[4], uint16_t *p
 struct far_end far_end_of(int fd)
 {
     const struct far_end unknown = {0, (uid_t)-1};
-    union address near, far;
+    union address near = {0}, far = {0};
     if (getsockname(fd, &near.any, &(socklen_t){sizeof near}) < 0 ||
         getpeername(fd, &far.any, &(socklen_t){sizeof far}) < 0)
         return unknown;
