@@ -139,16 +139,18 @@ static enum kind classify(const char *text, const char *below)
     return speaks_of_failure(text) ? KIND_COMPLAINT : KIND_REMARK;
 }
 
+enum finding { FOUND_NOTHING, FOUND_TRAILER, FOUND_LINE, FOUND_THROWN, FOUND_CAUSE };
+
 /* Of the lines read so far, which are those below the one at hand. */
 struct headline_search {
     struct headline best;
-    enum { FOUND_NOTHING, FOUND_TRAILER, FOUND_LINE, FOUND_THROWN, FOUND_CAUSE } found;
+    enum finding found;
     bool has_stack, has_caller; /* the second: since the last line of text */
     size_t remarks, nearest_text;
     uint64_t remark_ms;
 };
 
-static void settle_on(struct headline_search *search, size_t number, int found)
+static void settle_on(struct headline_search *search, size_t number, enum finding found)
 {
     search->best = (struct headline){true, number, number};
     search->found = found;

@@ -148,7 +148,7 @@ static void put_line(struct buf *out, const struct log_line *line, size_t room)
 {
     size_t start = out->length;
     screen_settle(out, line->text, line->length);
-    out->length = start + text_fit(out->data + start, out->length - start, room - 1);
+    out->length = start + text_fit(buf_text(out) + start, out->length - start, room - 1);
     buf_putc(out, '\n');
 }
 
