@@ -1,6 +1,7 @@
 """What a benchmark is made of."""
 
 import shutil
+import signal
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -61,16 +62,23 @@ class Trial:
 
     def run(self, program: str, *arguments: object) -> str:
         """Runs a program, which must succeed, and returns its stdout."""
-        return subprocess.run(
-            [self.program(program), *map(str, arguments)],
+        argv = [self.program(program), *map(str, arguments)]
+        with subprocess.Popen(
+            argv,
             cwd=self.dir,
             env=self.env,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             text=True,
-            timeout=TIMEOUT,
-            check=True,
-        ).stdout
+        ) as process:
+            # With a timeout of its own, Python polls for the exit, which adds up to a millisecond.
+            signal.signal(signal.SIGALRM, lambda *_: process.kill())
+            signal.alarm(round(TIMEOUT))
+            output = process.communicate()[0]
+            signal.alarm(0)
+        if process.returncode:
+            raise subprocess.CalledProcessError(process.returncode, argv)
+        return output
 
     def coppice(self, ini: str) -> subprocess.Popen[bytes]:
         """Starts a tree, and waits until all of it is ready."""
