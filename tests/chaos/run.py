@@ -63,6 +63,8 @@ class Run:
         reader = self.traffic.spawn(self.traffic.read_stdout, self.tree.process.stdout)
         self.keeper = self.tree.process.pid
         self.tree.ctl("cast", "once", "opens the files for casts")
+        self.tree.settle()
+        self.tree.wait_keeper()
         self.take_census()
 
         rounds = max(1, round(self.seconds / ROUND_SECONDS))

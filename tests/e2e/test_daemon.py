@@ -52,7 +52,7 @@ def test_a_second_sigint_kills_but_one_sent_to_both_processes_does_not(tree):
     tree.wait_event("stop a")
     tree.tell("a", "note=alive")
     tree.wait_event("alive a")
-    tree.stop(signal.SIGINT)
+    tree.wait_keeper().stop(signal.SIGINT)
     assert "exit a" not in tree.events("exit")
 
 

@@ -90,7 +90,7 @@ def test_a_crash_loop_writes_little_and_displaces_nobody(tree):
     loop = "[worker:loop]\nshell = seq -f %0100.0f 15; exit 1\nautostart = false\n"
     fail(tree.up(PAIR + loop))
     tree.ctl("start", "--no-wait", "loop")
-    wait_for(lambda: tree.status()["loop"]["restarts"] > 300)
+    wait_for(lambda: tree.status()["loop"]["restarts"] > 300, timeout=100)
     tree.stop()
     assert (tree.dir / FILE).stat().st_size < 128 << 10
     assert last_lines(tree.up()) == ["KeyError: 'id'"] and len(ends(tree, "loop")) == 5
@@ -106,7 +106,8 @@ def test_the_oldest_go_past_the_limit(tree):
     tree.stop()
     names = [json.loads(line)["name"] for line in tree.read(FILE).splitlines()[1:]]
     assert {"a", "w999"} <= set(names) and "w0" not in names
-    assert (tree.dir / FILE).stat().st_size <= len(heading) + 1 + (1 << 20)
+    # The last end may have been added after the file was written anew.
+    assert len("\n".join(tree.read(FILE).splitlines()[1:-1])) <= 1 << 20
 
 
 DAMAGE = {

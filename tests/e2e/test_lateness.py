@@ -119,7 +119,7 @@ def test_a_start_with_no_descriptor_is_retried_and_harms_no_sibling(tree):
         command = dummy
 
         [worker:job]
-        command = true
+        command = sh -c 'echo >> runs'
         ready = exit
         every = 50ms
         restart = transient
@@ -127,8 +127,10 @@ def test_a_start_with_no_descriptor_is_retried_and_harms_no_sibling(tree):
     limits = resource.prlimit(tree.supervisor(), resource.RLIMIT_NOFILE)
     resource.prlimit(tree.supervisor(), resource.RLIMIT_NOFILE, (3, limits[1]))
     wait_for(lambda: tree.output().count("job could not start") > 2, "starts to fail")
+    runs = tree.read("runs")
     resource.prlimit(tree.supervisor(), resource.RLIMIT_NOFILE, limits)
-    tree.wait_state("job", "done")
+    wait_for(lambda: tree.read("runs") != runs, "the job to run again")
+    tree.wait_event("start healthy")
     assert tree.events() == ["start healthy"]
 
 

@@ -193,7 +193,7 @@ def test_a_terminal_gets_aligned_names_and_no_control_codes(tree, no_color):
 
 def test_log_none_writes_nothing_but_why_still_knows(tree):
     tree.up("[worker:a]\ncommand = dummy say=secret exit=3\nrestart = temporary\nlog = none\n")
-    assert "secret" in tree.ctl("why", "a").stdout
+    wait_for(lambda: "secret" in tree.ctl("why", "a").stdout, "its last line")
     tree.stop()
     assert "secret" not in tree.output()
 
@@ -209,8 +209,12 @@ def test_a_crash_is_narrated(tree):
     shown = tree.run("coppice", code=1, stderr=subprocess.STDOUT).stdout
     assert re.findall("boom|a exited with code 3", shown) == ["boom", "a exited with code 3"] * 3
     assert shown.count("coppice: a started (pid") == 3
-    assert "coppice: a starts again in" in shown
     assert "gave up: more than 2 restarts" in shown.splitlines()[-1]
+
+
+def test_a_pause_before_a_restart_is_narrated(tree):
+    tree.launch("[worker:a]\ncommand = dummy exit=3\nbackoff = 1h")
+    tree.wait_output("coppice: a starts again in")
 
 
 def test_a_prompt_can_be_the_ready_line(tree):

@@ -116,6 +116,7 @@ def test_a_large_pool_survives_and_leaves_no_descriptor_behind(tree):
             return len(os.listdir(f"/proc/{tree.process.pid}/fd"))
 
     small = pids(tree.up(pool(command="cat", size=2)))
+    tree.wait_keeper()
     before = count()
     tree.ctl("scale", "p", "200")
     large = pids(tree)

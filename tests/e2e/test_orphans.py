@@ -94,7 +94,7 @@ def test_killing_the_keeper_ends_everything(tree, victim):
 
 
 def test_if_both_are_killed_the_group_dies_and_the_next_start_ends_the_rest(tree):
-    tree.up(FAMILY)
+    tree.up(FAMILY).wait_keeper()
     main, child, daemon = map(tree.dummy_pid, ("a", "a/child", "a/daemon"))
     kill_together(tree.process.pid, tree.supervisor())
     tree.wait_exit()

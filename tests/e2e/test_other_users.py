@@ -41,7 +41,7 @@ def hold(tree, manner, *names):
 
 
 def abstract_names(pid):
-    sockets = {os.readlink(fd) for fd in Path(f"/proc/{pid}/fd").iterdir()}
+    sockets = {fd.resolve().name for fd in Path(f"/proc/{pid}/fd").iterdir()}
     rows = (line.split() for line in Path("/proc/net/unix").read_text().splitlines())
     return [row[7] for row in rows if f"socket:[{row[6]}]" in sockets and row[-1].startswith("@")]
 
@@ -100,7 +100,7 @@ def test_without_the_lock_a_new_start_still_ends_what_the_last_one_left(tree):
 
 def test_the_last_notify_socket_is_of_no_use_to_take(tree):
     tree.share()
-    keeper = tree.up(WORKER).process.pid
+    keeper = tree.up(WORKER).wait_keeper().process.pid
     (name,) = (name for name in abstract_names(keeper) if "coppice" not in name)
     tree.ctl("stop", "a")
     wait_for(lambda: name not in abstract_names(keeper), "the socket to close")

@@ -65,7 +65,7 @@ def test_a_worker_that_ends_right_after_saying_so_was_ready(tree, ready, step):
         ready = {ready}
         restart = temporary
     """)
-    assert set(tree.states().values()) == {"done"}
+    assert set(tree.settle(busy=["running", "stopping"]).values()) == {"done"}
 
 
 @pytest.mark.parametrize("host", ["", "localhost:"])

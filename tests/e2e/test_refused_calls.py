@@ -91,7 +91,7 @@ def test_a_worker_gets_its_settings_and_no_other_descriptor(tree, calls):
         listen = unix:a.sock
     """).settle()
     pid = tree.pid("a")
-    assert sorted(os.listdir(f"/proc/{pid}/fd")) == ["0", "1", "2", "3"]
+    wait_for(lambda: sorted(os.listdir(f"/proc/{pid}/fd")) == list("0123"), "its four descriptors")
     assert os.readlink(f"/proc/{pid}/cwd") == "/usr"
     assert os.getpriority(os.PRIO_PROCESS, pid) == 19
     assert "Umask:\t0027" in tree.read(f"/proc/{pid}/status")

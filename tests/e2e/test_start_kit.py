@@ -48,7 +48,7 @@ def test_no_worker_can_make_anothers_stdin_non_blocking(tree):
     """)
     tree.wait_output("blocking: True")
     assert os.readlink(f"/proc/{tree.pid('b')}/fd/0").startswith("pipe:")
-    assert sorted(os.listdir(f"/proc/{tree.pid('b')}/fd")) == ["0", "1", "2"]
+    wait_for(lambda: sorted(os.listdir(f"/proc/{tree.pid('b')}/fd")) == ["0", "1", "2"])
 
 
 def test_an_open_stdin_outlasts_being_reopened_and_the_supervisor(tree):

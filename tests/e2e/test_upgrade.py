@@ -90,7 +90,7 @@ def test_what_happens_while_a_slow_program_starts_is_not_missed(installed):
     tree.write("go", "")
     assert upgrade.wait() == 0
     tree.wait_state("c")
-    assert "a exited with code 9" in tree.ctl("why", "a").stdout
+    wait_for(lambda: "a exited with code 9" in tree.ctl("why", "a").stdout, "its end")
 
 
 def test_clients_that_wait_or_follow_stay_connected(tree):

@@ -176,6 +176,16 @@ class Tree:
         """The pid of the process that runs the loop, which is not the keeper above it."""
         return wait_for(lambda: processes.supervisor_of(self.process.pid), "a supervisor")
 
+    def wait_keeper(self):
+        """Waits until the keeper has taken in all that it was sent, which no reply promises."""
+        proc = f"/proc/{self.process.pid}"
+
+        def is_idle():
+            return ") S " in self.read(f"{proc}/stat") and "nanosleep" not in self.read(f"{proc}/wchan")
+
+        wait_for(is_idle, "the keeper to catch up")
+        return self
+
     def crash(self):
         """Kills the supervisor, and waits until another answers."""
         old = self.supervisor()
