@@ -18,15 +18,22 @@ struct fd_path fd_path(int fd)
     return path;
 }
 
+ssize_t read_some(int fd, size_t size, struct buf *out)
+{
+    ssize_t count = read(fd, buf_reserve(out, size), size);
+    if (count > 0)
+        buf_commit(out, (size_t)count);
+    return count;
+}
+
 int read_up_to(int fd, size_t most, struct buf *out)
 {
     enum { READ_SIZE = 16 << 10 };
     while (out->length < most) {
         size_t wanted = most - out->length < READ_SIZE ? most - out->length : READ_SIZE;
-        ssize_t size = read(fd, buf_reserve(out, wanted), wanted);
+        ssize_t size = read_some(fd, wanted, out);
         if (size <= 0)
             return size ? errno : 0;
-        buf_commit(out, (size_t)size);
     }
     return 0;
 }

@@ -23,8 +23,10 @@ struct fd_path {
 /* A name for the very file that is open, wherever its own name leads by now. */
 struct fd_path fd_path(int fd);
 
-/* These append to the end of the input, or until `out` has `most` bytes. They give 0 or the errno.
- */
+/* One read() of up to `size` bytes, which are appended. Returns what that does. */
+ssize_t read_some(int fd, size_t size, struct buf *out);
+
+/* These append until the input ends or `out` has `most` bytes. They give 0 or the errno. */
 int read_up_to(int fd, size_t most, struct buf *out);
 /* `flags` are open()'s, beyond those for reading. */
 int read_file_up_to(const char *path, int flags, size_t most, struct buf *out);

@@ -1,5 +1,7 @@
 #include "core/reload_action.h"
 
+#include "base/text.h"
+
 const struct section *reload_successor(const struct spec *spec, const struct section *old)
 {
     if (!*old->name)
@@ -13,16 +15,11 @@ static bool has_moved(const struct section *old, const struct section *new)
     return old->parent && strcmp(old->parent->name, new->parent->name) != 0;
 }
 
-static bool same_links(const char *a, const char *b)
-{
-    return a && b ? !strcmp(a, b) : a == b;
-}
-
 bool reload_needs_new_process(struct comparer *comparer, struct edition old,
                               const struct section *new)
 {
     if (comparer->old.section != old.section || comparer->old.release != old.release ||
-        !same_links(comparer->old.links, old.links)) {
+        !text_equal(comparer->old.links, old.links)) {
         comparer->old = old;
         comparer->differs =
             section_compare_run(old.section, old.release, old.links, new, NULL) ==

@@ -226,10 +226,7 @@ void haproxy_kill(struct haproxy *haproxy)
 static bool read_more(int fd, struct buf *into)
 {
     enum { READ_BYTES = 16 << 10 };
-    ssize_t size = read(fd, buf_reserve(into, READ_BYTES), READ_BYTES);
-    if (size > 0)
-        buf_commit(into, (size_t)size);
-    return size > 0;
+    return read_some(fd, READ_BYTES, into) > 0;
 }
 
 /* `complaint` is null if it ended by itself. It narrates every change, which is left out. */

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "base/text.h"
 #include "spec/assign.h"
 #include "spec/characters.h"
 #include "spec/function.h"
@@ -64,7 +65,7 @@ static void set_port(const struct section *section, char *const *defaults, struc
     snprintf(public, sizeof public, "PORT=%u", section->port.port);
     const char *assignment = public;
     for (; defaults && *defaults; defaults++)
-        if (!strncmp(*defaults, "PORT=", strlen("PORT=")))
+        if (text_starts_with(*defaults, "PORT="))
             assignment = *defaults;
     scope_put(scope, assignment, RANK_COPPICE);
 }

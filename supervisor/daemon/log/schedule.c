@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/bounds.h"
+#include "base/fd.h"
 #include "daemon/kept.h"
 #include "daemon/log/format.h"
 #include "daemon/log/lines.h"
@@ -174,9 +175,7 @@ static void salvage(struct sink *sink)
         notice("dropped %d bytes that the reader of %s left unread", file->unread,
                sink_label(sink));
     } else {
-        size_t size = (size_t)file->unread;
-        ssize_t count = read(file->unread_fd, buf_reserve(&all, size), size);
-        buf_commit(&all, count > 0 ? (size_t)count : 0);
+        read_some(file->unread_fd, (size_t)file->unread, &all);
         close(file->unread_fd);
     }
     file->unread = 0;

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/fd.h"
 #include "daemon/alarm.h"
 #include "daemon/kept.h"
 #include "daemon/watch.h"
@@ -105,9 +106,7 @@ static enum transfer transfer_of(ssize_t size)
 enum transfer descriptor_read(struct descriptor *descriptor, struct buf *in, size_t most)
 {
     size_t wanted = descriptor->read_size < most ? descriptor->read_size : most;
-    ssize_t size = read(descriptor->watch.fd, buf_reserve(in, wanted), wanted);
-    if (size > 0)
-        buf_commit(in, (size_t)size);
+    ssize_t size = read_some(descriptor->watch.fd, wanted, in);
     if ((size_t)size == descriptor->read_size && descriptor->read_size < LARGEST_READ)
         descriptor->read_size *= 4;
     return transfer_of(size);

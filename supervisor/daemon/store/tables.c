@@ -131,11 +131,6 @@ static void add(struct database *db, struct queue_work *work)
     extend_queue(db, work->name, count, (int64_t)bytes);
 }
 
-static void forget_fetched(struct queue_work *work)
-{
-    VEC_FREE_ALL(&work->fetched);
-}
-
 static void shorten_queue(struct database *db, const char *name, int64_t count, int64_t bytes)
 {
     /* A count of 0 empties it, or rows that somebody else deleted would be sought for ever. */
@@ -327,7 +322,7 @@ static bool commit_parts(struct database *db, struct store_batch *batch, enum pa
     if (database_commit(db))
         return true;
     VEC_EACH (work, &batch->queues)
-        forget_fetched(*work);
+        VEC_FREE_ALL(&(*work)->fetched);
     return false;
 }
 

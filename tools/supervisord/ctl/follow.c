@@ -6,6 +6,7 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include "base/fd.h"
 #include "supervisord/ctl/http.h"
 #include "supervisord/tail.h"
 
@@ -49,10 +50,8 @@ static bool pass_on(struct session *session, struct stream *stream)
 static bool pass_input(struct session *session, struct buf *input, line_handler *on_line,
                        const char *name)
 {
-    ssize_t size = read(STDIN_FILENO, buf_reserve(input, INPUT_BYTES), INPUT_BYTES);
-    if (size > 0)
-        buf_commit(input, (size_t)size);
-    else if (input->length)
+    ssize_t size = read_some(STDIN_FILENO, INPUT_BYTES, input);
+    if (size <= 0 && input->length)
         buf_putc(input, '\n');
     bool goes_on = true;
     struct bytes line;
