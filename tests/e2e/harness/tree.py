@@ -270,8 +270,8 @@ class Tree:
 
     def end(self, name, code=1):
         """Marks the journal, has a dummy exit, and waits until Coppice has noticed."""
-        self.mark()
         pid = self.dummy_pid(name)
+        self.mark()
         self.tell(name, f"exit={code}")
         wait_for(lambda: self.pid(name) != pid, f"the end of {name} to be noticed")
         return self
