@@ -83,6 +83,7 @@ enum event_kind {
     EVENT_CUT_OFF, /* launch: the same, as the last supervisor died in the middle of its messages */
     EVENT_ANSWERED,    /* launch: it has answered a message, and so can start well */
     EVENT_INTERRUPTED, /* launch: it had answered, and its coming exit is in mid-message */
+    EVENT_HELD_UP,     /* launch, text: the requests that keep it from being drained */
     EVENT_DRAINED,     /* launch: answers EFFECT_DRAIN */
     EVENT_SIGNALLED,   /* launch, status.signal: an operator sent it that */
     EVENT_EXITED,      /* launch, status: the main process ended; text, or null: what hindered it */

@@ -255,6 +255,16 @@ static void tell_of_job(struct tree *tree, const struct launch *launch)
     tell_of_wait(tree, launch, text);
 }
 
+static void tell_of_requests(struct tree *tree, const struct launch *launch, const char *requests)
+{
+    const struct unit *unit = launch->unit;
+    bool is_old = launch == unit->spare && unit->launch && unit->launch->number > launch->number;
+    tell_of_wait(tree, launch,
+                 step_text(tree, "waiting for %s%s to finish %s (stop_timeout is %s)",
+                           is_old ? "the old " : "", unit->node.name, requests,
+                           duration_exact(launch->section->worker.stop_timeout_ms).text));
+}
+
 /* A sick server may still answer, or may hang. So its requests get no longer than a probe would. */
 static uint64_t time_to_drain_ms(const struct launch *launch)
 {
@@ -642,6 +652,10 @@ void launch_handle(struct tree *tree, struct launch *launch, const struct event 
         break;
     case EVENT_INTERRUPTED:
         launch->was_interrupted = true;
+        break;
+    case EVENT_HELD_UP:
+        if (launch->stage == STAGE_DRAINING && launch->cause->kind != CAUSE_FAILURE)
+            tell_of_requests(tree, launch, event->text);
         break;
     case EVENT_DRAINED:
         if (launch->stage == STAGE_DRAINING)

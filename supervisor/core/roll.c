@@ -5,6 +5,8 @@
 
 #include <assert.h>
 
+enum { TELL_OF_EXIT_MS = 2000 };
+
 struct unit *roll_current(const struct tree *tree, const struct roll *roll)
 {
     return roll->done < roll->workers.count ? unit_find(tree, roll->workers.items[roll->done])
@@ -235,6 +237,23 @@ static bool needs_rolling(const struct roll *roll, const struct unit *worker)
     return roll->has_begun || is_outdated(roll, worker);
 }
 
+/* Coppice cannot see the connections on a socket that it passed, only that the process stays. */
+static void tell_of_slow_exit(struct tree *tree, struct roll *roll, const struct launch *old)
+{
+    if (!roll->tell_at || !old->section->listen.count || old->stage != STAGE_SIGNALLED)
+        return;
+    if (tree->now < roll->tell_at) {
+        roll->probation.owner = TIMER_OF_OPERATION;
+        timer_arm(&tree->timers, &roll->probation, roll->tell_at);
+        return;
+    }
+    roll->tell_at = 0;
+    const char *text = step_text(
+        tree, "waiting for the old %s to close its connections and exit (stop_timeout is %s)",
+        old->unit->node.name, duration_exact(old->section->worker.stop_timeout_ms).text);
+    emit(tree, (struct effect){.kind = EFFECT_AWAITED, .node = &old->unit->node, .text = text});
+}
+
 static enum roll_status advance_worker(struct tree *tree, struct roll *roll, struct unit *worker)
 {
     if (!needs_rolling(roll, worker))
@@ -244,11 +263,14 @@ static enum roll_status advance_worker(struct tree *tree, struct roll *roll, str
         if (worker->launch && worker->launch->number == roll->passed &&
             worker->spare->number > roll->passed)
             return ROLL_DONE;
+        if (roll->has_begun && worker->spare->number <= roll->old_launches)
+            tell_of_slow_exit(tree, roll, worker->spare);
         if (!roll_is_trying(tree, roll, worker->spare) || !has_stayed_up(tree, roll, worker->spare))
             return ROLL_WAITING;
         assert(worker->launch); /* a newcomer is promoted when the old launch ends */
         worker->launch->cause = replacement_cause(tree, roll, worker);
         launch_promote(tree, worker);
+        roll->tell_at = tree->now + TELL_OF_EXIT_MS;
         return ROLL_ACTED;
     }
     if (!roll->has_begun) {

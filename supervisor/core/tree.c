@@ -154,6 +154,7 @@ static void dispatch(struct tree *tree, const struct event *event)
     case EVENT_CUT_OFF:
     case EVENT_ANSWERED:
     case EVENT_INTERRUPTED:
+    case EVENT_HELD_UP:
     case EVENT_DRAINED:
     case EVENT_SIGNALLED:
     case EVENT_EXITED:

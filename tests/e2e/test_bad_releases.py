@@ -144,6 +144,10 @@ def versions(tree):
     return [version_of(pid) for pid in tree.ctl("pid", "p").stdout.split()]
 
 
+def wait_notes(tree, note):
+    wait_for(lambda: tree.ctl("status", code=None).stdout.count(note) == 3, f"three times {note!r}")
+
+
 def replace_by_crash(tree, name):
     pid = tree.kill(name)
     wait_for(lambda: tree.pid(name) not in (pid, None), f"another {name}")
@@ -164,8 +168,8 @@ def test_all_go_back_and_stay_back(tree, upset):
     replace_by_crash(tree, "p.2")
     tree.ctl("restart", "--rolling", "p")
     assert versions(tree) == ["1"] * 3
-    status = tree.ctl("status").stdout
-    assert status.count("rolled back") == 3 and "differs from what runs" in status
+    wait_notes(tree, "rolled back; runs an earlier config")
+    assert "differs from what runs" in tree.ctl("status").stdout
     assert "[pool" not in tree.ctl("graph", "p").stdout and tree.status()["p"]["rolled_back"]
 
     tree.write("ok-3", "")
@@ -205,7 +209,7 @@ def test_a_crash_of_the_supervisor_in_mid_roll_rolls_back(tree):
     wait_for(lambda: not alive(canary), "the new version to go")
     replace_by_crash(tree, "p.3")
     assert versions(tree) == ["1"] * 3
-    assert "rolling back p: a new supervisor took over" in tree.output()
+    tree.wait_output("rolling back p: a new supervisor took over")
 
 
 @pytest.mark.parametrize(
@@ -274,7 +278,7 @@ def test_a_moved_link_is_no_change_to_the_file(tree, config):
     move(current, "v2")
     assert "rolled back p" in tree.ctl("reload", code=1).stderr
     assert changed_file(tree) is None
-    assert tree.ctl("status").stdout.count("rolled back; runs an earlier release") == 3
+    wait_notes(tree, "rolled back; runs an earlier release")
     replace_by_crash(tree.crash(), "p.2")
     assert versions(tree) == ["v1"] * 3
 

@@ -86,6 +86,20 @@ def test_a_websocket_works_and_holds_a_roll_up_for_stop_timeout_at_most(site, tr
         assert client.recv(4096) == b""
 
 
+@pytest.mark.parametrize("command", ["restart --rolling web", "stop web"])
+def test_a_command_says_that_it_waits_for_a_request(site, tree, command):
+    site.up("stop_timeout = 5m", kind="worker")
+    held, _ = site.hold()
+    with open(tree.dir / "said", "w") as said:
+        waiting = tree.spawn("coppicectl", *command.split(), stderr=said)
+    who = "the old web" if "rolling" in command else "web"
+    line = f"waiting for {who} to finish 1 open request (stop_timeout is 5m)"
+    wait_for(lambda: line in tree.read("said"), "word of the wait")
+    site.release()
+    assert waiting.wait(DEADLINE) == 0 and held.result(DEADLINE)
+    assert tree.read("said").count("open request") == 1
+
+
 def test_a_server_on_ipv6_alone_is_found(site):
     try:
         socket.create_server(("::1", 0), family=socket.AF_INET6).close()

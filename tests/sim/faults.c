@@ -59,10 +59,10 @@ static void strike_process(struct world *world)
     const struct process *process = any_live_process(world);
     if (!process)
         return;
-    static const enum event_kind oddities[] = {EVENT_OVERGROWN,   EVENT_CUT_OFF,   EVENT_LINK,
-                                               EVENT_LINK,        EVENT_UNLINK,    EVENT_TRAP_EXITS,
-                                               EVENT_READY,       EVENT_DRAINED,   EVENT_ANSWERED,
-                                               EVENT_INTERRUPTED, EVENT_SIGNALLED, EVENT_MOVED};
+    static const enum event_kind oddities[] = {
+        EVENT_OVERGROWN,  EVENT_CUT_OFF, EVENT_LINK,    EVENT_LINK,     EVENT_UNLINK,
+        EVENT_TRAP_EXITS, EVENT_READY,   EVENT_DRAINED, EVENT_ANSWERED, EVENT_INTERRUPTED,
+        EVENT_SIGNALLED,  EVENT_MOVED,   EVENT_HELD_UP};
     if (pick(world, 8))
         crash(world, process->launch, unit_find(world->tree, process->name));
     else
@@ -70,6 +70,7 @@ static void strike_process(struct world *world)
                                           .launch = process->launch,
                                           .status.signal = SIGKILL,
                                           .pid = 2000,
+                                          .text = "much",
                                           .name = any_unit(world)->node.name});
 }
 

@@ -101,6 +101,17 @@ static void a_canary_may_warm_up_but_not_for_ever(void **state)
                         "row" STOPPED_AT("0 of 1") ")");
 }
 
+static void a_roll_says_once_that_an_old_server_is_slow_to_exit(void **state)
+{
+    struct story *story = *state;
+    story_boot(story, "[worker:w]|listen=tcp:8000");
+    story->slow_to_stop = " w ";
+    story_command(story, COMMAND_ROLL, "w");
+    assert_string_equal(story_wait(story, 2999), "-w");
+    assert_string_equal(story_wait(story, 1), "~w");
+    assert_string_equal(story_wait(story, 5000), "");
+}
+
 static void those_that_had_their_turn_go_back_before_the_command_ends(void **state)
 {
     struct story *story = *state;
@@ -271,6 +282,7 @@ int main(void)
         STORY_TEST(each_pool_has_a_canary_but_only_the_first_plain_worker_is_one),
         STORY_TEST(a_canary_counts_from_its_first_pass_and_must_pass_its_last_probe),
         STORY_TEST(a_canary_may_warm_up_but_not_for_ever),
+        STORY_TEST(a_roll_says_once_that_an_old_server_is_slow_to_exit),
         STORY_TEST(those_that_had_their_turn_go_back_before_the_command_ends),
         STORY_TEST(the_size_goes_back_and_the_next_reload_tries_it_again),
         STORY_TEST(a_routee_that_is_added_beside_the_canary_is_old_and_has_its_turn),

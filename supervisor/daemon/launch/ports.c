@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/text.h"
 #include "daemon/alarm.h"
 #include "daemon/launch/launch.h"
 #include "os/private_port.h"
@@ -9,6 +10,8 @@
 
 /* A front is one worker, which has a second process only in a roll. */
 enum { FRONTS = 2 };
+/* After this long, the wait for a process's requests is announced. */
+enum { TELL_OF_REQUESTS_MS = 1000 };
 
 /* A section with `port`. It lasts while that or its front has a process. */
 struct service {
@@ -20,7 +23,7 @@ struct service {
         struct traffic traffic;
     } fronts[FRONTS];
     struct resizer resizer;
-    struct alarm *resize, *idle, *review;
+    struct alarm *resize, *idle, *review, *tell;
 };
 
 /* What `port` adds to a launch, be it a front's or a server's. */
@@ -31,6 +34,7 @@ struct porting {
     uint16_t port;
     int reservation;
     bool is_draining, has_passed_health;
+    uint64_t tell_at; /* 0 unless it is draining, and that has yet to be told */
     struct process_report reports[FRONTS];
 };
 
@@ -140,6 +144,38 @@ static bool is_drained(const struct porting *process)
     return process->is_draining;
 }
 
+static uint64_t open_requests(const struct porting *process)
+{
+    uint64_t count = 0;
+    for (size_t i = 0; i < FRONTS; i++)
+        count += process->reports[i].traffic.active;
+    return count;
+}
+
+/* One at a time, since the core's answer may change the list. */
+static void tell_of_requests(void *context)
+{
+    struct service *service = context;
+    struct daemon *daemon = service->launcher->daemon;
+    struct porting *next = NULL;
+    LIST_EACH (entry, &service->processes) {
+        struct porting *process = PROCESS_AT(entry);
+        if (process->tell_at && open_requests(process) &&
+            (!next || process->tell_at < next->tell_at))
+            next = process;
+    }
+    if (!next)
+        return;
+    uint64_t now = daemon_now(daemon), count = open_requests(next);
+    alarm_set(service->tell, next->tell_at > now ? next->tell_at - now : 0);
+    if (next->tell_at > now)
+        return;
+    next->tell_at = 0;
+    char *text = xasprintf("%" PRIu64 " open request%s", count, plural(count));
+    daemon_post(daemon, &(struct event){EVENT_HELD_UP, next->launch->number, .text = text});
+    free(text);
+}
+
 static void release_drained(void *context)
 {
     const struct service *service = context;
@@ -176,7 +212,8 @@ static struct service *service_named(struct launcher *launcher, const char *name
                                 .name = xstrdup(name),
                                 .resize = alarm_new(loop, resize, service),
                                 .idle = alarm_new(loop, on_idle, service),
-                                .review = alarm_new(loop, release_drained, service)};
+                                .review = alarm_new(loop, release_drained, service),
+                                .tell = alarm_new(loop, tell_of_requests, service)};
     list_init(&service->processes);
     table_put_name(&launcher->services, service->name, service);
     return service;
@@ -193,6 +230,7 @@ static void close_if_unused(struct service *service)
     alarm_free(&service->resize);
     alarm_free(&service->idle);
     alarm_free(&service->review);
+    alarm_free(&service->tell);
     free(service->name);
     free(service);
 }
@@ -251,6 +289,7 @@ bool ports_drain(struct launched *launch)
     if (!launch->porting)
         return false;
     launch->porting->is_draining = true;
+    launch->porting->tell_at = daemon_now(launch->launcher->daemon) + TELL_OF_REQUESTS_MS;
     /* Later, since at a restored tree's boot its front may have yet to be adopted. */
     alarm_set(launch->porting->service->review, 0);
     return true;
@@ -322,6 +361,7 @@ bool ports_take_report(struct launcher *launcher, const char *name, int pid, str
             launch->porting->reports[front] = *report;
     }
     alarm_set(service->review, 0);
+    alarm_set(service->tell, 0);
     alarm_set(service->resize, 0);
     follow_demand(service);
     return true;
