@@ -2,6 +2,7 @@
 
 #include "core/reload_action.h"
 #include "core/roll.h"
+#include "spec/release.h"
 
 static bool same_links(const char *a, const char *b)
 {
@@ -238,7 +239,8 @@ void fallbacks_enforce(struct tree *tree, const struct roll *roll, unit_list *se
             UNIT_EACH (worker, unit)
                 if (unit_is_worker(worker))
                     VEC_PUSH(awaited, worker);
-            if (!fallback->is_in_force && !is_down(unit))
+            if (!fallback->is_in_force && !is_down(unit) &&
+                !release_find_move(fallback->section, fallback->links, unit->node.section).size)
                 continue;
         }
         if (is_config_new && fallback->release &&

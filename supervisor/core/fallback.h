@@ -5,7 +5,7 @@
  * their place and their edges from that. It stays in force until the next roll tries again.
  *
  * What a reload restarts outright has one too. But to go back costs it another gap in service, so
- * it does so only if it is down anyway.
+ * it does so only if it is down anyway, or runs a new release, which goes back whole.
  */
 #ifndef CORE_FALLBACK_H
 #define CORE_FALLBACK_H

@@ -361,13 +361,15 @@ static const char *list_names(struct tree *tree, const name_list *names)
     return text;
 }
 
-/* For all that it has rolled back so far. */
+/* For all that it has rolled back so far, but for what is restarted. */
 static void plan_way_back(struct tree *tree, struct operation *operation)
 {
     unit_list sections = {0};
-    VEC_EACH (name, &operation->rolled_back)
-        if (unit_find(tree, *name))
-            VEC_PUSH(&sections, unit_find(tree, *name));
+    VEC_EACH (name, &operation->rolled_back) {
+        struct unit *unit = unit_find(tree, *name);
+        if (unit && unit->fallback && !unit->fallback->is_of_restart)
+            VEC_PUSH(&sections, unit);
+    }
     roll_free(tree, &operation->roll);
     roll_plan(tree, &operation->roll, ROLL_FOR_FAILURE, &sections);
     VEC_FREE(&sections);
@@ -513,7 +515,9 @@ static bool advance(struct tree *tree, struct operation *operation)
 {
     if (!have_all_stopped(tree, operation) || !have_all_reloaded(tree, operation))
         return false;
-    struct unit *unit = first_unready(tree, operation);
+    /* Bad processes that serve are replaced without waiting for any restart. */
+    bool rolls_first = operation->error && operation->roll.done < operation->roll.workers.count;
+    struct unit *unit = rolls_first ? NULL : first_unready(tree, operation);
     if (unit) {
         bool is_ready = unit_is_ready(unit) || has_run_since(operation, unit);
         if (is_ready && verdict_is_open(tree, unit))
@@ -534,6 +538,8 @@ static bool advance(struct tree *tree, struct operation *operation)
         fail(tree, operation, "a later reload took over", NULL, 0);
         break;
     case ROLL_DONE:
+        if (rolls_first)
+            return true;
         finish(tree, operation);
         break;
     }

@@ -319,6 +319,22 @@ def test_a_worker_that_was_restarted_goes_back(tree, change, upset):
     assert version_of(tree.pid("w")) == "v1"
 
 
+def test_a_release_goes_back_whole(tree):
+    for release, line in ("v1", "exec dummy"), ("v2", "exec dummy need=ok-$COPPICE_INSTANCE"):
+        tree.write(f"{release}/app", f"#!/bin/sh\nVERSION={release} {line}\n", 0o755)
+        tree.write(f"{release}/job", f"#!/bin/sh\nVERSION={release} exec dummy\n", 0o755)
+    tree.write("ok-1", "")
+    (tree.dir / "current").symlink_to("v1")
+    ini = POOL + "command = current/app\n[worker:job]\ncommand = current/job\nready = notify\n"
+    ini += "[worker:db]\ncommand = dummy\nready = notify\nenv = VERSION="
+    tree.up(ini + "1")
+    move(tree.dir / "current", "v2")
+    tree.write(tree.config, ini + "2")
+    assert "1 of 3 replaced; rolled back p, job\n" in tree.ctl("reload", code=1).stderr
+    assert versions(tree) == ["v1"] * 3
+    assert [version_of(tree.pid(name)) for name in ("job", "db")] == ["v1", "2"]
+
+
 def test_it_gets_its_socket_back(tree):
     port = free_port()
     tree.write("server.js", "require('http').createServer((q, r) => r.end('old')).listen({fd: 3})")
