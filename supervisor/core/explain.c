@@ -144,6 +144,18 @@ static const char *awaited_sign(enum readiness ready)
     return signs[ready];
 }
 
+/* A newcomer that has been turned away may take a while to end. */
+static bool is_rolling(const struct unit *unit)
+{
+    const struct launch *spare = unit->spare;
+    return spare && !(spare->cause && unit->launch && spare->number > unit->launch->number);
+}
+
+static const char *work_of(const struct launch *launch)
+{
+    return launch->section->front ? "requests" : "messages";
+}
+
 static void note_stopping(const struct unit *unit, uint64_t now, struct buf *out)
 {
     const struct launch *launch = unit->launch ? unit->launch : unit->spare;
@@ -162,7 +174,7 @@ static void note_stopping(const struct unit *unit, uint64_t now, struct buf *out
                    launch->exited && !launch->is_gone ? "for what it left " : "",
                    time_until(&launch->timer, now).text);
     else if (launch->stage == STAGE_DRAINING)
-        buf_puts(out, "; finishing its messages");
+        buf_printf(out, "; finishing its %s", work_of(launch));
     else if (launch->stage != STAGE_KILLED && !errand_of(launch))
         buf_puts(out, "; others stop first");
 }
@@ -253,9 +265,10 @@ void explain_state(const struct node *node, uint64_t now, struct buf *out)
             buf_printf(out, "waiting for %s", awaited_sign(unit->launch->section->worker.ready));
         break;
     case STATE_RUNNING:
-        if (unit->spare && unit->spare->stage == STAGE_DRAINING)
-            buf_puts(out, "rolling restart; the old process is finishing its messages");
-        else if (unit->spare)
+        if (is_rolling(unit) && unit->spare->stage == STAGE_DRAINING)
+            buf_printf(out, "rolling restart; the old process is finishing its %s",
+                       work_of(unit->spare));
+        else if (is_rolling(unit))
             buf_puts(out, "rolling restart");
         else if (errand_of(unit->launch))
             buf_puts(out, "reloading");

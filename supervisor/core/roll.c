@@ -237,10 +237,20 @@ static bool needs_rolling(const struct roll *roll, const struct unit *worker)
     return roll->has_begun || is_outdated(roll, worker);
 }
 
-/* Coppice cannot see the connections on a socket that it passed, only that the process stays. */
+/*
+ * A process that an earlier roll left may still be in the way. And Coppice cannot count the
+ * connections on a socket that it passed: it sees only that the old process stays.
+ */
 static void tell_of_slow_exit(struct tree *tree, struct roll *roll, const struct launch *old)
 {
-    if (!roll->tell_at || !old->section->listen.count || old->stage != STAGE_SIGNALLED)
+    bool has_socket = old->section->listen.count && old->stage == STAGE_SIGNALLED;
+    if (!old->cause || (roll->has_begun && !has_socket))
+        return;
+    if (roll->lingerer != old->number) {
+        roll->lingerer = old->number;
+        roll->tell_at = tree->now + TELL_OF_EXIT_MS;
+    }
+    if (!roll->tell_at)
         return;
     if (tree->now < roll->tell_at) {
         roll->probation.owner = TIMER_OF_OPERATION;
@@ -248,9 +258,10 @@ static void tell_of_slow_exit(struct tree *tree, struct roll *roll, const struct
         return;
     }
     roll->tell_at = 0;
-    const char *text = step_text(
-        tree, "waiting for the old %s to close its connections and exit (stop_timeout is %s)",
-        old->unit->node.name, duration_exact(old->section->worker.stop_timeout_ms).text);
+    const char *text =
+        step_text(tree, "waiting for %s %s to exit (stop_timeout is %s)",
+                  roll->has_begun ? "the old" : "an earlier process of", old->unit->node.name,
+                  duration_exact(old->section->worker.stop_timeout_ms).text);
     emit(tree, (struct effect){.kind = EFFECT_AWAITED, .node = &old->unit->node, .text = text});
 }
 
@@ -263,14 +274,12 @@ static enum roll_status advance_worker(struct tree *tree, struct roll *roll, str
         if (worker->launch && worker->launch->number == roll->passed &&
             worker->spare->number > roll->passed)
             return ROLL_DONE;
-        if (roll->has_begun && worker->spare->number <= roll->old_launches)
-            tell_of_slow_exit(tree, roll, worker->spare);
+        tell_of_slow_exit(tree, roll, worker->spare);
         if (!roll_is_trying(tree, roll, worker->spare) || !has_stayed_up(tree, roll, worker->spare))
             return ROLL_WAITING;
         assert(worker->launch); /* a newcomer is promoted when the old launch ends */
         worker->launch->cause = replacement_cause(tree, roll, worker);
         launch_promote(tree, worker);
-        roll->tell_at = tree->now + TELL_OF_EXIT_MS;
         return ROLL_ACTED;
     }
     if (!roll->has_begun) {

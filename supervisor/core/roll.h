@@ -26,7 +26,8 @@ struct roll {
     uint64_t launches_before;      /* those up to this number are older than the whole roll */
     uint64_t old_launches;         /* its launches up to this number are the old ones */
     uint64_t passed;               /* the last launch to have proved itself */
-    uint64_t tell_at; /* of a wait for the process that it has replaced; 0 once it has */
+    uint64_t lingerer;             /* the last launch whose end it has waited for */
+    uint64_t tell_at;              /* when it announces that wait; 0 once it has */
     struct timer probation;
 };
 

@@ -95,6 +95,7 @@ def test_a_command_says_that_it_waits_for_a_request(site, tree, command):
     who = "the old web" if "rolling" in command else "web"
     line = f"waiting for {who} to finish 1 open request (stop_timeout is 5m)"
     wait_for(lambda: line in tree.read("said"), "word of the wait")
+    assert "finishing its requests" in tree.status()["web"]["note"]
     site.release()
     assert waiting.wait(DEADLINE) == 0 and held.result(DEADLINE)
     assert tree.read("said").count("open request") == 1

@@ -112,6 +112,22 @@ static void a_roll_says_once_that_an_old_server_is_slow_to_exit(void **state)
     assert_string_equal(story_wait(story, 5000), "");
 }
 
+static void a_roll_says_that_a_failed_canary_is_still_in_its_way(void **state)
+{
+    struct story *story = *state;
+    story_boot(story, "[pool:p]");
+    story->slow_to_stop = " p.1 ";
+    story_reload(story, "[pool:p]|nice=1");
+    story_post(story,
+               (struct event){EVENT_FAILED, newcomer(story, "p.1"), .failure = FAILURE_HUNG});
+    struct buf note = {0};
+    explain_state(story_node(story, "p.1"), story->now, &note);
+    assert_string_equal(buf_text(&note), "rolled back; runs an earlier config");
+    buf_free(&note);
+    assert_string_equal(story_command(story, COMMAND_ROLL, "p"), "");
+    assert_string_equal(story_wait(story, 5000), "~p.1");
+}
+
 static void those_that_had_their_turn_go_back_before_the_command_ends(void **state)
 {
     struct story *story = *state;
@@ -283,6 +299,7 @@ int main(void)
         STORY_TEST(a_canary_counts_from_its_first_pass_and_must_pass_its_last_probe),
         STORY_TEST(a_canary_may_warm_up_but_not_for_ever),
         STORY_TEST(a_roll_says_once_that_an_old_server_is_slow_to_exit),
+        STORY_TEST(a_roll_says_that_a_failed_canary_is_still_in_its_way),
         STORY_TEST(those_that_had_their_turn_go_back_before_the_command_ends),
         STORY_TEST(the_size_goes_back_and_the_next_reload_tries_it_again),
         STORY_TEST(a_routee_that_is_added_beside_the_canary_is_old_and_has_its_turn),
