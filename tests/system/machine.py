@@ -13,22 +13,27 @@ UNIT = "/sys/fs/cgroup/system.slice/coppice.service"
 PATIENCE = 120
 BOOT = (
     "root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet panic=-1 mitigations=off no_timer_check"
-    " cryptomgr.notests systemd.default_timeout_start_sec=300"
+    " cryptomgr.notests nokaslr systemd.default_timeout_start_sec=300"
 )
 
 
 class Machine:
     def __init__(self, image, parcel, directory):
         """`parcel` is a tar file, which it sees as /dev/nvme0n2."""
-        self.console = directory / "console"
+        self.image, self.parcel = image, parcel
+        self.console, self.disk = directory / "console", directory / "disk"
+        subprocess.run(["cp", "--sparse=always", image / "disk", self.disk], check=True)
+        self.power_on()
+
+    def power_on(self):
         ours, theirs = socket.socketpair()
         with theirs:
             self.qemu = subprocess.Popen(
-                ["qemu-system-x86_64", "-accel", "tcg", "-m", "512", "-nodefaults"]
-                + ["-display", "none", "-kernel", image / "vmlinuz", "-append", BOOT]
+                ["qemu-system-x86_64", "-accel", "tcg", "-m", "512", "-nodefaults", "-no-reboot"]
+                + ["-display", "none", "-kernel", self.image / "vmlinuz", "-append", BOOT]
                 + ["-device", "nvme,serial=0"]
-                + ["-drive", f"id=root,if=none,format=raw,snapshot=on,file={image / 'disk'}"]
-                + ["-drive", f"id=parcel,if=none,format=raw,file={parcel}"]
+                + ["-drive", f"id=root,if=none,format=raw,cache=unsafe,file={self.disk}"]
+                + ["-drive", f"id=parcel,if=none,format=raw,file={self.parcel}"]
                 + ["-device", "nvme-ns,drive=root", "-device", "nvme-ns,drive=parcel"]
                 + ["-chardev", f"socket,id=agent,fd={theirs.fileno()}"]
                 + ["-serial", f"file:{self.console}", "-serial", "chardev:agent"],
@@ -39,10 +44,14 @@ class Machine:
         with ours:
             self.port = ours.makefile("rwb")
 
-    def close(self):
+    def power_off(self):
         self.qemu.kill()
         self.qemu.wait()
         self.port.close()
+
+    def close(self):
+        self.power_off()
+        self.disk.unlink()
 
     def hear(self):
         try:
@@ -87,7 +96,11 @@ class Machine:
         self.run(f"printf %s {shlex.quote(textwrap.dedent(text))} >{path}")
 
     def reboot(self):
+        """Into a new qemu, since one that was reset boots more slowly, and under load may lock up."""
         self.send("systemctl reboot")
+        self.qemu.wait(PATIENCE)
+        self.power_off()
+        self.power_on()
         self.await_boot()
 
     def start(self, config, *settings):
