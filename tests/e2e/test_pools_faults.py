@@ -159,6 +159,7 @@ def test_a_routee_that_closes_its_stdout_has_crashed(tree):
 def check_flat_and_responsive(tree, *others):
     """Those that keep all they are offered would pass these limits many times over."""
     supervisor = tree.supervisor()
+    tree.wait_event("start bystander")
     tree.kill("bystander")
     tree.wait_event("start bystander", times=2)
     for pid in supervisor, *others:

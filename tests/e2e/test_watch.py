@@ -242,6 +242,7 @@ def test_a_pool_is_rolled_only_once_its_build_succeeds(tree):
         [pool:p]
         command = dummy
         size = 2
+        ready = notify
         pre_start = sh build.sh
         min_uptime = 100ms
         watch = *.sh

@@ -80,8 +80,10 @@ class Tree:
         path.parent.mkdir(parents=True, exist_ok=True)
         if isinstance(text, str):
             text = textwrap.dedent(text).removeprefix("\n").encode()
-        path.write_bytes(text)
-        path.chmod(mode)
+        # By its descriptor, since a worker that waits for the file may remove it at once.
+        with open(path, "wb") as file:
+            os.fchmod(file.fileno(), mode)
+            file.write(text)
         return path
 
     def read(self, name):
