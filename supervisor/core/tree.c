@@ -66,7 +66,7 @@ static void shut_down(struct tree *tree, bool at_once, const char *why)
 {
     if (!tree_is_stopping(tree)) {
         struct cause *cause = cause_new(tree, CAUSE_SHUTDOWN, tree->root, NULL, "%s",
-                                        why ? why : "Coppice is shutting down");
+                                        why ? why : "no reason was given");
         tree_stop(tree, 0, cause);
         step_note_change(tree,
                          tree->root); /* even if it was stopping, since the cause took a number */

@@ -21,6 +21,16 @@ static void order_carries_across_a_finished_one_shot(void **state)
     assert_int_equal(story->exit_code, 0);
 }
 
+static void a_shutdown_that_cuts_a_reload_short_says_so_once(void **state)
+{
+    struct story *story = *state;
+    story_boot(story, "[worker:a]");
+    story->slow_to_start = " b ";
+    assert_string_equal(story_reload(story, "[worker:a][worker:b]"), "+b");
+    assert_non_null(strstr(story_post(story, (struct event){.kind = EVENT_ABORT}),
+                           "error(Coppice is shutting down: no reason was given)"));
+}
+
 static void what_requires_a_worker_returns_uncharged_even_if_temporary(void **state)
 {
     struct story *story = *state;
@@ -177,6 +187,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         STORY_TEST(order_carries_across_a_finished_one_shot),
+        STORY_TEST(a_shutdown_that_cuts_a_reload_short_says_so_once),
         STORY_TEST(what_requires_a_worker_returns_uncharged_even_if_temporary),
         STORY_TEST(staggered_members_launch_in_order_without_waiting_and_stop_in_reverse),
         STORY_TEST(a_lone_restart_ignores_order),
