@@ -1,7 +1,6 @@
 #include "base/alloc.h"
 
 #include <malloc.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -38,16 +37,6 @@ char *xstrdup(const char *text)
 char *xstrndup(const char *text, size_t length)
 {
     return checked(strndup(text, length));
-}
-
-char *xasprintf(const char *format, ...)
-{
-    char *text = NULL;
-    va_list args;
-    va_start(args, format);
-    int length = vasprintf(&text, format, args);
-    va_end(args);
-    return checked(length < 0 ? NULL : text);
 }
 
 void keep_free_memory(bool is_on)

@@ -16,6 +16,7 @@ NEVER_NULL void *xcalloc(size_t count, size_t size);
 NEVER_NULL void *xreallocarray(void *old, size_t count, size_t size);
 NEVER_NULL char *xstrdup(const char *text);
 NEVER_NULL char *xstrndup(const char *text, size_t length);
+/* Formats as buf_printf() does. */
 NEVER_NULL char *xasprintf(const char *format, ...) PRINTF_LIKE(1, 2);
 
 /* While this is on, large blocks that are freed keep their pages, which cost more than a copy. */

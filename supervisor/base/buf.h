@@ -34,6 +34,7 @@ static inline void buf_commit(struct buf *buf, size_t size)
 void buf_append(struct buf *buf, const void *bytes, size_t size);
 void buf_puts(struct buf *buf, const char *text);
 void buf_putc(struct buf *buf, char byte);
+/* Unlike printf()'s, a limit such as that of %.80s cuts between characters. %.*s is exact. */
 void buf_printf(struct buf *buf, const char *format, ...) PRINTF_LIKE(2, 3);
 void buf_vprintf(struct buf *buf, const char *format, va_list args) PRINTF_LIKE(2, 0);
 

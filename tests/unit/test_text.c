@@ -42,6 +42,25 @@ static void controls_cannot_reach_a_terminal(void **state)
     expect(text_coloured, "\x1b[>4;2m", "\\x1b[>4;2m");
 }
 
+static void expect_printed(char *printed, const char *wanted)
+{
+    assert_string_equal(printed, wanted);
+    free(printed);
+}
+
+static void a_limit_in_a_format_cuts_between_characters(void **state)
+{
+    (void)state;
+    expect_printed(xasprintf("%.2s|%.3s|%.4s|%.5s|", "a🌳b", "a🌳b", "a🌳b", "a🌳b"), "a|a|a|a🌳|");
+    expect_printed(xasprintf("%d%% %.1f %.3s%.5s", 7, 0.5, "éé", "日本"), "7% 0.5 é日");
+    expect_printed(xasprintf("%%.1s%s %.1s", "é", "é"), "%.1sé ");
+    /* What was not cut is left for text_plain() to show. */
+    expect_printed(xasprintf("%.5s %s %.*s", "caf\xe9", "\xc3", 1, "é"), "caf\xe9 \xc3 \xc3");
+    char *wide = xasprintf("%300s%.3s.", "", "éé");
+    assert_string_equal(wide + 300, "é.");
+    free(wide);
+}
+
 static void cuts_fall_between_characters(void **state)
 {
     (void)state;
@@ -127,6 +146,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(bad_bytes_are_replaced),
         cmocka_unit_test(controls_cannot_reach_a_terminal),
+        cmocka_unit_test(a_limit_in_a_format_cuts_between_characters),
         cmocka_unit_test(cuts_fall_between_characters),
         cmocka_unit_test(validity_agrees_with_jansson),
         cmocka_unit_test(json_strings_are_as_jansson_writes_them),

@@ -191,7 +191,9 @@ static bool get_ready(struct companion *companion)
     bool is_ready = !error.length && servers_follow_config(companion->servers, &error);
     if (is_ready)
         write_pid_file(companion);
-    dprintf(COMPANION_REPORT_FD, "%.2000s", is_ready ? COMPANION_READY : buf_text(&error));
+    char *report = xasprintf("%.2000s", is_ready ? COMPANION_READY : buf_text(&error));
+    dprintf(COMPANION_REPORT_FD, "%s", report);
+    free(report);
     close(COMPANION_REPORT_FD);
     buf_free(&error);
     return is_ready;
