@@ -6,7 +6,7 @@
 #include "spec/builder.h"
 #include "spec/characters.h"
 #include "spec/import/import.h"
-#include "spec/import/manifest.h"
+#include "spec/import/names.h"
 #include "spec/include.h"
 #include "spec/reader.h"
 #include "spec/transcript.h"
@@ -177,37 +177,42 @@ struct spec *spec_load_again(struct bytes transcript, char *const *environment,
     return spec;
 }
 
-static struct spec *load_patched(const struct spec *running, struct bytes patch, enum naming naming,
-                                 char *const *environment, struct diagnostics *diagnostics)
+static void note_names(const struct spec *running, struct buf *transcript)
 {
-    struct buf transcript = {0}, joined = {0};
-    transcript_begin(spec_transcript(running));
-    patches_join(transcript_note(PATCH_NOTE), patch, naming, &joined);
-    transcript_end(&transcript);
-    buf_clear(&transcript);
-    buf_append(&transcript, spec_transcript(running).data, spec_transcript(running).size);
-    transcript_put_note(&transcript, PATCH_NOTE, bytes_in(&joined));
-    struct spec *spec = spec_load_again(bytes_in(&transcript), environment, diagnostics);
-    buf_free(&transcript);
-    buf_free(&joined);
+    if (!running->manifest)
+        return;
+    struct buf names = {0};
+    names_in_manifest(bytes_of(running->manifest), &names);
+    transcript_put_note(transcript, NAMES_NOTE, bytes_in(&names));
+    buf_free(&names);
+}
+
+struct spec *spec_reload(const struct spec *running, char *const *environment,
+                         struct diagnostics *diagnostics)
+{
+    struct buf notes = {0};
+    note_names(running, &notes);
+    struct spec *spec = examine(running->given_path, running->dialect, bytes_in(&notes),
+                                environment, diagnostics, NULL);
+    buf_free(&notes);
     return spec;
 }
 
 struct spec *spec_load_patched(const struct spec *running, struct bytes patch,
                                char *const *environment, struct diagnostics *diagnostics)
 {
-    /* The builder knows which names clash, so the plainest naming that it takes is the one. */
-    for (enum naming naming = NAMING_PLAIN; naming < NAMING_APART; naming++) {
-        struct diagnostics trial = {0};
-        struct spec *spec = load_patched(running, patch, naming, environment, &trial);
-        if (spec) {
-            diagnostics_free(diagnostics);
-            *diagnostics = trial;
-            return spec;
-        }
-        diagnostics_free(&trial);
-    }
-    return load_patched(running, patch, NAMING_APART, environment, diagnostics);
+    struct buf transcript = {0}, joined = {0};
+    transcript_begin(spec_transcript(running));
+    patches_join(transcript_note(PATCH_NOTE), patch, &joined);
+    transcript_end(&transcript);
+    buf_clear(&transcript);
+    buf_append(&transcript, spec_transcript(running).data, spec_transcript(running).size);
+    transcript_put_note(&transcript, PATCH_NOTE, bytes_in(&joined));
+    note_names(running, &transcript);
+    struct spec *spec = spec_load_again(bytes_in(&transcript), environment, diagnostics);
+    buf_free(&transcript);
+    buf_free(&joined);
+    return spec;
 }
 
 struct spec *spec_load(const char *path, struct dialect dialect, char *const *environment,

@@ -24,6 +24,10 @@ struct bytes spec_transcript(const struct spec *spec);
 struct spec *spec_load_again(struct bytes transcript, char *const *environment,
                              struct diagnostics *diagnostics);
 
+/* What the files of `running` say now. A supervisord file's processes keep their names. */
+struct spec *spec_reload(const struct spec *running, char *const *environment,
+                         struct diagnostics *diagnostics);
+
 /* The same as `running`, but for a patch of spec/import/manifest.h. A new load forgets patches. */
 struct spec *spec_load_patched(const struct spec *running, struct bytes patch,
                                char *const *environment, struct diagnostics *diagnostics);

@@ -1,8 +1,10 @@
 """Adding a group leaves every other alone, whatever the two are called."""
 
+import json
+
 import pytest
 from harness import alive, wait_for
-from supervisors import Site
+from supervisors import ORIGINAL, SUPERVISORD, Site
 
 
 def program(name, more=""):
@@ -99,3 +101,99 @@ def test_a_group_may_have_no_processes(tree):
         assert len(site.states()) == count
     assert site.our_ctl("remove", "w") == (0, "w: removed process group\n")
     assert site.our_ctl("add", "w") == (0, "w: added process group\n")
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_reload_of_the_whole_file_restarts_no_other(tree, case):
+    site, parts = Site(tree), CASES[case]
+    site.write(parts[0]).start()
+    tree.config = site.config
+    for count in range(2, len(parts) + 1):
+        before = running(site)
+        site.write("".join(parts[:count]))
+        reload(site)
+        wait_for(lambda: before.keys() < running(site).keys(), "the new group")  # noqa: B023
+        assert before.items() < running(site).items()
+    before = running(site)
+    tree.crash().ctl("upgrade")
+    site.write("".join(parts[1:]))
+    assert {step["action"] for step in reload(site) if step["name"]} == {"remove"}
+    first = parts[0].rpartition("[")[2].partition("]")[0].partition(":")[2]
+    assert all(alive(pid) for name, pid in before.items() if not name.startswith(f"{first}:"))
+
+
+def reload(site):
+    return json.loads(site.tree.ctl("reload", "--json").stdout)["steps"]
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_reload_after_an_update_has_nothing_to_do(tree, case):
+    site = Site(tree)
+    before = add_in_turn(site, CASES[case])
+    tree.config = site.config
+    assert reload(site) == []
+    assert running(site) == before
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "steps"),
+    [
+        (group("g", "w") + program("w"), group("g", "w"), [("remove", "w")]),
+        (group("g", "g", "v"), group("g", "g"), [("remove", "v")]),
+        (group("g", "a") + group("h", "b"), group("g", "a") + group("h", "b", "a"), [("add", "h:a")]),
+        (pool("w") + program("w.7"), pool("w"), [("remove", "w.7")]),
+    ],
+    ids=["namesake goes", "one is left", "member like a member", "a pool could be"],
+)
+def test_a_process_keeps_its_name_when_its_neighbours_change(tree, first, second, steps):
+    site = Site(tree).write(first).start()
+    tree.config = site.config
+    running(site)
+    site.write(second)
+    done = [(step["action"], step["name"]) for step in reload(site) if step["action"] != "update"]
+    assert done == steps
+
+
+def test_a_pool_that_gives_way_keeps_its_numbers(tree):
+    site = Site(tree).write(program("w.7")).start()
+    site.write(program("w.7") + pool("w").replace("sleep 1000", "sleep 100%(process_num)d"))
+    site.ctl("update")
+    pids = running(site)
+    for number in 1, 2:
+        assert tree.read(f"/proc/{pids[f'w:w.{number}']}/cmdline") == f"sleep\0{1000 + number}\0"
+
+
+NAMESAKES = (
+    program("a") + group("a", "x")
+    + program("b", "priority = 5") + group("b", "x")
+    + "[eventlistener:c]\ncommand = sleep 1001\nevents = TICK_60\nstartsecs = 0\n" + program("c")
+    + program("d1", "process_name = d") + program("d2", "process_name = d").replace("1000", "1002")
+    + "[group:d]\nprograms = d1,d1,d2\n"
+    + program("e!f") + program("e_f") + program("e?f")
+)  # fmt: skip
+
+
+@pytest.mark.parametrize("command", [ORIGINAL, [SUPERVISORD]], ids=["original", "ours"])
+def test_of_two_with_one_name_supervisord_runs_one(tree, command):
+    site = Site(tree, command).write(NAMESAKES).start()
+    states = dict.fromkeys(["a:x", "b", "c", "d", "e!f", "e?f", "e_f"], "RUNNING")
+    wait_for(lambda: site.states() == states, "one of each name to run")
+    for name, seconds in ("c", 1001), ("d", 1002):
+        path, wanted = f"/proc/{site.pid(name)}/cmdline", f"sleep\0{seconds}\0"
+        wait_for(lambda: tree.read(path) == wanted, f"{name}'s command")  # noqa: B023
+    assert site.our_ctl("stop", "a") == (1, "a: ERROR (no such process)\n")
+    assert site.our_ctl("stop", "a:*", "b", "e_f") == (0, "a:x: stopped\nb: stopped\ne_f: stopped\n")
+    assert site.our_ctl("start", "a:*", "b") == (0, "a:x: started\nb: started\n")
+    for name in "a", "d":
+        site.ctl("stop", f"{name}:*")
+        site.ctl("remove", name)
+        site.ctl("add", name)
+    wait_for(lambda: site.states() == states | {"e_f": "STOPPED"}, "the same ones to return")
+
+
+def test_the_one_that_does_not_run_gets_a_warning(tree):
+    tree.write("s.conf", "[program:b]\ncommand = true\n[program:a]\ncommand = true\n[group:b]\nprograms = a")
+    assert tree.run("coppice", "check", "s.conf").stderr.splitlines() == [
+        "s.conf:1: warning: [program:b] does not run, as under supervisord, because [group:b] at "
+        "s.conf:5 has its name; rename one"
+    ]

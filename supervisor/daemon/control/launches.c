@@ -210,7 +210,7 @@ void serve_manifest(void *context, struct request *request)
 {
     const struct spec *running = tree_spec(control_tree(context));
     struct diagnostics diagnostics = {0};
-    struct spec *spec = spec_load(running->given_path, running->dialect, environ, &diagnostics);
+    struct spec *spec = spec_reload(running, environ, &diagnostics);
     const struct diagnostic *error = diagnostics.list.items;
     while (!spec && error->severity != SEVERITY_ERROR)
         error++;

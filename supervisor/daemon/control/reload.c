@@ -22,11 +22,10 @@ static struct spec *load(struct control *control, const char *patch, struct buf 
     const struct spec *running = tree_spec(control_tree(control));
     struct diagnostics diagnostics = {0};
     struct buf records = {0};
-    struct spec *spec =
-        !patch ? spec_load(running->given_path, running->dialect, environ, &diagnostics)
-        : base64_decode(&records, bytes_of(patch))
-            ? spec_load_patched(running, bytes_in(&records), environ, &diagnostics)
-            : NULL;
+    struct spec *spec = !patch ? spec_reload(running, environ, &diagnostics)
+                        : base64_decode(&records, bytes_of(patch))
+                            ? spec_load_patched(running, bytes_in(&records), environ, &diagnostics)
+                            : NULL;
     buf_free(&records);
     diagnostics_render(&diagnostics, remarks);
     diagnostics_free(&diagnostics);

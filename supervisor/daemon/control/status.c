@@ -56,7 +56,7 @@ static bool has_caught_up(const struct tree *tree)
         return false;
     struct diagnostics diagnostics = {0};
     reload_plan plan = {0};
-    struct spec *spec = spec_load(running->given_path, running->dialect, environ, &diagnostics);
+    struct spec *spec = spec_reload(running, environ, &diagnostics);
     if (spec)
         reload_plan_make(tree, spec, &plan);
     bool is_same = spec && !plan.count;

@@ -2,40 +2,22 @@
 
 #include <inttypes.h>
 
-#include "base/quantity.h"
 #include "base/record.h"
 #include "spec/characters.h"
-#include "spec/import/program.h"
+#include "spec/import/names.h"
 #include "spec/storage.h"
 #include "spec/transcript.h"
 
 enum { USUAL_PRIORITY = 999, LISTENER_PRIORITY = -1 };
 
-struct group_member {
-    const char *name;
-    struct converted theirs;
-    int64_t priority;
-    size_t position;
-    struct raw_section keys;
-};
-
-/* To supervisord, a program that no [group:NAME] lists is a group too. */
-struct group {
-    const struct ini_section *section;
-    const char *name;
-    int64_t priority;
-    enum { AS_GROUP, AS_WORKER, AS_POOL } form;
-    VEC(struct group_member) members;
-    struct buf source, record; /* for the manifest */
-};
-
 struct grouping {
     struct conversion *conversion;
     const struct import *import;
-    VEC(struct group) groups;
+    group_list groups;
+    VEC(struct ini) patches;
     struct table listed; /* the programs of a [group:NAME], by header */
     int64_t process_count;
-    bool is_full, avoids_pools;
+    bool is_full;
 };
 
 static bool is_kind(const struct ini_section *section, const char *kind)
@@ -90,6 +72,18 @@ static bool has_room(struct grouping *grouping, const struct ini_section *progra
     return !grouping->is_full;
 }
 
+static void convert_member(struct grouping *grouping, const struct instance *instance,
+                           bool is_first, struct group_member *member)
+{
+    VEC_FREE(&member->keys.entries);
+    member->keys = (struct raw_section){.origin = instance->program->origin};
+    member->theirs = convert_process(grouping->conversion, instance, &member->keys);
+    if (is_first)
+        member->keys.comments = instance->program->comments;
+    for (size_t i = 0; !is_first && i < member->keys.entries.count; i++)
+        member->keys.entries.items[i].comments = (struct comments){0};
+}
+
 /* Stops at the first process with an error, as the rest would repeat it. */
 static void add_members(struct grouping *grouping, struct group *group, struct instance instance)
 {
@@ -99,14 +93,8 @@ static void add_members(struct grouping *grouping, struct group *group, struct i
     for (int64_t i = 0; i < instance.count && errors == grouping->import->diagnostics->errors &&
                         has_room(grouping, program, instance.count);
          i++, instance.number++) {
-        struct group_member member = {
-            .priority = priority, .position = group->members.count, .keys.origin = program->origin};
-        member.theirs = convert_process(grouping->conversion, &instance, &member.keys);
-        member.name = member.theirs.name;
-        if (i == 0)
-            member.keys.comments = program->comments;
-        for (size_t j = 0; i > 0 && j < member.keys.entries.count; j++)
-            member.keys.entries.items[j].comments = (struct comments){0};
+        struct group_member member = {.priority = priority, .position = group->members.count};
+        convert_member(grouping, &instance, i == 0, &member);
         VEC_PUSH(&group->members, member);
     }
 }
@@ -117,36 +105,42 @@ static bool could_be_pool(const struct group *group)
     for (size_t i = 0; fits && i < group->members.count; i++) {
         const struct group_member *member = &group->members.items[i];
         char *name = xasprintf("%s.%zu", group->name, i + 1);
-        fits = !strcmp(member->name, name) &&
+        fits = !strcmp(member->theirs.name, name) &&
                has_same_keys(&member->keys, &group->members.items[0].keys);
         free(name);
     }
     return fits;
 }
 
-static void add_program(struct grouping *grouping, struct group *group,
-                        const struct ini_section *program)
+static struct instance first_process(struct grouping *grouping, const struct group *group,
+                                     const struct ini_section *program)
 {
-    bool is_alone = group->section == program;
-    struct instance instance = {
+    return (struct instance){
         .program = program,
         .group_name = group->section->name,
         .number = read_integer(grouping, group, program, "numprocs_start", 0),
         .count = read_integer(grouping, group, program, "numprocs", 1),
-        .has_socket = is_alone && is_kind(program, "fcgi-program"),
+        .has_socket = group->section == program && is_kind(program, "fcgi-program"),
         .is_listener = is_kind(program, "eventlistener"),
     };
+}
+
+static void add_program(struct grouping *grouping, struct group *group,
+                        const struct ini_section *program)
+{
+    struct instance instance = first_process(grouping, group, program);
     if (instance.count < 1) {
         report_warning(grouping->import->diagnostics, program->origin,
                        "[%.200s] has no processes, as numprocs is %" PRId64, program->header,
                        instance.count);
         return;
     }
-    if (is_alone && instance.number == 1 && instance.count > 1 && !grouping->avoids_pools) {
+    if (group->section == program && instance.number == 1 && instance.count > 1) {
         instance.is_routee = true;
         add_members(grouping, group, instance);
         instance.is_routee = false;
-        if (could_be_pool(group))
+        group->has_routee_keys = could_be_pool(group);
+        if (group->has_routee_keys)
             group->form = AS_POOL;
         else
             drop_members(group);
@@ -154,6 +148,19 @@ static void add_program(struct grouping *grouping, struct group *group,
     if (group->form != AS_POOL)
         add_members(grouping, group, instance);
     grouping->process_count += grouping->is_full ? 0 : instance.count;
+}
+
+/* For a pool that had to become a group, whose members have no $COPPICE_INSTANCE. */
+static void convert_again(struct grouping *grouping, struct group *group)
+{
+    struct ini *ini = &grouping->conversion->ini, file = *ini;
+    *ini = group->ini;
+    struct instance instance = first_process(grouping, group, group->section);
+    VEC_EACH (member, &group->members) {
+        convert_member(grouping, &instance, member == group->members.items, member);
+        instance.number++;
+    }
+    *ini = file;
 }
 
 static const struct ini_section *find_program(const struct ini *ini, const char *kind,
@@ -205,9 +212,32 @@ static void add_all_listed(struct grouping *grouping, struct group *group)
     reading_close(&reading);
 }
 
+/* Of a group's processes with one name, supervisord runs the last. */
+static void drop_repeated_members(const struct grouping *grouping, struct group *group)
+{
+    struct table last = {0};
+    VEC_EACH (member, &group->members)
+        table_put_name(&last, member->theirs.name, member);
+    size_t count = 0;
+    VEC_EACH (member, &group->members) {
+        if (table_get_name(&last, member->theirs.name) == member) {
+            group->members.items[count++] = *member;
+            continue;
+        }
+        report_warning(grouping->import->diagnostics, member->keys.origin,
+                       "[%.200s] has more than one process called \"%.200s\", and only the last "
+                       "runs, as under supervisord; list each once, with its own `process_name`",
+                       group->section->header, member->theirs.name);
+        VEC_FREE(&member->keys.entries);
+    }
+    group->members.count = count;
+    table_free(&last);
+}
+
 static void add_group(struct grouping *grouping, const struct ini_section *section)
 {
-    struct group group = {section, import_name(grouping->import, section->name, section->origin),
+    struct group group = {section, grouping->conversion->ini,
+                          import_name(grouping->import, section->name, section->origin),
                           .form = AS_GROUP};
     bool is_listener = is_kind(section, "eventlistener");
     group.priority = read_integer(grouping, &group, section, "priority",
@@ -224,67 +254,12 @@ static void add_group(struct grouping *grouping, const struct ini_section *secti
         add_all_listed(grouping, &group);
     else
         add_program(grouping, &group, section);
+    drop_repeated_members(grouping, &group);
     VEC_EACH (member, &group.members)
-        member->name = import_name(grouping->import, member->name, member->keys.origin);
+        member->name = import_name(grouping->import, member->theirs.name, member->keys.origin);
     if (group.members.count == 1 && !strcmp(group.members.items[0].name, group.name))
         group.form = AS_WORKER;
     VEC_PUSH(&grouping->groups, group);
-}
-
-static void want_name(struct table *names, struct table *repeats, const char *name)
-{
-    table_put_name(table_get_name(names, name) ? repeats : names, name, names);
-}
-
-static void qualify(const struct grouping *grouping, const struct group *group,
-                    struct group_member *member)
-{
-    char *name = xasprintf("%s:%s", group->name, member->name);
-    member->name = arena_text(&grouping->import->document->arena, name);
-    free(name);
-}
-
-/* supervisord needs a name to be unique only in its group. Where it is not, GROUP:NAME is. */
-static void qualify_names(struct grouping *grouping)
-{
-    struct table names = {0}, repeats = {0};
-    VEC_EACH (group, &grouping->groups) {
-        if (group->members.count)
-            want_name(&names, &repeats, group->name);
-        for (size_t i = 0; group->form != AS_WORKER && i < group->members.count; i++)
-            want_name(&names, &repeats, group->members.items[i].name);
-    }
-    VEC_EACH (group, &grouping->groups) {
-        VEC_EACH (member, &group->members)
-            if (group->form == AS_GROUP && table_get_name(&repeats, member->name))
-                qualify(grouping, group, member);
-    }
-    table_free(&names);
-    table_free(&repeats);
-}
-
-static bool is_like_routee(const struct table *pools, const char *name)
-{
-    const char *dot = strrchr(name, '.');
-    return dot && parse_count(dot + 1, &(uint64_t){0}) &&
-           table_get(pools, name, (size_t)(dot - name));
-}
-
-/* A pool reserves every name of the form POOL.NUMBER. */
-static bool has_clash_with_pool(const struct grouping *grouping)
-{
-    struct table pools = {0};
-    bool has_clash = false;
-    VEC_EACH (group, &grouping->groups)
-        if (group->form == AS_POOL)
-            table_put_name(&pools, group->name, group);
-    VEC_EACH (group, &grouping->groups) {
-        has_clash |= is_like_routee(&pools, group->name);
-        for (size_t i = 0; group->form == AS_GROUP && i < group->members.count; i++)
-            has_clash |= is_like_routee(&pools, group->members.items[i].name);
-    }
-    table_free(&pools);
-    return has_clash;
 }
 
 static int compare(int64_t a, int64_t b)
@@ -346,10 +321,10 @@ static void put_members(const struct import *import, struct group *group, struct
         VEC_PUSH(&top->entries, *autostart);
     VEC_EACH (member, &group->members) {
         struct raw_section *worker =
-            document_add_section(import->document, "worker", member->name, member->keys.origin);
+            document_add_section(import->document, "worker", member->node, member->keys.origin);
         if (is_kind(group->section, "group"))
             worker->comments = member->keys.comments;
-        import_entry(import, worker, "group", worker->origin, "%s", group->name);
+        import_entry(import, worker, "group", worker->origin, "%s", group->node);
         copy_keys(worker, &member->keys, autostart ? "autostart" : NULL);
     }
 }
@@ -360,7 +335,7 @@ static void put_group(const struct import *import, struct group *group)
         [AS_GROUP] = "group", [AS_WORKER] = "worker", [AS_POOL] = "pool"};
     const struct raw_section *first = &group->members.items[0].keys;
     struct raw_section *top =
-        document_add_section(import->document, kinds[group->form], group->name,
+        document_add_section(import->document, kinds[group->form], group->node,
                              group->form == AS_GROUP ? group->section->origin : first->origin);
     top->comments = group->form == AS_GROUP ? group->section->comments : first->comments;
     top->tie = first->tie == TIE_DIALOGUE ? TIE_DIALOGUE : TIE_NONE;
@@ -375,12 +350,14 @@ static void put_group(const struct import *import, struct group *group)
 static void add_to_manifest(struct buf *out, const struct group *group)
 {
     buf_append(out, group->record.data, group->record.length);
+    record_put_text(out, "node", group->node);
+    record_put_number(out, "form", group->form);
     record_put_bytes(out, "source", bytes_in(&group->source));
     record_end(out);
     VEC_EACH (member, &group->members) {
         record_begin(out, "process");
         record_put_text(out, "name", member->theirs.name);
-        record_put_text(out, "node", member->name);
+        record_put_text(out, "node", member->node);
         buf_puts(out, member->theirs.description);
     }
 }
@@ -431,6 +408,44 @@ static void add_groups(struct grouping *grouping)
     grouping->listed = (struct table){0};
 }
 
+/* The order in which supervisord tries to add groups of one name. */
+static bool comes_before(const struct group *a, const struct group *b)
+{
+    static const char *const kinds[] = {"group", "program", "eventlistener"};
+    int order = compare(a->priority, b->priority);
+    for (size_t i = 0; !order && i < COUNT_OF(kinds); i++)
+        order = is_kind(b->section, kinds[i]) - is_kind(a->section, kinds[i]);
+    return order < 0;
+}
+
+/* Of the groups with one name, supervisord runs the first. */
+static void drop_repeated_groups(struct grouping *grouping)
+{
+    struct table first = {0};
+    VEC_EACH (group, &grouping->groups) {
+        const struct group *rival = table_get_name(&first, group->section->name);
+        if (!rival || comes_before(group, rival))
+            table_put_name(&first, group->section->name, group);
+    }
+    group_list kept = {0};
+    VEC_EACH (group, &grouping->groups) {
+        const struct group *winner = table_get_name(&first, group->section->name);
+        if (winner == group) {
+            VEC_PUSH(&kept, *group);
+            continue;
+        }
+        report_warning(grouping->import->diagnostics, group->section->origin,
+                       "[%.200s] does not run, as under supervisord, because [%.200s] at %s:%u "
+                       "has its name; rename one",
+                       group->section->header, winner->section->header,
+                       winner->section->origin.file, winner->section->origin.line);
+        free_group(group);
+    }
+    VEC_FREE(&grouping->groups);
+    grouping->groups = kept;
+    table_free(&first);
+}
+
 static void drop_patched(struct grouping *grouping, struct bytes patch)
 {
     struct table patched = {0};
@@ -452,38 +467,6 @@ static void drop_patched(struct grouping *grouping, struct bytes patch)
     table_free(&patched);
 }
 
-static void name_apart(const struct grouping *grouping, struct group *group, enum naming naming)
-{
-    group->form = AS_GROUP;
-    VEC_EACH (member, &group->members)
-        qualify(grouping, group, member);
-    if (naming == NAMING_APART) {
-        char *name = xasprintf("%s:", group->name);
-        group->name = arena_text(&grouping->import->document->arena, name);
-        free(name);
-    }
-}
-
-/* Its names do not depend on the other groups, which come and go. */
-static void add_patched(struct grouping *grouping, enum naming naming)
-{
-    struct grouping alone = *grouping;
-    memset(&alone.groups, 0, sizeof alone.groups);
-    alone.avoids_pools = naming != NAMING_PLAIN;
-    add_groups(&alone);
-    if (naming == NAMING_PLAIN)
-        qualify_names(&alone);
-    VEC_EACH (group, &alone.groups) {
-        if (naming != NAMING_PLAIN)
-            name_apart(grouping, group, naming);
-        VEC_PUSH(&grouping->groups, *group);
-    }
-    grouping->process_count = alone.process_count;
-    grouping->is_full = alone.is_full;
-    VEC_FREE(&alone.groups);
-}
-
-/* The file's groups have their names by now, so that a patch renames, and so restarts, no other. */
 static void apply_patch(struct grouping *grouping, struct bytes patch)
 {
     struct ini *ini = &grouping->conversion->ini, file = *ini;
@@ -491,33 +474,23 @@ static void apply_patch(struct grouping *grouping, struct bytes patch)
     for (struct record record; record_find(&patch, "group", &record);) {
         *ini = (struct ini){.arena = file.arena};
         ini_restore(ini, record_bytes(&record, "source"));
-        add_patched(grouping, (enum naming)record_number(&record, "naming"));
-        ini_free(ini);
+        add_groups(grouping);
+        VEC_PUSH(&grouping->patches, *ini);
     }
     *ini = file;
-}
-
-static void add_file(struct grouping *grouping)
-{
-    add_groups(grouping);
-    qualify_names(grouping);
-    if (!has_clash_with_pool(grouping))
-        return;
-    VEC_EACH (group, &grouping->groups)
-        free_group(group);
-    grouping->groups.count = 0;
-    grouping->process_count = 0;
-    grouping->avoids_pools = true;
-    add_groups(grouping);
-    qualify_names(grouping);
 }
 
 void convert_groups(struct conversion *conversion, struct raw_section *root)
 {
     struct grouping grouping = {.conversion = conversion, .import = conversion->import};
-    add_file(&grouping);
+    add_groups(&grouping);
+    drop_repeated_groups(&grouping);
     if (transcript_note(PATCH_NOTE).size)
         apply_patch(&grouping, transcript_note(PATCH_NOTE));
+    names_assign(&grouping.groups, transcript_note(NAMES_NOTE), &grouping.import->document->arena);
+    VEC_EACH (group, &grouping.groups)
+        if (group->has_routee_keys && group->form != AS_POOL)
+            convert_again(&grouping, group);
     note_copies(&grouping);
 
     put_order(&grouping, root);
@@ -529,6 +502,9 @@ void convert_groups(struct conversion *conversion, struct raw_section *root)
         free_group(group);
     }
     VEC_FREE(&grouping.groups);
+    VEC_EACH (patch, &grouping.patches)
+        ini_free(patch);
+    VEC_FREE(&grouping.patches);
 }
 
 void supervisord_identify(const struct section *section, const char *name, struct scope *scope)

@@ -316,7 +316,7 @@ const char *manifest_describe_process(struct reading *reading, struct log_files 
 
 /* ---- Patches ---- */
 
-void patches_join(struct bytes earlier, struct bytes later, enum naming naming, struct buf *out)
+void patches_join(struct bytes earlier, struct bytes later, struct buf *out)
 {
     struct record record;
     struct table replaced = {0};
@@ -332,10 +332,6 @@ void patches_join(struct bytes earlier, struct bytes later, enum naming naming, 
         if (!name.data || !table_get(&replaced, name.data, name.size))
             buf_append(out, start, (size_t)(earlier.data - start));
     }
-    for (const char *start = later.data; record_next(&later, &record); start = later.data) {
-        buf_append(out, start, (size_t)(later.data - start) - strlen("\n"));
-        record_put_number(out, "naming", naming);
-        record_end(out);
-    }
+    buf_append(out, later.data, later.size);
     table_free(&replaced);
 }

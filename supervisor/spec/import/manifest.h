@@ -11,8 +11,7 @@
  * A patch adds and removes single groups, whatever the file says by then. It is records too:
  *
  *     clear                removes every group
- *     group name source    replaces that group; with no `source`, removes it. Its
- *                          `naming` is added here, and kept.
+ *     group name source    replaces that group; with no `source`, removes it
  */
 #ifndef SPEC_IMPORT_MANIFEST_H
 #define SPEC_IMPORT_MANIFEST_H
@@ -37,14 +36,7 @@ struct log_files {
 /* The end of its `process` record, and its `settings`. The text lasts as the document does. */
 NEVER_NULL const char *manifest_describe_process(struct reading *reading, struct log_files logs);
 
-/* What Coppice calls an added group. Its names must be free, as to rename another restarts it. */
-enum naming {
-    NAMING_PLAIN,     /* as if it were alone in the file */
-    NAMING_QUALIFIED, /* its processes are GROUP:NAME */
-    NAMING_APART,     /* and it is GROUP: */
-};
-
-/* Appends one patch that does what both do. The groups of `later` get that naming. */
-void patches_join(struct bytes earlier, struct bytes later, enum naming naming, struct buf *out);
+/* Appends one patch that does what both do. */
+void patches_join(struct bytes earlier, struct bytes later, struct buf *out);
 
 #endif
