@@ -167,3 +167,35 @@ def test_casts_are_saved_from_a_log_that_was_deleted(tree):
     kill_coppice(tree, "both")
     tree.up()
     wait_ran(tree, ["wait=open", *JOBS])
+
+
+def test_ends_and_letters_that_cannot_be_written_yet_cross_an_upgrade(tree):
+    up(tree, window=2, dead_letters="dead.jsonl")
+    tree.ctl("cast", "p", input=lines(["wait=open", "half"]))
+    wait_load(tree, held=2)
+    path = state_file(tree)
+    away = path.rename(path.with_name("away"))
+    tree.write("open", "")
+    wait_load(tree, held=0)
+    tree.ctl("upgrade")
+    away.rename(path)
+    wait_for(lambda: tree.read("dead.jsonl"), "the letter to be stored")
+    kill_coppice(tree, "both")
+    tree.up().ctl("cast", "p", "last")
+    wait_ran(tree, ["wait=open", "half", "last"])
+    (letter,) = dead_letters(tree)
+    assert (letter["message"], "exit 1" in letter["reason"]) == ("half", True)
+
+
+def test_a_second_outage_is_reported_too(tree):
+    up(tree).ctl("cast", "p", "first")
+    path = state_file(tree)
+    for outages in 1, 2:
+        away = path.rename(path.with_name("away"))
+        tree.ctl("cast", "p", "refused", code=1)
+        wait_for(lambda: tree.output().count("cannot be kept") == outages, "the notice")
+        away.rename(path)
+        wait_for(
+            lambda: tree.ctl("cast", "p", "x") and tree.output().count("kept again") == outages,
+            "the end of the outage",
+        )

@@ -86,6 +86,19 @@ static void on_retry_reminder(void *owner)
     messaging_stir(casts->messaging);
 }
 
+/* Only after a second without a failure, since a disk may hover at its limit. */
+static void note_success(struct casts *casts)
+{
+    bool has_grown = casts->batch.letters.count > 0;
+    VEC_EACH (work, &casts->batch.queues)
+        has_grown |= (*work)->additions.length > 0;
+    if (!casts->trouble || !has_grown || now_us() < casts->last_retry_at)
+        return;
+    notice("casts and dead letters are kept again");
+    free(casts->trouble);
+    casts->trouble = NULL;
+}
+
 static void note_errors(struct casts *casts)
 {
     const struct store_batch *batch = &casts->batch;
@@ -95,8 +108,10 @@ static void note_errors(struct casts *casts)
         error = error ? error : batch->errors[part];
         casts->retry_at[part] = batch->errors[part] ? retry_at : 0;
     }
-    if (!error)
+    if (!error) {
+        note_success(casts);
         return;
+    }
     casts->last_retry_at = retry_at;
     if (batch->may_mend)
         reminder_set(&casts->retry_reminder, casts->messaging->loop, retry_at, on_retry_reminder,

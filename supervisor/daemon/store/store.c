@@ -62,7 +62,7 @@ static void open_files(struct store *store, struct store_batch *batch)
         return;
     }
     fail_batch(batch, buf_text(&database->error));
-    batch->may_mend = !database->is_unusable && store_exists(store->dir);
+    batch->may_mend = !database->is_unusable && (store->is_recovered || store_exists(store->dir));
     if (!store->is_recovered)
         marks_close(&store->marks);
     database_close(database);
