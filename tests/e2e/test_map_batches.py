@@ -161,3 +161,13 @@ def test_a_batch_across_machines_is_resumed(site):
     site.release()
     assert echoed(site.nats("map", "p", *JOURNAL, input=lines(jobs)).stdout.splitlines()) == jobs
     assert sorted(site.ran()) == sorted(jobs + jobs[:1])
+
+
+def test_piped_input_is_copied_to_tmpdir(tree):
+    start(tree, size=1)
+    map_lines(tree, "p", "ab", *JOURNAL)
+    tree.env["TMPDIR"] = str(tree.dir / "roomy")
+    assert f"in {tree.dir}/roomy: No such file" in refusal(tree, "ab")
+    (tree.dir / "roomy").mkdir()
+    assert map_lines(tree, "p", "ab", *JOURNAL) == ["p.1 a", "p.1 b"]
+    assert list((tree.dir / "roomy").iterdir()) == []

@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <stdio.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -12,6 +11,7 @@
 
 #include "base/fd.h"
 #include "base/hash.h"
+#include "client/spill.h"
 #include "client/verb.h"
 
 #define MAGIC "coppice map journal "
@@ -177,6 +177,14 @@ bool journal_find(const struct journal *journal, uint64_t line, struct bytes *re
 
 /* ---- The input ---- */
 
+static int fail_to_copy(void)
+{
+    return complain(OUTCOME_FAILED,
+                    "cannot copy the input to a temporary file in %s: %s; set TMPDIR, or give the "
+                    "input as a file",
+                    temporary_directory(), strerror(errno));
+}
+
 /* Takes as much of stdin as the journal knows, with a copy in `spool` unless that is -1. */
 static int compare_input(const struct journal *journal, char separator, const struct client *client,
                          int spool)
@@ -192,8 +200,7 @@ static int compare_input(const struct journal *journal, char separator, const st
         if (size < 0)
             return complain(OUTCOME_FAILED, "cannot read the input: %s", strerror(errno));
         if (spool >= 0 && write_all(spool, (struct bytes){chunk, (size_t)size}) != 0)
-            return complain(OUTCOME_FAILED, "cannot copy the input to a temporary file: %s",
-                            strerror(errno));
+            return fail_to_copy();
         hash = hash_add(hash, chunk, (size_t)size);
         left -= (size_t)size;
     }
@@ -210,13 +217,8 @@ int journal_check_input(struct journal *journal, char separator, const struct cl
     if (journal->input_size == 0)
         return OUTCOME_DONE;
     off_t start = lseek(STDIN_FILENO, 0, SEEK_CUR);
-    if (start < 0) {
-        FILE *spool = tmpfile();
-        if (!spool)
-            return complain(OUTCOME_FAILED, "cannot make a temporary file: %s", strerror(errno));
-        *replay = dup(fileno(spool));
-        fclose(spool);
-    }
+    if (start < 0 && (*replay = temporary_open()) < 0)
+        return fail_to_copy();
     int outcome = compare_input(journal, separator, client, *replay);
     if (outcome == OUTCOME_DONE &&
         lseek(start < 0 ? *replay : STDIN_FILENO, start < 0 ? 0 : start, SEEK_SET) < 0)

@@ -4,7 +4,6 @@
 
 #include <stdbool.h>
 #include <stdint.h>
-#include <stdio.h>
 
 #include "base/buf.h"
 #include "base/bytes.h"
@@ -12,11 +11,17 @@
 
 /* A zeroed one is empty, and has no file yet. */
 struct spill {
-    FILE *file;
+    bool has_file;
+    int fd;
     struct table places; /* by number */
     uint64_t end;
     struct buf line;
 };
+
+/* $TMPDIR, or /tmp. */
+const char *temporary_directory(void);
+/* A file there that has no name. -1 comes with errno set. */
+int temporary_open(void);
 
 /* False if it could not be written. */
 bool spill_put(struct spill *spill, uint64_t number, struct bytes line);
