@@ -2,6 +2,7 @@
 
 #include "base/quantity.h"
 #include "base/record.h"
+#include "base/text.h"
 
 /* What a process was called, and its group. */
 struct earlier {
@@ -143,7 +144,7 @@ static void name_new_members(struct naming *naming, group_list *groups)
         VEC_EACH (member, &group->members) {
             if (member->node)
                 continue;
-            bool is_plain = !strcmp(group->node, group->name) && is_free(naming, member->name) &&
+            bool is_plain = text_equal(group->node, group->name) && is_free(naming, member->name) &&
                             !table_get_name(&repeats, member->name);
             member->node = is_plain ? take(naming, member->name)
                                     : take_qualified(naming, group->name, member->name);
