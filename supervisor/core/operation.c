@@ -32,13 +32,6 @@ struct operation {
     uint64_t failed_launch;
 };
 
-static void free_names(name_list *names)
-{
-    VEC_EACH (name, names)
-        free(*name);
-    VEC_FREE(names);
-}
-
 static void destroy(struct tree *tree, struct operation *operation)
 {
     list_remove(&operation->entry);
@@ -48,12 +41,12 @@ static void destroy(struct tree *tree, struct operation *operation)
     if (operation->spec)
         spec_release(operation->spec);
     table_free(&operation->starting);
-    free_names(&operation->to_stop);
-    free_names(&operation->to_start);
+    VEC_FREE_ALL(&operation->to_stop);
+    VEC_FREE_ALL(&operation->to_start);
     free(operation->error);
     free(operation->culprit);
-    free_names(&operation->rolled_back);
-    free_names(&operation->refresh.workers);
+    VEC_FREE_ALL(&operation->rolled_back);
+    VEC_FREE_ALL(&operation->refresh.workers);
     free(operation);
 }
 
@@ -385,7 +378,7 @@ static void roll_back(struct tree *tree, struct operation *operation)
     fallbacks_enforce(tree, &operation->roll, &sections, &awaited);
     if (!operation->rolled_back.count) {
         table_free(&operation->starting);
-        free_names(&operation->to_start);
+        VEC_FREE_ALL(&operation->to_start);
     }
     operation->stage = OPERATION_AWAITING;
     operation->began_step = tree->step;

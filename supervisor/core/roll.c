@@ -223,9 +223,7 @@ void roll_free(struct tree *tree, struct roll *roll)
 {
     timer_cancel(&tree->timers, &roll->probation);
     set_proven(roll, NULL);
-    VEC_EACH (name, &roll->workers)
-        free(*name);
-    VEC_FREE(&roll->workers);
+    VEC_FREE_ALL(&roll->workers);
     free(roll->file);
     *roll = (struct roll){0};
 }

@@ -176,7 +176,7 @@ def test_hung_hooks_do_not_pile_up_and_a_second_sigint_ends_them(tree):
         backoff = 5ms..5ms
     """)
     wait_for(lambda: len(tree.journal("start")) == 2, "a second hook")
-    assert tree.status()["a"]["restarts"] > 4
+    wait_for(lambda: tree.status()["a"]["restarts"] > 4, "more events than hooks")
     assert len(tree.journal("start")) <= 4
     kill(tree.process.pid, signal.SIGINT)
     tree.wait_output("the tree has stopped")

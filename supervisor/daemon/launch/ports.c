@@ -110,7 +110,8 @@ static void resize(void *context)
     const char *names[] = {service->name};
     if (size != load.size)
         daemon_post(daemon, &(struct event){.kind = EVENT_COMMAND,
-                                            .command = {COMMAND_SCALE, 0, names, 1, size, NULL}});
+                                            .command = {COMMAND_SCALE, .names = names,
+                                                        .name_count = 1, .size = size}});
 }
 
 static void on_idle(void *context)
