@@ -239,7 +239,7 @@ void fallbacks_enforce(struct tree *tree, const struct roll *roll, unit_list *se
             UNIT_EACH (worker, unit)
                 if (unit_is_worker(worker))
                     VEC_PUSH(awaited, worker);
-            if (!fallback->is_in_force && !is_down(unit) &&
+            if (!fallback->is_in_force && !is_down(unit) && unit_fate(unit) != GOAL_STOPPED &&
                 !release_find_move(fallback->section, fallback->links, unit->node.section).size)
                 continue;
         }
@@ -254,11 +254,16 @@ void fallbacks_enforce(struct tree *tree, const struct roll *roll, unit_list *se
     }
 }
 
+bool fallback_is_for_restart(const struct roll *roll, const struct unit *unit)
+{
+    const struct fallback *fallback = fallback_of(unit);
+    return fallback && fallback->is_of_restart && fallback->roll == roll;
+}
+
 bool fallback_watches(const struct roll *roll, const struct launch *launch)
 {
-    const struct fallback *fallback = fallback_of(launch->unit);
-    return fallback && fallback->is_of_restart && fallback->roll == roll &&
-           launch == launch->unit->launch && launch->number > fallback->since;
+    return fallback_is_for_restart(roll, launch->unit) && launch == launch->unit->launch &&
+           launch->number > fallback_of(launch->unit)->since;
 }
 
 bool fallback_rejects(const struct launch *launch)

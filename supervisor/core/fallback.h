@@ -72,7 +72,9 @@ void fallbacks_enforce(struct tree *tree, const struct roll *roll, unit_list *se
                        unit_list *awaited);
 /* Whether one of the latter has to now. */
 bool fallbacks_are_due(const struct tree *tree, const struct roll *roll);
-/* Whether it is a new process of a section that the roll's reload restarted, and may yet undo. */
+/* Whether the roll's reload restarted its section, and may yet undo that. */
+bool fallback_is_for_restart(const struct roll *roll, const struct unit *unit);
+/* Whether it is a new process of such a section. */
 bool fallback_watches(const struct roll *roll, const struct launch *launch);
 /* Whether the launch runs the version that a fallback in force has put aside. */
 bool fallback_rejects(const struct launch *launch);

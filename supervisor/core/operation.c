@@ -450,6 +450,10 @@ static bool is_settled(const struct tree *tree, const struct operation *operatio
     /* Only a start must get past what an operator holds back. */
     if (is_start)
         return false;
+    /* But a working version is not given up for one that was stopped before it got ready. */
+    if (!operation->error && unit_fate(unit) == GOAL_STOPPED &&
+        fallback_is_for_restart(&operation->roll, unit))
+        return false;
     return !unit_is_coming(unit) || unit->hope == HOPE_HELD;
 }
 

@@ -263,8 +263,18 @@ static void tell_of_slow_exit(struct tree *tree, struct roll *roll, const struct
     emit(tree, (struct effect){.kind = EFFECT_AWAITED, .node = &old->unit->node, .text = text});
 }
 
+/* To pass over it would accept a version that no process has proved. */
+static bool is_stopped_unproven(const struct roll *roll, const struct unit *worker)
+{
+    bool is_deploy = roll->purpose == ROLL_FOR_RELOAD || roll->purpose == ROLL_FOR_OPERATOR;
+    return is_deploy && roll->has_begun && worker && !worker->leaving &&
+           unit_fate(worker) == GOAL_STOPPED && roll->proven != worker->node.section;
+}
+
 static enum roll_status advance_worker(struct tree *tree, struct roll *roll, struct unit *worker)
 {
+    if (is_stopped_unproven(roll, worker))
+        return ROLL_STUCK;
     if (!needs_rolling(roll, worker))
         return ROLL_DONE;
     if (worker->spare) {
