@@ -5,7 +5,7 @@
 #include "base/duration.h"
 #include "base/hash.h"
 #include "base/text.h"
-#include "core/internal.h"
+#include "core/fallback.h"
 
 static const struct cause *origin_of(const struct cause *cause)
 {
@@ -103,6 +103,7 @@ struct casualties {
     struct unit **members;
     size_t count;
     uint64_t least_pause;
+    bool is_free; /* it does not count against the group */
 };
 
 static void schedule_restart(struct tree *tree, struct unit *member, uint64_t pause)
@@ -177,7 +178,8 @@ static void react(struct tree *tree, const struct casualties *dead, struct cause
                   uint64_t began_at)
 {
     enum strategy strategy = dead->group->node.section->group.strategy;
-    if (strategy == ESCALATE || !charge(tree, dead->group, because->incident, began_at))
+    if (strategy == ESCALATE ||
+        (!dead->is_free && !charge(tree, dead->group, because->incident, began_at)))
         give_up(tree, dead->group, because);
     else if (strategy != ONE_FOR_ONE && (dead->count > 1 || !unit_is_front(dead->members[0])))
         restart_range(tree, dead, because);
@@ -319,8 +321,17 @@ static int compare_casualties(const void *left, const void *right)
     return a->position < b->position ? -1 : 1;
 }
 
+/* Its death has just failed the reload that restarted it, so the old version is about to return. */
+static bool is_going_back(const struct tree *tree, const struct unit *worker)
+{
+    const struct fallback *fallback = fallback_of(worker);
+    return fallback && fallback->roll && !fallback->is_in_force &&
+           fallback_watches(fallback->roll, worker->launch) && operations_owe_rollback(tree);
+}
+
 void incident_begin(struct tree *tree, struct unit *worker, const struct death *death)
 {
+    bool is_free = is_going_back(tree, worker);
     if (!death->abnormal && unit_is_one_shot(worker))
         order_become_ready(tree, worker);
     uint64_t pause =
@@ -344,8 +355,9 @@ void incident_begin(struct tree *tree, struct unit *worker, const struct death *
         for (; to < count && dead.items[to]->node.parent == first->node.parent; to++)
             if (dead.items[to] == worker)
                 because = death->cause;
-        react(tree, &(struct casualties){unit_parent(first), dead.items + from, to - from, pause},
-              because, tree->now);
+        struct casualties members = {unit_parent(first), dead.items + from, to - from, pause,
+                                     is_free};
+        react(tree, &members, because, tree->now);
     }
     conclude(tree, count == 1 ? dead.items[0] : NULL);
     VEC_FREE(&dead);
@@ -368,8 +380,8 @@ void incident_escalate(struct tree *tree, struct unit *group)
     struct unit *parent = unit_parent(group);
     if (!parent->going_down && unit_is_coming(group)) {
         const struct cause *origin = origin_of(cause);
-        react(tree, &(struct casualties){parent, &group, 1, least_pause(tree, origin)}, cause,
-              origin->at);
+        react(tree, &(struct casualties){parent, &group, 1, least_pause(tree, origin), false},
+              cause, origin->at);
         conclude(tree, group);
     } else {
         /* It was being stopped anyway, so its parent does not react; it returns afresh. */

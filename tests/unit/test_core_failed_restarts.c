@@ -95,6 +95,19 @@ static void a_critical_one_does_not_end_the_tree(void **state)
     assert_int_equal(story->exit_code, 3);
 }
 
+static void it_does_not_make_the_root_give_up(void **state)
+{
+    struct story *story = *state;
+    boot(story, "[supervisor]|max_restarts=0" A);
+    story_reload(story, "[supervisor]|max_restarts=0" A NEW);
+    assert_string_equal(story_exit(story, "a", 1), "~a +a");
+    assert_string_equal(story_wait(story, 1000), "error(" DIED("a") "; rolled back a)");
+    assert_false(is_new(story, "a"));
+    /* The old version's own crash counts. */
+    story_exit(story, "a", 1);
+    assert_int_equal(story->exit_code, 1);
+}
+
 static void two_bad_reloads_go_back_to_before_both(void **state)
 {
     struct story *story = *state;
@@ -162,6 +175,7 @@ int main(void)
         STORY_TEST(one_that_fails_later_in_the_same_reload_goes_back_too),
         STORY_TEST(what_requires_it_returns_with_it),
         STORY_TEST(a_critical_one_does_not_end_the_tree),
+        STORY_TEST(it_does_not_make_the_root_give_up),
         STORY_TEST(two_bad_reloads_go_back_to_before_both),
         STORY_TEST(a_rollback_that_fails_says_so),
         STORY_TEST(one_that_did_not_work_has_nothing_to_go_back_to),
