@@ -128,11 +128,23 @@ void fallback_follow_reload(struct tree *tree, struct roll *roll)
     }
 }
 
+/* In its section, since the roll began. The deploy may have removed what the old version needs. */
+static bool has_failed_a_start(const struct unit *worker)
+{
+    const struct unit *top = worker->node.instance ? unit_parent(worker) : worker;
+    for (const struct unit *unit = top; unit; unit = unit_next(unit, top)) {
+        const struct end *last = node_end(&unit->node, 0);
+        if (last && last->is_failed_start && last->launch > top->fallback->since)
+            return true;
+    }
+    return false;
+}
+
 void fallback_hold_back(const struct tree *tree, struct launch *launch)
 {
     const struct fallback *fallback = fallback_of(launch->unit);
     if (!fallback || !fallback->roll || tree_is_stopping(tree) ||
-        !roll_hold_back(tree, fallback->roll, launch->unit))
+        !roll_hold_back(tree, fallback->roll, launch->unit) || has_failed_a_start(launch->unit))
         return;
     launch_set_section(launch, fallback->section);
     launch->release = fallback->release;

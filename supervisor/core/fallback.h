@@ -53,7 +53,7 @@ void fallback_keep(struct tree *tree, struct roll *roll, struct unit *worker);
 void fallback_keep_for_restart(struct tree *tree, struct roll *roll, struct unit *worker);
 /* After those, for a reload: sees to the fallbacks of the sections that its roll leaves out. */
 void fallback_follow_reload(struct tree *tree, struct roll *roll);
-/* Gives a new launch the old version, if a roll has yet to trust the new one. */
+/* Gives a new launch the old version, if that starts and a roll has yet to trust the new one. */
 void fallback_hold_back(const struct tree *tree, struct launch *launch);
 /* Whether the launch goes by the fallback's release. */
 bool fallback_pins(const struct launch *launch);

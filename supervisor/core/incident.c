@@ -329,9 +329,20 @@ static bool is_going_back(const struct tree *tree, const struct unit *worker)
            fallback_watches(fallback->roll, worker->launch) && operations_owe_rollback(tree);
 }
 
+/* A reload's roll started it in the old version, which it will not try again. */
+static bool was_held_back_in_vain(const struct tree *tree, const struct unit *worker, bool abnormal)
+{
+    const struct fallback *fallback = fallback_of(worker);
+    const struct launch *launch = worker->launch;
+    return fallback && fallback->roll && launch && launch->cause &&
+           launch->number > fallback->since && launch->section != worker->node.section &&
+           verdict_is_failed_start(tree, launch, abnormal);
+}
+
 void incident_begin(struct tree *tree, struct unit *worker, const struct death *death)
 {
-    bool is_free = is_going_back(tree, worker);
+    bool is_free =
+        is_going_back(tree, worker) || was_held_back_in_vain(tree, worker, death->abnormal);
     if (!death->abnormal && unit_is_one_shot(worker))
         order_become_ready(tree, worker);
     uint64_t pause =

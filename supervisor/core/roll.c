@@ -232,7 +232,9 @@ static bool needs_rolling(const struct roll *roll, const struct unit *worker)
 {
     if (!worker || !unit_is_worker(worker) || !unit_is_coming(worker) || unit_is_one_shot(worker))
         return false;
-    return roll->has_begun || is_outdated(roll, worker);
+    /* One that is in a pause has yet to show that it can run the new version. */
+    return roll->has_begun || is_outdated(roll, worker) ||
+           (roll->purpose == ROLL_FOR_RELOAD && unit_is_paused(worker));
 }
 
 /*

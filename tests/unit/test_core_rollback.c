@@ -190,6 +190,47 @@ static void a_routee_that_is_added_after_the_canary_is_new_and_goes_back(void **
     assert_all_run(story, old);
 }
 
+static void added_routees_get_the_new_version_if_the_old_no_longer_starts(void **state)
+{
+    struct story *story = *state;
+    story_boot(story, "[pool:p]|canary=10s|max_restarts=1");
+    story->slow_to_start = " p.2 p.3 ";
+    story_reload(story, "[pool:p]|canary=10s|max_restarts=1|size=3|command=new");
+    assert_string_equal(story_exit(story, "p.2", 1), "+p.2");
+    assert_string_equal(story_exit(story, "p.3", 1), "+p.3");
+    story_ready(story, "p.2");
+    story_ready(story, "p.3");
+    assert_string_equal(story_wait(story, 10000), "-p.1 ok");
+    assert_all_run(story, story_node(story, "p")->section);
+}
+
+static void so_does_a_pool_that_restarts_as_one(void **state)
+{
+    struct story *story = *state;
+    story_boot(story, OLD "|strategy=one_for_all");
+    story_reload(story, NEW "|strategy=one_for_all");
+    story->slow_to_start = " p.2 ";
+    story_exit(story, "p.3", 1);
+    story->slow_to_start = NULL;
+    story_exit(story, "p.2", 1);
+    story_wait(story, 1000);
+    assert_all_run(story, story_node(story, "p")->section);
+}
+
+static void a_routee_that_is_in_a_pause_still_has_its_turn(void **state)
+{
+    struct story *story = *state;
+    story_boot(story, "[pool:p]|canary=10s|backoff=1m");
+    story->slow_to_start = " p.2 ";
+    story_reload(story, "[pool:p]|canary=10s|backoff=1m|size=2|command=new");
+    story_exit(story, "p.2", 1);
+    story_exit(story, "p.2", 1);
+    assert_string_equal(story_state(story, "p.2"), "backoff");
+    assert_string_equal(story_wait(story, 10000), "-p.1 +p.2");
+    story_ready(story, "p.2");
+    assert_string_equal(story_wait(story, 1000), "ok");
+}
+
 static void a_routee_that_never_worked_gets_the_new_version_at_once(void **state)
 {
     struct story *story = *state;
@@ -304,6 +345,9 @@ int main(void)
         STORY_TEST(the_size_goes_back_and_the_next_reload_tries_it_again),
         STORY_TEST(a_routee_that_is_added_beside_the_canary_is_old_and_has_its_turn),
         STORY_TEST(a_routee_that_is_added_after_the_canary_is_new_and_goes_back),
+        STORY_TEST(added_routees_get_the_new_version_if_the_old_no_longer_starts),
+        STORY_TEST(so_does_a_pool_that_restarts_as_one),
+        STORY_TEST(a_routee_that_is_in_a_pause_still_has_its_turn),
         STORY_TEST(a_routee_that_never_worked_gets_the_new_version_at_once),
         STORY_TEST(a_server_that_crashes_before_its_turn_returns_as_it_was),
         STORY_TEST(every_section_of_the_roll_goes_back_and_no_other),
