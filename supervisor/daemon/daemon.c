@@ -1,5 +1,6 @@
 #include "daemon/daemon.h"
 
+#include <errno.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -300,14 +301,20 @@ const char *daemon_settle(struct daemon *daemon)
     return obstacle;
 }
 
+static int rewrite_journal(struct daemon *daemon, struct bytes parting)
+{
+    if (!daemon->journal)
+        return -ENOENT;
+    return journal_rewrite(daemon->journal, daemon->tree, daemon_now(daemon), parting);
+}
+
 int daemon_pack(struct daemon *daemon)
 {
     struct buf records = {0};
     VEC_EACH (party, &daemon->parties)
         if (party->pack)
             party->pack(party->context, &records);
-    int error =
-        journal_rewrite(daemon->journal, daemon->tree, daemon_now(daemon), bytes_in(&records));
+    int error = rewrite_journal(daemon, bytes_in(&records));
     buf_free(&records);
     return error;
 }
@@ -317,6 +324,6 @@ void daemon_stay(struct daemon *daemon)
     if (daemon->activity == DAEMON_HALTED)
         return;
     /* First, since what was packed is about to go out of date. */
-    journal_rewrite(daemon->journal, daemon->tree, daemon_now(daemon), (struct bytes){0});
+    rewrite_journal(daemon, (struct bytes){0});
     let_stay(daemon, daemon->parties.count);
 }
