@@ -1,6 +1,7 @@
 #include "daemon/launch/child.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <signal.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -9,6 +10,8 @@
 #include "base/fd.h"
 #include "os/mark.h"
 #include "os/orphans.h"
+
+enum { EXIT_PATIENCE_MS = 100 };
 
 enum child_phase { CHILD_RUNNING, CHILD_EXITED, CHILD_SWEEPING };
 
@@ -45,6 +48,14 @@ static void remove_cgroup(struct children *children, char *name)
             children->busy_cgroups.items[left++] = *busy;
     }
     children->busy_cgroups.count = left;
+}
+
+/* A child that could not exec lets us go on just before it leaves its cgroup. */
+static void remove_unused_cgroup(struct children *children, char *name)
+{
+    for (int ms = 0; ms < EXIT_PATIENCE_MS && !cgroup_remove(children->delegation, name); ms++)
+        poll(NULL, 0, 1);
+    remove_cgroup(children, name);
 }
 
 static void finish(struct child *child, const char *left)
@@ -195,7 +206,7 @@ struct child *child_start(struct children *children, struct spawn_request reques
                  : spawn(children->spawner, &request, &pid, error))) {
         int failure = errno;
         if (cgroup)
-            remove_cgroup(children, cgroup);
+            remove_unused_cgroup(children, cgroup);
         if (pid > 0)
             keeper_tell((struct relay_message){RELAY_RELEASE, .pid = pid});
         errno = failure;
