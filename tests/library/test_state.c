@@ -480,15 +480,26 @@ static void a_full_disk_fails_the_update_and_nothing_else(UNUSED void **state)
     ASK("k\t+", "2:2");
 }
 
+/* Once it has answered, it reads the file only when asked, and so cannot stop before that. */
+static void begin_without_maintenance(void)
+{
+    options.state = FILE_NAME;
+    stage_open();
+    struct coppice_service service = {"test", obey, NULL, NULL, 0, versions_kept};
+    assert_int_equal(coppice_service_open(runtime, &service, &actor), 0);
+    stage_start();
+}
+
 static void a_file_that_goes_away_or_is_upgraded_stops_the_worker(UNUSED void **state)
 {
-    begin();
+    begin_without_maintenance();
     ASK("k\t+", "1:1");
     sql("PRAGMA user_version = 2");
     ASK("k\t+", "EPROTONOSUPPORT");
     assert_int_equal(stage_close(), -EPROTONOSUPPORT);
     sql("PRAGMA user_version = 1");
-    begin();
+    begin_without_maintenance();
+    ASK("k", "1:1");
     unlink(FILE_NAME);
     ASK("k\t+", "ESTALE");
     assert_int_equal(stage_close(), -ESTALE);
