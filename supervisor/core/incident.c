@@ -341,8 +341,8 @@ static bool was_held_back_in_vain(const struct tree *tree, const struct unit *wo
 
 void incident_begin(struct tree *tree, struct unit *worker, const struct death *death)
 {
-    bool is_free =
-        is_going_back(tree, worker) || was_held_back_in_vain(tree, worker, death->abnormal);
+    bool is_owed_a_start = was_held_back_in_vain(tree, worker, death->abnormal);
+    bool is_free = is_owed_a_start || is_going_back(tree, worker);
     if (!death->abnormal && unit_is_one_shot(worker))
         order_become_ready(tree, worker);
     uint64_t pause =
@@ -356,7 +356,7 @@ void incident_begin(struct tree *tree, struct unit *worker, const struct death *
 
     size_t count = 0;
     VEC_EACH (it, &dead)
-        if (needs_restart(tree, *it, death->abnormal))
+        if ((*it == worker && is_owed_a_start) || needs_restart(tree, *it, death->abnormal))
             dead.items[count++] = *it;
     qsort(dead.items, count, sizeof *dead.items, compare_casualties);
 

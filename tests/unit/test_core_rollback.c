@@ -204,6 +204,29 @@ static void added_routees_get_the_new_version_if_the_old_no_longer_starts(void *
     assert_all_run(story, story_node(story, "p")->section);
 }
 
+static void check_second_start(struct story *story, const char *before, const char *after)
+{
+    story_boot(story, before);
+    story->slow_to_start = " p.2 ";
+    story_reload(story, after);
+    assert_string_equal(story_exit(story, "p.2", 1), "+p.2");
+    story_ready(story, "p.2");
+    assert_string_equal(story_wait(story, 10000), "-p.1 ok");
+    assert_all_run(story, story_node(story, "p")->section);
+}
+
+static void so_do_those_with_no_start_retries(void **state)
+{
+    check_second_start(*state, "[pool:p]|canary=10s|start_retries=0",
+                       "[pool:p]|canary=10s|start_retries=0|size=2|command=new");
+}
+
+static void so_do_temporary_ones(void **state)
+{
+    check_second_start(*state, "[pool:p]|canary=10s|restart=temporary",
+                       "[pool:p]|canary=10s|restart=temporary|size=2|command=new");
+}
+
 static void so_does_a_pool_that_restarts_as_one(void **state)
 {
     struct story *story = *state;
@@ -346,6 +369,8 @@ int main(void)
         STORY_TEST(a_routee_that_is_added_beside_the_canary_is_old_and_has_its_turn),
         STORY_TEST(a_routee_that_is_added_after_the_canary_is_new_and_goes_back),
         STORY_TEST(added_routees_get_the_new_version_if_the_old_no_longer_starts),
+        STORY_TEST(so_do_those_with_no_start_retries),
+        STORY_TEST(so_do_temporary_ones),
         STORY_TEST(so_does_a_pool_that_restarts_as_one),
         STORY_TEST(a_routee_that_is_in_a_pause_still_has_its_turn),
         STORY_TEST(a_routee_that_never_worked_gets_the_new_version_at_once),
