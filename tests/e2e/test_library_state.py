@@ -123,6 +123,9 @@ def test_the_manuals_backup_finishes_under_updates_and_can_be_restored(tree):
     mapper.stdin.close()
     assert mapper.wait(60) == 0
     assert tree.stop() == 0
+    # If the routees close it at the same instant, each leaves the log to the others.
+    for path in tree.dir.glob("counts.db*"):
+        path.unlink()
     (tree.dir / "counts.copy").replace(tree.dir / "counts.db")
     saved = stored(tree)["k0"]
     tree.up()
